@@ -1,0 +1,82 @@
+use bytemuck::{Pod, Zeroable};
+
+/// A supported instruction set. One eBPF object serves both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    /// x86-64.
+    X86_64,
+    /// arm64.
+    Aarch64,
+}
+
+impl Arch {
+    /// The instruction set that this code was compiled for.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    /// How many words of [`Registers`] this instruction set fills.
+    pub const fn register_count(self) -> usize {
+        match self {
+            Self::X86_64 => 21,
+            Self::Aarch64 => 34,
+        }
+    }
+}
+
+/// Saved registers in the kernel's order: `pt_regs` on x86-64, `user_pt_regs` on arm64.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Registers(pub [u64; 34]);
+
+const X86_ORIG_AX: usize = 15;
+const X86_CS: usize = 17;
+const X86_SP: usize = 19;
+const X86_USER32_CS: u64 = 0x23;
+/// The place in `pt_regs` of each DWARF register, from rax to rip.
+const X86_BY_DWARF_NUMBER: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+
+const ARM_SYSCALL_NUMBER: usize = 8;
+const ARM_SP: usize = 31;
+const ARM_PSTATE: usize = 33;
+
+impl Registers {
+    /// Whether they were saved while user code ran.
+    pub fn in_user_mode(&self, arch: Arch) -> bool {
+        match arch {
+            Arch::X86_64 => self.0[X86_CS] & 3 != 0,
+            Arch::Aarch64 => self.0[ARM_PSTATE] & 0xf == 0,
+        }
+    }
+
+    /// Whether they belong to 32-bit code.
+    pub fn in_32_bit_mode(&self, arch: Arch) -> bool {
+        match arch {
+            Arch::X86_64 => self.0[X86_CS] & 0xffff == X86_USER32_CS,
+            Arch::Aarch64 => self.0[ARM_PSTATE] & 0x10 != 0,
+        }
+    }
+
+    /// For a thread that is in the kernel: whether it entered by `execve` or `execveat`.
+    pub fn entered_exec(&self, arch: Arch) -> bool {
+        match arch {
+            Arch::X86_64 => matches!(self.0[X86_ORIG_AX], 59 | 322),
+            Arch::Aarch64 => matches!(self.0[ARM_SYSCALL_NUMBER], 221 | 281),
+        }
+    }
+
+    /// The stack pointer.
+    pub fn stack_pointer(&self, arch: Arch) -> u64 {
+        match arch {
+            Arch::X86_64 => self.0[X86_SP],
+            Arch::Aarch64 => self.0[ARM_SP],
+        }
+    }
+
+    /// Where the register that unwind data calls `number` is kept.
+    pub fn index_of_dwarf_register(arch: Arch, number: u16) -> Option<usize> {
+        let number = usize::from(number);
+        match arch {
+            Arch::X86_64 => X86_BY_DWARF_NUMBER.get(number).copied(),
+            Arch::Aarch64 => (number < ARM_PSTATE).then_some(number),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+use bytemuck::{Pod, Zeroable};
+
+use crate::Registers;
+
+/// The most frames of one stack, however high `kernel.perf_event_max_stack` is.
+pub const MAX_DEPTH: usize = 512;
+
+/// How much of the user stack a sample carries, to find the caller of a frameless leaf.
+pub const STACK_TOP_BYTES: usize = 256;
+
+/// Where the frames of one stack are.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct StackRef {
+    /// An id in the stack map of the sample's epoch, or negative for none.
+    pub id: i32,
+    /// Without an id, the number of frames that follow the sample.
+    pub inline_frames: u32,
+}
+
+impl StackRef {
+    /// No frames on this side.
+    pub const EMPTY: Self = Self { id: -1, inline_frames: 0 };
+}
+
+/// One ring buffer record. Inline user frames follow it, then inline kernel frames.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sample {
+    /// `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    /// The process, as the agent's PID namespace sees it.
+    pub pid: u32,
+    /// Says which stack map holds the ids.
+    pub epoch: u32,
+    /// The user stack.
+    pub user: StackRef,
+    /// The kernel stack.
+    pub kernel: StackRef,
+    /// How much of `stack_top` was readable.
+    pub stack_top_len: u32,
+    /// [`Self::IN_KERNEL`] and [`Self::HAS_REGISTERS`].
+    pub flags: u32,
+    /// The thread's name, padded with zeros.
+    pub comm: [u8; 16],
+    /// The user registers.
+    pub registers: Registers,
+    /// The bytes at the user stack pointer.
+    pub stack_top: [u8; STACK_TOP_BYTES],
+}
+
+impl Sample {
+    /// The CPU was running kernel code.
+    pub const IN_KERNEL: u32 = 1;
+    /// `registers` and `stack_top` are filled in.
+    pub const HAS_REGISTERS: u32 = 2;
+}

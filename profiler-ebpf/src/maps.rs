@@ -1,0 +1,64 @@
+//! State shared with the agent. It sets the size of each map that has one entry here.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf, StackTrace};
+use profiler_common::{Arch, Counter, EPOCH_OFF, MAX_DEPTH, Sample, Settings};
+
+/// A sample, and room for both of its stacks. Too large for the 512-byte eBPF stack.
+#[repr(C)]
+pub struct Record {
+    pub sample: Sample,
+    pub frames: [u64; 2 * MAX_DEPTH],
+}
+
+#[map]
+pub static SAMPLES: RingBuf = RingBuf::with_byte_size(1, 0);
+#[map]
+pub static STACKS_EVEN: StackTrace = StackTrace::with_max_entries(1, 0);
+#[map]
+pub static STACKS_ODD: StackTrace = StackTrace::with_max_entries(1, 0);
+/// Pid to [`Follow`](profiler_common::Follow).
+#[map]
+pub static FOLLOWED: HashMap<u32, u32> = HashMap::with_max_entries(1, 0);
+/// Tasks forked from followed ones, by the address of their `task_struct`, which needs no offsets.
+#[map]
+pub static DESCENDANTS: HashMap<u64, u8> = HashMap::with_max_entries(1, 0);
+#[map]
+pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
+#[map]
+pub static SCRATCH: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+pub static ANNOUNCED: PerCpuArray<u32> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+static EPOCH: Array<u32> = Array::with_max_entries(1, 0);
+#[map]
+static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT, 0);
+
+#[unsafe(no_mangle)]
+static SETTINGS: [u32; size_of::<Settings>() / 4] = [0; _];
+
+#[inline(always)]
+pub fn settings() -> &'static Settings {
+    // SAFETY: `Settings` is all `u32`. The agent overwrites the zeros before loading, so the
+    // pointer is hidden from the optimizer, which would otherwise fold them in.
+    unsafe { &*core::hint::black_box(SETTINGS.as_ptr()).cast() }
+}
+
+#[inline(always)]
+pub fn arch() -> Arch {
+    if settings().arch == Arch::Aarch64 as u32 { Arch::Aarch64 } else { Arch::X86_64 }
+}
+
+#[inline(always)]
+pub fn epoch() -> u32 {
+    // SAFETY: the pointer is into the map. The agent writes to it at any time.
+    EPOCH.get_ptr(0).map_or(EPOCH_OFF, |epoch| unsafe { epoch.read_volatile() })
+}
+
+#[inline(always)]
+pub fn count(counter: Counter) {
+    if let Some(total) = COUNTERS.get_ptr_mut(counter as u32) {
+        // SAFETY: the slot is this CPU's own, and only one program writes each counter.
+        unsafe { *total += 1 };
+    }
+}

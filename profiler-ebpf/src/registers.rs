@@ -1,0 +1,74 @@
+//! Copies the user registers and the top of the user stack.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated::{
+    bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_probe_read_user, bpf_task_pt_regs,
+};
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::{Arch, Registers, STACK_TOP_BYTES, Sample};
+
+use crate::maps::{arch, settings};
+
+const SMALLEST_PAGE: u64 = 4096;
+
+/// Fills in `flags`, `registers` and `stack_top`.
+#[inline(always)]
+pub fn capture(context: &PerfEventContext, sample: &mut Sample) {
+    copy_interrupted(context, &mut sample.registers);
+    sample.flags = if sample.registers.in_user_mode(arch()) {
+        Sample::HAS_REGISTERS
+    } else if settings().has_task_registers != 0 && copy_saved_on_entry(&mut sample.registers) {
+        Sample::IN_KERNEL | Sample::HAS_REGISTERS
+    } else {
+        Sample::IN_KERNEL
+    };
+    sample.stack_top_len = 0;
+    if sample.flags & Sample::HAS_REGISTERS != 0 {
+        copy_stack_top(sample);
+    }
+}
+
+#[inline(always)]
+fn copy_interrupted(context: &PerfEventContext, registers: &mut Registers) {
+    let words = context.as_ptr().cast::<u64>();
+    // The verifier only allows loads from the context at constant offsets, so no loop.
+    macro_rules! copy {
+        ($($index:literal)*) => {$(
+            // SAFETY: the context starts with this architecture's registers.
+            registers.0[$index] = unsafe { words.add($index).read_volatile() };
+        )*};
+    }
+    copy!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
+    if arch() == Arch::Aarch64 {
+        copy!(21 22 23 24 25 26 27 28 29 30 31 32 33);
+    }
+}
+
+#[inline(always)]
+fn copy_saved_on_entry(registers: &mut Registers) -> bool {
+    let size = (arch().register_count() * size_of::<u64>()) as u32;
+    // SAFETY: `Registers` has room for either architecture.
+    unsafe {
+        let saved = bpf_task_pt_regs(bpf_get_current_task_btf());
+        bpf_probe_read_kernel(registers.0.as_mut_ptr().cast(), size, saved as *const _) == 0
+    }
+}
+
+#[inline(always)]
+fn copy_stack_top(sample: &mut Sample) {
+    let stack_pointer = sample.registers.stack_pointer(arch());
+    let mut copy = |length: u64| {
+        // SAFETY: both calls below keep the length within the buffer.
+        let copied = unsafe {
+            let buffer = sample.stack_top.as_mut_ptr().cast();
+            bpf_probe_read_user(buffer, length as u32, stack_pointer as *const _) == 0
+        };
+        sample.stack_top_len = if copied { length as u32 } else { 0 };
+        copied
+    };
+    // A read is all or nothing, and the stack may end with this page.
+    if !copy(STACK_TOP_BYTES as u64) {
+        let rest_of_page = SMALLEST_PAGE - stack_pointer % SMALLEST_PAGE;
+        copy(core::hint::black_box(rest_of_page) % STACK_TOP_BYTES as u64);
+    }
+}
