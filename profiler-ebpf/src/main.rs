@@ -3,6 +3,7 @@
 #![no_std]
 #![no_main]
 #![expect(unsafe_code, reason = "helpers take raw pointers; the verifier checks each use")]
+#![expect(missing_docs, reason = "aya's program macros drop doc comments")]
 
 mod filter;
 mod maps;

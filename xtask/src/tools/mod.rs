@@ -1,0 +1,5 @@
+//! Installs each tool on first use.
+
+pub mod apt;
+pub mod conda;
+pub mod rust;
