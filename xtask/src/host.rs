@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Child;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell};
@@ -88,4 +89,15 @@ pub fn as_root<'a>(sh: &'a Shell, program: impl AsRef<Path>) -> Result<Cmd<'a>> 
     }
     ensure!(which("sudo").is_some(), "this step needs root: install sudo, or run it as root");
     Ok(sh.cmd("sudo").arg(program.as_ref()))
+}
+
+/// A child process that is killed when this is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both only fail if it is gone already.
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
 }

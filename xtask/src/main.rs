@@ -1,8 +1,16 @@
 //! Builds, tests and demonstrates fp-profile. See `docs/development.md`.
 
+mod agent;
+mod chain;
+mod demo;
 mod ebpf;
 mod host;
+mod test;
 mod tools;
+mod vm;
+
+use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
@@ -10,17 +18,50 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Profile a bundled workload with a broken stack, into flamegraph.svg
+    Demo,
+    /// Install what the tests need, then run every check
+    Test {
+        /// Also run the slow tests and every guest
+        #[arg(long)]
+        full: bool,
+    },
     /// Rebuild the committed eBPF object
     BuildEbpf {
         /// Change nothing, and fail if the committed object is stale
         #[arg(long)]
         check: bool,
     },
+    /// Run the guest tests on other kernels, under emulation
+    Vm {
+        /// The guests to boot [default: all]
+        #[arg(value_name = "GUEST")]
+        guests: Vec<vm::Guest>,
+        /// Fail a guest that runs for longer than this
+        #[arg(long, value_name = "SECONDS", default_value_t = vm::TIMEOUT.as_secs())]
+        timeout: u64,
+        /// Test filters, and other arguments for the test binary
+        #[arg(last = true, value_name = "FILTER")]
+        test_args: Vec<String>,
+    },
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    // Returning the error would bury a failed check under a backtrace.
+    let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo => demo::run(),
+        Task::Test { full } => test::run(full),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
+        Task::Vm { guests, timeout, test_args } => {
+            let guests = if guests.is_empty() { vm::Guest::ALL } else { &guests };
+            vm::run(guests, &test_args, Duration::from_secs(timeout))
+        }
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod apt;
 pub mod conda;
+pub mod python;
 pub mod rust;

@@ -45,8 +45,7 @@ fn library_source(sh: &Shell) -> Result<PathBuf> {
         return Ok(in_toolchain);
     }
     let spec = format!("rust-src={RUST}");
-    Ok(host::cached(&name, "", |prefix| conda::create(prefix, &[&spec], &["--no-deps"]))?
-        .join(LIBRARY))
+    Ok(host::cached(&name, "", |prefix| conda::create(prefix, &[&spec]))?.join(LIBRARY))
 }
 
 /// Puts `bpf-linker` and LLVM's tools on the shell's `PATH`.

@@ -1,0 +1,27 @@
+//! The Python that the tests profile, which also runs the linter.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::conda;
+use crate::host;
+
+/// conda-forge builds this version with frame pointers.
+const SPECS: &[&str] = &["python=3.15.1", "pip", "setuptools"];
+const RUFF: &str = "ruff==0.17.5";
+const REQUIREMENTS: &str = "tests/workloads/requirements.txt";
+
+/// Returns the interpreter.
+pub fn install() -> Result<PathBuf> {
+    let sh = host::shell()?;
+    let recipe = format!("{} {RUFF}\n{}", SPECS.join(" "), sh.read_file(REQUIREMENTS)?);
+    let prefix = host::cached("python-3.15", &recipe, |prefix| {
+        conda::create(prefix, SPECS)?;
+        Ok(cmd!(sh, "{prefix}/bin/python -m pip install -q -r {REQUIREMENTS} {RUFF}")
+            .env("PIP_ROOT_USER_ACTION", "ignore")
+            .run()?)
+    })?;
+    Ok(prefix.join("bin/python"))
+}

@@ -1,0 +1,85 @@
+//! The guests, and what each is made of.
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+/// An emulated machine.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Guest {
+    #[value(name = "5.10")]
+    Linux5_10,
+    #[value(name = "6.1")]
+    Linux6_1,
+    #[value(name = "6.12")]
+    Linux6_12,
+    #[value(name = "6.18")]
+    Linux6_18,
+    #[value(name = "6.1-arm64")]
+    Arm64,
+    Systemd,
+}
+
+impl Guest {
+    pub const ALL: &[Self] = &[
+        Self::Linux5_10,
+        Self::Linux6_1,
+        Self::Linux6_12,
+        Self::Linux6_18,
+        Self::Arm64,
+        Self::Systemd,
+    ];
+
+    pub fn arch(self) -> Arch {
+        if self == Self::Arm64 { Arch::Arm64 } else { Arch::Amd64 }
+    }
+
+    /// The kernel series, and the Debian suite that has it.
+    pub fn kernel(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Linux5_10 => ("5.10", "bullseye-security"),
+            Self::Linux6_1 | Self::Arm64 | Self::Systemd => ("6.1", "bookworm"),
+            Self::Linux6_12 => ("6.12", "trixie"),
+            Self::Linux6_18 => ("6.18", "trixie-backports"),
+        }
+    }
+}
+
+impl fmt::Display for Guest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// A guest's instruction set.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Arch {
+    Amd64,
+    Arm64,
+}
+
+impl Arch {
+    /// The name in Debian's packages.
+    pub fn debian(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
+
+    /// The name of its compiler and library folder.
+    pub fn triplet(self) -> &'static str {
+        match self {
+            Self::Amd64 => "x86_64-linux-gnu",
+            Self::Arm64 => "aarch64-linux-gnu",
+        }
+    }
+
+    /// The dynamic loader's file name.
+    pub fn loader(self) -> &'static str {
+        match self {
+            Self::Amd64 => "ld-linux-x86-64.so.2",
+            Self::Arm64 => "ld-linux-aarch64.so.1",
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Packs a guest's whole file system, which lives in its memory.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::debian::Archive;
+use super::guest::Guest;
+use super::kernel::{Kernel, MODULE};
+use crate::host;
+
+const SUITE: &str = "bookworm";
+/// dash, because busybox's shell prefers its own `setpriv` and `unshare` to util-linux's.
+const PACKAGES: &[&str] = &["busybox-static", "dash", "util-linux"];
+const SYSTEMD_PACKAGES: &[&str] = &["dbus", "systemd"];
+
+/// Writes the archive that the guest boots from, and returns its path.
+pub fn assemble(
+    guest: Guest,
+    kernel: &Kernel,
+    programs: &Path,
+    test_args: &[String],
+    work: &Path,
+) -> Result<PathBuf> {
+    let sh = host::shell()?;
+    sh.copy_file(&kernel.module, programs.join(MODULE))?;
+    let skip = (guest != Guest::Systemd).then_some("--skip=systemd::");
+    let arguments = test_args.iter().map(String::as_str).chain(skip);
+    let lines: String = arguments.flat_map(|argument| [argument, "\n"]).collect();
+    sh.write_file(programs.join("etc/test-arguments"), lines)?;
+
+    // The kernel unpacks archives that follow each other, and later files replace earlier ones.
+    let mut archive = sh.read_binary_file(userland(guest)?)?;
+    archive.extend(pack(&host::root().join("xtask/guest"))?);
+    archive.extend(pack(programs)?);
+    let path = work.join("initramfs.cpio");
+    sh.write_file(&path, archive)?;
+    Ok(path)
+}
+
+fn userland(guest: Guest) -> Result<PathBuf> {
+    let (name, packages) = match guest {
+        Guest::Systemd => ("systemd", [PACKAGES, SYSTEMD_PACKAGES].concat()),
+        _ => (guest.arch().debian(), PACKAGES.to_vec()),
+    };
+    let recipe = format!("{SUITE} {}", packages.join(" "));
+    let folder = host::cached(&format!("userland-{name}"), &recipe, |folder| {
+        let sh = host::shell()?;
+        let tree = folder.join("tree");
+        Archive::open(SUITE, guest.arch())?.unpack_with_dependencies(&packages, &tree)?;
+        sh.write_file(folder.join("root.cpio"), pack(&tree)?)?;
+        Ok(sh.remove_path(tree)?)
+    })?;
+    Ok(folder.join("root.cpio"))
+}
+
+fn pack(tree: &Path) -> Result<Vec<u8>> {
+    let sh = host::shell()?;
+    sh.change_dir(tree);
+    let names = cmd!(sh, "find . -print0").output()?.stdout;
+    let cpio = cmd!(sh, "cpio --create --null --format=newc --owner=0:0 --quiet");
+    Ok(cpio.stdin(names).output()?.stdout)
+}

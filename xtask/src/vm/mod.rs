@@ -1,0 +1,61 @@
+//! Runs the guest tests on other kernels and architectures, under emulation.
+
+mod debian;
+mod guest;
+mod initramfs;
+mod kernel;
+mod mirror;
+mod programs;
+mod qemu;
+mod verdict;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::env::consts::ARCH;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+pub use self::guest::Guest;
+use self::kernel::Kernel;
+use crate::host;
+use crate::tools::apt;
+
+/// How long a guest may take from power-on to power-off.
+pub const TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Boots each guest in turn, and fails unless all pass.
+pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<()> {
+    ensure!(ARCH == "x86_64", "the guests need an x86-64 host");
+    apt::install(&[
+        ("build-essential", Some("gcc")),
+        ("cpio", Some("cpio")),
+        ("xz-utils", Some("xz")),
+    ])?;
+    let work = host::target_dir().join("vm");
+    fs::create_dir_all(&work)?;
+    let _lock = host::lock(&work.join("lock"))?;
+
+    let mut built = HashMap::new();
+    let mut report = Vec::new();
+    let mut passed = true;
+    for &guest in guests {
+        let programs = match built.entry(guest.arch()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(programs::build(guest.arch(), &work)?),
+        };
+        let kernel = Kernel::fetch(guest)?;
+        let initramfs = initramfs::assemble(guest, &kernel, programs, test_args, &work)?;
+        let qemu = qemu::command(guest, &kernel, &initramfs)?;
+        eprintln!("Booting guest {guest}");
+        let start = Instant::now();
+        let verdict = verdict::watch(qemu, timeout, &work.join(format!("{guest}.log")));
+        passed &= verdict.is_ok();
+        let verdict = verdict.map_or_else(|why| format!("FAILED: {why:#}"), |()| "passed".into());
+        report.push(format!("guest {guest}: {verdict} ({} s)", start.elapsed().as_secs()));
+    }
+    eprintln!("{}", report.join("\n"));
+    ensure!(passed, "a guest failed; the consoles are saved in {}", work.display());
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Builds the programs that run in a guest.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::guest::Arch;
+use crate::tools::{apt, rust};
+use crate::{agent, chain, host};
+
+const LIBRARIES: [&str; 3] = ["libc.so.6", "libm.so.6", "libgcc_s.so.1"];
+
+/// Returns a folder to lay over the guest's root.
+pub fn build(arch: Arch, work: &Path) -> Result<PathBuf> {
+    let sh = host::shell()?;
+    let root = work.join(arch.debian());
+    sh.remove_path(&root)?;
+
+    let (agent, tests) = match arch {
+        Arch::Amd64 => build_native()?,
+        Arch::Arm64 => build_arm64()?,
+    };
+    let bin = sh.create_dir(root.join("usr/bin"))?;
+    sh.copy_file(agent, bin.join("fp-profile"))?;
+    sh.copy_file(tests, bin.join("guest-tests"))?;
+
+    let cc = format!("{}-gcc", arch.triplet());
+    build_workloads(arch, &cc, &root.join("workloads"))?;
+
+    // The programs were linked against the host's C library, which may be newer than the guest's.
+    let lib = sh.create_dir(root.join("usr/lib").join(arch.triplet()))?;
+    for name in LIBRARIES.into_iter().chain([arch.loader()]) {
+        sh.copy_file(cmd!(sh, "{cc} -print-file-name={name}").read()?, lib.join(name))?;
+    }
+    Ok(root)
+}
+
+fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
+    chain::build(cc, &folder.join("keeps"), chain::KEEPS, &[])?;
+    chain::build(cc, &folder.join("skips"), chain::SKIPS, &[])?;
+    chain::build(cc, &folder.join("truncates"), chain::TRUNCATES, &[])?;
+    if arch == Arch::Arm64 {
+        chain::build(cc, &folder.join("signed"), chain::KEEPS, &["-mbranch-protection=standard"])?;
+    }
+    Ok(())
+}
+
+const GUEST_TESTS: &[&str] =
+    &["test", "--no-run", "-p", "fp-profile-tests", "--test", "guest", "--features", "guest"];
+
+fn build_native() -> Result<(PathBuf, PathBuf)> {
+    let sh = host::shell()?;
+    Ok((agent::build()?, agent::executable(cmd!(sh, "cargo {GUEST_TESTS...}"), "guest")?))
+}
+
+fn build_arm64() -> Result<(PathBuf, PathBuf)> {
+    apt::install(&[
+        ("gcc-aarch64-linux-gnu", Some("aarch64-linux-gnu-gcc")),
+        ("libc6-dev-arm64-cross", None),
+    ])?;
+    // Building the standard library works even where rustup cannot add a target.
+    let sh = rust::build_std_shell()?;
+    sh.set_var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+    // RUSTC_BOOTSTRAP would invalidate the host's build scripts in a shared folder.
+    sh.set_var("CARGO_TARGET_DIR", host::target_dir().join("arm64"));
+    let cross = ["--release", "--target", "aarch64-unknown-linux-gnu", "-Zbuild-std"];
+    Ok((
+        agent::executable(cmd!(sh, "cargo build -p fp-profile {cross...}"), "fp-profile")?,
+        agent::executable(cmd!(sh, "cargo {GUEST_TESTS...} {cross...}"), "guest")?,
+    ))
+}
