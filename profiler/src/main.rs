@@ -1,2 +1,5 @@
-//! x
-fn main(){}
+//! The `fp-profile` command.
+
+fn main() -> std::process::ExitCode {
+    fp_profile::run()
+}

@@ -1,0 +1,78 @@
+//! The three ways to say where code is. Mixing them up gives wrong names, so each has a type.
+
+use std::ops::Add;
+
+use serde::{Deserialize, Serialize};
+
+/// An address in a running process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RuntimeAddress(pub u64);
+
+/// A position in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileOffset(pub u64);
+
+/// An address as the linker gave it, which symbols and unwind data use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ElfAddress(pub u64);
+
+impl Add<u64> for ElfAddress {
+    type Output = Self;
+
+    fn add(self, bytes: u64) -> Self {
+        Self(self.0.saturating_add(bytes))
+    }
+}
+
+impl ElfAddress {
+    pub fn back(self, bytes: u64) -> Self {
+        Self(self.0.saturating_sub(bytes))
+    }
+
+    pub fn bytes_after(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// One entry of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StackEntry<A = RuntimeAddress> {
+    /// The instruction that was about to run.
+    InstructionPointer(A),
+    /// The instruction after a call. It may belong to the next line, or the next function.
+    ReturnAddress(A),
+}
+
+impl<A: Copy> StackEntry<A> {
+    pub fn address(self) -> A {
+        match self {
+            Self::InstructionPointer(address) | Self::ReturnAddress(address) => address,
+        }
+    }
+
+    pub fn at<B>(self, address: B) -> StackEntry<B> {
+        match self {
+            Self::InstructionPointer(_) => StackEntry::InstructionPointer(address),
+            Self::ReturnAddress(_) => StackEntry::ReturnAddress(address),
+        }
+    }
+
+    /// How far back from the entry the instruction being run is sure to have a byte.
+    fn overshoot(self) -> u64 {
+        u64::from(matches!(self, Self::ReturnAddress(_)))
+    }
+}
+
+impl StackEntry<RuntimeAddress> {
+    /// The address to look up.
+    pub fn instruction(self) -> RuntimeAddress {
+        RuntimeAddress(self.address().0.saturating_sub(self.overshoot()))
+    }
+}
+
+impl StackEntry<ElfAddress> {
+    /// The address to look up.
+    pub fn instruction(self) -> ElfAddress {
+        self.address().back(self.overshoot())
+    }
+}

@@ -1,0 +1,102 @@
+//! How to make a file keep frame pointers.
+
+pub const ASSEMBLY: &str = "hand-written assembly; flags will not help";
+pub const C_FLAGS: [&str; 2] = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"];
+const RUST_FLAGS: &str = "RUSTFLAGS=\"-C force-frame-pointers=yes\"";
+const DISTRIBUTIONS: &str = "Ubuntu 24.04 and Fedora 38 and later keep frame pointers";
+
+/// Who built a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Builder {
+    Wheel { project: String, backend: Backend, vendored: bool },
+    Distribution,
+    Conda,
+    Unknown,
+}
+
+/// What turns a Python project into a wheel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Setuptools,
+    Meson,
+    CMake,
+    Maturin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Rust,
+    /// The interpreter, or a module of its standard library.
+    CPython,
+}
+
+impl Backend {
+    /// By the `Generator` line of a wheel's `WHEEL` file.
+    pub fn of_wheel(description: &str) -> Self {
+        let generator =
+            description.lines().find(|line| line.starts_with("Generator:")).unwrap_or_default();
+        let known = [
+            ("maturin", Self::Maturin),
+            ("meson", Self::Meson),
+            ("scikit", Self::CMake),
+            ("cmake", Self::CMake),
+            ("skbuild", Self::CMake),
+        ];
+        known
+            .into_iter()
+            .find(|(name, _)| generator.contains(name))
+            .map_or(Self::Setuptools, |(_, backend)| backend)
+    }
+}
+
+pub fn text(builder: &Builder, language: Language) -> String {
+    let flags = C_FLAGS.join(" ");
+    let rebuild = match language {
+        Language::C => format!("rebuild with {flags}"),
+        Language::Rust => format!("rebuild with {RUST_FLAGS}"),
+        Language::CPython => format!(
+            "build CPython 3.15 or later without --without-frame-pointers, or an earlier one with CFLAGS=\"{flags}\""
+        ),
+    };
+    match builder {
+        Builder::Wheel { project, vendored: true, .. } => format!(
+            "a library bundled in a wheel binary: {rebuild} and build {project} against it, or ask its maintainers to"
+        ),
+        Builder::Wheel { project, backend, .. } => {
+            let install = format!(
+                "pip install --force-reinstall --no-deps --no-cache-dir --no-binary {project} {project}"
+            );
+            let command = match (backend, language) {
+                (Backend::Maturin, _) | (_, Language::Rust) => {
+                    format!("{RUST_FLAGS} CFLAGS=\"-O2 {flags}\" {install}")
+                }
+                // setuptools puts these in place of the interpreter's flags, its -O3 included.
+                (Backend::Setuptools, _) => {
+                    format!("CFLAGS=\"-O2 {flags}\" CXXFLAGS=\"-O2 {flags}\" {install}")
+                }
+                (Backend::Meson, _) => {
+                    format!(
+                        "{install} -Csetup-args=-Dc_args=\"{flags}\" -Csetup-args=-Dcpp_args=\"{flags}\""
+                    )
+                }
+                (Backend::CMake, _) => {
+                    format!(
+                        "CMAKE_ARGS=\"-DCMAKE_C_FLAGS={0} -DCMAKE_CXX_FLAGS={0}\" {install}",
+                        C_FLAGS[0]
+                    )
+                }
+            };
+            let backend = match backend {
+                Backend::Setuptools => "setuptools",
+                Backend::Meson => "Meson",
+                Backend::CMake => "CMake",
+                Backend::Maturin => "maturin",
+            };
+            format!("a wheel binary, built by {backend}; rebuild it: {command}")
+        }
+        Builder::Distribution => format!("a distribution binary ({DISTRIBUTIONS}): {rebuild}"),
+        Builder::Conda => format!("a conda distribution binary: {rebuild}"),
+        Builder::Unknown => rebuild,
+    }
+}

@@ -1,0 +1,69 @@
+//! Checks a function's unwind rules against its instructions, where the rules alone mislead.
+
+use profiler_common::Arch;
+
+use super::instruction::Action;
+use super::rule::{Cfa, FrameRule, Link, Slot};
+use super::{Binary, UnwindEntry, aarch64, x86_64};
+
+/// A prologue is over within this many bytes.
+const PROLOGUE_BYTES: u64 = 128;
+
+impl Binary {
+    /// The entry with rules that can be trusted, or none if it does not describe its code.
+    pub fn checked(&self, mut entry: UnwindEntry) -> Option<UnwindEntry> {
+        if self.hides_its_frame(&entry) {
+            return None;
+        }
+        if self.arch() == Arch::Aarch64 && self.saves_pair_without_linking(&entry) {
+            for (_, rule) in entry.rows.iter_mut().filter(|(_, rule)| rule.link == Link::Linked) {
+                rule.link = Link::Clobbered;
+            }
+        }
+        Some(entry)
+    }
+
+    /// Whether the rules are of a kind that no compiler emits.
+    pub fn is_hand_written(&self, entry: &UnwindEntry) -> bool {
+        let usual = match self.arch() {
+            Arch::X86_64 => x86_64::COMPILER_CFA_REGISTERS,
+            Arch::Aarch64 => aarch64::COMPILER_CFA_REGISTERS,
+        };
+        let is_unusual = |rule: &FrameRule| match rule.cfa {
+            Cfa::Register { register, offset } => {
+                let on_frame_pointer = register == usual[0];
+                !usual.contains(&register)
+                    || (on_frame_pointer && offset > 0 && rule.link != Link::Linked)
+            }
+            Cfa::Expression => {
+                self.arch() == Arch::X86_64 && rule.frame_pointer != Slot::AtFramePointer
+            }
+            Cfa::PltStub { .. } => false,
+        };
+        entry.rows.iter().any(|(_, rule)| is_unusual(rule)) || self.hides_its_frame(entry)
+    }
+
+    /// Assembly may open an unwind entry and then never say what it does to the stack.
+    fn hides_its_frame(&self, entry: &UnwindEntry) -> bool {
+        let [(start, only_rule)] = entry.rows[..] else { return false };
+        let prologue = start..entry.range.end.min(start + PROLOGUE_BYTES / 4);
+        only_rule == FrameRule::on_entry(self.arch())
+            && !self.is_plt(start)
+            && (self.actions(prologue).into_iter())
+                .take_while(|action| !matches!(action, Action::Return | Action::Jump(_)))
+                .any(|action| matches!(action, Action::GrowsStack | Action::SavesFramePointer))
+    }
+
+    /// A function that uses x29 for data saves it next to x30 too, but never points it there.
+    fn saves_pair_without_linking(&self, entry: &UnwindEntry) -> bool {
+        match entry.rows.iter().find(|(_, rule)| rule.link == Link::Linked) {
+            // A cold part starts out saved. Its prologue is in another entry.
+            Some(&(saved, _)) if saved > entry.range.start => {
+                let start = saved.back(PROLOGUE_BYTES).max(entry.range.start);
+                let end = (saved + 2 * PROLOGUE_BYTES).min(entry.range.end);
+                !self.actions(start..end).contains(&Action::SetsFramePointer)
+            }
+            _ => false,
+        }
+    }
+}

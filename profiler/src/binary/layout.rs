@@ -1,0 +1,153 @@
+//! What the ELF headers say: the architecture, segments, sections and build id.
+
+use std::ops::Range;
+
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, elf};
+use profiler_common::Arch;
+
+use super::{Error, Source};
+use crate::address::{ElfAddress, FileOffset};
+
+pub(super) type Header = elf::FileHeader64<LE>;
+
+const MAX_HEADERS: usize = 1 << 16;
+const MAX_NOTE_BYTES: u64 = 1 << 16;
+
+/// A run of bytes that has a place both in the file and in memory.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub offset: FileOffset,
+    pub address: ElfAddress,
+    pub size: u64,
+    pub executable: bool,
+}
+
+impl Extent {
+    pub fn addresses(&self) -> Range<ElfAddress> {
+        self.address..self.address + self.size
+    }
+}
+
+pub struct Section {
+    pub name: String,
+    pub extent: Extent,
+    pub kind: u32,
+    /// The index of a related section: for symbols, that of their names.
+    pub link: usize,
+}
+
+pub struct Layout {
+    pub arch: Arch,
+    /// An executable or a shared library, rather than an object file or a core dump.
+    pub is_linked: bool,
+    pub entry: Option<ElfAddress>,
+    pub segments: Vec<Extent>,
+    pub sections: Vec<Section>,
+    pub unwind_index: Option<Extent>,
+    pub dynamic: Option<Extent>,
+    pub interpreter: Option<Extent>,
+    pub build_id: Option<String>,
+}
+
+impl Layout {
+    pub fn parse(source: &Source) -> Result<Self, Error> {
+        check_identification(source)?;
+        let view = &source.view();
+        let header = Header::parse(view).map_err(|_| Error::CutOff)?;
+        let arch = match header.e_machine(LE) {
+            elf::EM_X86_64 => Arch::X86_64,
+            elf::EM_AARCH64 => Arch::Aarch64,
+            machine => return Err(Error::Foreign(format!("ELF machine {machine}"))),
+        };
+        let headers_end = header.e_shoff(LE).saturating_add(u64::from(header.e_shnum(LE)) * 64);
+        if headers_end > source.len()? {
+            return Err(Error::CutOff);
+        }
+        if header.phnum(LE, view)? > MAX_HEADERS || header.shnum(LE, view)? > MAX_HEADERS {
+            return Err(Error::Corrupt(format!("more than {MAX_HEADERS} headers")));
+        }
+        let program_headers = header.program_headers(LE, view)?;
+        let segments = |kind| {
+            program_headers.iter().filter(move |segment| segment.p_type(LE) == kind).map(extent_of)
+        };
+        let table = header.sections(LE, view)?;
+        let sections = table.iter().map(|section| Section {
+            name: String::from_utf8_lossy(table.section_name(LE, section).unwrap_or_default())
+                .into_owned(),
+            extent: Extent {
+                offset: FileOffset(section.sh_offset(LE)),
+                address: ElfAddress(section.sh_addr(LE)),
+                size: section.file_range(LE).map_or(0, |(_, size)| size),
+                executable: section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0,
+            },
+            kind: section.sh_type(LE),
+            link: section.sh_link(LE) as usize,
+        });
+        let build_id = (program_headers.iter())
+            .filter(|segment| segment.p_filesz(LE) <= MAX_NOTE_BYTES)
+            .filter_map(|segment| segment.notes(LE, view).ok()?)
+            .flat_map(|notes| notes.map_while(Result::ok))
+            .find(|note| note.name() == b"GNU" && note.n_type(LE) == elf::NT_GNU_BUILD_ID)
+            .map(|note| hex::encode(note.desc()));
+        Ok(Self {
+            arch,
+            is_linked: matches!(header.e_type(LE), elf::ET_EXEC | elf::ET_DYN),
+            entry: Some(ElfAddress(header.e_entry(LE))).filter(|entry| entry.0 != 0),
+            segments: segments(elf::PT_LOAD).collect(),
+            sections: sections.collect(),
+            unwind_index: segments(elf::PT_GNU_EH_FRAME).next(),
+            dynamic: segments(elf::PT_DYNAMIC).next(),
+            interpreter: segments(elf::PT_INTERP).next(),
+            build_id: build_id.filter(|id| id.len() > 2),
+        })
+    }
+
+    /// The section of that name, if it has contents.
+    pub fn section(&self, name: &str) -> Option<&Extent> {
+        let section = self.sections.iter().find(|section| section.name == name)?;
+        (section.extent.size > 0).then_some(&section.extent)
+    }
+
+    pub fn code_section_at(&self, address: ElfAddress) -> Option<&Section> {
+        let holds = |extent: &Extent| extent.executable && extent.addresses().contains(&address);
+        self.sections.iter().find(|section| holds(&section.extent))
+    }
+
+    /// Only executable segments count: lld and mold let segments share a page of the file.
+    pub fn code_address(&self, offset: FileOffset) -> Option<ElfAddress> {
+        self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {
+            let within = offset.0.checked_sub(segment.offset.0)?;
+            (within < segment.size).then(|| segment.address + within)
+        })
+    }
+
+    /// From `address` to the end of its segment.
+    pub fn rest_of_segment(&self, address: ElfAddress) -> Option<Extent> {
+        let segment =
+            self.segments.iter().find(|segment| segment.addresses().contains(&address))?;
+        let within = address.bytes_after(segment.address);
+        let offset = FileOffset(segment.offset.0.checked_add(within)?);
+        Some(Extent { offset, address, size: segment.size - within, ..*segment })
+    }
+}
+
+fn extent_of(segment: &elf::ProgramHeader64<LE>) -> Extent {
+    Extent {
+        offset: FileOffset(segment.p_offset(LE)),
+        address: ElfAddress(segment.p_vaddr(LE)),
+        size: segment.p_filesz(LE),
+        executable: segment.p_flags(LE) & elf::PF_X != 0,
+    }
+}
+
+fn check_identification(source: &Source) -> Result<(), Error> {
+    let identification = source.read(0, source.len()?.min(6))?;
+    match identification.strip_prefix(&elf::ELFMAG).ok_or(Error::NotElf)? {
+        [elf::ELFCLASS64, elf::ELFDATA2LSB] => Ok(()),
+        [elf::ELFCLASS32, _] => Err(Error::Elf32),
+        [elf::ELFCLASS64, elf::ELFDATA2MSB] => Err(Error::Foreign("a big-endian machine".into())),
+        [_, _] => Err(Error::Corrupt("unknown class or byte order".into())),
+        _ => Err(Error::CutOff),
+    }
+}

@@ -1,0 +1,151 @@
+//! Recognizes the functions that threads start in, with or without symbols.
+
+use std::ops::Range;
+
+use super::Binary;
+use super::instruction::{Action, Destination, SystemCalls};
+use crate::address::{ElfAddress, StackEntry};
+
+const START_FUNCTIONS: &[&str] = &[
+    "main",
+    "_start",
+    "_start_c",
+    "__libc_start_main",
+    "__libc_start_main_impl",
+    "__libc_start_call_main",
+    "libc_start_main_stage2",
+    "start_thread",
+    "execute_native_thread_routine",
+    "runtime.goexit",
+    "runtime.mstart",
+    "runtime.rt0_go",
+];
+
+/// `std::thread::_M_start_thread`, which hands its unexported entry function to `pthread_create`.
+const CPP_THREAD_LAUNCHER: &str = "_ZNSt6thread15_M_start_thread";
+
+/// Start-up functions are short, so longer ones are not decoded.
+const MAX_FUNCTION_BYTES: u64 = 8192;
+/// The entry point's size when it has neither a symbol nor an unwind entry.
+const ENTRY_BYTES: u64 = 64;
+
+impl Binary {
+    /// Whether a stack that ends at `entry` has reached its thread's start.
+    pub fn starts_thread(&self, entry: StackEntry<ElfAddress>) -> bool {
+        let address = entry.instruction();
+        let start_functions = self.start_functions.get_or_init(|| self.find_start_functions());
+        // The parent runs `clone` too, but only the new thread makes a call from it.
+        let is_called_by_clone = || {
+            matches!(entry, StackEntry::ReturnAddress(_))
+                && self.symbols().at(address).is_some_and(|symbol| symbol.name == "__clone")
+        };
+        self.thread_starts.get(entry, || {
+            start_functions.iter().any(|function| function.contains(&address))
+                || self.function_at(address).is_some_and(|function| self.is_pthread_entry(function))
+                || is_called_by_clone()
+        })
+    }
+
+    /// The function that the kernel enters. Some libraries name an entry that is not one.
+    pub fn entry_function(&self) -> Option<Range<ElfAddress>> {
+        let entry = self.layout.entry?;
+        let function = self.function_at(entry).unwrap_or(entry..entry + ENTRY_BYTES);
+        let is_program = self.layout.interpreter.is_some()
+            || self.is_loader()
+            || !self.actions(function.clone()).contains(&Action::Return);
+        is_program.then_some(function)
+    }
+
+    /// Whether this is the dynamic loader, which runs before `_start`.
+    pub fn is_loader(&self) -> bool {
+        let is_hook = |name| matches!(name, "_dl_debug_state" | "_dl_rtld_di_serinfo");
+        *self.is_loader.get_or_init(|| {
+            let layout = &self.layout;
+            layout.interpreter.is_none()
+                && layout.section(".gnu.version_d").is_some()
+                && self.symbols().iter().any(|symbol| is_hook(symbol.name))
+        })
+    }
+
+    fn find_start_functions(&self) -> Vec<Range<ElfAddress>> {
+        let mut found = Vec::new();
+        for symbol in self.symbols().iter() {
+            let name = symbol.name.split('@').next().unwrap_or_default().trim_end_matches(".abi0");
+            if name == "__libc_start_main" {
+                found.extend(self.main_callers(symbol.range.clone()));
+            }
+            if START_FUNCTIONS.contains(&name) {
+                found.push(symbol.range);
+            } else if name.starts_with(CPP_THREAD_LAUNCHER) {
+                found.extend(self.functions_handed_on(symbol.range));
+            }
+        }
+        if let Some(entry) = self.entry_function() {
+            // `_start` hands `main` to `__libc_start_main`, which a static program calls directly.
+            found.extend(self.functions_handed_on(entry.clone()));
+            for callee in self.callees(entry.clone()) {
+                found.extend(self.main_callers(callee.clone()));
+                found.extend(self.never_returns(&callee).then_some(callee));
+            }
+            found.push(entry);
+        }
+        found
+    }
+
+    /// `__libc_start_call_main`: it calls through a pointer and never returns.
+    fn main_callers(&self, start_main: Range<ElfAddress>) -> Vec<Range<ElfAddress>> {
+        let mut callees = self.callees(start_main);
+        callees.retain(|callee| {
+            self.never_returns(callee)
+                && self
+                    .short_function(callee.clone())
+                    .contains(&Action::Call(Destination::Computed))
+        });
+        callees
+    }
+
+    /// glibc's `start_thread`: it registers the thread's robust futexes, runs it and ends it.
+    fn is_pthread_entry(&self, function: Range<ElfAddress>) -> bool {
+        let actions = self.short_function(function);
+        let calls = SystemCalls::of(self.arch());
+        let signs = [
+            Action::SystemCall,
+            Action::Loads(calls.set_robust_list),
+            Action::Call(Destination::Computed),
+            Action::Loads(calls.exit),
+        ];
+        signs.iter().all(|sign| actions.contains(sign))
+    }
+
+    fn never_returns(&self, function: &Range<ElfAddress>) -> bool {
+        !self.is_plt(function.start)
+            && !self.short_function(function.clone()).contains(&Action::Return)
+    }
+
+    fn callees(&self, function: Range<ElfAddress>) -> Vec<Range<ElfAddress>> {
+        let callee = |action| match action {
+            Action::Call(Destination::Direct(address)) => self.function_at(address),
+            _ => None,
+        };
+        self.short_function(function).into_iter().filter_map(callee).collect()
+    }
+
+    /// The functions whose address this one takes.
+    fn functions_handed_on(&self, function: Range<ElfAddress>) -> Vec<Range<ElfAddress>> {
+        let taken = |action| {
+            let address = match action {
+                Action::Loads(value) => ElfAddress(value),
+                Action::LoadsFrom(slot) => {
+                    ElfAddress(u64::from_le_bytes(self.bytes(slot..slot + 8).try_into().ok()?))
+                }
+                _ => return None,
+            };
+            self.function_at(address).filter(|function| function.start == address)
+        };
+        self.short_function(function).into_iter().filter_map(taken).collect()
+    }
+
+    fn short_function(&self, function: Range<ElfAddress>) -> Vec<Action> {
+        self.actions(function.start..function.end.min(function.start + MAX_FUNCTION_BYTES))
+    }
+}

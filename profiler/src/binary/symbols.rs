@@ -1,0 +1,73 @@
+//! Function symbols, for telling functions apart. Names in profiles come from `symbolize`.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use object::{LittleEndian as LE, elf};
+
+use super::{Error, Layout, Source};
+use crate::address::ElfAddress;
+
+#[derive(Default)]
+pub struct Symbols {
+    /// By address.
+    entries: Vec<Entry>,
+    names: Vec<u8>,
+}
+
+struct Entry {
+    start: ElfAddress,
+    size: u32,
+    name: u32,
+}
+
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    /// Empty if the symbol has no size.
+    pub range: Range<ElfAddress>,
+}
+
+impl Symbols {
+    /// Reads `.symtab`, or else `.dynsym`.
+    pub(super) fn parse(source: &Source, layout: &Layout) -> Result<Self, Error> {
+        let of_kind = |kind| layout.sections.iter().find(|section| section.kind == kind);
+        let Some(table) = of_kind(elf::SHT_SYMTAB).or_else(|| of_kind(elf::SHT_DYNSYM)) else {
+            return Ok(Self::default());
+        };
+        let names = (layout.sections.get(table.link))
+            .ok_or_else(|| Error::Corrupt("symbols without names".into()))?;
+        let bytes = source.read(table.extent.offset.0, table.extent.size)?;
+        let symbols: &[elf::Sym64<LE>] = object::pod::slice_from_all_bytes(&bytes)
+            .map_err(|()| Error::Corrupt("a partial symbol".into()))?;
+        let mut entries: Vec<_> = (symbols.iter())
+            .filter(|symbol| matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC))
+            .filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
+            .map(|symbol| Entry {
+                start: ElfAddress(symbol.st_value.get(LE)),
+                size: symbol.st_size.get(LE) as u32,
+                name: symbol.st_name.get(LE),
+            })
+            .collect();
+        entries.sort_by_key(|entry| (entry.start, entry.size));
+        Ok(Self { entries, names: source.read(names.extent.offset.0, names.extent.size)? })
+    }
+
+    /// In order of address. A function appears once for each of its names.
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.entries.iter().map(|entry| self.symbol(entry))
+    }
+
+    /// The function that starts at `address` or covers it.
+    pub fn at(&self, address: ElfAddress) -> Option<Symbol<'_>> {
+        let after = self.entries.partition_point(|entry| entry.start <= address);
+        let symbol = self.symbol(self.entries[..after].last()?);
+        (symbol.range.contains(&address) || symbol.range.start == address).then_some(symbol)
+    }
+
+    fn symbol(&self, entry: &Entry) -> Symbol<'_> {
+        let name = self.names.get(entry.name as usize..).unwrap_or_default();
+        let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
+        let range = entry.start..entry.start + entry.size.into();
+        Symbol { name: name.to_str().unwrap_or_default(), range }
+    }
+}

@@ -1,0 +1,77 @@
+//! x86-64 frames and instructions.
+
+use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, OpKind, Register as Reg};
+
+use super::instruction::{Action, Destination, Instruction};
+use super::rule::{Cfa, Register, Roles, Slot};
+use crate::address::ElfAddress;
+
+const RBP: Register = 6;
+const RSP: Register = 7;
+pub const ROLES: Roles = Roles { frame_pointer: RBP, stack_pointer: RSP, return_address: 16 };
+
+/// Compilers base the CFA on these alone. GCC uses r10 or r13 while it realigns the stack.
+pub const COMPILER_CFA_REGISTERS: &[Register] = &[RBP, RSP, 10, 13];
+
+/// Every length that a call can have, the direct form first.
+pub const CALL_LENGTHS: &[u64] = &[5, 6, 2, 3, 4, 7, 8];
+
+/// `%rbp` is saved at the address it holds, right below the return address.
+pub fn is_linked(cfa: Cfa, frame_pointer: Slot) -> bool {
+    frame_pointer == Slot::AtFramePointer
+        || (cfa, frame_pointer) == (Cfa::Register { register: RBP, offset: 16 }, Slot::AtCfa(-16))
+}
+
+/// GNU ld's rule for all stubs at once: `rsp + 8 + ((rip & 15) >= N) * 8`.
+pub fn plt_stub(expression: &[u8]) -> Option<Cfa> {
+    match *expression {
+        [0x77, 8, 0x80, 0, 0x3f, 0x1a, literal @ 0x30..=0x3f, 0x2a, 0x33, 0x24, 0x22] => {
+            Some(Cfa::PltStub { pushed_from: literal - 0x30 })
+        }
+        _ => None,
+    }
+}
+
+pub fn decode(code: &[u8], start: ElfAddress) -> impl Iterator<Item = Instruction> {
+    let mut decoder = Decoder::with_ip(64, code, start.0, DecoderOptions::NO_INVALID_CHECK);
+    let mut decoded = iced_x86::Instruction::default();
+    std::iter::from_fn(move || {
+        decoder.can_decode().then(|| {
+            decoder.decode_out(&mut decoded);
+            let (address, length) = (ElfAddress(decoded.ip()), decoded.len() as u64);
+            Instruction { address, length, action: action(&decoded) }
+        })
+    })
+}
+
+fn action(instruction: &iced_x86::Instruction) -> Action {
+    let (to, from) = (instruction.op0_register(), instruction.op1_register());
+    let fixed_operand = || instruction.ip_rel_memory_address();
+    match instruction.mnemonic() {
+        Mnemonic::Call => Action::Call(destination(instruction)),
+        Mnemonic::Jmp => Action::Jump(destination(instruction)),
+        Mnemonic::Ret => Action::Return,
+        Mnemonic::Syscall => Action::SystemCall,
+        Mnemonic::Push if to == Reg::RBP => Action::SavesFramePointer,
+        Mnemonic::Push => Action::GrowsStack,
+        Mnemonic::Sub if to == Reg::RSP => Action::GrowsStack,
+        Mnemonic::Mov if (to, from) == (Reg::RBP, Reg::RSP) => Action::SetsFramePointer,
+        Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Action::Loads(fixed_operand()),
+        Mnemonic::Mov if to != Reg::None => match instruction.code() {
+            Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Action::Loads(instruction.immediate(1)),
+            Code::Mov_r64_rm64 if instruction.is_ip_rel_memory_operand() => {
+                Action::LoadsFrom(ElfAddress(fixed_operand()))
+            }
+            _ => Action::Other,
+        },
+        _ => Action::Other,
+    }
+}
+
+fn destination(instruction: &iced_x86::Instruction) -> Destination {
+    match instruction.op0_kind() {
+        OpKind::NearBranch64 => Destination::Direct(ElfAddress(instruction.near_branch64())),
+        _ if instruction.is_ip_rel_memory_operand() => Destination::Slot,
+        _ => Destination::Computed,
+    }
+}

@@ -1,0 +1,51 @@
+//! `fp-profile doctor`
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Status;
+use super::style::{BAD, DOUBTFUL, GOOD, paint, print};
+use crate::host::checks::{self, Check, Outcome};
+use crate::host::limits;
+use crate::sampler::probe;
+use crate::target::Cgroup;
+
+pub fn run() -> Result<Status> {
+    let is_blocked = |check: &Check| matches!(check.outcome, Outcome::Blocked(_));
+    let mut checks = checks::settings();
+    checks.push(Check { subject: "cgroup v2", outcome: cgroups() });
+    let may_load = !checks.iter().any(is_blocked);
+    if may_load {
+        limits::raise();
+        checks.extend(probe::features());
+    }
+    let mut lines: Vec<_> = checks.iter().map(row).collect();
+    if !may_load {
+        lines.push(
+            "The eBPF program and its helpers can be checked once the failures above are mended."
+                .into(),
+        );
+    }
+    print(&lines)?;
+    Ok(if checks.iter().any(is_blocked) { Status::Failed } else { Status::Done })
+}
+
+fn cgroups() -> Outcome {
+    match Cgroup::open(Path::new("/")) {
+        Ok(_) => Outcome::Fine("mounted".into()),
+        Err(_) => Outcome::reduced(
+            "it is not mounted, so --cgroup and --unit do not work",
+            "mount it: `sudo mount --mkdir -t cgroup2 none /run/cgroup2`",
+        ),
+    }
+}
+
+fn row(Check { subject, outcome }: &Check) -> String {
+    let (mark, problem) = match outcome {
+        Outcome::Fine(state) => return format!("{}  {subject}: {state}", paint(GOOD, "ok  ")),
+        Outcome::Reduced(problem) => (paint(DOUBTFUL, "warn"), problem),
+        Outcome::Blocked(problem) => (paint(BAD, "FAIL"), problem),
+    };
+    format!("{mark}  {subject}: {}\n      fix: {}", problem.cause, problem.remedy)
+}

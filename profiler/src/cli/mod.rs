@@ -1,0 +1,66 @@
+//! The arguments, and everything that is printed.
+
+mod args;
+mod doctor;
+mod output;
+mod record;
+mod results;
+mod session;
+mod style;
+mod terminal_summary;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::args::{Action, Arguments};
+use self::style::{BAD, paint, say};
+use crate::symbolize;
+
+/// How a command ended. Where several apply, the greatest is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Done,
+    CheckFailed,
+    Failed,
+}
+
+/// Runs the `fp-profile` command line, with this process's arguments.
+pub fn run() -> ExitCode {
+    let arguments = Arguments::parse();
+    let action = arguments.action.unwrap_or_else(|| Action::Record(Box::new(arguments.record)));
+    match perform(action).unwrap_or_else(|error| report_error(&error)) {
+        Status::Done => ExitCode::SUCCESS,
+        Status::Failed => ExitCode::FAILURE,
+        Status::CheckFailed => ExitCode::from(3),
+    }
+}
+
+fn perform(action: Action) -> Result<Status> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match action {
+        Action::Record(arguments) => {
+            if arguments.verbose {
+                start_logging();
+            }
+            runtime()?.block_on(record::run(&arguments))
+        }
+        Action::Doctor => runtime()?.block_on(async { doctor::run() }),
+        Action::SymbolizeWorker => symbolize::serve().map(|()| Status::Done),
+    }
+}
+
+fn start_logging() {
+    env_logger::Builder::new()
+        .filter_module("fp_profile", log::LevelFilter::Debug)
+        .filter_module("profiler_ebpf", log::LevelFilter::Debug)
+        .format(|out, record| writeln!(out, "[{}] {}", record.target(), record.args()))
+        .init();
+}
+
+fn report_error(error: &anyhow::Error) -> Status {
+    say(format!("{} {error:#}", paint(BAD, "error:")));
+    Status::Failed
+}

@@ -1,0 +1,199 @@
+//! `fp-profile record`: resolves the arguments against this machine, samples, and reports.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::args::Record;
+use super::results::Outputs;
+use super::session::{self, Ending, StopSignals};
+use super::style::say;
+use super::{Status, terminal_summary};
+use crate::format::summary::{CommandEnd, Run};
+use crate::host::{checks, limits};
+use crate::pipeline::{self, Pipeline, Recording};
+use crate::procfs::kernel_setting;
+use crate::sampler::{self, Counts, MAX_DESCENDANTS, probe};
+use crate::symbolize;
+use crate::target::{Cgroup, Command, RunningProcess, SudoUser, Target};
+use crate::text::{printable, printable_path};
+use crate::usage::Usage;
+
+/// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
+const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
+
+pub async fn run(arguments: &Record) -> Result<Status> {
+    let invoked = Instant::now();
+    if let Some(problem) = checks::first_obstacle(checks::settings()) {
+        bail!("{}; {}", problem.cause, problem.remedy);
+    }
+    let outputs = Outputs::check(&arguments.output, arguments.summary.as_deref())?;
+    let options = options(arguments)?;
+    let target = target(arguments, &outputs)?;
+    let mut signals = StopSignals::catch()?;
+
+    let mut pipeline = Pipeline::start(&target, options)?;
+    let startup = invoked.elapsed();
+    log::debug!("sampling started after {startup:?}");
+    let mut launched = match &target {
+        Target::Command(command) => Some(pipeline.launch(command)?),
+        _ => None,
+    };
+    let has_registers = pipeline.sampler().has_registers_in_kernel();
+    let ending =
+        session::run(&mut pipeline, &target, launched.as_mut(), arguments.duration, &mut signals)
+            .await;
+    let stopped = pipeline.stop();
+    // The command ends before the names are final, as a JVM only writes its perf map on exit.
+    let mut command = None;
+    if let Some(launched) = &mut launched {
+        let patience = if matches!(ending, Ok(Ending::Interrupted)) {
+            INTERRUPT_GRACE
+        } else {
+            Duration::ZERO
+        };
+        command = Some(CommandEnd::new(launched.pid, launched.end(patience).await));
+    }
+    let (ending, Recording { profile, counts, symbolizer_usage }) = (ending?, stopped?.finish()?);
+
+    let mut status = outputs.write_profile(&profile, &title(arguments));
+    let mut run = Run {
+        startup,
+        stack_collisions: counts.collisions,
+        agent: Usage::of_process(std::process::id()).unwrap_or_default().beside(symbolizer_usage),
+        bpf_cpu: counts.run_time,
+        command,
+        notes: notes(&counts, has_registers, profile.lost),
+    };
+    if profile.samples() == 0 {
+        let why = why_no_samples(ending, profile.duration, arguments.frequency);
+        terminal_summary::remarks(&run).iter().for_each(say);
+        run.notes.push(why.clone());
+        outputs.write_summary(&profile, &run);
+        bail!(why);
+    }
+    status = status.max(outputs.write_summary(&profile, &run));
+    terminal_summary::lines(&profile, &run).iter().for_each(say);
+    if status == Status::Done {
+        outputs.announce();
+    }
+    if let Some(least) = arguments.min_complete.filter(|&least| profile.percent_whole() < least) {
+        say(format!(
+            "Only {:.1}% of the stacks are whole, and --min-complete asks for {least}%.",
+            profile.percent_whole()
+        ));
+        status = status.max(Status::CheckFailed);
+    }
+    Ok(status)
+}
+
+fn options(arguments: &Record) -> Result<pipeline::Options> {
+    let (wanted, most) =
+        (arguments.frequency, kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX));
+    ensure!(
+        wanted <= most,
+        "this kernel allows at most {most} Hz; use -F {most}, or raise the limit: \
+         `sudo sysctl kernel.perf_event_max_sample_rate={wanted}`"
+    );
+    let directory = |path: &PathBuf| {
+        let found = path.canonicalize().ok().filter(|found| found.is_dir());
+        found.with_context(|| {
+            format!(
+                "--debug-dir {} is not a directory; name one that holds debug files",
+                printable_path(path)
+            )
+        })
+    };
+    Ok(pipeline::Options {
+        sampling: sampler::Options {
+            frequency_hz: wanted,
+            kernel_stacks: !arguments.no_kernel,
+            measure_run_time: arguments.stats,
+            stack_slots: arguments.stack_slots,
+            ring_bytes: arguments.ring_bytes,
+        },
+        names: symbolize::Options {
+            inlined: !arguments.no_inline,
+            lines: arguments.lines,
+            debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
+        },
+        by_thread: arguments.threads,
+    })
+}
+
+fn target(arguments: &Record, outputs: &Outputs) -> Result<Target> {
+    let limits = limits::raise();
+    Ok(if let Some((program, rest)) = arguments.command.split_first() {
+        Target::Command(Command {
+            program: program.clone(),
+            arguments: rest.to_vec(),
+            user: SudoUser::from_environment().filter(|_| !arguments.as_root),
+            stdout_to_stderr: outputs.use_stdout(),
+            limits,
+        })
+    } else if let Some(path) = &arguments.cgroup {
+        Target::Cgroup(Cgroup::open(path)?)
+    } else if let Some(unit) = &arguments.unit {
+        Target::Cgroup(Cgroup::of_unit(unit)?)
+    } else if arguments.all {
+        Target::Host
+    } else {
+        let pids = std::collections::BTreeSet::from_iter(arguments.pid.iter().copied());
+        Target::Processes(pids.into_iter().map(RunningProcess::open).collect::<Result<_>>()?)
+    })
+}
+
+/// Leaves out a command's arguments, which may be secret, as graphs get passed around.
+fn title(arguments: &Record) -> String {
+    let pids: Vec<_> = arguments.pid.iter().map(u32::to_string).collect();
+    let target = (arguments.command.first().map(|program| printable(program.as_encoded_bytes())))
+        .or_else(|| arguments.cgroup.as_deref().map(printable_path))
+        .or_else(|| arguments.unit.as_ref().map(printable))
+        .unwrap_or_else(|| {
+            if arguments.all { "the whole host".into() } else { format!("pid {}", pids.join(", ")) }
+        });
+    format!("CPU profile of {target}")
+}
+
+fn notes(counts: &Counts, has_registers: bool, lost: u64) -> Vec<String> {
+    let Counts { throttles, unfollowed_tasks, cpus_added, .. } = *counts;
+    let notes = [
+        (!has_registers, probe::NO_TASK_REGISTERS.into()),
+        (lost > 0, format!("{lost} samples were lost because the agent fell behind; lower -F")),
+        (
+            throttles > 0,
+            format!(
+                "the kernel throttled sampling {throttles} times, so there are too few samples; \
+             lower -F, or raise kernel.perf_event_max_sample_rate"
+            ),
+        ),
+        (
+            unfollowed_tasks > 0,
+            format!(
+                "{unfollowed_tasks} new threads or processes may be missing, as at most {MAX_DESCENDANTS} \
+             are followed at once; use --cgroup"
+            ),
+        ),
+        (
+            cpus_added > 0,
+            "a CPU came online during the run; up to 0.25 s of its time is missing".into(),
+        ),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+fn why_no_samples(ending: Ending, duration: Duration, frequency_hz: u32) -> String {
+    let seconds = duration.as_secs_f64();
+    if ending == Ending::TargetExited {
+        format!(
+            "no samples: the target exited after {seconds:.2} s, and was idle or too brief for {frequency_hz} Hz; \
+             raise -F, or give it more work"
+        )
+    } else {
+        format!(
+            "no samples: the target was idle for these {seconds:.2} s, and only time on a CPU is sampled; \
+             put it under load, or sample for longer"
+        )
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps the pipeline going until something ends the recording.
+
+use std::future::{pending, poll_fn};
+use std::io;
+use std::task::Poll;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep_until;
+
+use super::style::{counted, live_line};
+use crate::pipeline::{Pipeline, Progress};
+use crate::target::{Launched, RunningProcess, Target};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    TimeIsUp,
+    Interrupted,
+    Terminated,
+    TargetExited,
+}
+
+/// From its creation on, none of these signals kills us.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+    hang_up: Signal,
+}
+
+impl StopSignals {
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hang_up: signal(SignalKind::hangup())?,
+        })
+    }
+}
+
+pub async fn run(
+    pipeline: &mut Pipeline<'_>,
+    target: &Target,
+    mut command: Option<&mut Launched>,
+    duration: Option<Duration>,
+    signals: &mut StopSignals,
+) -> Result<Ending> {
+    let mut running: Vec<_> = match target {
+        Target::Processes(processes) => processes.iter().collect(),
+        _ => Vec::new(),
+    };
+    let deadline = duration.map(|duration| pipeline.started() + duration);
+    let line = live_line("{wide_msg}");
+    loop {
+        line.set_message(status(pipeline.started().elapsed(), duration, &pipeline.progress()));
+        tokio::select! {
+            advanced = pipeline.advance() => advanced?,
+            () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
+            _ = signals.interrupt.recv() => return Ok(Ending::Interrupted),
+            _ = signals.terminate.recv() => return Ok(Ending::Terminated),
+            _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
+            _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
+            index = first_to_exit(&running) => {
+                pipeline.sampler().unfollow(running.swap_remove(index).pid)?;
+                if running.is_empty() {
+                    return Ok(Ending::TargetExited);
+                }
+            }
+        }
+        if matches!(target, Target::Cgroup(cgroup) if cgroup.is_removed()) {
+            return Ok(Ending::TargetExited);
+        }
+    }
+}
+
+async fn if_some<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => pending().await,
+    }
+}
+
+async fn first_to_exit(processes: &[&RunningProcess]) -> usize {
+    poll_fn(|context| {
+        let exited = processes.iter().position(|process| process.poll_exit(context).is_ready());
+        exited.map_or(Poll::Pending, Poll::Ready)
+    })
+    .await
+}
+
+fn status(elapsed: Duration, duration: Option<Duration>, progress: &Progress) -> String {
+    let of =
+        duration.map(|duration| format!(" of {:.1}", duration.as_secs_f64())).unwrap_or_default();
+    let whole =
+        progress.percent_whole.map(|share| format!(", {share:.0}% complete")).unwrap_or_default();
+    format!(
+        "Sampling: {:.1}{of} s, {}{whole}. Ctrl-C ends it.",
+        elapsed.as_secs_f64(),
+        counted(progress.samples, "sample")
+    )
+}

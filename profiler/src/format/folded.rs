@@ -1,0 +1,81 @@
+//! Folded stacks: `process;root;…;leaf count`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use crate::profile::{Frame, FrameKind, Marker, Profile};
+
+const SUFFIXES: [&str; 4] = ["_[k]", "_[i]", "_[j]", "_[w]"];
+
+pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
+    lines(profile, label).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+/// Sorted, with stacks that read the same added up.
+pub(super) fn lines(profile: &Profile, mut label: impl FnMut(&Frame) -> String) -> Vec<String> {
+    let mut labels = foldhash::HashMap::default();
+    let mut counts = BTreeMap::<String, u64>::new();
+    for (frames, samples) in profile.stacks() {
+        let mut stack = String::new();
+        for frame in frames {
+            stack +=
+                labels.entry(std::ptr::from_ref(frame)).or_insert_with(|| label(frame)).as_str();
+            stack.push(';');
+        }
+        stack.pop();
+        *counts.entry(stack).or_default() += samples;
+    }
+    counts.into_iter().map(|(stack, samples)| format!("{stack} {samples}")).collect()
+}
+
+/// The frame as text that every reader of the format takes for one frame of its kind.
+pub(super) fn label(frame: &Frame) -> String {
+    let suffix = match frame.kind {
+        FrameKind::Kernel => "_[k]",
+        FrameKind::Inlined => "_[i]",
+        FrameKind::Jit => "_[j]",
+        _ => "",
+    };
+    let mut text = match &frame.line {
+        Some(line) => format!("{} ({}:{})", frame.name, line.file, line.number),
+        None => frame.name.clone(),
+    };
+    text = text.trim().replace(';', ":");
+    let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    if let Some((name, number)) = text.rsplit_once(' ')
+        && is_number(number)
+        && suffix.is_empty()
+    {
+        // `worker 7 12` would be a differential line.
+        text = format!("{name}_{number}");
+    }
+    let reads_as_marker =
+        frame.kind != FrameKind::Marker && Marker::ALL.iter().any(|marker| marker.text() == text);
+    if text.is_empty() || reads_as_marker || text.starts_with('#') {
+        text.insert(0, '_');
+    }
+    if suffix.is_empty() && SUFFIXES.iter().any(|suffix| text.ends_with(suffix)) {
+        text.push('_');
+    }
+    text + suffix
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_syntax() {
+        let cases = [
+            ("<[u8; 4]>::len", "<[u8: 4]>::len"),
+            ("worker 7", "worker_7"),
+            ("# note", "_# note"),
+            ("  ", "_"),
+            ("[truncated]", "_[truncated]"),
+            ("fake_[k]", "fake_[k]_"),
+        ];
+        for (name, expected) in cases {
+            assert_eq!(label(&Frame::new(FrameKind::Native, name)), expected);
+        }
+    }
+}

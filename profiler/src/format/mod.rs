@@ -1,0 +1,5 @@
+//! A profile as a file.
+
+pub mod flame_graph;
+pub mod folded;
+pub mod summary;

@@ -1,0 +1,94 @@
+//! The summary as JSON. Fields may be added, never changed.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::profile::findings::{Culprit, HotFunction, Names};
+use crate::profile::{Profile, Verdict};
+use crate::usage::Usage;
+
+const HOTTEST: usize = 20;
+
+/// What a summary says about a run besides its profile.
+pub struct Run {
+    /// From the start of `record` to the start of sampling.
+    pub startup: Duration,
+    pub stack_collisions: u64,
+    pub agent: Usage,
+    pub bpf_cpu: Option<Duration>,
+    pub command: Option<CommandEnd>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct CommandEnd {
+    pub pid: u32,
+    /// Both are null if it is still running.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+impl CommandEnd {
+    pub fn new(pid: u32, status: Option<ExitStatus>) -> Self {
+        Self {
+            pid,
+            exit_code: status.and_then(|status| status.code()),
+            signal: status.and_then(|status| status.signal()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    schema: u32,
+    samples: u64,
+    lost: u64,
+    frequency_hz: u32,
+    duration_s: f64,
+    verdicts: BTreeMap<Verdict, u64>,
+    culprits: Vec<Culprit<'a>>,
+    hottest: Vec<HotFunction<'a>>,
+    names: Names<'a>,
+    stack_collisions: u64,
+    overhead: Overhead,
+    command: Option<CommandEnd>,
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Overhead {
+    agent_cpu_s: f64,
+    bpf_cpu_s: Option<f64>,
+    peak_rss_bytes: u64,
+    startup_s: f64,
+}
+
+pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()> {
+    let summary = Summary {
+        schema: 1,
+        samples: profile.samples(),
+        lost: profile.lost,
+        frequency_hz: profile.frequency_hz,
+        duration_s: profile.duration.as_secs_f64(),
+        verdicts: Verdict::ALL.map(|verdict| (verdict, profile.samples_with(verdict))).into(),
+        culprits: profile.culprits(),
+        hottest: profile.hottest().into_iter().take(HOTTEST).collect(),
+        names: profile.names(),
+        stack_collisions: run.stack_collisions,
+        overhead: Overhead {
+            agent_cpu_s: run.agent.cpu.as_secs_f64(),
+            bpf_cpu_s: run.bpf_cpu.map(|cpu| cpu.as_secs_f64()),
+            peak_rss_bytes: run.agent.peak_rss_bytes,
+            startup_s: run.startup.as_secs_f64(),
+        },
+        command: run.command,
+        notes: &run.notes,
+    };
+    serde_json::to_writer_pretty(&mut out, &summary)?;
+    writeln!(out)
+}

@@ -1,0 +1,25 @@
+//! An eBPF sampling CPU profiler that never shows a wrong stack as if it were right.
+//!
+//! The command line and the file formats are the interface. `docs/architecture.md` maps the modules.
+
+mod address;
+mod advice;
+mod binary;
+mod cli;
+mod clock;
+mod format;
+mod host;
+mod pipeline;
+mod process;
+mod procfs;
+mod profile;
+mod readable;
+mod root;
+mod sampler;
+mod stack;
+mod symbolize;
+mod target;
+mod text;
+mod usage;
+
+pub use cli::run;

@@ -1,0 +1,195 @@
+//! Judges and names each sample, and counts it in the profile.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::jit_frames::JitFrames;
+use super::native_frames::NativeFrames;
+use crate::address::{RuntimeAddress, StackEntry};
+use crate::process::{Location, Snapshot, Unusable};
+use crate::profile::{Effect, Frame, FrameId, FrameKind, Marker, Profile, Stack, Unnamed, Verdict};
+use crate::sampler::{KernelCode, RawSample, Walk};
+use crate::stack::{Step, UserStack};
+use crate::symbolize::{self, Symbolizer};
+use crate::text::{file_name, printable};
+use crate::usage::Usage;
+
+#[derive(Default)]
+pub struct Batch {
+    /// Each with its process as it was at the time.
+    pub samples: Vec<(RawSample, Arc<Snapshot>)>,
+    pub kernel_code: Vec<KernelCode>,
+}
+
+#[derive(Default)]
+pub struct Analysis {
+    profile: Profile,
+    by_thread: bool,
+    symbolizer: Symbolizer,
+    native: NativeFrames,
+    jit: JitFrames,
+    kernel: HashMap<u64, FrameId>,
+}
+
+impl Analysis {
+    pub fn new(names: symbolize::Options, by_thread: bool) -> Self {
+        Self { by_thread, symbolizer: Symbolizer::new(names), ..Self::default() }
+    }
+
+    /// Returns how many of the samples have a whole stack.
+    pub fn add(&mut self, batch: Batch) -> u64 {
+        if self.symbolizer.update_kernel(batch.kernel_code) {
+            self.kernel.clear();
+        }
+        let samples = batch.samples;
+        check_files(&samples);
+        let judged: Vec<_> =
+            samples.iter().map(|(sample, process)| UserStack::of(sample, process)).collect();
+        self.learn_native_names(&samples, &judged);
+        self.learn_kernel_names(&samples);
+        let mut whole = 0;
+        for ((sample, process), user) in samples.iter().zip(&judged) {
+            let stack = self.stack(sample, process, user);
+            whole += u64::from(stack.verdict.is_whole());
+            self.profile.add(stack, 1);
+        }
+        drop(samples);
+        self.jit.settle(false, &mut self.profile);
+        self.native.forget_closed();
+        self.symbolizer.forget_closed();
+        whole
+    }
+
+    /// The profile, and what the symbolizer process cost.
+    pub fn finish(mut self) -> (Profile, Usage) {
+        self.jit.settle(true, &mut self.profile);
+        (self.profile, self.symbolizer.finish())
+    }
+
+    fn learn_native_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)], judged: &[UserStack]) {
+        let wanted = samples.iter().zip(judged).flat_map(|((_, process), user)| {
+            user.steps().iter().filter_map(|step| match *step {
+                Step::Frame { entry, .. } => match process.locate(entry) {
+                    Location::Binary { file, binary, entry } => Some((file, binary, entry)),
+                    _ => None,
+                },
+                Step::Marker(_) => None,
+            })
+        });
+        self.native.learn(wanted, &mut self.symbolizer, &mut self.profile);
+    }
+
+    fn learn_kernel_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)]) {
+        let addresses = samples.iter().flat_map(|(sample, _)| instructions(&sample.kernel));
+        let missing: HashSet<_> =
+            addresses.filter(|address| !self.kernel.contains_key(address)).collect();
+        if !missing.is_empty() {
+            let missing = Vec::from_iter(missing);
+            let frames = self.symbolizer.kernel_frames(&missing);
+            self.kernel.extend(
+                missing.into_iter().zip(frames.into_iter().map(|frame| self.profile.intern(frame))),
+            );
+        }
+    }
+
+    fn stack(&mut self, sample: &RawSample, process: &Snapshot, user: &UserStack) -> Stack {
+        let thread_name = || printable(sample.thread_name());
+        let process_name = process.name.as_deref().map_or_else(thread_name, str::to_owned);
+        let mut frames = vec![self.profile.intern(Frame::new(FrameKind::Process, process_name))];
+        if self.by_thread {
+            frames.push(self.profile.intern(Frame::new(FrameKind::Thread, thread_name())));
+        }
+        for step in user.steps().iter().rev() {
+            match *step {
+                Step::Marker(marker) => frames.push(self.profile.intern(marker.into())),
+                Step::Frame { entry, blame } => self.push_code(&mut frames, process, entry, blame),
+            }
+        }
+        if matches!(user, UserStack::Unsupported) {
+            frames.push(self.profile.intern(unsupported()));
+        }
+        let mut verdict = user.verdict();
+        if sample.kernel.hit_limit {
+            frames.push(self.profile.intern(Marker::TooDeep.into()));
+            verdict = verdict.max(Verdict::TooDeep);
+        }
+        for address in instructions(&sample.kernel).rev() {
+            let frame = self.kernel[&address];
+            // Without symbols, one frame says as much as twenty.
+            if frames.last() != Some(&frame) || self.profile.frame(frame).unnamed.is_none() {
+                frames.push(frame);
+            }
+        }
+        Stack { verdict, frames: frames.into() }
+    }
+
+    fn push_code(
+        &mut self,
+        frames: &mut Vec<FrameId>,
+        process: &Snapshot,
+        entry: StackEntry,
+        blame: Option<Effect>,
+    ) {
+        let profile = &mut self.profile;
+        match process.locate(entry) {
+            Location::Binary { file, binary, entry } => {
+                frames.extend(
+                    self.native.get((file, binary), entry, blame, profile).unwrap_or_default(),
+                );
+            }
+            Location::Generated => {
+                frames.push(self.jit.get(
+                    process.perf_map.as_ref(),
+                    entry.instruction().0,
+                    profile,
+                ));
+            }
+            Location::Opaque { reason: Unusable::Elf32, .. } => {
+                frames.push(profile.intern(unsupported()))
+            }
+            Location::Opaque { file, reason } => {
+                let why = if reason == Unusable::Overwritten {
+                    Unnamed::Changed
+                } else {
+                    Unnamed::Unreadable
+                };
+                let frame =
+                    Frame::new(FrameKind::Native, format!("[{}]", file_name(&file.shown_path)));
+                frames.push(profile.intern(frame.in_file(file.shown_path.clone()).unnamed(why)));
+            }
+            Location::Unmapped => {
+                frames.push(profile.intern(stand_in("[unknown]", Unnamed::Unmapped)))
+            }
+        }
+    }
+}
+
+/// A file that has been overwritten must neither judge nor name.
+fn check_files(samples: &[(RawSample, Arc<Snapshot>)]) {
+    let (mut processes, mut files) = (HashSet::default(), HashSet::default());
+    let processes = samples
+        .iter()
+        .map(|(_, process)| process)
+        .filter(|process| processes.insert(Arc::as_ptr(process)));
+    for file in processes.flat_map(|process| process.files()).filter(|file| files.insert(file.id)) {
+        file.check_for_overwrite();
+    }
+}
+
+/// The addresses to look up in a kernel walk, which is trusted as it stands.
+fn instructions(walk: &Walk) -> impl DoubleEndedIterator<Item = u64> {
+    walk.entries.iter().enumerate().map(|(depth, &address)| {
+        let entry =
+            if depth == 0 { StackEntry::InstructionPointer } else { StackEntry::ReturnAddress };
+        entry(RuntimeAddress(address)).instruction().0
+    })
+}
+
+fn unsupported() -> Frame {
+    stand_in("[unsupported 32-bit code]", Unnamed::Unsupported)
+}
+
+fn stand_in(name: &str, why: Unnamed) -> Frame {
+    Frame::new(FrameKind::Native, name).in_file(name).unnamed(why)
+}

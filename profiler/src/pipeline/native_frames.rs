@@ -1,0 +1,103 @@
+//! The frames of each address in a file, looked up once and a batch at a time.
+
+use std::sync::{Arc, Weak};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::address::{ElfAddress, StackEntry};
+use crate::advice::{Advice, Package, fix};
+use crate::binary::Binary;
+use crate::process::{FileId, MappedFile};
+use crate::profile::{Blame, Effect, Frame, FrameId, Profile};
+use crate::symbolize::Symbolizer;
+
+type Entry = StackEntry<ElfAddress>;
+
+#[derive(Default)]
+pub struct NativeFrames {
+    files: HashMap<FileId, FileFrames>,
+}
+
+struct FileFrames {
+    file: Weak<MappedFile>,
+    /// The function first, then those inlined into it.
+    frames: HashMap<(Entry, Option<Effect>), Box<[FrameId]>>,
+    advice: Option<Advice>,
+}
+
+impl NativeFrames {
+    /// Makes sure that [`Self::get`] knows all of `wanted`.
+    pub fn learn<'a>(
+        &mut self,
+        wanted: impl Iterator<Item = (&'a Arc<MappedFile>, &'a Binary, Entry)>,
+        symbolizer: &mut Symbolizer,
+        profile: &mut Profile,
+    ) {
+        let mut missing = HashMap::<_, (_, _, HashSet<_>)>::default();
+        for (file, binary, entry) in wanted {
+            if !self
+                .files
+                .get(&file.id)
+                .is_some_and(|known| known.frames.contains_key(&(entry, None)))
+            {
+                missing
+                    .entry(file.id)
+                    .or_insert_with(|| (file, binary, HashSet::default()))
+                    .2
+                    .insert(entry);
+            }
+        }
+        for (file, binary, entries) in missing.into_values() {
+            let entries = Vec::from_iter(entries);
+            let found = symbolizer.native_frames(file, binary, &entries);
+            // These names may be those of another build, and the file will no longer be asked about.
+            file.check_for_overwrite();
+            let known = self.files.entry(file.id).or_insert_with(|| FileFrames {
+                file: Arc::downgrade(file),
+                frames: HashMap::default(),
+                advice: None,
+            });
+            for (entry, frames) in entries.into_iter().zip(found) {
+                known.frames.insert(
+                    (entry, None),
+                    frames.into_iter().map(|frame| profile.intern(frame)).collect(),
+                );
+            }
+        }
+    }
+
+    pub fn get(
+        &mut self,
+        (file, binary): (&MappedFile, &Binary),
+        entry: Entry,
+        blame: Option<Effect>,
+        profile: &mut Profile,
+    ) -> Option<&[FrameId]> {
+        let known = self.files.get_mut(&file.id)?;
+        if let Some(effect) = blame
+            && !known.frames.contains_key(&(entry, blame))
+        {
+            let advice = known.advice.get_or_insert_with(|| {
+                let package = file
+                    .root
+                    .as_ref()
+                    .and_then(|root| Package::of_installed(root, &file.path, binary));
+                Advice::new(package.as_ref(), &file.path, binary)
+            });
+            let function = binary.unwind_entry_at(entry.instruction());
+            let is_assembly = function.is_some_and(|function| binary.is_hand_written(&function));
+            let fix = if is_assembly { fix::ASSEMBLY.into() } else { advice.fix.clone() };
+            let blame = Blame { effect, package: advice.package.clone(), fix };
+            let mut frames = known.frames.get(&(entry, None))?.clone();
+            let function = frames.first_mut()?;
+            *function =
+                profile.intern(Frame { blame: Some(blame), ..profile.frame(*function).clone() });
+            known.frames.insert((entry, Some(effect)), frames);
+        }
+        known.frames.get(&(entry, blame)).map(|frames| &frames[..])
+    }
+
+    pub fn forget_closed(&mut self) {
+        self.files.retain(|_, known| known.file.strong_count() > 0);
+    }
+}

@@ -1,0 +1,132 @@
+//! Opens the file behind each mapping, once for all processes, and makes sure it is the right one.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{IoSliceMut, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::file::{MappedFile, Unusable};
+use crate::clock::Time;
+use crate::procfs::{self, MappingRecord};
+use crate::root::{Root, open_regular};
+
+/// Files stay open this long after their last process, so a compiler is not parsed for each run.
+const RECENT_FILES: usize = 64;
+const VDSO: &str = "[vdso]";
+
+#[derive(Default)]
+pub struct Files {
+    by_inode: HashMap<((u32, u32), u64, PathBuf), Weak<MappedFile>>,
+    roots: HashMap<(u64, u64), Weak<Root>>,
+    recent: VecDeque<Arc<MappedFile>>,
+}
+
+impl Files {
+    /// The file that thread `tid` had mapped at `time`. None for anonymous memory.
+    pub fn open(
+        &mut self,
+        tid: u32,
+        last_known_root: Option<&Arc<Root>>,
+        record: &MappingRecord,
+        time: Time,
+    ) -> Option<Arc<MappedFile>> {
+        if record.path == Path::new(VDSO) {
+            return Some(vdso(record));
+        }
+        if record.inode == 0 {
+            return None;
+        }
+        let key = (record.device, record.inode, record.path.clone());
+        // While we hold a file its inode cannot be reused.
+        let known = self.by_inode.get(&key).and_then(Weak::upgrade);
+        let file = known.filter(|file| file.has_same_version()).unwrap_or_else(|| {
+            let root = self.root_of(tid).or_else(|| last_known_root.cloned());
+            let (path, file) = find(tid, root.as_deref(), record, time.on_wall_clock());
+            let file = Arc::new(MappedFile::new(path, root, file));
+            self.by_inode.insert(key, Arc::downgrade(&file));
+            file
+        });
+        self.recent.retain(|other| !Arc::ptr_eq(other, &file));
+        self.recent.truncate(RECENT_FILES - 1);
+        self.recent.push_front(file.clone());
+        Some(file)
+    }
+
+    /// Processes that see the same files share one descriptor.
+    pub fn root_of(&mut self, tid: u32) -> Option<Arc<Root>> {
+        let root = Root::of_process(tid).ok()?;
+        let shared = self.roots.entry(root.identity().ok()?).or_default();
+        shared.upgrade().or_else(|| {
+            let root = Arc::new(root);
+            *shared = Arc::downgrade(&root);
+            Some(root)
+        })
+    }
+
+    pub fn forget_closed(&mut self) {
+        self.by_inode.retain(|_, file| file.strong_count() > 0);
+        self.roots.retain(|_, root| root.strong_count() > 0);
+    }
+}
+
+/// The file, and its path within `root`.
+fn find<'a>(
+    tid: u32,
+    root: Option<&Root>,
+    record: &'a MappingRecord,
+    mapped_at: SystemTime,
+) -> (&'a Path, Result<File, Unusable>) {
+    // Devices are not compared: on btrfs and overlayfs `stat` gives another than the mapping does.
+    let is_it = |file: &File| file.metadata().is_ok_and(|metadata| metadata.ino() == record.inode);
+    let in_proc = |link: String| open_regular(Path::new(&link)).ok().filter(is_it);
+    let path = record.original_path();
+    let mapping = format!("/proc/{tid}/map_files/{:x}-{:x}", record.range.start, record.range.end);
+    if let Some(file) = in_proc(mapping).or_else(|| in_proc(format!("/proc/{tid}/exe"))) {
+        return (path, Ok(file));
+    }
+    let by_path = (root.and_then(|root| root.open(path).ok()).filter(is_it))
+        .or_else(|| open_regular(path).ok().filter(is_it));
+    let file = match by_path {
+        Some(file) if was_written_after(&file, mapped_at) => Err(Unusable::Overwritten),
+        found => found.ok_or(Unusable::Unreadable),
+    };
+    (path, file)
+}
+
+/// Once the process is gone its file can be rewritten, or its inode go to a new one.
+fn was_written_after(file: &File, time: SystemTime) -> bool {
+    let Ok(metadata) = file.metadata() else { return true };
+    let changed = SystemTime::UNIX_EPOCH
+        + Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
+    // An archive can set any modification time, but not the other two.
+    (changed > time && metadata.modified().is_ok_and(|modified| modified > time))
+        || metadata.created().is_ok_and(|created| created > time)
+}
+
+/// Every 64-bit process has the same vDSO, so ours stands for all.
+fn vdso(record: &MappingRecord) -> Arc<MappedFile> {
+    static OURS: OnceLock<Arc<MappedFile>> = OnceLock::new();
+    let named = |file| Arc::new(MappedFile::new(Path::new(VDSO), None, file));
+    if record.range.end <= 1 << 32 {
+        return named(Err(Unusable::Elf32));
+    }
+    OURS.get_or_init(|| named(copy_own_vdso().ok_or(Unusable::Unreadable))).clone()
+}
+
+fn copy_own_vdso() -> Option<File> {
+    let mappings = procfs::address_space(std::process::id()).ok()?.mappings;
+    let range = mappings.into_iter().find(|mapping| mapping.path == Path::new(VDSO))?.range;
+    let mut image = vec![0; (range.end - range.start) as usize];
+    let remote = RemoteIoVec { base: range.start as usize, len: image.len() };
+    process_vm_readv(nix::unistd::getpid(), &mut [IoSliceMut::new(&mut image)], &[remote]).ok()?;
+    let mut file = File::from(memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
+    file.write_all(&image).ok()?;
+    Some(file)
+}

@@ -1,0 +1,193 @@
+//! Address spaces over time, so that a sample is resolved against the mappings of its moment.
+
+mod file;
+mod files;
+mod snapshot;
+mod timeline;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use self::file::{FileId, MappedFile, Unusable};
+use self::files::Files;
+use self::snapshot::Mapping;
+pub use self::snapshot::{Location, PerfMapPlace, Snapshot};
+use self::timeline::Timeline;
+use crate::clock::Time;
+use crate::procfs::{self, MappingRecord, Stat, Status};
+use crate::sampler::{Change, ChangeKind};
+use crate::text::printable;
+
+#[derive(Default)]
+pub struct Processes {
+    tracked: HashMap<u32, Timeline>,
+    /// When each other process last changed: what `/proc` shows of it has held since then.
+    untracked: HashMap<u32, Time>,
+    /// Changes before this time may have been missed.
+    blind_until: Time,
+    files: Files,
+}
+
+impl Processes {
+    pub fn is_tracked(&self, pid: u32) -> bool {
+        self.tracked.contains_key(&pid)
+    }
+
+    pub fn at(&self, pid: u32, time: Time) -> Option<&Arc<Snapshot>> {
+        self.tracked.get(&pid)?.at(time)
+    }
+
+    /// Starts tracking a running process. Replay the changes up to now before asking about it.
+    pub fn adopt(&mut self, pid: u32) {
+        let since = self.untracked.remove(&pid).unwrap_or_default().max(self.blind_until);
+        let fresh = self.read(pid);
+        self.resume(pid, since, fresh);
+    }
+
+    /// `is_wanted` is asked about a process that we do not track when it starts a new program.
+    pub fn apply(&mut self, change: Change, is_wanted: impl Fn(u32) -> bool) {
+        let Change { time, pid, tid, kind } = change;
+        match kind {
+            ChangeKind::Forked { parent } => {
+                match self.tracked.get(&parent).map(Timeline::latest) {
+                    Some(parent) => self.begin(pid, time, Snapshot { perf_map: None, ..parent }),
+                    // A reused pid is no longer the process that we knew.
+                    None if self.is_tracked(pid) => self.begin(pid, time, Snapshot::default()),
+                    None => drop(self.untracked.insert(pid, time)),
+                }
+            }
+            ChangeKind::Executed { name } if self.is_tracked(pid) || is_wanted(pid) => {
+                let inherited = || self.tracked.get(&pid)?.current()?.root.clone();
+                let snapshot = Snapshot {
+                    name: Some(printable(name).into()),
+                    executed_at: Some(time),
+                    root: self.files.root_of(pid).or_else(inherited),
+                    ..Snapshot::default()
+                };
+                self.begin(pid, time, snapshot);
+            }
+            _ if !self.is_tracked(pid) => {
+                if matches!(kind, ChangeKind::Executed { .. } | ChangeKind::Mapped(_)) {
+                    self.untracked.insert(pid, time);
+                }
+            }
+            ChangeKind::Mapped(record) => self.map(pid, tid, time, &record),
+            _ => self.update(pid, tid, time, kind),
+        }
+    }
+
+    /// After missed records: looks at each process afresh, and trusts nothing that has changed.
+    pub fn recover(&mut self, blind_since: Time) {
+        log::debug!("side-band records were missed; reading /proc again");
+        self.blind_until = Time::now();
+        let living = self
+            .tracked
+            .iter()
+            .filter(|(_, timeline)| timeline.exited_at.is_none_or(|exit| exit >= blind_since));
+        for pid in living.map(|(&pid, _)| pid).collect::<Vec<_>>() {
+            let fresh = self.read(pid);
+            let timeline = self.tracked.entry(pid).or_default();
+            timeline.distrust_since(blind_since, fresh.as_ref().unwrap_or(&Snapshot::default()));
+            self.resume(pid, self.blind_until, fresh);
+        }
+    }
+
+    /// Lets go of all that only a sample from before `time` could need.
+    pub fn forget_before(&mut self, time: Time) {
+        self.untracked.retain(|_, changed| *changed > time);
+        self.tracked.retain(|_, timeline| {
+            timeline.forget_before(time);
+            timeline.exited_at.is_none_or(|exit| exit > time)
+        });
+        self.files.forget_closed();
+    }
+
+    fn read(&mut self, pid: u32) -> Option<Snapshot> {
+        let stat = Stat::of(pid)?;
+        let mut snapshot = Snapshot {
+            name: Some(printable(&stat.name).into()),
+            is_kernel_thread: stat.is_kernel_thread,
+            ..Snapshot::default()
+        };
+        if let Ok(space) = procfs::address_space(pid) {
+            snapshot.root = self.files.root_of(space.tid);
+            for record in &space.mappings {
+                let file = self.files.open(space.tid, snapshot.root.as_ref(), record, Time::now());
+                snapshot.mappings.insert(record.range.clone(), Mapping::new(record, file));
+            }
+            snapshot.perf_map = perf_map_place(pid, &snapshot);
+        }
+        Some(snapshot)
+    }
+
+    fn resume(&mut self, pid: u32, since: Time, fresh: Option<Snapshot>) {
+        let timeline = self.tracked.entry(pid).or_default();
+        timeline.threads = procfs::threads(pid).collect();
+        if Stat::of(pid).is_none_or(|stat| stat.is_zombie) {
+            timeline.threads.remove(&pid);
+        }
+        timeline.read_at = Time::now();
+        timeline.exited_at = timeline.threads.is_empty().then_some(timeline.read_at);
+        if let Some(fresh) = fresh {
+            timeline.push(since, fresh);
+        }
+    }
+
+    /// A fork or an exec: one thread, and an address space that owes nothing to the last one.
+    fn begin(&mut self, pid: u32, time: Time, snapshot: Snapshot) {
+        let timeline = self.tracked.entry(pid).or_default();
+        if time < timeline.read_at {
+            timeline.retract(|too_early| *too_early = Snapshot::default());
+        }
+        timeline.push(time, snapshot);
+        timeline.threads = [pid].into_iter().collect();
+        timeline.exited_at = None;
+    }
+
+    fn map(&mut self, pid: u32, tid: u32, time: Time, record: &MappingRecord) {
+        let timeline = self.tracked.entry(pid).or_default();
+        let root = timeline.current().and_then(|snapshot| snapshot.root.as_ref());
+        let mapping = Mapping::new(record, self.files.open(tid, root, record, time));
+        // JIT compilers make the same memory executable again and again.
+        let is_old = |now: &Snapshot| now.has(&record.range, &mapping) && now.perf_map.is_some();
+        if record.range.is_empty()
+            || (time >= timeline.read_at && timeline.current().is_some_and(is_old))
+        {
+            return;
+        }
+        let mut snapshot = timeline.latest();
+        if time < timeline.read_at {
+            timeline.retract(|too_early| too_early.mappings.remove(record.range.clone()));
+        }
+        let may_be_generated = record.inode == 0 || record.original_path() != record.path;
+        if may_be_generated && snapshot.perf_map.is_none() && !record.path.starts_with("[vdso]") {
+            snapshot.perf_map = perf_map_place(pid, &snapshot);
+        }
+        snapshot.mappings.insert(record.range.clone(), mapping);
+        timeline.push(time, snapshot);
+    }
+
+    fn update(&mut self, pid: u32, tid: u32, time: Time, kind: ChangeKind) {
+        let timeline = self.tracked.entry(pid).or_default();
+        match kind {
+            ChangeKind::Renamed { name } => {
+                let name = Some(printable(name).into());
+                timeline.push(time, Snapshot { name, ..timeline.latest() });
+            }
+            ChangeKind::ThreadStarted => drop(timeline.threads.insert(tid)),
+            _ => drop(timeline.threads.remove(&tid)),
+        }
+        timeline.exited_at = timeline.threads.is_empty().then_some(time);
+    }
+}
+
+fn perf_map_place(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapPlace>> {
+    let status = Status::of(pid)?;
+    Some(Arc::new(PerfMapPlace {
+        root: snapshot.root.clone()?,
+        path: format!("/tmp/perf-{}.map", status.own_pid()?).into(),
+        owner: status.file_owner()?,
+        process_started: Stat::of(pid)?.started,
+    }))
+}

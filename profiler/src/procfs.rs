@@ -1,0 +1,172 @@
+//! What `/proc` says about a process. Names and paths in it are bytes, not text.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use rustix::time::{ClockId, clock_gettime};
+
+const PF_KTHREAD: u64 = 0x20_0000;
+
+/// An executable mapping, from `/proc/PID/maps` or from a side-band record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappingRecord {
+    pub range: Range<u64>,
+    pub offset: u64,
+    pub device: (u32, u32),
+    /// Zero for anonymous memory.
+    pub inode: u64,
+    pub path: PathBuf,
+}
+
+impl MappingRecord {
+    /// The path that the file had, if it has been deleted.
+    pub fn original_path(&self) -> &Path {
+        let bytes = self.path.as_os_str().as_bytes();
+        Path::new(OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)))
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut field = || str::from_utf8(fields.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = field()?.split_once('-')?;
+        if !field()?.contains('x') {
+            return None;
+        }
+        let offset = hex(field()?)?;
+        let (major, minor) = field()?.split_once(':')?;
+        Some(Self {
+            range: hex(start)?..hex(end)?,
+            offset,
+            device: (hex(major)? as u32, hex(minor)? as u32),
+            inode: field()?.parse().ok()?,
+            path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+        })
+    }
+}
+
+pub struct AddressSpace {
+    /// The thread whose `/proc` entry shows it. That of an exited main thread is empty.
+    pub tid: u32,
+    pub mappings: Vec<MappingRecord>,
+}
+
+pub fn address_space(pid: u32) -> io::Result<AddressSpace> {
+    let of_thread = |tid| -> io::Result<_> {
+        let maps = fs::read(format!("/proc/{tid}/maps"))?;
+        let mappings = maps.split(|&byte| byte == b'\n').filter_map(MappingRecord::parse).collect();
+        Ok(AddressSpace { tid, mappings })
+    };
+    let main = of_thread(pid)?;
+    if !main.mappings.is_empty() {
+        return Ok(main);
+    }
+    let mut others = threads(pid).filter_map(|tid| of_thread(tid).ok());
+    Ok(others.find(|space| !space.mappings.is_empty()).unwrap_or(main))
+}
+
+pub fn processes() -> impl Iterator<Item = u32> {
+    numbered_entries("/proc".into())
+}
+
+pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    numbered_entries(format!("/proc/{pid}/task"))
+}
+
+fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// `/proc/PID/stat`.
+pub struct Stat {
+    pub name: Vec<u8>,
+    /// The main thread has exited.
+    pub is_zombie: bool,
+    pub is_kernel_thread: bool,
+    pub started: SystemTime,
+}
+
+impl Stat {
+    pub fn of(pid: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let (open, close) = (memchr::memchr(b'(', &stat)?, memchr::memrchr(b')', &stat)?);
+        let fields: Vec<_> = str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace().collect();
+        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+        let ticks_per_second = rustix::param::clock_ticks_per_second() as u32;
+        let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+        let age = uptime.saturating_sub(Duration::from_secs(number(19)?) / ticks_per_second);
+        Some(Self {
+            name: stat[open + 1..close].to_vec(),
+            is_zombie: *fields.first()? == "Z",
+            is_kernel_thread: number(6)? & PF_KTHREAD != 0,
+            started: SystemTime::now() - age,
+        })
+    }
+}
+
+/// `/proc/PID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(pid: u32) -> Option<Self> {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        Some(Self(String::from_utf8_lossy(&status).into_owned()))
+    }
+
+    pub fn process(&self) -> Option<u32> {
+        self.last_number("Tgid:")
+    }
+
+    /// The pid that the process knows itself by.
+    pub fn own_pid(&self) -> Option<u32> {
+        self.last_number("NStgid:").or_else(|| self.process())
+    }
+
+    /// The user who owns the files that it creates.
+    pub fn file_owner(&self) -> Option<u32> {
+        self.last_number("Uid:")
+    }
+
+    pub fn has_seccomp_filter(&self) -> bool {
+        self.last_number("Seccomp:") == Some(2)
+    }
+
+    pub fn peak_rss_bytes(&self) -> Option<u64> {
+        self.last_number("VmHWM:").map(|kibibytes| u64::from(kibibytes) << 10)
+    }
+
+    fn last_number(&self, key: &str) -> Option<u32> {
+        let values = self.0.lines().find_map(|line| line.strip_prefix(key))?;
+        values.split_whitespace().rev().find_map(|value| value.parse().ok())
+    }
+}
+
+/// A `kernel.*` sysctl.
+pub fn kernel_setting<T: FromStr>(name: &str) -> Option<T> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_keeps_its_spaces_and_bytes() {
+        let line = b"7f00-8f00 r-xp 00001000 fe:01 42      /a b/\xff.so (deleted)";
+        let record = MappingRecord::parse(line).unwrap();
+        assert_eq!((&record.range, record.offset, record.inode), (&(0x7f00..0x8f00), 0x1000, 42));
+        assert_eq!(record.original_path().as_os_str().as_bytes(), b"/a b/\xff.so");
+    }
+
+    #[test]
+    fn data_is_passed_over_and_anonymous_code_is_not() {
+        assert_eq!(MappingRecord::parse(b"1000-2000 rw-p 00000000 00:00 0 "), None);
+        assert_eq!(MappingRecord::parse(b"1000-2000 rwxp 00000000 00:00 0 ").unwrap().inode, 0);
+    }
+}

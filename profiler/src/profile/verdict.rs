@@ -1,0 +1,89 @@
+use serde::Serialize;
+
+/// How much of a stack is true. Where several apply, the greatest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Complete,
+    Repaired,
+    Unverified,
+    Skipped,
+    TooDeep,
+    Truncated,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 6] = [
+        Self::Complete,
+        Self::Repaired,
+        Self::Unverified,
+        Self::Skipped,
+        Self::TooDeep,
+        Self::Truncated,
+    ];
+
+    /// Whether every frame is there.
+    pub fn is_whole(self) -> bool {
+        self <= Self::Repaired
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Repaired => "repaired",
+            Self::Unverified => "unverified",
+            Self::Skipped => "skipped",
+            Self::TooDeep => "too deep",
+            Self::Truncated => "truncated",
+        }
+    }
+}
+
+/// Stands in a stack where frames are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    Unverified,
+    CallerMissing,
+    TooDeep,
+    Truncated,
+}
+
+impl Marker {
+    pub const ALL: [Self; 4] =
+        [Self::Unverified, Self::CallerMissing, Self::TooDeep, Self::Truncated];
+
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Unverified => "[unverified]",
+            Self::CallerMissing => "[caller missing]",
+            Self::TooDeep => "[too deep]",
+            Self::Truncated => "[truncated]",
+        }
+    }
+
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::Unverified => Verdict::Unverified,
+            Self::CallerMissing => Verdict::Skipped,
+            Self::TooDeep => Verdict::TooDeep,
+            Self::Truncated => Verdict::Truncated,
+        }
+    }
+}
+
+/// What a frameless function did to a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Truncates,
+    Skips,
+}
+
+impl Effect {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Truncates => "truncates",
+            Self::Skips => "skips",
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The clock events of all CPUs, as CPUs go and come.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::cpu::CpuClock;
+use super::event::{Change, Changes};
+use crate::clock::Time;
+
+pub struct Clocks {
+    by_cpu: BTreeMap<u32, CpuClock>,
+    period: Duration,
+    program: OwnedFd,
+    /// Records that are too new to be sure of their order.
+    held: Vec<Change>,
+    last_check: Time,
+    pub throttles: u64,
+    pub cpus_added: u64,
+}
+
+impl Clocks {
+    pub fn open(period: Duration, program: OwnedFd) -> io::Result<Self> {
+        let mut clocks = Self {
+            by_cpu: BTreeMap::new(),
+            period,
+            program,
+            held: Vec::new(),
+            last_check: Time::now(),
+            throttles: 0,
+            cpus_added: 0,
+        };
+        clocks.open_missing()?;
+        Ok(clocks)
+    }
+
+    pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
+        let ready = self.by_cpu.values().filter(|clock| clock.poll_readable(context).is_ready());
+        if ready.count() > 0 || !self.held.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// All records from before this call.
+    pub fn changes(&mut self) -> Changes {
+        // A later record may be read ahead of its cause, which went to a buffer that was read first.
+        let horizon = Time::now();
+        let mut changes =
+            Changes { processes: std::mem::take(&mut self.held), ..Changes::default() };
+        for clock in self.by_cpu.values_mut() {
+            self.throttles += clock.drain(&mut changes);
+        }
+        let processes = &mut changes.processes;
+        processes.sort_by_key(|change| change.time);
+        self.held = processes.split_off(processes.partition_point(|change| change.time <= horizon));
+        changes
+    }
+
+    /// Starts on CPUs that have come online. Says since when one may have run unobserved.
+    pub fn follow_hotplug(&mut self) -> Option<Time> {
+        let last_check = std::mem::replace(&mut self.last_check, Time::now());
+        self.by_cpu.retain(|_, clock| !clock.has_stopped());
+        let before = self.by_cpu.len();
+        if let Err(error) = self.open_missing() {
+            log::warn!("cannot sample a CPU that came online: {error}");
+        }
+        let added = self.by_cpu.len() - before;
+        self.cpus_added += added as u64;
+        (added > 0).then_some(last_check)
+    }
+
+    fn open_missing(&mut self) -> io::Result<()> {
+        for cpu in aya::util::online_cpus().map_err(|(_, error)| error)? {
+            if self.by_cpu.contains_key(&cpu) {
+                continue;
+            }
+            match CpuClock::open(cpu, self.period, self.program.as_fd()) {
+                Ok(clock) => drop(self.by_cpu.insert(cpu, clock)),
+                // It went offline again just now.
+                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

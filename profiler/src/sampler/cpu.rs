@@ -1,0 +1,130 @@
+//! One CPU's clock event. It runs the eBPF program, and its buffer carries the side-band records.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use perf_event::data::Record;
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
+
+use super::event::{Change, ChangeKind, Changes, KernelCode};
+use crate::clock::Time;
+use crate::procfs::MappingRecord;
+use crate::readable::Readable;
+
+/// Half of what `perf_event_mlock_kb` allows each CPU by default.
+const BUFFER_BYTES: usize = 256 << 10;
+/// A mapping with a path of `PATH_MAX`.
+const LARGEST_RECORD_BYTES: usize = 4096 + 128;
+const RECORD_HEADER_BYTES: usize = 8;
+const MISC_COMM_EXEC: u16 = 1 << 13;
+
+pub struct CpuClock {
+    event: perf_event::Sampler,
+    readable: Readable,
+    /// Up to this time no record is missing.
+    complete_until: Time,
+    time_enabled: Option<Duration>,
+}
+
+impl CpuClock {
+    pub fn open(cpu: u32, period: Duration, program: BorrowedFd<'_>) -> io::Result<Self> {
+        let counter = Builder::new(Software::CPU_CLOCK)
+            .any_pid()
+            .one_cpu(cpu as usize)
+            .sample_period(period.as_nanos() as u64)
+            .exclude_kernel(false)
+            .exclude_hv(false)
+            .exclude_idle(true)
+            .mmap(true)
+            .mmap2(true)
+            .comm(true)
+            .comm_exec(true)
+            .task(true)
+            .ksymbol(true)
+            .sample(SampleFlag::TIME)
+            .sample_id_all(true)
+            .clockid(Clock::MONOTONIC)
+            .read_format(ReadFormat::TOTAL_TIME_ENABLED)
+            // Files must be opened while their process lives, so the first record wakes us.
+            .wakeup_watermark(1)
+            .build()?;
+        let mut event = counter.sampled(BUFFER_BYTES)?;
+        event.set_bpf(program.as_raw_fd())?;
+        event.enable()?;
+        let readable = Readable::watch(&event)?;
+        Ok(Self { event, readable, complete_until: Time::now(), time_enabled: None })
+    }
+
+    pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
+        self.readable.poll(context)
+    }
+
+    /// An event dies with its CPU, and stays dead when the CPU is back. Its clock then stands still.
+    pub fn has_stopped(&mut self) -> bool {
+        let now = self.event.read_full().ok().and_then(|data| data.time_enabled());
+        std::mem::replace(&mut self.time_enabled, now) == now
+    }
+
+    /// Adds the waiting records to `changes`, and returns how often sampling was throttled.
+    pub fn drain(&mut self, changes: &mut Changes) -> u64 {
+        let (started, mut latest) = (Time::now(), self.complete_until);
+        let (mut bytes, mut throttles, mut missed_since) = (0, 0, None);
+        while let Some(record) = self.event.next_record() {
+            bytes += RECORD_HEADER_BYTES + record.len();
+            // The parser drops the trailing sample id, which here is only the time.
+            let stamp = record.to_contiguous().last_chunk().copied();
+            let time = stamp.map_or(started, |stamp| Time(u64::from_ne_bytes(stamp)));
+            match record.parse_record() {
+                Ok(Record::Throttle(_)) => throttles += 1,
+                Ok(Record::KSymbol(symbol)) => changes.kernel_code.push(KernelCode {
+                    range: symbol.addr..symbol.addr.saturating_add(symbol.len.into()),
+                    name: symbol.name.into_owned(),
+                }),
+                Ok(Record::Lost(_)) | Err(_) => missed_since = missed_since.or(Some(latest)),
+                Ok(parsed) => changes.processes.extend(change(parsed, record.misc(), time)),
+            }
+            latest = latest.max(time);
+        }
+        // The kernel only owns up to a loss with its next record, which may be long in coming.
+        if bytes + LARGEST_RECORD_BYTES > BUFFER_BYTES {
+            missed_since = missed_since.or(Some(latest.min(started)));
+        }
+        changes.blind_since = changes.blind_since.into_iter().chain(missed_since).min();
+        self.complete_until = started;
+        throttles
+    }
+}
+
+fn change(record: Record<'_>, misc: u16, time: Time) -> Option<Change> {
+    let (pid, tid, kind) = match record {
+        Record::Fork(task) if task.pid == task.tid => {
+            (task.pid, task.tid, ChangeKind::Forked { parent: task.ppid })
+        }
+        Record::Fork(task) => (task.pid, task.tid, ChangeKind::ThreadStarted),
+        Record::Exit(task) => (task.pid, task.tid, ChangeKind::ThreadExited),
+        Record::Comm(task) if misc & MISC_COMM_EXEC != 0 => {
+            (task.pid, task.tid, ChangeKind::Executed { name: task.comm.into_owned() })
+        }
+        Record::Comm(task) if task.pid == task.tid => {
+            (task.pid, task.tid, ChangeKind::Renamed { name: task.comm.into_owned() })
+        }
+        Record::Mmap2(mapping) => {
+            let record = MappingRecord {
+                range: mapping.addr..mapping.addr.checked_add(mapping.len)?,
+                offset: mapping.pgoff,
+                device: (mapping.maj()?, mapping.min()?),
+                inode: mapping.ino()?,
+                path: OsStr::from_bytes(&mapping.filename).into(),
+            };
+            (mapping.pid, mapping.tid, ChangeKind::Mapped(record))
+        }
+        _ => return None,
+    };
+    // A task outside our PID namespace is pid 0.
+    (pid != 0).then_some(Change { time, pid, tid, kind })
+}

@@ -1,0 +1,46 @@
+//! Asks the kernel what it can do. Version numbers say little, as distributions backport.
+
+use aya::maps::MapType;
+use aya::sys::is_map_supported;
+
+use super::{Options, Sampler, program};
+use crate::host::checks::{self, Check, Outcome, Problem};
+use crate::target::Target;
+
+/// What is lost without `bpf_task_pt_regs`.
+pub const NO_TASK_REGISTERS: &str = "this kernel lacks bpf_task_pt_regs (Linux 5.15), so a sample \
+    taken in the kernel cannot recover the caller of a frameless leaf";
+
+/// Tries everything that a recording does, on no process. Needs the privileges to sample.
+pub fn features() -> Vec<Check> {
+    let options = Options { frequency_hz: 1, kernel_stacks: true, ..Options::default() };
+    let loading = match Sampler::load(&Target::Processes(Vec::new()), &options) {
+        Ok(_) => Outcome::Fine("loads and attaches".into()),
+        Err(error) => Outcome::Blocked(diagnose(&error)),
+    };
+    let registers = if program::has_task_registers() {
+        Outcome::Fine("available".into())
+    } else {
+        Outcome::reduced(NO_TASK_REGISTERS, "boot Linux 5.15 or later")
+    };
+    vec![
+        Check { subject: "eBPF program", outcome: loading },
+        Check { subject: "registers in system calls", outcome: registers },
+    ]
+}
+
+/// Why loading failed, although the host's settings allow it.
+pub(super) fn diagnose(error: &anyhow::Error) -> Problem {
+    log::debug!("{error:?}");
+    let os_error = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if let Some(libc::EPERM | libc::ENOSYS) = os_error.and_then(|error| error.raw_os_error()) {
+        return checks::unexplained_refusal();
+    }
+    if is_map_supported(MapType::RingBuf).is_ok_and(|supported| !supported) {
+        let cause = "this kernel has no eBPF ring buffer".into();
+        return Problem { cause, remedy: "boot Linux 5.10 or later".into() };
+    }
+    let details = format!("cannot start sampling: {error:#}");
+    let cause = details.lines().next().unwrap_or_default().into();
+    Problem { cause, remedy: "run it again with -v for the details".into() }
+}

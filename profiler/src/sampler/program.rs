@@ -1,0 +1,116 @@
+//! Fits the embedded eBPF object to this host and this run, and loads it.
+
+use anyhow::{Context, Result};
+use aya::maps::{Map, MapError};
+use aya::programs::{PerfEvent, ProgramType, RawTracePoint};
+use aya::sys::{BpfHelper, is_helper_supported};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Scope, Settings};
+
+use super::{Options, btf};
+use crate::host::namespace;
+use crate::procfs::kernel_setting;
+
+const OBJECT: &[u8] = include_bytes!("profiler.bpf.o");
+const STACK_MAPS: [&str; 2] = ["STACKS_EVEN", "STACKS_ODD"];
+/// The most live threads and processes that can be followed from `--pid` or a command.
+pub const MAX_DESCENDANTS: u32 = 16_384;
+
+pub struct Program {
+    pub ebpf: Ebpf,
+    pub settings: Settings,
+}
+
+impl Program {
+    /// Creates the maps. No program is in the kernel yet.
+    pub fn prepare(options: &Options, scope: Scope, followed: usize) -> Result<Self> {
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let samples_per_second = (cpus as u32).saturating_mul(options.frequency_hz);
+        let sized = |wanted: u32, least, most| wanted.clamp(least, most).next_power_of_two();
+        // The maps are emptied four times a second. This leaves room for a stall, and few collisions.
+        let ring_bytes = samples_per_second.saturating_mul(1024);
+        let ring_bytes =
+            sized(options.ring_bytes.unwrap_or(ring_bytes.max(1 << 20)), 1 << 16, 1 << 26);
+        let stack_slots = options.stack_slots.unwrap_or(sized(samples_per_second, 256, 8192));
+
+        let pid_namespace = namespace::nested_pid_namespace();
+        let settings = Settings {
+            arch: Arch::HOST as u32,
+            scope: scope as u32,
+            depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
+            kernel_stacks: options.kernel_stacks.into(),
+            has_task_registers: has_task_registers().into(),
+            wakeup_bytes: ring_bytes / 4,
+            pid_namespace: pid_namespace.unwrap_or(0),
+            pid_offsets: pid_namespace.map_or(Ok(PidOffsets::default()), |_| btf::pid_offsets())?,
+        };
+        let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
+        let descendants = if scope == Scope::Processes { MAX_DESCENDANTS } else { 1 };
+        let ebpf = EbpfLoader::new()
+            .btf(None)
+            .verifier_log_level(VerifierLogLevel::STATS)
+            .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+            .override_global(aya_log::LEVEL, &log_level, true)
+            .map_max_entries("SAMPLES", ring_bytes)
+            .map_max_entries(STACK_MAPS[0], stack_slots)
+            .map_max_entries(STACK_MAPS[1], stack_slots)
+            .map_max_entries("FOLLOWED", followed.max(1) as u32)
+            .map_max_entries("DESCENDANTS", descendants)
+            .load(
+                &object_with_depth(settings.depth)
+                    .context("the embedded eBPF object is damaged")?,
+            )?;
+        Ok(Self { ebpf, settings })
+    }
+
+    pub fn load_sampler(&mut self) -> Result<&PerfEvent> {
+        let program: &mut PerfEvent = self.named("sample")?.try_into()?;
+        program.load()?;
+        Ok(program)
+    }
+
+    /// Raw tracepoints need no tracefs.
+    pub fn follow_forks(&mut self) -> Result<()> {
+        for (name, tracepoint) in
+            [("task_freed", "sched_process_free"), ("task_forked", "sched_process_fork")]
+        {
+            let program: &mut RawTracePoint = self.named(name)?.try_into()?;
+            program.load()?;
+            program.attach(tracepoint)?;
+        }
+        Ok(())
+    }
+
+    fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
+        self.ebpf
+            .program_mut(name)
+            .with_context(|| format!("the eBPF object has no program {name}"))
+    }
+}
+
+pub fn take_map<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+    let map = ebpf.take_map(name).with_context(|| format!("the eBPF object has no map {name}"))?;
+    Ok(map.try_into()?)
+}
+
+/// Whether a sample taken in the kernel can have the user registers.
+pub fn has_task_registers() -> bool {
+    is_helper_supported(ProgramType::PerfEvent, BpfHelper::BPF_FUNC_task_pt_regs).unwrap_or(false)
+}
+
+/// The kernel refuses a stack map that is deeper than its sysctl, and aya can only set a map's length.
+fn object_with_depth(depth: u32) -> Option<Vec<u8>> {
+    /// In `struct bpf_map_def`, after the type and the key size.
+    const VALUE_SIZE_OFFSET: u64 = 8;
+    let mut bytes = OBJECT.to_vec();
+    let file = ElfFile64::<LittleEndian>::parse(OBJECT).ok()?;
+    for name in STACK_MAPS {
+        let symbol = file.symbol_by_name(name)?;
+        let (section, _) = file.section_by_index(symbol.section_index()?).ok()?.file_range()?;
+        let field = bytes.get_mut((section + symbol.address() + VALUE_SIZE_OFFSET) as usize..)?;
+        *field.first_chunk_mut()? = (depth * size_of::<u64>() as u32).to_le_bytes();
+    }
+    Some(bytes)
+}

@@ -1,0 +1,132 @@
+//! Reads samples from the ring buffer, and their stacks from the two alternating stack maps.
+//!
+//! A lookup briefly empties its bucket and a deleted id is reused at once, so only the map that
+//! the kernel is not writing to is read or cleared.
+
+use std::task::{Context, Poll};
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{Array, MapData, RingBuf, StackTraceMap};
+use foldhash::HashMap;
+use profiler_common::{EPOCH_OFF, Sample, StackRef};
+
+use super::event::{RawSample, Walk};
+use super::program::take_map;
+use crate::readable::Readable;
+
+pub struct Samples {
+    ring: RingBuf<MapData>,
+    filling: Readable,
+    epoch_map: Array<MapData, u32>,
+    /// The kernel writes to the stack map of this epoch's parity.
+    epoch: u32,
+    stack_maps: [StackTraceMap<MapData>; 2],
+    /// What has been read from the idle map.
+    idle_stacks: HashMap<u32, Walk>,
+    /// Samples whose stack map is still in use.
+    waiting: Vec<RawSample>,
+    depth: usize,
+    /// Samples that arrived after their stacks had been cleared.
+    pub too_late: u64,
+}
+
+impl Samples {
+    pub fn new(ebpf: &mut Ebpf, depth: usize) -> Result<Self> {
+        let ring = take_map(ebpf, "SAMPLES")?;
+        Ok(Self {
+            filling: Readable::watch(&ring)?,
+            ring,
+            epoch_map: take_map(ebpf, "EPOCH")?,
+            epoch: EPOCH_OFF,
+            stack_maps: [take_map(ebpf, "STACKS_EVEN")?, take_map(ebpf, "STACKS_ODD")?],
+            idle_stacks: HashMap::default(),
+            waiting: Vec::new(),
+            depth,
+            too_late: 0,
+        })
+    }
+
+    pub fn poll_filling(&self, context: &mut Context<'_>) -> Poll<()> {
+        self.filling.poll(context)
+    }
+
+    /// All samples from before this call. Sampling is on afterwards if `go_on`.
+    pub fn take(&mut self, go_on: bool) -> Result<Vec<RawSample>> {
+        let mut ready = Vec::new();
+        // A sample that was under way at the last switch still needs the idle map.
+        self.collect(&mut ready);
+        self.clear_idle_map()?;
+        self.epoch += 1;
+        self.epoch_map.set(0, if go_on { self.epoch } else { EPOCH_OFF }, 0)?;
+        self.collect(&mut ready);
+        Ok(ready)
+    }
+
+    fn collect(&mut self, ready: &mut Vec<RawSample>) {
+        while let Some(bytes) = self.ring.next() {
+            self.waiting.extend(parse(&bytes, self.depth));
+        }
+        for mut sample in std::mem::take(&mut self.waiting) {
+            if sample.record.epoch == self.epoch {
+                self.waiting.push(sample);
+            } else if self.fill_in_stacks(&mut sample).is_some() {
+                ready.push(sample);
+            } else {
+                self.too_late += 1;
+            }
+        }
+    }
+
+    fn fill_in_stacks(&mut self, sample: &mut RawSample) -> Option<()> {
+        let RawSample { record, user, kernel } = sample;
+        for (reference, walk) in [(record.user, user), (record.kernel, kernel)] {
+            if let Ok(id) = u32::try_from(reference.id) {
+                *walk = (record.epoch + 1 == self.epoch).then(|| self.idle_stack(id))??;
+            }
+        }
+        Some(())
+    }
+
+    fn idle_stack(&mut self, id: u32) -> Option<Walk> {
+        if !self.idle_stacks.contains_key(&id) {
+            let trace = self.stack_maps[self.idle()].get(&id, 0).ok()?;
+            let entries = trace.frames().iter().map(|frame| frame.ip);
+            self.idle_stacks.insert(id, walk(entries, self.depth));
+        }
+        self.idle_stacks.get(&id).cloned()
+    }
+
+    fn clear_idle_map(&mut self) -> Result<()> {
+        let map = &mut self.stack_maps[self.idle()];
+        for (id, _) in self.idle_stacks.drain() {
+            map.remove(&id)?;
+        }
+        // These belong to samples that the ring buffer had no room for.
+        for id in map.stack_ids().collect::<Result<Vec<_>, _>>()? {
+            map.remove(&id)?;
+        }
+        Ok(())
+    }
+
+    fn idle(&self) -> usize {
+        usize::from(self.epoch.is_multiple_of(2))
+    }
+}
+
+fn parse(bytes: &[u8], depth: usize) -> Option<RawSample> {
+    let (head, inline) = bytes.split_at_checked(size_of::<Sample>())?;
+    let record: Sample = bytemuck::pod_read_unaligned(head);
+    let mut words = inline.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+    let mut inline_walk = |reference: StackRef| match reference.inline_frames as usize {
+        0 => Walk::default(),
+        frames => walk(words.by_ref().take(frames).collect::<Vec<_>>(), depth),
+    };
+    Some(RawSample { record, user: inline_walk(record.user), kernel: inline_walk(record.kernel) })
+}
+
+fn walk(entries: impl IntoIterator<Item = u64>, depth: usize) -> Walk {
+    let entries: std::sync::Arc<[u64]> =
+        entries.into_iter().take_while(|&entry| entry != 0).collect();
+    Walk { hit_limit: entries.len() >= depth, entries }
+}

@@ -1,0 +1,112 @@
+//! What the judge needs to know about the code that a stack entry points into.
+
+use std::time::Duration;
+
+use crate::address::StackEntry;
+use crate::binary::Arrival;
+use crate::binary::rule::FrameRule;
+use crate::clock::Time;
+use crate::process::{Location, Snapshot};
+
+/// The loader is done this soon after an exec. If it runs later, the program has called it.
+const LOADING_TIME: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    Described(FrameRule),
+    /// No unwind data, as in JIT code.
+    Undescribed,
+    /// In a file that we cannot read.
+    Opaque,
+    SignalTrampoline,
+    /// Not mapped, or not an address that a call returns to.
+    Implausible,
+}
+
+/// What it means for a stack to end at some entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    ThreadStart,
+    /// The loader, called by the program. It is never blamed.
+    Loader,
+    Ordinary,
+}
+
+pub trait CodeMap {
+    fn code(&self, entry: StackEntry) -> Code;
+    fn role(&self, entry: StackEntry) -> Role;
+    /// Whether the function at `entry` is known never to link a frame.
+    fn is_frameless(&self, entry: StackEntry) -> bool;
+    /// Whether the call before `entry` names a function that links a frame.
+    fn calls_linking_function(&self, entry: StackEntry) -> bool;
+    /// Whether the call before `caller` names the function at `leaf`.
+    fn calls(&self, caller: StackEntry, leaf: StackEntry) -> bool;
+}
+
+/// A process at the time of a sample.
+pub struct Moment<'a> {
+    pub process: &'a Snapshot,
+    pub time: Time,
+}
+
+impl CodeMap for Moment<'_> {
+    fn code(&self, entry: StackEntry) -> Code {
+        match self.process.locate(entry) {
+            Location::Binary { binary, entry, .. } => {
+                let site = binary.site(entry);
+                match (site.arrival, site.rule) {
+                    (Arrival::SignalReturn, _) => Code::SignalTrampoline,
+                    // Go plants `goexit` under each goroutine without calling from it.
+                    (Arrival::Impossible, None) if binary.starts_thread(entry) => Code::Undescribed,
+                    (Arrival::Impossible, _) => Code::Implausible,
+                    (_, rule) => rule.map_or(Code::Undescribed, Code::Described),
+                }
+            }
+            Location::Generated => Code::Undescribed,
+            Location::Opaque { .. } => Code::Opaque,
+            Location::Unmapped => Code::Implausible,
+        }
+    }
+
+    fn role(&self, entry: StackEntry) -> Role {
+        let Location::Binary { binary, entry, .. } = self.process.locate(entry) else {
+            return Role::Ordinary;
+        };
+        let is_loading =
+            self.process.executed_at.is_some_and(|exec| self.time.since(exec) < LOADING_TIME);
+        if binary.starts_thread(entry) || (is_loading && binary.is_loader()) {
+            Role::ThreadStart
+        } else if binary.is_loader() {
+            Role::Loader
+        } else {
+            Role::Ordinary
+        }
+    }
+
+    fn is_frameless(&self, entry: StackEntry) -> bool {
+        let Location::Binary { binary, entry, .. } = self.process.locate(entry) else {
+            return false;
+        };
+        binary.site(entry).function.and_then(|start| binary.links_frame(start)) == Some(false)
+    }
+
+    fn calls_linking_function(&self, entry: StackEntry) -> bool {
+        let Location::Binary { binary, entry, .. } = self.process.locate(entry) else {
+            return false;
+        };
+        let Arrival::Call(Some(callee)) = binary.site(entry).arrival else { return false };
+        binary.links_frame(callee) == Some(true)
+    }
+
+    fn calls(&self, caller: StackEntry, leaf: StackEntry) -> bool {
+        let Location::Binary { file, binary, entry: caller } = self.process.locate(caller) else {
+            return false;
+        };
+        let Location::Binary { file: leaf_file, entry: leaf, .. } = self.process.locate(leaf)
+        else {
+            return false;
+        };
+        let function = binary.site(leaf).function.filter(|_| file.id == leaf_file.id);
+        function.is_some() && binary.site(caller).arrival == Arrival::Call(function)
+    }
+}

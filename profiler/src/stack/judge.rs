@@ -1,0 +1,186 @@
+//! Decides how much of a frame-pointer walk is true.
+//!
+//! The kernel follows whatever the frame pointer holds. Whether an entry is really the caller of
+//! the one before depends on what that function had done to the register, which its unwind rule says.
+
+use profiler_common::Arch;
+
+use super::code::{Code, CodeMap, Role};
+use super::leaf::Machine;
+use crate::address::{RuntimeAddress, StackEntry};
+use crate::binary::rule::{FrameRule, Link};
+use crate::profile::{Effect, Marker};
+
+/// The C library has at most this many frames above `main` or a thread's entry function.
+const START_UP_FRAMES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Frame { entry: StackEntry, blame: Option<Effect> },
+    Marker(Marker),
+}
+
+pub struct Judge<'a, C> {
+    pub arch: Arch,
+    pub code: &'a C,
+    /// None if the kernel could not give the user registers.
+    pub machine: Option<Machine<'a>>,
+    /// The kernel's walk, leaf first. What is judged is taken off the front.
+    pub walk: &'a [u64],
+    pub hit_limit: bool,
+    pub steps: Vec<Step>,
+}
+
+impl<C: CodeMap> Judge<'_, C> {
+    /// The true part of the stack, leaf first, with a marker wherever frames are missing.
+    pub fn run(mut self) -> Vec<Step> {
+        let leaf = self.walk.split_off_first().map(|&address| RuntimeAddress(address));
+        let mut next = match leaf {
+            Some(leaf) => self.leaf(StackEntry::InstructionPointer(leaf)),
+            None => self.end(Marker::Unverified, None),
+        };
+        while let Some(entry) = next {
+            next = self.frame(entry, self.code.code(entry), true);
+        }
+        self.steps
+    }
+
+    /// Each of the methods below returns the next true entry, or ends the stack.
+    fn leaf(&mut self, leaf: StackEntry) -> Option<StackEntry> {
+        let mut code = self.code.code(leaf);
+        let Some(machine) = &self.machine else {
+            // Most likely a system call wrapper, and no culprit on a kernel that gives us registers.
+            let is_restorable =
+                matches!(code, Code::Described(rule) if rule.link == Link::Untouched);
+            return self.frame(leaf, code, !is_restorable);
+        };
+        let at = leaf.address();
+        let caller_by =
+            |rule: &FrameRule| machine.return_address(rule, at).map(StackEntry::ReturnAddress);
+        let caller = match &mut code {
+            Code::Described(rule) => {
+                rule.link = machine.link(rule, at);
+                caller_by(rule).filter(|_| rule.link == Link::Untouched)
+            }
+            // Go has no `.eh_frame`, and its small leaves have no frame. A call to this very
+            // function that the walk does not have shows as much.
+            Code::Undescribed => caller_by(&FrameRule::on_entry(self.arch)).filter(|&caller| {
+                self.code.calls(caller, leaf) && self.upcoming(0) != Some(caller)
+            }),
+            _ => None,
+        };
+        match caller.filter(|&caller| self.is_plausible(caller)) {
+            Some(caller) => {
+                self.steps.push(Step::Frame { entry: leaf, blame: None });
+                Some(caller)
+            }
+            None => {
+                // Not a stub, nor a prologue or epilogue whose caller happened to be out of reach.
+                let is_passing = matches!(code, Code::Described(rule) if rule.link == Link::Untouched)
+                    && !self.code.is_frameless(leaf);
+                self.frame(leaf, code, !is_passing)
+            }
+        }
+    }
+
+    fn frame(&mut self, entry: StackEntry, code: Code, may_blame: bool) -> Option<StackEntry> {
+        // Nothing called from before a trampoline, so its own address is the one to name.
+        let is_trampoline = code == Code::SignalTrampoline;
+        let named =
+            if is_trampoline { StackEntry::InstructionPointer(entry.address()) } else { entry };
+        self.steps.push(Step::Frame { entry: named, blame: None });
+        let link = match code {
+            Code::Described(rule) => rule.link,
+            Code::Undescribed => Link::Linked,
+            Code::Opaque | Code::Implausible => return self.end(Marker::Unverified, None),
+            Code::SignalTrampoline => {
+                // arm64 adds a record with the interrupted link register, which may be stale.
+                if self.arch == Arch::Aarch64 {
+                    self.advance();
+                }
+                return self.cross_gap(false);
+            }
+        };
+        let may_blame = || may_blame && self.code.role(entry) == Role::Ordinary;
+        match link {
+            Link::Outermost => None,
+            Link::Linked if self.upcoming(0).is_some_and(|next| self.is_plausible(next)) => {
+                self.advance()
+            }
+            _ if self.has_reached_start() => None,
+            Link::Linked => self.run_out(None),
+            Link::Untouched => self.cross_gap(may_blame()),
+            Link::Clobbered if may_blame() => self.end(Marker::Truncated, Some(Effect::Truncates)),
+            Link::Clobbered => self.end(Marker::Unverified, None),
+        }
+    }
+
+    fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {
+        if !self.resumes_after_gap() {
+            return self.run_out(blame.then_some(Effect::Truncates));
+        }
+        self.mark(Marker::CallerMissing, blame.then_some(Effect::Skips));
+        self.advance()
+    }
+
+    /// A hidden caller may have left a pointer to its locals in the register, and stacks are full of
+    /// stale return addresses. So one plausible entry is not enough: something must bear it out.
+    fn resumes_after_gap(&self) -> bool {
+        let Some(next) = self.upcoming(0) else { return false };
+        let chain_goes_on = || match self.upcoming(1) {
+            Some(after) => self.is_plausible(after),
+            None => self.hit_limit,
+        };
+        let is_linked = match self.code.code(next) {
+            Code::Implausible | Code::Opaque => return false,
+            Code::Described(rule) => rule.link == Link::Linked,
+            Code::Undescribed | Code::SignalTrampoline => true,
+        };
+        (is_linked && chain_goes_on())
+            || self.code.calls_linking_function(next)
+            || self.code.role(next) == Role::ThreadStart
+    }
+
+    /// The walk has no believable entry left.
+    fn run_out(&mut self, blame: Option<Effect>) -> Option<StackEntry> {
+        match blame {
+            _ if self.walk.is_empty() && self.hit_limit => self.end(Marker::TooDeep, None),
+            Some(_) => self.end(Marker::Truncated, blame),
+            None => self.end(Marker::Unverified, None),
+        }
+    }
+
+    fn end(&mut self, marker: Marker, blame: Option<Effect>) -> Option<StackEntry> {
+        self.mark(marker, blame);
+        None
+    }
+
+    fn mark(&mut self, marker: Marker, effect: Option<Effect>) {
+        if let Some(Step::Frame { blame, .. }) = self.steps.last_mut() {
+            *blame = effect;
+        }
+        self.steps.push(Step::Marker(marker));
+    }
+
+    fn has_reached_start(&self) -> bool {
+        let frames = self.steps.iter().rev().map_while(|step| match *step {
+            Step::Frame { entry, .. } => Some(entry),
+            Step::Marker(_) => None,
+        });
+        frames.take(START_UP_FRAMES).any(|entry| self.code.role(entry) == Role::ThreadStart)
+    }
+
+    fn is_plausible(&self, entry: StackEntry) -> bool {
+        self.code.code(entry) != Code::Implausible
+    }
+
+    fn upcoming(&self, index: usize) -> Option<StackEntry> {
+        self.walk.get(index).map(|&address| StackEntry::ReturnAddress(RuntimeAddress(address)))
+    }
+
+    fn advance(&mut self) -> Option<StackEntry> {
+        let next = self.upcoming(0);
+        self.walk.split_off_first();
+        next
+    }
+}

@@ -1,0 +1,73 @@
+//! The judge: raw addresses in, a verdict and the frames that can be trusted out.
+
+mod code;
+mod judge;
+mod leaf;
+#[cfg(test)]
+mod tests;
+
+use profiler_common::{Arch, Sample};
+
+use self::code::Moment;
+use self::judge::Judge;
+pub use self::judge::Step;
+use self::leaf::Machine;
+use crate::process::Snapshot;
+use crate::profile::{Marker, Verdict};
+use crate::sampler::RawSample;
+
+pub enum UserStack {
+    /// Leaf first. Empty for a thread that only runs in the kernel.
+    Judged(Vec<Step>),
+    /// 32-bit code, whose registers and frames we would misread.
+    Unsupported,
+}
+
+impl UserStack {
+    pub fn of(sample: &RawSample, process: &Snapshot) -> Self {
+        let (arch, record) = (Arch::HOST, &sample.record);
+        let in_kernel = record.flags & Sample::IN_KERNEL != 0;
+        let registers = (record.flags & Sample::HAS_REGISTERS != 0).then_some(&record.registers);
+        if process.is_kernel_thread {
+            return Self::Judged(Vec::new());
+        }
+        if registers.is_some_and(|registers| registers.in_32_bit_mode(arch)) {
+            return Self::Unsupported;
+        }
+        // Halfway through an exec the registers are the old program's and the mappings the new one's.
+        let is_in_exec =
+            in_kernel && registers.is_some_and(|registers| registers.entered_exec(arch));
+        let judge = Judge {
+            arch,
+            code: &Moment { process, time: sample.time() },
+            machine: registers.map(|registers| Machine {
+                arch,
+                registers,
+                stack_top: record
+                    .stack_top
+                    .get(..record.stack_top_len as usize)
+                    .unwrap_or_default(),
+                address_mask: if arch == Arch::Aarch64 { process.address_mask() } else { u64::MAX },
+            }),
+            walk: if is_in_exec { &[] } else { &sample.user.entries },
+            hit_limit: sample.user.hit_limit,
+            steps: Vec::with_capacity(sample.user.entries.len() + 2),
+        };
+        Self::Judged(judge.run())
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        match self {
+            Self::Judged(steps) => steps,
+            Self::Unsupported => &[Step::Marker(Marker::Unverified)],
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let of_step = |step: &Step| match step {
+            Step::Marker(marker) => marker.verdict(),
+            Step::Frame { .. } => Verdict::Complete,
+        };
+        self.steps().iter().map(of_step).max().unwrap_or(Verdict::Complete)
+    }
+}

@@ -1,0 +1,93 @@
+//! Finds a binary's separate debug file, by the rules of gdb, in the target's root first.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::binary::{Binary, Source};
+use crate::process::MappedFile;
+use crate::root::Root;
+
+const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
+/// The largest debug file that is checksummed, which only one without a build id needs.
+const MAX_CHECKSUM_BYTES: u64 = 1 << 30;
+
+pub struct DebugFile {
+    pub file: Arc<File>,
+    pub has_dwarf: bool,
+}
+
+/// `.gnu_debuglink`
+struct DebugLink {
+    name: PathBuf,
+    checksum: u32,
+}
+
+/// `directories` are absolute, and on the host.
+pub fn find(file: &MappedFile, binary: &Binary, directories: &[PathBuf]) -> Option<DebugFile> {
+    let link = DebugLink::of(binary);
+    let folder = file.path.parent().unwrap_or(Path::new("/"));
+    let by_build_id = binary
+        .layout
+        .build_id
+        .as_ref()
+        .map(|id| format!(".build-id/{}/{}.debug", &id[..2], &id[2..]));
+    let link_name = link.as_ref().map(|link| link.name.as_path());
+    let under = |directory: &Path| {
+        let mirrored = directory.join(folder.strip_prefix("/").unwrap_or(folder));
+        let by_link =
+            link_name.into_iter().flat_map(|name| [mirrored.join(name), directory.join(name)]);
+        by_build_id.iter().map(|path| directory.join(path)).chain(by_link).collect::<Vec<_>>()
+    };
+    let beside = link_name
+        .into_iter()
+        .flat_map(|name| [folder.join(name), folder.join(".debug").join(name)]);
+    let standard: Vec<_> = beside.chain(under(Path::new(SYSTEM_DIRECTORY))).collect();
+    // An unstripped copy under the same name is a debug file too.
+    let same_name = |directory: &PathBuf| Some(directory.join(file.path.file_name()?));
+    let given: Vec<_> = (directories.iter())
+        .flat_map(|directory| under(directory).into_iter().chain(same_name(directory)))
+        .collect();
+
+    let host = Root::host().ok()?;
+    let places =
+        [(Some(&host), &given), (file.root.as_deref(), &standard), (Some(&host), &standard)];
+    (places.into_iter())
+        .flat_map(|(root, paths)| paths.iter().filter_map(move |path| root?.open(path).ok()))
+        .find_map(|candidate| accept(candidate, binary))
+}
+
+/// Takes `candidate` only if it was made from the same build, and adds something.
+pub fn accept(candidate: File, binary: &Binary) -> Option<DebugFile> {
+    let file = Arc::new(candidate);
+    let source = Source::File(file.clone());
+    let debug = Binary::open(source.clone()).ok()?;
+    let is_same_build = match &binary.layout.build_id {
+        Some(id) => debug.layout.build_id.as_ref() == Some(id),
+        None => Some(DebugLink::of(binary)?.checksum) == checksum(&source),
+    };
+    let has_dwarf = debug.has_dwarf();
+    let adds_symbols = debug.has_all_symbols() && !binary.has_all_symbols();
+    (is_same_build && (has_dwarf || adds_symbols)).then_some(DebugFile { file, has_dwarf })
+}
+
+impl DebugLink {
+    fn of(binary: &Binary) -> Option<Self> {
+        let section = binary.small_section(".gnu_debuglink")?;
+        let name = OsStr::from_bytes(CStr::from_bytes_until_nul(&section).ok()?.to_bytes());
+        let checksum = u32::from_le_bytes(*section.last_chunk()?);
+        Some(Self { name: Path::new(name).file_name()?.into(), checksum })
+    }
+}
+
+fn checksum(source: &Source) -> Option<u32> {
+    const CHUNK_BYTES: u64 = 1 << 20;
+    let length = source.len().ok().filter(|&length| length <= MAX_CHECKSUM_BYTES)?;
+    let mut hasher = crc32fast::Hasher::new();
+    for offset in (0..length).step_by(CHUNK_BYTES as usize) {
+        hasher.update(&source.read(offset, CHUNK_BYTES.min(length - offset)).ok()?);
+    }
+    Some(hasher.finalize())
+}

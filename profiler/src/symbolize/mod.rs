@@ -1,0 +1,78 @@
+//! Gives addresses their names. An address without one gets a frame that says why.
+
+mod client;
+mod debug_file;
+mod kernel;
+mod native;
+mod perf_map;
+mod protocol;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::client::Client;
+pub use self::client::WORKER_COMMAND;
+use self::kernel::KernelNames;
+use self::native::NativeNames;
+pub use self::perf_map::PerfMap;
+pub use self::worker::serve;
+use crate::address::{ElfAddress, StackEntry};
+use crate::binary::Binary;
+use crate::process::MappedFile;
+use crate::profile::Frame;
+use crate::sampler::KernelCode;
+use crate::usage::Usage;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub inlined: bool,
+    pub lines: bool,
+    /// Absolute.
+    pub debug_directories: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Symbolizer {
+    options: Options,
+    client: Client,
+    native: NativeNames,
+    kernel: KernelNames,
+}
+
+impl Symbolizer {
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    /// For each entry its function, then those inlined into it.
+    pub fn native_frames(
+        &mut self,
+        file: &Arc<MappedFile>,
+        binary: &Binary,
+        entries: &[StackEntry<ElfAddress>],
+    ) -> Vec<Vec<Frame>> {
+        self.native.frames(&mut self.client, &self.options, (file, binary), entries)
+    }
+
+    pub fn kernel_frames(&mut self, addresses: &[u64]) -> Vec<Frame> {
+        self.kernel.frames(&mut self.client, addresses)
+    }
+
+    /// Says whether kernel frames that were named earlier may no longer hold.
+    pub fn update_kernel(&mut self, generated: Vec<KernelCode>) -> bool {
+        let has_changed = !generated.is_empty() || self.kernel.is_stale();
+        generated.into_iter().for_each(|code| self.kernel.add(code));
+        has_changed
+    }
+
+    /// Lets go of the files that no process has mapped any more.
+    pub fn forget_closed(&mut self) {
+        self.native.forget_closed(&mut self.client);
+    }
+
+    /// Ends the child process, and says what it cost.
+    pub fn finish(mut self) -> Usage {
+        self.client.stop()
+    }
+}

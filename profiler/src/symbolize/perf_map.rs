@@ -1,0 +1,119 @@
+//! `/tmp/perf-PID.map`, in which a JIT compiler lists its code as `START SIZE name` lines.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rangemap::RangeMap;
+
+use crate::process::PerfMapPlace;
+use crate::text::{printable, printable_path};
+
+/// What comes after this much of a map is not read.
+const MAX_BYTES: u64 = 256 << 20;
+/// A process's start and a file's last write are both known only to a clock tick.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+pub struct PerfMap {
+    place: Arc<PerfMapPlace>,
+    file: Option<File>,
+    /// How far the file has been read, and the line that ended there.
+    position: u64,
+    last_line: Vec<u8>,
+    names: RangeMap<u64, Arc<str>>,
+}
+
+impl PerfMap {
+    pub fn new(place: Arc<PerfMapPlace>) -> Self {
+        Self { place, file: None, position: 0, last_line: Vec::new(), names: RangeMap::new() }
+    }
+
+    pub fn name_at(&self, address: u64) -> Option<&Arc<str>> {
+        self.names.get(&address)
+    }
+
+    /// Whether nothing but this map still refers to its process.
+    pub fn is_orphaned(&self) -> bool {
+        Arc::strong_count(&self.place) == 1
+    }
+
+    /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
+    pub fn refresh(&mut self) {
+        // Once a container is gone its `/tmp` cannot be found, but an open file can still be read.
+        self.file = self.open().or(self.file.take());
+        if let Err(error) = self.read_new_lines() {
+            log::debug!("{}: {error}", printable_path(&self.place.path));
+        }
+    }
+
+    /// `/tmp` is open to all, and an earlier process may have had this pid.
+    fn open(&self) -> Option<File> {
+        let file = self.place.root.open(&self.place.path).ok()?;
+        let metadata = file.metadata().ok()?;
+        let is_trusted = [0, self.place.owner].contains(&metadata.uid()) && metadata.nlink() == 1;
+        (is_trusted && metadata.modified().ok()? + CLOCK_SLACK >= self.place.process_started)
+            .then_some(file)
+    }
+
+    fn read_new_lines(&mut self) -> std::io::Result<()> {
+        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+        // The JVM writes the whole map anew each time.
+        let mut line = Vec::new();
+        file.seek(SeekFrom::Start(self.position - self.last_line.len() as u64))?;
+        file.take(self.last_line.len() as u64).read_to_end(&mut line)?;
+        if line != self.last_line {
+            (self.position, self.last_line) = (file.seek(SeekFrom::Start(0))?, Vec::new());
+        }
+        let mut lines = BufReader::new(file.take(MAX_BYTES.saturating_sub(self.position)));
+        loop {
+            line.clear();
+            lines.read_until(b'\n', &mut line)?;
+            // A line without its end is still being written.
+            if !line.ends_with(b"\n") {
+                return Ok(());
+            }
+            self.names.extend(parse(&line));
+            self.position += line.len() as u64;
+            std::mem::swap(&mut self.last_line, &mut line);
+        }
+    }
+}
+
+fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
+    let line = String::from_utf8_lossy(line);
+    let hex = |digits: &str| u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
+    let (start, rest) =
+        line.trim_start_matches('\u{feff}').trim().split_once(char::is_whitespace)?;
+    let (size, name) = rest.trim_start().split_once(char::is_whitespace)?;
+    let range = hex(start)?..hex(start)?.checked_add(hex(size)?)?;
+    (!range.is_empty()).then(|| (range, printable(name.trim_start()).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_lines_that_runtimes_write() {
+        assert_eq!(
+            parse(b"1f00 a0 JS:*work a.js:1\n"),
+            Some((0x1f00..0x1fa0, "JS:*work a.js:1".into()))
+        );
+        assert_eq!(
+            parse(b"0x001f00 0x0010 void A.b()\r\n"),
+            Some((0x1f00..0x1f10, "void A.b()".into()))
+        );
+    }
+
+    #[test]
+    fn passes_over_bad_lines() {
+        for line in
+            ["", "1f00", "1f00 10", "1f00 0 empty", "xyz 10 name", "ffffffffffffffff 2 wraps"]
+        {
+            assert_eq!(parse(line.as_bytes()), None, "{line:?}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the agent and its symbolizer say to each other. Each request comes with its file.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// Names one file for as long as the agent runs.
+pub type Key = u64;
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub key: Key,
+    pub table: Table,
+    pub addresses: Vec<u64>,
+    /// Files that will not be asked about again.
+    pub forget: Vec<Key>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Table {
+    Symbols,
+    Dwarf,
+    Kallsyms,
+}
+
+/// One answer for each address, or why the file is of no use.
+pub type Response = Result<Vec<Option<Symbol>>, String>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Symbol {
+    pub start: u64,
+    pub has_size: bool,
+    /// The function, then each one inlined into the one before.
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub line: Option<(String, u32)>,
+}
+
+pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    socket.write_all(&(bytes.len() as u32).to_ne_bytes())?;
+    socket.write_all(&bytes)
+}
+
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let length = u32::from_ne_bytes(length) as usize;
+    if length > MAX_MESSAGE_BYTES {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut bytes = vec![0; length];
+    socket.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+pub fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
+    let descriptors = [file.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+/// None once the other side has gone.
+pub fn receive_file(socket: &UnixStream) -> io::Result<Option<File>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    Ok(control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next().map(File::from),
+        _ => None,
+    }))
+}

@@ -1,0 +1,49 @@
+//! Makes text from a profiled process safe to show.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// Longer names are cut. C++ templates can run to megabytes.
+const MAX_CHARACTERS: usize = 1024;
+
+/// The bytes as one line that a terminal and an XML parser both take as plain text.
+pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    let text = String::from_utf8_lossy(bytes.as_ref());
+    let mut characters =
+        text.chars().map(|c| if acts(c) { char::REPLACEMENT_CHARACTER } else { c });
+    let mut line: String = characters.by_ref().take(MAX_CHARACTERS).collect();
+    line.extend(characters.next().map(|_| '…'));
+    line
+}
+
+pub fn printable_path(path: &Path) -> String {
+    printable(path.as_os_str().as_bytes())
+}
+
+/// The last part of a path that is already text.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Controls, line separators, changes of writing direction, and the two that XML forbids.
+fn acts(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_any_script_and_disarms_the_rest() {
+        assert_eq!(printable("größe 関数"), "größe 関数");
+        assert_eq!(printable(b"a\x1b[2J\n\xff"), "a\u{fffd}[2J\u{fffd}\u{fffd}");
+        assert_eq!(printable("a\u{202e}\u{ffff}"), "a\u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn cuts_very_long_names() {
+        assert_eq!(printable("x".repeat(5000)).chars().count(), MAX_CHARACTERS + 1);
+    }
+}

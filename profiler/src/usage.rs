@@ -1,0 +1,39 @@
+//! What profiling has cost.
+
+use std::time::Duration;
+
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
+use crate::procfs::Status;
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_rss_bytes: u64,
+}
+
+impl Usage {
+    /// `getrusage` would mix a launched command in with the symbolizer.
+    pub fn of_process(pid: u32) -> Option<Self> {
+        let cpu = clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into();
+        let peak_rss_bytes = Status::of(pid).and_then(|status| status.peak_rss_bytes());
+        Some(Self { cpu, peak_rss_bytes: peak_rss_bytes.unwrap_or(0) })
+    }
+
+    /// Of two processes that ran one after the other.
+    pub fn then(self, next: Self) -> Self {
+        Self {
+            cpu: self.cpu + next.cpu,
+            peak_rss_bytes: self.peak_rss_bytes.max(next.peak_rss_bytes),
+        }
+    }
+
+    /// Of two processes that ran side by side.
+    pub fn beside(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu + other.cpu,
+            peak_rss_bytes: self.peak_rss_bytes + other.peak_rss_bytes,
+        }
+    }
+}
