@@ -1,1 +1,13 @@
-//! x
+//! Runs the real `fp-profile` on real programs, for the tests in `e2e/`.
+
+#![expect(missing_docs, clippy::unwrap_used, reason = "test support: a panic is a failed test")]
+
+mod needs;
+mod process;
+mod recording;
+mod scratch;
+
+pub use needs::{has_program, is_full_run, is_root, may_run, python};
+pub use process::{Running, wait_until};
+pub use recording::{Outcome, Profiler, Stack, binary};
+pub use scratch::{FRAME_POINTERS, Scratch, workload};

@@ -58,12 +58,12 @@ impl Binary {
 
     /// Whether this is the dynamic loader, which runs before `_start`.
     pub fn is_loader(&self) -> bool {
-        let is_hook = |name| matches!(name, "_dl_debug_state" | "_dl_rtld_di_serinfo");
+        let is_hook = |name: &str| matches!(name, "_dl_debug_state" | "_dl_rtld_di_serinfo");
         *self.is_loader.get_or_init(|| {
             let layout = &self.layout;
             layout.interpreter.is_none()
                 && layout.section(".gnu.version_d").is_some()
-                && self.symbols().iter().any(|symbol| is_hook(symbol.name))
+                && self.symbols().iter().any(|symbol| is_hook(&symbol.name))
         })
     }
 

@@ -1,5 +1,6 @@
 //! Function symbols, for telling functions apart. Names in profiles come from `symbolize`.
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -22,7 +23,7 @@ struct Entry {
 }
 
 pub struct Symbol<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     /// Empty if the symbol has no size.
     pub range: Range<ElfAddress>,
 }
@@ -68,6 +69,6 @@ impl Symbols {
         let name = self.names.get(entry.name as usize..).unwrap_or_default();
         let name = CStr::from_bytes_until_nul(name).unwrap_or_default();
         let range = entry.start..entry.start + entry.size.into();
-        Symbol { name: name.to_str().unwrap_or_default(), range }
+        Symbol { name: name.to_string_lossy(), range }
     }
 }

@@ -154,7 +154,9 @@ fn profile_output(path: PathBuf) -> Result<ProfileOutput, &'static str> {
         Some(extension) if extension == "folded" => Format::Folded,
         None if path.as_os_str() == "-" => Format::Folded,
         _ => {
-            return Err("the name must end in .svg or .folded, or be - for folded stacks on stdout");
+            return Err(
+                "the name must end in .svg or .folded, or be - for folded stacks on stdout",
+            );
         }
     };
     Ok(ProfileOutput { path, format })

@@ -17,7 +17,7 @@ use crate::procfs::kernel_setting;
 use crate::sampler::{self, Counts, MAX_DESCENDANTS, probe};
 use crate::symbolize;
 use crate::target::{Cgroup, Command, RunningProcess, SudoUser, Target};
-use crate::text::{printable, printable_path};
+use crate::text::{file_name, printable, printable_path};
 use crate::usage::Usage;
 
 /// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
@@ -147,12 +147,15 @@ fn target(arguments: &Record, outputs: &Outputs) -> Result<Target> {
 /// Leaves out a command's arguments, which may be secret, as graphs get passed around.
 fn title(arguments: &Record) -> String {
     let pids: Vec<_> = arguments.pid.iter().map(u32::to_string).collect();
-    let target = (arguments.command.first().map(|program| printable(program.as_encoded_bytes())))
-        .or_else(|| arguments.cgroup.as_deref().map(printable_path))
-        .or_else(|| arguments.unit.as_ref().map(printable))
-        .unwrap_or_else(|| {
-            if arguments.all { "the whole host".into() } else { format!("pid {}", pids.join(", ")) }
-        });
+    let target = (arguments
+        .command
+        .first()
+        .map(|program| file_name(&printable(program.as_encoded_bytes())).to_owned()))
+    .or_else(|| arguments.cgroup.as_deref().map(printable_path))
+    .or_else(|| arguments.unit.as_ref().map(printable))
+    .unwrap_or_else(|| {
+        if arguments.all { "the whole host".into() } else { format!("pid {}", pids.join(", ")) }
+    });
     format!("CPU profile of {target}")
 }
 

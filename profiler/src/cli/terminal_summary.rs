@@ -9,7 +9,7 @@ use crate::text::file_name;
 
 const HOTTEST: usize = 5;
 const FILES: usize = 8;
-const FUNCTIONS_PER_FILE: usize = 3;
+const FUNCTIONS_PER_FILE: usize = 2;
 const UNNAMED_FILES: usize = 3;
 const NAME_WIDTH: usize = 60;
 
@@ -102,7 +102,9 @@ fn culprit_group(group: &CulpritGroup<'_>, total: u64) -> Vec<String> {
 
 fn unnamed(profile: &Profile) -> Vec<String> {
     let names = profile.names();
-    let rows = names.unnamed_by_file.iter().take(UNNAMED_FILES).map(|file| {
+    let visible =
+        names.unnamed_by_file.iter().filter(|file| percent(file.frames, names.frames) >= 0.05);
+    let rows = visible.take(UNNAMED_FILES).map(|file| {
         format!(
             "{:6.1}%  {}: {}",
             percent(file.frames, names.frames),

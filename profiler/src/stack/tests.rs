@@ -1,1 +1,188 @@
+//! The judge on made-up code, in which an address's digits say what is there.
 
+use bytemuck::Zeroable;
+use profiler_common::{Arch, Registers};
+
+use super::code::{Code, CodeMap, Role};
+use super::judge::{Judge, Step};
+use super::leaf::Machine;
+use crate::address::StackEntry;
+use crate::binary::rule::{Cfa, FrameRule, Roles, Slot};
+
+const LINKED: u64 = 0x100;
+const UNTOUCHED: u64 = 0x200;
+const CLOBBERS: u64 = 0x300;
+const JIT: u64 = 0x400;
+const SIGNAL: u64 = 0x500;
+/// Like Debian's `__libc_start_call_main`, it has data in the register.
+const START: u64 = 0x600;
+/// `push %rbp` has run and `mov %rsp,%rbp` has not.
+const PROLOGUE: u64 = 0x700;
+/// `pop %rbp` has run, and the rule still names its slot.
+const EPILOGUE: u64 = 0x800;
+const GARBAGE: u64 = 0x2a;
+
+const SP: u64 = 0x7000;
+const FP: u64 = 0x7100;
+
+struct Program(Arch);
+
+impl CodeMap for Program {
+    fn code(&self, entry: StackEntry) -> Code {
+        let roles = Roles::of(self.0);
+        let saved = |register, offset| {
+            let cfa = Cfa::Register { register, offset };
+            Code::Described(FrameRule::new(self.0, cfa, Slot::AtCfa(-16), Slot::AtCfa(-8)))
+        };
+        match entry.address().0 & !0xff {
+            LINKED => saved(roles.frame_pointer, 16),
+            UNTOUCHED => Code::Described(FrameRule::on_entry(self.0)),
+            CLOBBERS | START | PROLOGUE => saved(roles.stack_pointer, 16),
+            EPILOGUE => saved(roles.stack_pointer, 8),
+            JIT => Code::Undescribed,
+            SIGNAL => Code::SignalTrampoline,
+            _ => Code::Implausible,
+        }
+    }
+
+    fn role(&self, entry: StackEntry) -> Role {
+        if entry.address().0 == START { Role::ThreadStart } else { Role::Ordinary }
+    }
+
+    fn is_frameless(&self, entry: StackEntry) -> bool {
+        [UNTOUCHED, CLOBBERS].contains(&entry.address().0)
+    }
+
+    fn calls_linking_function(&self, _: StackEntry) -> bool {
+        false
+    }
+
+    fn calls(&self, _: StackEntry, _: StackEntry) -> bool {
+        false
+    }
+}
+
+struct Case<'a> {
+    arch: Arch,
+    walk: &'a [u64],
+    stack_top: &'a [u64],
+    link_register: u64,
+    has_registers: bool,
+    hit_limit: bool,
+}
+
+fn walk(walk: &[u64]) -> Case<'_> {
+    Case {
+        arch: Arch::X86_64,
+        walk,
+        stack_top: &[],
+        link_register: 0,
+        has_registers: true,
+        hit_limit: false,
+    }
+}
+
+impl Case<'_> {
+    /// Leaf first, with `!` after a culprit.
+    fn judged(&self) -> String {
+        let (mut registers, roles) = (Registers::zeroed(), Roles::of(self.arch));
+        let values = [
+            (roles.stack_pointer, SP),
+            (roles.frame_pointer, FP),
+            (roles.return_address, self.link_register),
+        ];
+        for (register, value) in values {
+            registers.0[Registers::index_of_dwarf_register(self.arch, register).unwrap()] = value;
+        }
+        let stack_top = bytemuck::cast_slice(self.stack_top);
+        let machine = Machine {
+            arch: self.arch,
+            registers: &registers,
+            stack_top,
+            address_mask: (1 << 48) - 1,
+        };
+        let judge = Judge {
+            arch: self.arch,
+            code: &Program(self.arch),
+            machine: self.has_registers.then_some(machine),
+            walk: self.walk,
+            hit_limit: self.hit_limit,
+            steps: Vec::new(),
+        };
+        let words = judge.run().into_iter().map(|step| match step {
+            Step::Frame { entry, blame } => {
+                format!("{:x}{}", entry.address().0, blame.map_or("", |_| "!"))
+            }
+            Step::Marker(marker) => marker.text().into(),
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[test]
+fn what_follows_the_thread_start_is_dropped() {
+    assert_eq!(walk(&[LINKED, LINKED + 1, START, LINKED + 2]).judged(), "100 101 600");
+}
+
+#[test]
+fn what_follows_a_clobbered_register_is_dropped_however_plausible() {
+    assert_eq!(walk(&[LINKED, CLOBBERS, LINKED + 1, START]).judged(), "100 300! [truncated]");
+}
+
+#[test]
+fn a_frameless_caller_leaves_a_gap() {
+    let judged = walk(&[LINKED, UNTOUCHED, LINKED + 1, START]).judged();
+    assert_eq!(judged, "100 200! [caller missing] 101 600");
+}
+
+#[test]
+fn a_lone_return_address_after_a_gap_may_be_stale() {
+    assert_eq!(walk(&[LINKED, UNTOUCHED, CLOBBERS]).judged(), "100 200! [truncated]");
+    assert_eq!(walk(&[LINKED, UNTOUCHED, LINKED + 1, GARBAGE]).judged(), "100 200! [truncated]");
+}
+
+#[test]
+fn a_frameless_leaf_gets_its_caller_back_and_the_caller_is_judged() {
+    let with_caller = |caller| Case { stack_top: &[caller], ..walk(&[UNTOUCHED, START]) }.judged();
+    assert_eq!(with_caller(LINKED), "200 100 600");
+    assert_eq!(with_caller(CLOBBERS), "200 300! [truncated]");
+    assert_eq!(with_caller(GARBAGE), "200! [caller missing] 600");
+}
+
+#[test]
+fn a_saved_frame_pointer_is_intact_while_it_equals_its_slot() {
+    let with_slot = |slot| Case { stack_top: &[slot, LINKED], ..walk(&[PROLOGUE, START]) }.judged();
+    assert_eq!(with_slot(FP), "700 100 600");
+    assert_eq!(with_slot(FP + 64), "700! [truncated]");
+}
+
+#[test]
+fn a_slot_below_the_stack_pointer_has_been_popped() {
+    assert_eq!(Case { stack_top: &[LINKED], ..walk(&[EPILOGUE, START]) }.judged(), "800 100 600");
+}
+
+#[test]
+fn an_arm64_leaf_has_its_caller_in_x30_under_a_signature() {
+    let link_register = 0x003b_0000_0000_0000 | LINKED;
+    let case =
+        Case { arch: Arch::Aarch64, link_register, ..walk(&[UNTOUCHED, LINKED + 1, SIGNAL]) };
+    assert_eq!(case.judged(), "200 100 101 500 [unverified]");
+}
+
+#[test]
+fn some_breaks_are_nobodys_fault() {
+    assert_eq!(walk(&[JIT, JIT + 1, GARBAGE]).judged(), "400 401 [unverified]");
+    assert_eq!(
+        walk(&[LINKED, SIGNAL, LINKED + 1, START]).judged(),
+        "100 500 [caller missing] 101 600"
+    );
+    assert_eq!(
+        Case { hit_limit: true, ..walk(&[LINKED, UNTOUCHED]) }.judged(),
+        "100 200 [too deep]"
+    );
+    assert_eq!(
+        Case { has_registers: false, ..walk(&[UNTOUCHED, START]) }.judged(),
+        "200 [caller missing] 600"
+    );
+    assert_eq!(walk(&[]).judged(), "[unverified]");
+}

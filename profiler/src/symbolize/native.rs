@@ -80,7 +80,7 @@ impl NativeNames {
             match merge(name, details.next().flatten()) {
                 _ if binary.is_plt(entry.instruction()) => vec![stub(file)],
                 Some(functions) => named(functions, file, options),
-                None => vec![nameless(file, binary, entry, why_not)],
+                None => vec![fallback(file, binary, entry, why_not)],
             }
         });
         frames.collect()
@@ -140,12 +140,19 @@ fn stub(file: &MappedFile) -> Frame {
     Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone())
 }
 
-fn nameless(
+fn fallback(
     file: &MappedFile,
     binary: &Binary,
     entry: StackEntry<ElfAddress>,
     why: Unnamed,
 ) -> Frame {
+    // blazesym passes over a name that is not UTF-8.
+    if let Some(symbol) =
+        binary.symbols().at(entry.instruction()).filter(|symbol| !symbol.name.is_empty())
+    {
+        return Frame::new(FrameKind::Native, printable(&*symbol.name))
+            .in_file(file.shown_path.clone());
+    }
     let start = binary.site(entry).function.unwrap_or(entry.instruction());
     let name = format!("{}+{:#x}", file_name(&file.shown_path), start.0);
     Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone()).unnamed(why)

@@ -1,0 +1,101 @@
+//! Every sample is counted, and has its own stack.
+
+use std::collections::HashMap;
+
+use fp_profile_tests::{Outcome, Running, Scratch, is_full_run, needs};
+use rustix::process::Signal;
+
+#[track_caller]
+fn assert_close(count: u64, expected: f64) {
+    assert!((count as f64 / expected - 1.0).abs() < 0.03, "{count} samples, not about {expected}");
+}
+
+/// `wide.c` has 4^23 paths, so two samples share one only by falling in the same few microseconds.
+#[track_caller]
+fn assert_no_stack_repeats(outcome: &Outcome) {
+    let mut counts = HashMap::<_, u64>::new();
+    for stack in outcome.stacks.iter().filter(|stack| stack.user().ends_with(";spin")) {
+        *counts.entry(stack.user()).or_default() += stack.samples;
+    }
+    assert!(counts.len() as u64 > outcome.samples() / 2, "{outcome}");
+    assert!(
+        counts.keys().all(|stack| stack.split_once(";main;").unwrap().1.split(';').count() == 25)
+    );
+    // A timer that was held up can fire twice in a row.
+    let repeats = counts.values().filter(|&&samples| samples > 1).count();
+    assert!(repeats * 500 <= counts.len(), "{repeats} of {} stacks repeat", counts.len());
+}
+
+#[test]
+fn thousands_of_distinct_stacks_are_all_kept() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("wide");
+    let seconds = if is_full_run() { 10.0 } else { 4.0 };
+    let outcome = scratch.record(&format!("-F 999 -- ./wide {seconds}"));
+    assert_eq!(outcome.summary["lost"], 0);
+    assert_close(outcome.samples(), seconds * 999.0);
+    assert_no_stack_repeats(&outcome);
+}
+
+#[test]
+fn a_collision_costs_no_sample_and_no_stack() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("wide");
+    let outcome = scratch.record("-F 999 --stack-slots 2 -- ./wide 3");
+    assert!(outcome.summary["stack_collisions"].as_u64().unwrap() > outcome.samples() * 9 / 10);
+    assert_eq!(outcome.summary["lost"], 0);
+    assert_close(outcome.samples(), 3.0 * 999.0);
+    assert_no_stack_repeats(&outcome);
+    outcome.assert_verdict("complete", 99);
+}
+
+#[test]
+fn what_a_stalled_agent_drops_is_counted() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("wide");
+    let workload = Running::start(scratch.command("./wide").arg("60"));
+    workload.pause();
+    let before = workload.cpu_seconds();
+    let profiler =
+        scratch.start_recording(&format!("-F 999 --ring-bytes 65536 -p {}", workload.pid()));
+    profiler.process.pause();
+    workload.signal(Signal::CONT);
+    workload.let_run(2.0);
+    profiler.process.signal(Signal::CONT);
+    workload.let_run(1.0);
+    workload.pause();
+    let outcome = profiler.interrupt();
+    let lost = outcome.summary["lost"].as_u64().unwrap();
+    assert!(lost > 1000 && outcome.stderr.contains("samples were lost"), "{outcome}");
+    assert_close(outcome.samples() + lost, (workload.cpu_seconds() - before) * 999.0);
+}
+
+#[test]
+fn only_the_given_pids_and_their_new_children_are_sampled() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("shapes");
+    scratch.sh("for name in first bystander child; do cp shapes $name; done; mkfifo go");
+    let first = Running::start(scratch.command("./first").args(["spin", "60"]));
+    let _bystander = Running::start(scratch.command("./bystander").args(["spin", "60"]));
+    let mut parent = Running::start(
+        scratch.command("sh").args(["-c", "read word < go; ./child spin 0.5; true"]),
+    );
+    let profiler = scratch.start_recording(&format!("-p {},{}", first.pid(), parent.pid()));
+    scratch.sh("echo > go");
+    parent.0.wait().unwrap();
+    first.let_run(0.3);
+    let outcome = profiler.interrupt();
+    for name in ["first;", "child;"] {
+        assert!(
+            outcome.count(|stack| stack.starts_with(name) && stack.ends_with("run;spin")) > 10,
+            "{outcome}"
+        );
+    }
+    outcome.assert_none(|stack| {
+        !["first;", "child;", "sh;"].iter().any(|name| stack.starts_with(name))
+    });
+}

@@ -1,0 +1,18 @@
+//! Installing as the README says.
+
+use fp_profile_tests::{Scratch, needs};
+
+#[test]
+#[ignore = "builds everything afresh; `cargo xtask test --full` runs it"]
+fn the_installed_binary_does_the_main_job() {
+    needs!(root, "gcc", "git");
+    let scratch = Scratch::default();
+    let checkout = "$(git -C $W rev-parse --show-toplevel)";
+    scratch.sh(&format!(
+        "{} install --locked --root . --git file://{checkout} fp-profile",
+        env!("CARGO")
+    ));
+    scratch.build_chain("-fomit-frame-pointer -DCLOBBER");
+    scratch.sh("./chain 2 & bin/fp-profile --pid $!");
+    assert!(scratch.read("flamegraph.svg").contains("<title>[truncated] ("));
+}

@@ -1,0 +1,11 @@
+//! End-to-end tests: the real binary, on the real kernel, profiling real programs.
+
+#![expect(clippy::unwrap_used, reason = "a panic is a failed test")]
+
+mod command_line;
+mod counting;
+mod flame_graph;
+mod install;
+mod real_programs;
+mod unwinder;
+mod verdicts;

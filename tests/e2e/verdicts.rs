@@ -1,0 +1,173 @@
+//! Programs whose true stacks are known.
+
+use fp_profile_tests::{FRAME_POINTERS, Outcome, Scratch, needs};
+
+/// The flags of `bridge.c`, and the verdict, stack and effect that they lead to.
+const BUILDS: [(&str, &str, &str, Option<&str>); 3] = [
+    (FRAME_POINTERS, "complete", ";main;caller;bridge;callee", None),
+    ("-fomit-frame-pointer", "skipped", ";main;[caller missing];bridge;callee", Some("skips")),
+    (
+        "-fomit-frame-pointer -DCLOBBER",
+        "truncated",
+        "chain;[truncated];bridge;callee",
+        Some("truncates"),
+    ),
+];
+
+/// Most machines have no debug symbols for the C library.
+const HIDE_DEBUG_FILES: &str = "printf '%s\\n' 'mount -t tmpfs none /usr/lib/debug; exec \"$@\"' > hide; \
+    UNDER='unshare --mount sh hide'";
+
+#[track_caller]
+fn assert_blames_bridge(outcome: &Outcome, effect: Option<&str>) {
+    let Some(effect) = effect else { return };
+    let top = &outcome.culprits()[0];
+    assert_eq!((&top["function"], &top["effect"]), (&"bridge".into(), &effect.into()));
+    assert!(top["file"].as_str().unwrap().ends_with("/libbridge.so"));
+    assert!(top["fix"].as_str().unwrap().contains("-fno-omit-frame-pointer"));
+}
+
+fn shape(name: &str) -> Outcome {
+    let scratch = Scratch::default();
+    scratch.build("shapes");
+    scratch.record(&format!("-F 999 --no-inline -- ./shapes {name} 1"))
+}
+
+#[test]
+fn the_three_builds_of_the_bridge() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    for (flags, verdict, stack, effect) in BUILDS {
+        scratch.build_chain(flags);
+        let outcome = scratch.record("-F 499 -- ./chain 1");
+        outcome.assert_verdict(verdict, 98);
+        outcome.assert_share(98, |found| found.ends_with(stack));
+        outcome.assert_none(|found| found.ends_with("callee") && !found.ends_with(stack));
+        assert_blames_bridge(&outcome, effect);
+    }
+}
+
+#[test]
+fn stripping_everything_changes_no_verdict() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    for (flags, verdict, _, effect) in BUILDS {
+        scratch.build_chain(flags);
+        scratch.sh("strip chain libbridge.so");
+        let outcome =
+            scratch.run(&format!("{HIDE_DEBUG_FILES}; profile -F 499 -- ./chain 1")).succeeded();
+        outcome.assert_verdict(verdict, 98);
+        outcome.assert_none(|stack| stack.contains("__libc_start_call_main"));
+        assert_blames_bridge(&outcome, effect);
+    }
+}
+
+#[test]
+fn a_frameless_leaf_shows_its_caller() {
+    needs!(root, "gcc");
+    let outcome = shape("leaf");
+    outcome.assert_verdict("complete", 98);
+    outcome.assert_share(95, |stack| stack.ends_with(";main;run;leaf;frameless"));
+}
+
+#[test]
+fn prologues_and_epilogues_show_their_callers() {
+    needs!(root, "gcc");
+    for (name, path) in
+        [("prologue", "prologue;outer;inner"), ("realigned", "realigned;aligned;use")]
+    {
+        let outcome = shape(name);
+        outcome.assert_verdict("complete", 98);
+        let callers: Vec<_> = path.split(';').collect();
+        for depth in 1..=callers.len() {
+            let (leaf, whole) = (
+                format!(";{}", callers[depth - 1]),
+                format!(";main;run;{}", callers[..depth].join(";")),
+            );
+            outcome.assert_none(|stack| stack.ends_with(&leaf) && !stack.ends_with(&whole));
+        }
+        outcome.assert_share(5, |stack| stack.ends_with(path));
+    }
+}
+
+#[test]
+fn deep_recursion_blames_nobody() {
+    needs!(root, "gcc");
+    let outcome = shape("deep");
+    outcome.assert_verdict("too_deep", 95);
+    outcome.assert_share(95, |stack| stack.starts_with("shapes;[too deep];recurse;"));
+    assert!(
+        outcome
+            .culprits()
+            .iter()
+            .all(|culprit| !culprit["file"].as_str().unwrap().ends_with("shapes"))
+    );
+}
+
+#[test]
+fn a_signal_frame_is_a_gap_that_blames_nobody() {
+    needs!(root, "gcc");
+    let outcome = shape("signalled");
+    outcome.assert_verdict("skipped", 95);
+    outcome.assert_share(95, |stack| {
+        stack.contains(";main;run;[caller missing];") && stack.ends_with(";handler;spin")
+    });
+    assert!(
+        outcome.culprits().iter().all(|culprit| culprit["samples"].as_u64().unwrap() < 10),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_coroutine_is_unverified() {
+    needs!(root, "gcc");
+    shape("coroutine").assert_share(95, |stack| stack == "shapes;[unverified];body;spin");
+}
+
+#[test]
+fn a_system_call_shows_its_callers_and_the_kernel() {
+    needs!(root, "gcc");
+    let outcome = shape("kernel");
+    outcome.assert_share(80, |stack| stack.ends_with(";main;run;kernel;syscall"));
+    let has_frame = |name: &str| {
+        outcome.stacks.iter().any(|stack| stack.frames.iter().any(|frame| frame == name))
+    };
+    assert!(has_frame("do_syscall_64_[k]"), "{outcome}");
+}
+
+#[test]
+fn threads_are_complete_with_and_without_symbols() {
+    needs!(root, "gcc", "g++", "rustc");
+    let scratch = Scratch::default();
+    let programs = [
+        ("gcc -O2 $FP -pthread $W/shapes.c", ";worker;spin"),
+        ("gcc -O2 $FP -pthread -static $W/shapes.c", ";worker;spin"),
+        ("g++ -O2 $FP -pthread $W/threads.cpp", ";jobs::work();void jobs::spin<int>(int)"),
+        (
+            "rustc -O -C force-frame-pointers=yes $W/threads.rs",
+            ";<[u8: 4] as threads::Job>::work;threads::spin",
+        ),
+    ];
+    for (build, ending) in programs {
+        scratch.sh(&format!("{build} -o threads"));
+        let outcome = scratch.record("-F 499 --no-inline -- ./threads thread 1");
+        outcome.assert_verdict("complete", 98);
+        outcome.assert_share(95, |stack| stack.ends_with(ending));
+        scratch.sh("strip threads");
+        let stripped =
+            scratch.run(&format!("{HIDE_DEBUG_FILES}; profile -F 499 -- ./threads thread 1"));
+        stripped.succeeded().assert_verdict("complete", 98);
+    }
+}
+
+#[test]
+fn rust_without_frame_pointers_gets_rust_advice() {
+    needs!(root, "rustc");
+    let scratch = Scratch::default();
+    scratch.sh("rustc -O -C force-frame-pointers=no $W/threads.rs");
+    let outcome = scratch.record("-- ./threads");
+    assert!(
+        outcome.culprits()[0]["fix"].as_str().unwrap().contains("-C force-frame-pointers=yes"),
+        "{outcome}"
+    );
+}

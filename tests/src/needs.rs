@@ -1,0 +1,51 @@
+//! What a test needs from the machine.
+
+use std::env;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Ends the test unless it is root, where asked for, and the programs are installed.
+#[macro_export]
+macro_rules! needs {
+    (root $(, $program:literal)*) => {
+        if !$crate::may_run($crate::is_root(), "root") {
+            return;
+        }
+        $crate::needs!($($program),*);
+    };
+    ($($program:literal),*) => {
+        $(if !$crate::may_run($crate::has_program($program), $program) {
+            return;
+        })*
+    };
+}
+
+/// A test that cannot run says so past the harness's capture, and fails in CI.
+pub fn may_run(is_there: bool, what: &str) -> bool {
+    if !is_there {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        assert!(env::var_os("CI").is_none(), "{test} needs {what}");
+        writeln!(std::io::stderr(), "NOT RUN: {test} needs {what}; `cargo xtask test` provides it")
+            .unwrap();
+    }
+    is_there
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn has_program(name: &str) -> bool {
+    env::split_paths(&env::var_os("PATH").unwrap()).any(|folder| folder.join(name).is_file())
+}
+
+/// Python 3.15 with the wheels of `service.py`.
+pub fn python() -> Option<PathBuf> {
+    let python = env::var_os("FP_PROFILE_PYTHON").map(PathBuf::from);
+    may_run(python.is_some(), "Python 3.15");
+    python
+}
+
+pub fn is_full_run() -> bool {
+    env::var_os("FP_PROFILE_FULL").is_some()
+}

@@ -1,0 +1,64 @@
+//! Processes that a test starts.
+
+use std::fs;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Is killed when dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    pub fn pid(&self) -> String {
+        self.0.id().to_string()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    /// Stops it, and waits until it has.
+    pub fn pause(&self) {
+        self.signal(Signal::STOP);
+        wait_until("the process has stopped", || self.stat()[0] == "T");
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        let ticks: f64 =
+            self.stat()[11..13].iter().map(|field| field.parse::<f64>().unwrap()).sum();
+        ticks / rustix::param::clock_ticks_per_second() as f64
+    }
+
+    /// Waits until it has run for this much more.
+    pub fn let_run(&self, cpu_seconds: f64) {
+        let goal = self.cpu_seconds() + cpu_seconds;
+        wait_until("the process has run", || self.cpu_seconds() >= goal);
+    }
+
+    fn stat(&self) -> Vec<String> {
+        let stat = fs::read(format!("/proc/{}/stat", self.0.id())).unwrap();
+        let stat = String::from_utf8_lossy(&stat);
+        stat.rsplit_once(") ").unwrap().1.split(' ').map(String::from).collect()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It may have been reaped already.
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}

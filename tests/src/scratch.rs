@@ -1,0 +1,69 @@
+//! A test's own directory, and the programs that it builds there.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::TempDir;
+
+pub const FRAME_POINTERS: &str = "-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer";
+
+pub fn workload(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("workloads").join(name)
+}
+
+pub struct Scratch {
+    directory: TempDir,
+    /// Tests take turns, as each wants a CPU for its workload and another for the profiler.
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let directory = tempfile::tempdir().unwrap();
+        // Some tests run as another user.
+        fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
+        Self { directory, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+    }
+}
+
+impl Scratch {
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.directory).env("W", workload("")).env("FP", FRAME_POINTERS);
+        for inherited in ["SUDO_UID", "SUDO_GID", "DEBUGINFOD_URLS", "NO_COLOR", "CLICOLOR_FORCE"] {
+            command.env_remove(inherited);
+        }
+        command
+    }
+
+    /// Runs a script that must succeed. `$W` is the workloads, and `$FP` keeps frame pointers.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.command("bash").args(["-euc", script]).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Builds `./chain` with frame pointers, and `libbridge.so` with these flags.
+    pub fn build_chain(&self, bridge_flags: &str) {
+        self.sh(&format!("gcc -O2 -shared -fPIC {bridge_flags} $W/bridge.c -o libbridge.so"));
+        self.sh("gcc -O2 $FP $W/chain.c -o chain -L. -lbridge -Wl,-rpath,'$ORIGIN'");
+    }
+
+    /// Builds `./NAME` from `NAME.c`, with frame pointers.
+    pub fn build(&self, name: &str) {
+        self.sh(&format!("gcc -O2 -g $FP -pthread $W/{name}.c -o {name}"));
+    }
+}
