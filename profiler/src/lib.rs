@@ -4,6 +4,7 @@
 
 mod address;
 mod advice;
+mod audit;
 mod binary;
 mod cli;
 mod clock;

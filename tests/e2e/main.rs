@@ -2,10 +2,12 @@
 
 #![expect(clippy::unwrap_used, reason = "a panic is a failed test")]
 
+mod audit;
 mod command_line;
 mod counting;
 mod flame_graph;
 mod install;
+mod names;
 mod real_programs;
 mod unwinder;
 mod verdicts;

@@ -1,6 +1,7 @@
 //! Builds, tests and demonstrates fp-profile. See `docs/development.md`.
 
 mod agent;
+mod bench;
 mod chain;
 mod demo;
 mod ebpf;
@@ -26,6 +27,8 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
+    /// Measure the cost of recording and auditing, beside perf and objdump
+    Bench,
     /// Rebuild the committed eBPF object
     BuildEbpf {
         /// Change nothing, and fail if the committed object is stale
@@ -57,6 +60,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { full } => test::run(full),
+        Task::Bench => bench::run(),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::Vm { guests, timeout, test_args } => {

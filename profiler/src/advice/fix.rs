@@ -1,6 +1,7 @@
 //! How to make a file keep frame pointers.
 
 pub const ASSEMBLY: &str = "hand-written assembly; flags will not help";
+pub const NO_EVIDENCE: &str = "it has neither unwind data nor symbols to go by: audit an unstripped build, or rebuild with -fasynchronous-unwind-tables";
 pub const C_FLAGS: [&str; 2] = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"];
 const RUST_FLAGS: &str = "RUSTFLAGS=\"-C force-frame-pointers=yes\"";
 const DISTRIBUTIONS: &str = "Ubuntu 24.04 and Fedora 38 and later keep frame pointers";

@@ -22,7 +22,7 @@ pub enum Action {
     Loads(u64),
     /// Puts the word at this address in a register.
     LoadsFrom(ElfAddress),
-    /// Pushes the frame pointer.
+    /// Stores the frame pointer on the stack.
     SavesFramePointer,
     /// Points the frame pointer at the stack.
     SetsFramePointer,

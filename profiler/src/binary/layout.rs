@@ -109,6 +109,11 @@ impl Layout {
         (section.extent.size > 0).then_some(&section.extent)
     }
 
+    /// Whether the file is long enough for its segments.
+    pub fn fits_in(&self, length: u64) -> bool {
+        self.segments.iter().all(|segment| segment.offset.0.saturating_add(segment.size) <= length)
+    }
+
     pub fn code_section_at(&self, address: ElfAddress) -> Option<&Section> {
         let holds = |extent: &Extent| extent.executable && extent.addresses().contains(&address);
         self.sections.iter().find(|section| holds(&section.extent))

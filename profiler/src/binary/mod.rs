@@ -1,6 +1,7 @@
 //! One ELF file: its layout, functions and unwind rules. The judge and the audit share all of it.
 
 mod aarch64;
+mod dynamic;
 mod function;
 pub mod instruction;
 mod layout;
@@ -19,6 +20,7 @@ use std::sync::OnceLock;
 
 use profiler_common::Arch;
 
+pub use self::dynamic::Dependencies;
 use self::instruction::Action;
 pub use self::layout::{Extent, Layout};
 use self::memo::Memo;
@@ -135,24 +137,18 @@ impl Binary {
     }
 
     pub fn unwind_entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
-        self.unwind_table().as_ref().ok()?.as_ref()?.entry_at(address)
+        self.unwind_table().ok()??.entry_at(address)
     }
 
-    /// Every unwind entry, in order of address.
-    pub fn unwind_entries(
-        &self,
-    ) -> Result<impl Iterator<Item = Result<UnwindEntry, Error>>, &Error> {
-        Ok(self.unwind_table().as_ref()?.iter().flat_map(UnwindTable::entries))
+    pub fn unwind_table(&self) -> Result<Option<&UnwindTable>, &Error> {
+        let table = self.unwind.get_or_init(|| UnwindTable::parse(&self.source, &self.layout));
+        table.as_ref().map(Option::as_ref)
     }
 
     /// Whether `address` is in one of the linker's stubs.
     pub fn is_plt(&self, address: ElfAddress) -> bool {
         let section = self.layout.code_section_at(address);
         section.is_some_and(|section| section.name.starts_with(".plt") || section.name == ".iplt")
-    }
-
-    fn unwind_table(&self) -> &Result<Option<UnwindTable>, Error> {
-        self.unwind.get_or_init(|| UnwindTable::parse(&self.source, &self.layout))
     }
 
     fn is_code(&self, address: ElfAddress) -> bool {

@@ -10,17 +10,11 @@ use object::ReadCache;
 use super::{Error, MAX_TABLE_BYTES};
 
 #[derive(Clone)]
-pub enum Source {
-    File(Arc<File>),
-    Bytes(Arc<Vec<u8>>),
-}
+pub struct Source(pub Arc<File>);
 
 impl Source {
     pub fn len(&self) -> io::Result<u64> {
-        match self {
-            Self::File(file) => Ok(file.metadata()?.len()),
-            Self::Bytes(bytes) => Ok(bytes.len() as u64),
-        }
+        Ok(self.0.metadata()?.len())
     }
 
     pub fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
@@ -46,12 +40,7 @@ pub(super) struct Cursor<'a> {
 
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = match self.source {
-            Source::File(file) => file.read_at(buffer, self.position)?,
-            Source::Bytes(bytes) => {
-                bytes.get(self.position as usize..).unwrap_or_default().read(buffer)?
-            }
-        };
+        let length = self.source.0.read_at(buffer, self.position)?;
         self.position += length as u64;
         Ok(length)
     }

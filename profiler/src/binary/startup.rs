@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use profiler_common::Arch;
+
 use super::Binary;
 use super::instruction::{Action, Destination, SystemCalls};
 use crate::address::{ElfAddress, StackEntry};
@@ -46,8 +48,21 @@ impl Binary {
         })
     }
 
+    /// The entry point's function, and the constructor loops that it hands to glibc before 2.34.
+    pub fn start_up_code(&self) -> Vec<Range<ElfAddress>> {
+        let Some(entry) = self.entry_function() else { return Vec::new() };
+        let mut code = self.functions_handed_on(entry.clone());
+        // `main` is the first argument, which x86-64 loads last.
+        if self.arch() == Arch::Aarch64 {
+            code.reverse();
+        }
+        code.pop();
+        code.push(entry);
+        code
+    }
+
     /// The function that the kernel enters. Some libraries name an entry that is not one.
-    pub fn entry_function(&self) -> Option<Range<ElfAddress>> {
+    fn entry_function(&self) -> Option<Range<ElfAddress>> {
         let entry = self.layout.entry?;
         let function = self.function_at(entry).unwrap_or(entry..entry + ENTRY_BYTES);
         let is_program = self.layout.interpreter.is_some()

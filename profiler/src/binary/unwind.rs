@@ -29,7 +29,7 @@ impl UnwindEntry {
     }
 }
 
-pub(super) struct UnwindTable {
+pub struct UnwindTable {
     arch: Arch,
     bytes: Vec<u8>,
     bases: BaseAddresses,
@@ -38,7 +38,7 @@ pub(super) struct UnwindTable {
 }
 
 impl UnwindTable {
-    pub fn parse(source: &Source, layout: &Layout) -> Result<Option<Self>, Error> {
+    pub(super) fn parse(source: &Source, layout: &Layout) -> Result<Option<Self>, Error> {
         let header = layout.unwind_index.filter(|extent| extent.size > 0);
         let header = header.map(|extent| Header::parse(source, extent)).transpose()?;
         let by_header = || layout.rest_of_segment(header.as_ref()?.section);
@@ -64,8 +64,13 @@ impl UnwindTable {
         entry.range.contains(&address).then_some(entry)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Result<UnwindEntry, Error>> {
-        self.index.iter().map(|&(_, offset)| Ok(self.entry(offset)?))
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Entries are numbered in order of address.
+    pub fn entries(&self, numbers: Range<usize>) -> Result<Vec<UnwindEntry>, Error> {
+        self.index[numbers].iter().map(|&(_, offset)| Ok(self.entry(offset)?)).collect()
     }
 
     fn section(&self) -> EhFrame<Reader<'_>> {

@@ -47,6 +47,7 @@ pub fn decode(code: &[u8], start: ElfAddress) -> impl Iterator<Item = Instructio
 fn action(instruction: &iced_x86::Instruction) -> Action {
     let (to, from) = (instruction.op0_register(), instruction.op1_register());
     let fixed_operand = || instruction.ip_rel_memory_address();
+    let on_stack = || instruction.memory_base() == Reg::RSP;
     match instruction.mnemonic() {
         Mnemonic::Call => Action::Call(destination(instruction)),
         Mnemonic::Jmp => Action::Jump(destination(instruction)),
@@ -56,6 +57,8 @@ fn action(instruction: &iced_x86::Instruction) -> Action {
         Mnemonic::Push => Action::GrowsStack,
         Mnemonic::Sub if to == Reg::RSP => Action::GrowsStack,
         Mnemonic::Mov if (to, from) == (Reg::RBP, Reg::RSP) => Action::SetsFramePointer,
+        Mnemonic::Mov if from == Reg::RBP && on_stack() => Action::SavesFramePointer,
+        Mnemonic::Lea if to == Reg::RBP && on_stack() => Action::SetsFramePointer,
         Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Action::Loads(fixed_operand()),
         Mnemonic::Mov if to != Reg::None => match instruction.code() {
             Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Action::Loads(instruction.immediate(1)),

@@ -40,6 +40,8 @@ pub struct Arguments {
 pub enum Action {
     /// Sample a target and write its profile (the default)
     Record(Box<Record>),
+    /// Say which binaries would break the chain, without running them
+    Audit(Audit),
     /// Check what this host allows, and say how to mend the rest
     Doctor,
     #[command(name = WORKER_COMMAND, hide = true)]
@@ -123,7 +125,42 @@ pub struct Record {
     pub ring_bytes: Option<u32>,
 }
 
-pub fn pid(text: &str) -> Result<u32, &'static str> {
+#[derive(Args)]
+#[command(group(ArgGroup::new("input").required(true).multiple(true)))]
+#[command(
+    after_help = "Exit status: 0 none breaks, 1 an input could not be read, 2 wrong usage, 3 a file breaks."
+)]
+pub struct Audit {
+    /// ELF executables and libraries, directories, and .whl files
+    #[arg(group = "input", value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Audit all that these running processes have mapped
+    #[arg(short, long, group = "input", value_delimiter = ',', value_parser = pid)]
+    pub pid: Vec<u32>,
+    /// Also audit the libraries that each file needs
+    #[arg(long)]
+    pub deps: bool,
+    /// The share of a file's call sites that must be in a linked frame
+    #[arg(long, value_name = "PCT", default_value_t = 99.0, value_parser = percentage, allow_negative_numbers = true)]
+    pub min_linked: f64,
+    /// Also exit with 3 for a file that gives no evidence
+    #[arg(long)]
+    pub strict: bool,
+    /// Accept files whose name or path matches: they are reported, but fail nothing; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub ignore: Vec<globset::Glob>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// List harmless functions too
+    #[arg(long)]
+    pub all_functions: bool,
+    /// List every file, and name the functions that break the chain
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+fn pid(text: &str) -> Result<u32, &'static str> {
     let pid = text.trim().parse().ok().filter(|&pid: &i32| pid > 0);
     pid.map(i32::cast_unsigned)
         .ok_or("give a process id such as 1234, or several as in `pgrep -d, NAME`")
@@ -143,7 +180,7 @@ fn frequency(text: &str) -> Result<u32, String> {
         .ok_or(format!("give a whole number of Hz from 1 to {MAX_FREQUENCY_HZ}, such as 99"))
 }
 
-pub fn percentage(text: &str) -> Result<f64, &'static str> {
+fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a percentage from 0 to 100")
 }

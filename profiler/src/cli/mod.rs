@@ -1,6 +1,8 @@
 //! The arguments, and everything that is printed.
 
 mod args;
+mod audit;
+mod audit_table;
 mod doctor;
 mod output;
 mod record;
@@ -47,6 +49,7 @@ fn perform(action: Action) -> Result<Status> {
             }
             runtime()?.block_on(record::run(&arguments))
         }
+        Action::Audit(arguments) => audit::run(&arguments),
         Action::Doctor => runtime()?.block_on(async { doctor::run() }),
         Action::SymbolizeWorker => symbolize::serve().map(|()| Status::Done),
     }

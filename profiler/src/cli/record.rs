@@ -116,6 +116,7 @@ fn options(arguments: &Record) -> Result<pipeline::Options> {
         names: symbolize::Options {
             inlined: !arguments.no_inline,
             lines: arguments.lines,
+            debuginfod: symbolize::Debuginfod::from_environment(),
             debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
         },
         by_thread: arguments.threads,

@@ -74,7 +74,7 @@ impl MappedFile {
         if self.overwritten.load(Relaxed) {
             return Err(Unusable::Overwritten);
         }
-        let parse = || match Binary::open(Source::File(contents.file.clone())) {
+        let parse = || match Binary::open(Source(contents.file.clone())) {
             Err(binary::Error::NotElf) if self.has_same_version() => Err(Unusable::NotElf),
             _ if !self.has_same_version() => Err(Unusable::Overwritten),
             Err(binary::Error::Elf32) => Err(Unusable::Elf32),
@@ -98,7 +98,7 @@ impl MappedFile {
         let Some(Ok(binary)) = contents.binary.get() else { return };
         // `touch` changes the version alone.
         let has_same_build = || {
-            let now = Layout::parse(&Source::File(contents.file.clone()));
+            let now = Layout::parse(&Source(contents.file.clone()));
             now.is_ok_and(|now| now.build_id.is_some() && now.build_id == binary.layout.build_id)
         };
         if !self.overwritten.load(Relaxed) && !self.has_same_version() && !has_same_build() {

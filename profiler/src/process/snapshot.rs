@@ -94,9 +94,9 @@ impl Snapshot {
         }
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &MappedFile> {
+    pub fn files(&self) -> impl Iterator<Item = &Arc<MappedFile>> {
         self.mappings.iter().filter_map(|(_, mapping)| match mapping {
-            Mapping::File { file, .. } => Some(&**file),
+            Mapping::File { file, .. } => Some(file),
             Mapping::Anonymous => None,
         })
     }

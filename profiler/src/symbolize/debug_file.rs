@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Options;
 use crate::binary::{Binary, Source};
 use crate::process::MappedFile;
 use crate::root::Root;
@@ -25,8 +26,15 @@ struct DebugLink {
     checksum: u32,
 }
 
+pub fn find(file: &MappedFile, binary: &Binary, options: &mut Options) -> Option<DebugFile> {
+    on_disk(file, binary, &options.debug_directories).or_else(|| {
+        let build_id = binary.layout.build_id.as_ref()?;
+        options.debuginfod.as_mut()?.fetch(build_id, |candidate| accept(candidate, binary))
+    })
+}
+
 /// `directories` are absolute, and on the host.
-pub fn find(file: &MappedFile, binary: &Binary, directories: &[PathBuf]) -> Option<DebugFile> {
+fn on_disk(file: &MappedFile, binary: &Binary, directories: &[PathBuf]) -> Option<DebugFile> {
     let link = DebugLink::of(binary);
     let folder = file.path.parent().unwrap_or(Path::new("/"));
     let by_build_id = binary
@@ -60,9 +68,9 @@ pub fn find(file: &MappedFile, binary: &Binary, directories: &[PathBuf]) -> Opti
 }
 
 /// Takes `candidate` only if it was made from the same build, and adds something.
-pub fn accept(candidate: File, binary: &Binary) -> Option<DebugFile> {
+fn accept(candidate: File, binary: &Binary) -> Option<DebugFile> {
     let file = Arc::new(candidate);
-    let source = Source::File(file.clone());
+    let source = Source(file.clone());
     let debug = Binary::open(source.clone()).ok()?;
     let is_same_build = match &binary.layout.build_id {
         Some(id) => debug.layout.build_id.as_ref() == Some(id),

@@ -2,6 +2,7 @@
 
 mod client;
 mod debug_file;
+mod debuginfod;
 mod kernel;
 mod native;
 mod perf_map;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use self::client::Client;
 pub use self::client::WORKER_COMMAND;
+pub use self::debuginfod::Debuginfod;
 use self::kernel::KernelNames;
 use self::native::NativeNames;
 pub use self::perf_map::PerfMap;
@@ -30,6 +32,7 @@ pub struct Options {
     pub lines: bool,
     /// Absolute.
     pub debug_directories: Vec<PathBuf>,
+    pub debuginfod: Option<Debuginfod>,
 }
 
 #[derive(Default)]
@@ -52,7 +55,7 @@ impl Symbolizer {
         binary: &Binary,
         entries: &[StackEntry<ElfAddress>],
     ) -> Vec<Vec<Frame>> {
-        self.native.frames(&mut self.client, &self.options, (file, binary), entries)
+        self.native.frames(&mut self.client, &mut self.options, (file, binary), entries)
     }
 
     pub fn kernel_frames(&mut self, addresses: &[u64]) -> Vec<Frame> {

@@ -32,7 +32,7 @@ impl NativeNames {
     pub fn frames(
         &mut self,
         client: &mut Client,
-        options: &Options,
+        options: &mut Options,
         (file, binary): (&Arc<MappedFile>, &Binary),
         entries: &[StackEntry<ElfAddress>],
     ) -> Vec<Vec<Frame>> {
@@ -43,10 +43,9 @@ impl NativeNames {
             debug_file: OnceCell::new(),
         });
         let own = file.descriptor().map(|descriptor| (known.key, descriptor));
-        let separate = |needs_dwarf: bool| {
-            let found = known
-                .debug_file
-                .get_or_init(|| debug_file::find(file, binary, &options.debug_directories));
+        let wants_dwarf = options.inlined || options.lines;
+        let mut separate = |needs_dwarf: bool| {
+            let found = known.debug_file.get_or_init(|| debug_file::find(file, binary, options));
             let found = found.as_ref().filter(|found| found.has_dwarf || !needs_dwarf)?;
             Some((known.debug_key, &*found.file))
         };
@@ -72,8 +71,8 @@ impl NativeNames {
             let more = look_up(separate(false), Table::Symbols).unwrap_or_default();
             names.iter_mut().zip(more).for_each(|(name, more)| *name = name.take().or(more));
         }
-        let dwarf = || if binary.has_dwarf() { own } else { separate(true) };
-        let details = (options.inlined || options.lines).then(|| look_up(dwarf(), Table::Dwarf));
+        let mut dwarf = || if binary.has_dwarf() { own } else { separate(true) };
+        let details = wants_dwarf.then(|| look_up(dwarf(), Table::Dwarf));
         let mut details = details.flatten().unwrap_or_default().into_iter();
 
         let frames = names.into_iter().zip(entries).map(|(name, &entry)| {

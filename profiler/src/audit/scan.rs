@@ -1,0 +1,156 @@
+//! Finds and classes every function of a binary.
+
+use std::ops::Range;
+
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+
+use super::function::Function;
+use crate::address::ElfAddress;
+use crate::binary::instruction::decode;
+use crate::binary::{Binary, UnwindEntry};
+
+/// Unwind entries in one piece of work for a thread.
+const BATCH: usize = 256;
+/// Code is read this much at a time.
+const WINDOW_BYTES: u64 = 64 << 10;
+/// What compilers link into every file without unwind data, to run constructors and destructors.
+const START_UP_STUB_BYTES: u64 = 208;
+const START_UP_STUBS: [&str; 7] = [
+    "_init",
+    "_fini",
+    "call_weak_fn",
+    "deregister_tm_clones",
+    "register_tm_clones",
+    "__do_global_dtors_aux",
+    "frame_dummy",
+];
+
+pub struct Scan {
+    /// By address, without start-up code and the linker's stubs.
+    pub functions: Vec<Function>,
+    /// Whether they make up at least half of the code.
+    pub is_representative: bool,
+}
+
+pub fn scan(binary: &Binary) -> Result<Scan> {
+    let mut functions = described(binary)?;
+    functions.extend(undescribed(binary, &functions));
+    functions.sort_by_key(|function| function.range.start);
+
+    let start_up = binary.start_up_code();
+    let size = |range: &Range<ElfAddress>| {
+        range.end.bytes_after(range.start).min(1 << 40).next_multiple_of(16)
+    };
+    let own_code = text_bytes(binary)
+        .saturating_sub(START_UP_STUB_BYTES + start_up.iter().map(size).sum::<u64>());
+    functions.retain(|function| {
+        let start = function.range.start;
+        let is_stub = binary
+            .symbols()
+            .at(start)
+            .is_some_and(|symbol| START_UP_STUBS.contains(&&*symbol.name));
+        !is_stub && !start_up.iter().any(|code| code.contains(&start))
+    });
+    let known: u64 = functions.iter().map(|function| size(&function.range)).sum();
+    // With all its symbols, a file that seems to have no functions of its own really has none.
+    let is_representative = 2 * known >= own_code && (known > 0 || binary.has_all_symbols());
+    Ok(Scan { functions, is_representative })
+}
+
+fn described(binary: &Binary) -> Result<Vec<Function>> {
+    let Some(table) = binary.unwind_table().map_err(|error| anyhow!("{error}"))? else {
+        return Ok(Vec::new());
+    };
+    let batches = (0..table.len()).into_par_iter().step_by(BATCH).map(|first| {
+        let mut code = Code::new(binary);
+        let entries = table.entries(first..table.len().min(first + BATCH))?.into_iter();
+        let is_function =
+            |entry: &UnwindEntry| !entry.is_signal_frame && !binary.is_plt(entry.range.start);
+        Ok(entries.filter(is_function).map(|entry| code.described(entry)).collect::<Vec<_>>())
+    });
+    Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+fn undescribed(binary: &Binary, described: &[Function]) -> Vec<Function> {
+    let is_described = |address| {
+        let after = described.partition_point(|function| function.range.start <= address);
+        described[..after].last().is_some_and(|function| function.range.contains(&address))
+    };
+    let mut symbols: Vec<_> = (binary.symbols().iter())
+        .filter(|symbol| !symbol.range.is_empty() && !is_described(symbol.range.start))
+        .filter(|symbol| !binary.is_plt(symbol.range.start))
+        .collect();
+    symbols.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+    // A compiler describes all of its functions or none.
+    let is_assembly = described.len() > symbols.len();
+    let batches = symbols.par_chunks(BATCH).flat_map_iter(|batch| {
+        let mut code = Code::new(binary);
+        batch.iter().map(move |symbol| match symbol.name.contains(".cold") {
+            // Its prologue is somewhere else.
+            true => Function::unknown(symbol.range.clone()),
+            false => Function { is_assembly, ..code.undescribed(symbol.range.clone()) },
+        })
+    });
+    batches.collect()
+}
+
+fn text_bytes(binary: &Binary) -> u64 {
+    let layout = &binary.layout;
+    let sections = (layout.sections.iter())
+        .filter(|section| {
+            !matches!(&*section.name, ".init" | ".fini") && !binary.is_plt(section.extent.address)
+        })
+        .map(|section| section.extent);
+    let extents =
+        sections.chain(layout.segments.iter().copied().filter(|_| layout.sections.is_empty()));
+    extents
+        .filter(|extent| extent.executable)
+        .fold(0, |total, extent| total.saturating_add(extent.size))
+}
+
+/// Functions come in order of address, so one read serves many.
+struct Code<'a> {
+    binary: &'a Binary,
+    start: ElfAddress,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Code<'a> {
+    fn new(binary: &'a Binary) -> Self {
+        Self { binary, start: ElfAddress(0), bytes: Vec::new() }
+    }
+
+    fn described(&mut self, entry: UnwindEntry) -> Function {
+        let (binary, range) = (self.binary, entry.range.clone());
+        match binary.checked(entry) {
+            Some(entry) => {
+                let function = Function::by_unwind_rules(
+                    &entry,
+                    decode(binary.arch(), self.of(&range), range.start),
+                );
+                Function {
+                    is_assembly: !function.class.is_harmless() && binary.is_hand_written(&entry),
+                    ..function
+                }
+            }
+            None => Function { is_assembly: true, ..self.undescribed(range) },
+        }
+    }
+
+    fn undescribed(&mut self, range: Range<ElfAddress>) -> Function {
+        let instructions: Vec<_> =
+            decode(self.binary.arch(), self.of(&range), range.start).collect();
+        Function::by_prologue(range, &instructions)
+    }
+
+    fn of(&mut self, range: &Range<ElfAddress>) -> &[u8] {
+        if range.start < self.start || range.end > self.start + self.bytes.len() as u64 {
+            self.start = range.start;
+            self.bytes = self.binary.bytes(range.start..range.end.max(range.start + WINDOW_BYTES));
+        }
+        let offset =
+            |address: ElfAddress| (address.bytes_after(self.start) as usize).min(self.bytes.len());
+        &self.bytes[offset(range.start)..offset(range.end)]
+    }
+}

@@ -1,0 +1,65 @@
+/* lifetimes CASE ...: code and threads that come and go. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "spin.h"
+
+KEEP void call(const char *library, const char *name, double seconds) {
+    void *handle = dlopen(library, RTLD_NOW);
+    void (*function)(void) = dlsym(handle, name);
+    FOR_CPU_SECONDS(seconds) function();
+    dlclose(handle);
+}
+KEEP void with_alpha(void) { call("./libalpha.so", "alpha", 0.05); NO_TAIL_CALL(); }
+KEEP void with_omega(void) { call("./libomega.so", "omega", 0.05); NO_TAIL_CALL(); }
+
+KEEP void *brief(void *unused) { BURN(20000000); return unused; }
+KEEP void *relay(void *seconds) {
+    FOR_CPU_SECONDS(atof(seconds)) {
+        pthread_t thread;
+        pthread_create(&thread, 0, brief, 0);
+        pthread_join(thread, 0);
+    }
+    exit(0);
+}
+
+/* Generates `mov $N, %ecx; 1: dec %ecx; jnz 1b; ret` in a frame, and adds `line` to the perf map. */
+KEEP void generate(const char *line) {
+    static const char code[] = "\x55\x48\x89\xe5\xb9\x00\x00\x20\x00\xff\xc9\x75\xfc\x5d\xc3";
+    void (*function)(void) = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(function, code, sizeof code);
+    char path[64];
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    int map = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0644);
+    dprintf(map, "not a line\n\xff\xfe\n\n%lx %zx %s\n", (unsigned long)function, sizeof code, line);
+    close(map);
+    FOR_CPU_SECONDS(0.4) function();
+}
+
+int main(int argc, char **argv) {
+    if (!strcmp(argv[1], "plugins")) {
+        for (int round = 0; round < 10; round++) with_alpha(), with_omega();
+    } else if (!strcmp(argv[1], "library")) {
+        call("./libalpha.so", "alpha", 60);
+    } else if (!strcmp(argv[1], "threads")) {
+        pthread_t thread;
+        pthread_create(&thread, 0, relay, argv[2]);
+        pthread_exit(0);
+    } else if (!strcmp(argv[1], "memfd")) {
+        int copy = memfd_create("payload", MFD_CLOEXEC);
+        sendfile(copy, open(argv[2], O_RDONLY), 0, 1 << 30);
+        fexecve(copy, argv + 2, environ);
+    } else if (!strcmp(argv[1], "jit")) {
+        generate("first method");
+        generate("second method");
+    }
+    return 0;
+}
