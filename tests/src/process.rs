@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+/// Under emulation, looking often would take a whole CPU.
+const POLL_INTERVAL: Duration = Duration::from_millis(if cfg!(feature = "guest") { 40 } else { 2 });
+
 /// Is killed when dropped.
 pub struct Running(pub Child);
 
@@ -59,6 +62,6 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
