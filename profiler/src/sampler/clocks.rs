@@ -60,11 +60,12 @@ impl Clocks {
     pub fn follow_hotplug(&mut self) -> Option<Time> {
         let last_check = std::mem::replace(&mut self.last_check, Time::now());
         self.by_cpu.retain(|_, clock| !clock.has_stopped());
-        let before = self.by_cpu.len();
+        let before: Vec<_> = self.by_cpu.keys().copied().collect();
         if let Err(error) = self.open_missing() {
             log::warn!("cannot sample a CPU that came online: {error}");
         }
-        let added = self.by_cpu.len() - before;
+        let added = self.by_cpu.keys().filter(|cpu| before.binary_search(cpu).is_err());
+        let added = added.inspect(|cpu| log::debug!("CPU {cpu} came online")).count();
         self.cpus_added += added as u64;
         (added > 0).then_some(last_check)
     }

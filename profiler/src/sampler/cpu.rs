@@ -22,13 +22,16 @@ const BUFFER_BYTES: usize = 256 << 10;
 const LARGEST_RECORD_BYTES: usize = 4096 + 128;
 const RECORD_HEADER_BYTES: usize = 8;
 const MISC_COMM_EXEC: u16 = 1 << 13;
+/// An event's clock may only count scheduler ticks, which are at most this long.
+const CLOCK_TOLERANCE: Duration = Duration::from_millis(10);
 
 pub struct CpuClock {
     event: perf_event::Sampler,
     readable: Readable,
     /// Up to this time no record is missing.
     complete_until: Time,
-    time_enabled: Option<Duration>,
+    /// The event's own time when it was last read, and ours just after that.
+    last_reading: (Duration, Time),
 }
 
 impl CpuClock {
@@ -57,7 +60,8 @@ impl CpuClock {
         event.set_bpf(program.as_raw_fd())?;
         event.enable()?;
         let readable = Readable::watch(&event)?;
-        Ok(Self { event, readable, complete_until: Time::now(), time_enabled: None })
+        let now = Time::now();
+        Ok(Self { event, readable, complete_until: now, last_reading: (Duration::ZERO, now) })
     }
 
     pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
@@ -66,8 +70,13 @@ impl CpuClock {
 
     /// An event dies with its CPU, and stays dead when the CPU is back. Its clock then stands still.
     pub fn has_stopped(&mut self) -> bool {
-        let now = self.event.read_full().ok().and_then(|data| data.time_enabled());
-        std::mem::replace(&mut self.time_enabled, now) == now
+        let (before, read_at) = self.last_reading;
+        let passed = Time::now().since(read_at);
+        let Some(enabled) = self.event.read_full().ok().and_then(|data| data.time_enabled()) else {
+            return true;
+        };
+        self.last_reading = (enabled, Time::now());
+        enabled.saturating_sub(before) + CLOCK_TOLERANCE + passed / 100 < passed
     }
 
     /// Adds the waiting records to `changes`, and returns how often sampling was throttled.
