@@ -36,7 +36,7 @@ fn cgroups() -> Outcome {
         Ok(_) => Outcome::Fine("mounted".into()),
         Err(_) => Outcome::reduced(
             "it is not mounted, so --cgroup and --unit do not work",
-            "mount it: `sudo mount --mkdir -t cgroup2 none /run/cgroup2`",
+            "mount it: `sudo mkdir -p /run/cgroup2 && sudo mount -t cgroup2 none /run/cgroup2`",
         ),
     }
 }

@@ -78,6 +78,14 @@ pub fn unexplained_refusal() -> Problem {
     }
 }
 
+pub fn locked_down() -> Problem {
+    Problem {
+        cause: "kernel lockdown is in confidentiality mode, which forbids sampling the kernel"
+            .into(),
+        remedy: "boot with `lockdown=integrity` on the kernel command line".into(),
+    }
+}
+
 fn grant_capabilities() -> String {
     let program = std::env::current_exe().unwrap_or_else(|_| "fp-profile".into());
     format!(
@@ -136,10 +144,7 @@ fn may_open_perf_event() -> bool {
 fn lockdown() -> Outcome {
     let modes = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     match modes.split_once('[').and_then(|(_, rest)| rest.split_once(']')) {
-        Some(("confidentiality", _)) => Outcome::blocked(
-            "kernel lockdown is in confidentiality mode, which forbids sampling the kernel",
-            "boot with `lockdown=integrity` on the kernel command line",
-        ),
+        Some(("confidentiality", _)) => Outcome::Blocked(locked_down()),
         Some((mode, _)) => Outcome::Fine(mode.into()),
         None => Outcome::Fine("not reported by this kernel".into()),
     }

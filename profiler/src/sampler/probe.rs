@@ -40,6 +40,10 @@ pub(super) fn diagnose(error: &anyhow::Error) -> Problem {
         let cause = "this kernel has no eBPF ring buffer".into();
         return Problem { cause, remedy: "boot Linux 5.10 or later".into() };
     }
+    // securityfs, which would have told us, is not mounted in a container.
+    if program::is_denied_kernel_memory() {
+        return checks::locked_down();
+    }
     let details = format!("cannot start sampling: {error:#}");
     let cause = details.lines().next().unwrap_or_default().into();
     Problem { cause, remedy: "run it again with -v for the details".into() }

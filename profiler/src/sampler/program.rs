@@ -100,6 +100,12 @@ pub fn has_task_registers() -> bool {
     is_helper_supported(ProgramType::PerfEvent, BpfHelper::BPF_FUNC_task_pt_regs).unwrap_or(false)
 }
 
+/// Every kernel with a ring buffer has this helper, and only lockdown takes it away.
+pub fn is_denied_kernel_memory() -> bool {
+    let helper = BpfHelper::BPF_FUNC_probe_read_kernel;
+    is_helper_supported(ProgramType::PerfEvent, helper).is_ok_and(|supported| !supported)
+}
+
 /// The kernel refuses a stack map that is deeper than its sysctl, and aya can only set a map's length.
 fn object_with_depth(depth: u32) -> Option<Vec<u8>> {
     /// In `struct bpf_map_def`, after the type and the key size.
