@@ -61,7 +61,9 @@ pub async fn run(
             _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
             _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
             index = first_to_exit(&running) => {
-                pipeline.sampler().unfollow(running.swap_remove(index).pid)?;
+                let pid = running.swap_remove(index).pid;
+                pipeline.sampler().unfollow(pid)?;
+                log::debug!("pid {pid} has exited");
                 if running.is_empty() {
                     return Ok(Ending::TargetExited);
                 }

@@ -34,6 +34,7 @@ impl KernelNames {
         let kallsyms = File::open("/proc/kallsyms").ok();
         let symbols = kallsyms
             .and_then(|file| client.look_up(key, &file, Table::Kallsyms, addresses.to_vec()));
+        log::debug!("read kallsyms for {} new addresses", addresses.len());
         let mut symbols = symbols.unwrap_or_default().into_iter();
         let frame = |address: &u64| {
             let symbol = symbols
