@@ -1,14 +1,25 @@
 //! The way in to the guest. Every test starts with [`Machine::enter`].
 
+use std::cell::RefCell;
 use std::fs;
-use std::process::Command;
+use std::ops::Deref;
+use std::path::Path;
+use std::time::Instant;
 
-use serde_json::Value;
-use tempfile::TempDir;
+use fp_profile_tests::{Outcome, Running, Scratch, wait_until};
+
+/// Enough samples in little time. Reading kernel symbols takes seconds under emulation.
+pub const QUICK: &str = "-F 299 --no-kernel";
+/// How much CPU time, in seconds, a workload gets to show up in.
+pub const WHILE: f64 = 0.4;
+/// Exists once a test has changed the guest for good.
+const SPENT: &str = "/run/guest-is-spent";
 
 /// Proof that this is a guest, with a scratch folder for one test.
 pub struct Machine {
-    scratch: TempDir,
+    scratch: Scratch,
+    undo: RefCell<Vec<String>>,
+    entered: Instant,
 }
 
 impl Machine {
@@ -19,42 +30,84 @@ impl Machine {
             options.split(' ').any(|option| option.starts_with("fp_profile_guest=")),
             "these tests change the machine they run on: use `cargo xtask vm`"
         );
-        Self { scratch: TempDir::new().expect("a scratch folder") }
+        assert!(!Path::new(SPENT).exists(), "this ran after a test that must be the last");
+        Self { scratch: Scratch::default(), undo: RefCell::default(), entered: Instant::now() }
     }
 
-    /// Runs a shell script in the scratch folder, and returns its output. It must succeed.
-    #[track_caller]
-    pub fn sh(&self, script: &str) -> String {
-        let mut shell = Command::new("sh");
-        let output = shell.args(["-ec", script]).current_dir(&self.scratch).output().expect("sh");
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "`{script}`: {}\n{stderr}", output.status);
-        String::from_utf8_lossy(&output.stdout).trim_end().into()
+    /// For the one test whose changes cannot be undone. Any test after it fails.
+    pub fn enter_last() -> Self {
+        let machine = Self::enter();
+        fs::write(SPENT, "").unwrap();
+        machine
     }
 
-    /// Runs `fp-profile` with `arguments`, which the shell splits.
+    /// Runs `script` now, and `undo` when the test ends, however it ends.
     #[track_caller]
-    pub fn record(&self, arguments: &str) -> Recording {
-        self.sh(&format!("fp-profile --summary s.json -o x.folded {arguments}"));
-        let summary = serde_json::from_str(&self.sh("cat s.json")).expect("a JSON summary");
-        Recording { summary, folded: self.sh("cat x.folded") }
+    pub fn change(&self, script: &str, undo: &str) {
+        self.sh(script);
+        self.afterwards(undo);
+    }
+
+    pub fn afterwards(&self, undo: &str) {
+        self.undo.borrow_mut().push(undo.into());
+    }
+
+    /// Sets a `kernel.*` sysctl until the test ends.
+    pub fn set(&self, name: &str, value: u32) {
+        let path = format!("/proc/sys/kernel/{name}");
+        let old = fs::read_to_string(&path).unwrap();
+        fs::write(&path, value.to_string()).unwrap();
+        self.afterwards(&format!("echo {} >{path}", old.trim()));
+    }
+
+    /// Runs a script in the background, until the result is dropped.
+    pub fn start(&self, script: &str) -> Running {
+        Running::start(self.command("sh").args(["-ec", script]))
+    }
+
+    /// Starts the workload `alpha` or `beta`, and returns once it is spinning.
+    pub fn spin(&self, name: &str) -> Running {
+        self.spin_after(":", name)
+    }
+
+    /// `prepare` runs first, in the same process.
+    pub fn spin_after(&self, prepare: &str, name: &str) -> Running {
+        let process = self.start(&format!("{prepare}; exec /workloads/{name} 600"));
+        let comm = format!("/proc/{}/comm", process.pid());
+        wait_until("it has started", || fs::read_to_string(&comm).unwrap().trim() == name);
+        process.let_run(0.05);
+        process
+    }
+
+    /// Records a short run of `alpha`, through the command `wrapper`.
+    pub fn record_under(&self, wrapper: &str) -> Outcome {
+        self.run(&format!("UNDER='{wrapper}'; profile {QUICK} -- /workloads/alpha {WHILE}"))
+    }
+
+    pub fn doctor_under(&self, wrapper: &str) -> Outcome {
+        self.run(&format!("{wrapper} $BIN doctor"))
     }
 }
 
-/// The outputs of one run.
-pub struct Recording {
-    pub summary: Value,
-    pub folded: String,
+/// The oldest kernel, which lacks `bpf_task_pt_regs` and counts maps as locked memory.
+pub fn is_linux_5_10() -> bool {
+    fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().starts_with("5.10.")
 }
 
-impl Recording {
-    /// Checks that at least 95% of a fair number of samples have `verdict`.
-    #[track_caller]
-    pub fn assert_mostly(&self, verdict: &str) {
-        let Self { summary, folded } = self;
-        let samples = summary["samples"].as_u64().expect("a sample count");
-        let matching = summary["verdicts"][verdict].as_u64().expect("a verdict count");
-        assert!(samples >= 50, "too few samples\n{summary:#}");
-        assert!(matching * 100 >= samples * 95, "under 95% {verdict}\n{summary:#}\n{folded}");
+impl Deref for Machine {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.scratch
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        for script in self.undo.take().iter().rev() {
+            let status = self.command("sh").args(["-ec", script]).status().unwrap();
+            assert!(status.success() || std::thread::panicking(), "cannot undo: {script}");
+        }
+        print!("{} s, ", self.entered.elapsed().as_secs());
     }
 }

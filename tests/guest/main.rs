@@ -1,5 +1,21 @@
 //! Tests that need another kernel or a machine of their own. `cargo xtask vm` runs them.
 
+#![expect(clippy::unwrap_used, reason = "a panic is a failed test")]
+
+mod cgroups;
 mod chain;
+mod checks;
+mod cpus;
+mod kernel_frames;
+mod limits;
 mod machine;
+mod namespaces;
+mod pid_reuse;
+mod privileges;
+mod reduced;
 mod rig;
+mod shapes;
+mod systemd;
+mod whole_host;
+// Tests run in the order of their names, and a lockdown cannot be undone.
+mod zz_lockdown;

@@ -12,7 +12,7 @@ use crate::host;
 
 const SUITE: &str = "bookworm";
 /// dash, because busybox's shell prefers its own `setpriv` and `unshare` to util-linux's.
-const PACKAGES: &[&str] = &["busybox-static", "dash", "util-linux"];
+const PACKAGES: &[&str] = &["bash", "busybox-static", "dash", "libcap2-bin", "util-linux"];
 const SYSTEMD_PACKAGES: &[&str] = &["dbus", "systemd"];
 
 /// Writes the archive that the guest boots from, and returns its path.
@@ -25,8 +25,13 @@ pub fn assemble(
 ) -> Result<PathBuf> {
     let sh = host::shell()?;
     sh.copy_file(&kernel.module, programs.join(MODULE))?;
-    let skip = (guest != Guest::Systemd).then_some("--skip=systemd::");
-    let arguments = test_args.iter().map(String::as_str).chain(skip);
+    let selection: &[&str] = match guest {
+        // The other tests have run on its kernel in the 6.1 guest.
+        Guest::Systemd if test_args.is_empty() => &["chain::", "systemd::"],
+        Guest::Systemd => &[],
+        _ => &["--skip=systemd::"],
+    };
+    let arguments = test_args.iter().map(String::as_str).chain(selection.iter().copied());
     let lines: String = arguments.flat_map(|argument| [argument, "\n"]).collect();
     sh.write_file(programs.join("etc/test-arguments"), lines)?;
 
@@ -34,7 +39,7 @@ pub fn assemble(
     let mut archive = sh.read_binary_file(userland(guest)?)?;
     archive.extend(pack(&host::root().join("xtask/guest"))?);
     archive.extend(pack(programs)?);
-    let path = work.join("initramfs.cpio");
+    let path = work.join(format!("{guest}.cpio"));
     sh.write_file(&path, archive)?;
     Ok(path)
 }

@@ -35,18 +35,21 @@ pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<
     ])?;
     let work = host::target_dir().join("vm");
     fs::create_dir_all(&work)?;
-    let _lock = host::lock(&work.join("lock"))?;
 
     let mut built = HashMap::new();
     let mut report = Vec::new();
     let mut passed = true;
     for &guest in guests {
+        // Other runs may boot other guests meanwhile, but they share the programs' folder.
+        let _running = host::lock(&work.join(format!("{guest}.lock")))?;
+        let building = host::lock(&work.join("lock"))?;
         let programs = match built.entry(guest.arch()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(programs::build(guest.arch(), &work)?),
         };
         let kernel = Kernel::fetch(guest)?;
         let initramfs = initramfs::assemble(guest, &kernel, programs, test_args, &work)?;
+        drop(building);
         let qemu = qemu::command(guest, &kernel, &initramfs)?;
         eprintln!("Booting guest {guest}");
         let start = Instant::now();

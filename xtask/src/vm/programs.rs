@@ -37,12 +37,28 @@ pub fn build(arch: Arch, work: &Path) -> Result<PathBuf> {
 }
 
 fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
+    let sh = host::shell()?;
+    let compile = |source: &str, output: &str, flags: &[&str]| {
+        let output = folder.join(output);
+        cmd!(sh, "{cc} -O2 -pthread {flags...} tests/workloads/{source} -o {output}")
+            .args(["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"])
+            .quiet()
+            .run()
+    };
     chain::build(cc, &folder.join("keeps"), chain::KEEPS, &[])?;
     chain::build(cc, &folder.join("skips"), chain::SKIPS, &[])?;
     chain::build(cc, &folder.join("truncates"), chain::TRUNCATES, &[])?;
+    compile("shapes.c", "keeps/shapes", &[])?;
     if arch == Arch::Arm64 {
         chain::build(cc, &folder.join("signed"), chain::KEEPS, &["-mbranch-protection=standard"])?;
+        // With `leaf`, even a frameless function has a signed return address in x30.
+        compile("shapes.c", "signed/shapes", &["-mbranch-protection=pac-ret+leaf"])?;
     }
+    compile("borrowed.c", "borrowed", &[])?;
+    compile("in_bpf.c", "in_bpf", &[])?;
+    // At fixed addresses, so that taking one for the other gives a wrong name, not a missing one.
+    compile("named.c", "alpha", &["-no-pie", "-DSPIN=in_alpha"])?;
+    compile("named.c", "beta", &["-no-pie", "-DSPIN=in_beta"])?;
     Ok(())
 }
 
@@ -62,6 +78,7 @@ fn build_arm64() -> Result<(PathBuf, PathBuf)> {
     // Building the standard library works even where rustup cannot add a target.
     let sh = rust::build_std_shell()?;
     sh.set_var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+    sh.set_var("CC_aarch64_unknown_linux_gnu", "aarch64-linux-gnu-gcc");
     // RUSTC_BOOTSTRAP would invalidate the host's build scripts in a shared folder.
     sh.set_var("CARGO_TARGET_DIR", host::target_dir().join("arm64"));
     let cross = ["--release", "--target", "aarch64-unknown-linux-gnu", "-Zbuild-std"];

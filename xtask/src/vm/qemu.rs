@@ -21,7 +21,9 @@ pub fn command(guest: Guest, kernel: &Kernel, initramfs: &Path) -> Result<Comman
     let (program, machine, cpu, console) = match guest.arch() {
         Arch::Amd64 => ("qemu-system-x86_64", "q35", "Nehalem", "ttyS0"),
         // The architected signing algorithm is many times slower to emulate.
-        Arch::Arm64 => ("qemu-system-aarch64", "virt", "max,pauth-impdef=on,sve=off", "ttyAMA0"),
+        Arch::Arm64 => {
+            ("qemu-system-aarch64", "virt", "max,pauth-impdef=on,sve=off,pmu=off", "ttyAMA0")
+        }
     };
 
     // With its own loader and libraries, QEMU does not depend on the host's release.
@@ -38,6 +40,7 @@ pub fn command(guest: Guest, kernel: &Kernel, initramfs: &Path) -> Result<Comman
     qemu.arg("-kernel").arg(&kernel.image).arg("-initrd").arg(initramfs);
     // An oops becomes a panic, and a panic ends QEMU at once.
     let options = format!("console={console} quiet oops=panic panic=-1 fp_profile_guest={guest}");
-    qemu.args(["-append", &options]);
+    // Page-table isolation would empty the emulator's address cache on every system call.
+    qemu.args(["-append", &format!("{options} mitigations=off")]);
     Ok(qemu)
 }
