@@ -21,7 +21,9 @@ fn is_in_module(name: &str) -> bool {
 }
 
 fn start_bpf_program(machine: &Machine, name: &str) -> Running {
-    let process = machine.start(&format!("exec /workloads/in_bpf {name} >{name}"));
+    // On 5.10 the profiler's maps count against the locked memory of all root's processes.
+    let process =
+        machine.start(&format!("ulimit -l unlimited; exec /workloads/in_bpf {name} >{name}"));
     let is_loaded = || fs::read_to_string(machine.path(name)).is_ok_and(|out| out == "loaded\n");
     wait_until("the program is loaded", is_loaded);
     process

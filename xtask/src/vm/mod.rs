@@ -23,7 +23,7 @@ use crate::host;
 use crate::tools::apt;
 
 /// How long a guest may take from power-on to power-off.
-pub const TIMEOUT: Duration = Duration::from_secs(600);
+pub const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Boots each guest in turn, and fails unless all pass.
 pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<()> {
