@@ -57,8 +57,8 @@ fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
     compile("borrowed.c", "borrowed", &[])?;
     compile("in_bpf.c", "in_bpf", &[])?;
     // At fixed addresses, so that taking one for the other gives a wrong name, not a missing one.
-    compile("named.c", "alpha", &["-no-pie", "-DSPIN=in_alpha"])?;
-    compile("named.c", "beta", &["-no-pie", "-DSPIN=in_beta"])?;
+    compile("alpha_beta.c", "alpha", &["-no-pie", "-DSPIN=in_alpha"])?;
+    compile("alpha_beta.c", "beta", &["-no-pie", "-DSPIN=in_beta"])?;
     Ok(())
 }
 
