@@ -45,7 +45,8 @@ impl Bench {
         let service = host::root().join("tests/workloads/service.py");
         let workload = Running(Command::new(python).arg(service).arg("3600").spawn()?);
         let (pid, agent, inferno) = (workload.0.id(), self.agent.display(), self.inferno.display());
-        let ours = |seconds| format!("'{agent}' -p {pid} -d {seconds} --no-inline --summary s.json");
+        let ours =
+            |seconds| format!("'{agent}' -p {pid} -d {seconds} --no-inline --summary s.json");
         let perf = format!(
             "perf record -g -F 99 -p {pid} -- sleep {SECONDS} && perf script --no-inline \
              | '{inferno}/inferno-collapse-perf' | '{inferno}/inferno-flamegraph' > perf.svg"
@@ -56,12 +57,15 @@ impl Bench {
         for _ in 0..ROUNDS {
             perf_cpu.push(self.measure(&perf)?.cpu_seconds);
             agent_cpu.push(self.measure(&ours(SECONDS))?.cpu_seconds);
-            let summary: Value = serde_json::from_slice(&std::fs::read(self.folder.join("s.json"))?)?;
-            let overhead = |key: &str| summary["overhead"][key].as_f64().context("a summary without overhead");
+            let summary: Value =
+                serde_json::from_slice(&std::fs::read(self.folder.join("s.json"))?)?;
+            let overhead =
+                |key: &str| summary["overhead"][key].as_f64().context("a summary without overhead");
             startup.push(overhead("startup_s")?);
             peak.push(overhead("peak_rss_bytes")? / 1e6);
         }
-        let ratio = report("fp-profile, CPU s", agent_cpu) / report("perf pipeline, CPU s", perf_cpu);
+        let ratio =
+            report("fp-profile, CPU s", agent_cpu) / report("perf pipeline, CPU s", perf_cpu);
         println!("ratio: {ratio:.2}");
         report("start to sampling, s", startup);
         report("fp-profile, peak MB", peak);
@@ -70,8 +74,11 @@ impl Bench {
 
     fn audit(&self, prefix: &Path) -> Result<()> {
         let prefix = prefix.display();
-        let audit = |input: &str| format!("'{}' audit {input} > /dev/null; [ $? = 3 ]", self.agent.display());
-        let library = format!("'{prefix}'/lib/python3.15/site-packages/numpy.libs/libscipy_openblas*");
+        let audit = |input: &str| {
+            format!("'{}' audit {input} > /dev/null; [ $? = 3 ]", self.agent.display())
+        };
+        let library =
+            format!("'{prefix}'/lib/python3.15/site-packages/numpy.libs/libscipy_openblas*");
         let (mut wall, mut peak, mut ours, mut objdump) = (vec![], vec![], vec![], vec![]);
         for _ in 0..ROUNDS {
             let environment = self.measure(&audit(&format!("'{prefix}'")))?;
@@ -82,7 +89,8 @@ impl Bench {
         }
         report("audit of the environment, s", wall);
         report("audit of the environment, peak MB", peak);
-        let ratio = report("objdump -d of OpenBLAS, s", objdump) / report("audit of OpenBLAS, s", ours);
+        let ratio =
+            report("objdump -d of OpenBLAS, s", objdump) / report("audit of OpenBLAS, s", ours);
         println!("ratio: {ratio:.0}");
         Ok(())
     }
@@ -90,13 +98,21 @@ impl Bench {
     fn measure(&self, script: &str) -> Result<Cost> {
         let sh = host::shell()?;
         sh.change_dir(&self.folder);
-        let timed = host::as_root(&sh, "/usr/bin/time")?.args(["-o", "cost", "-f", "%U %S %M", "sh", "-c", script]);
+        let timed = host::as_root(&sh, "/usr/bin/time")?
+            .args(["-o", "cost", "-f", "%U %S %M", "sh", "-c", script]);
         let started = Instant::now();
         timed.quiet().ignore_stderr().run()?;
         let wall_seconds = started.elapsed().as_secs_f64();
-        let figures: Vec<f64> = sh.read_file("cost")?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
-        let [user, system, kibibytes] = figures[..] else { anyhow::bail!("cannot read GNU time's output") };
-        Ok(Cost { wall_seconds, cpu_seconds: user + system, peak_megabytes: kibibytes * 1024.0 / 1e6 })
+        let figures: Vec<f64> =
+            sh.read_file("cost")?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+        let [user, system, kibibytes] = figures[..] else {
+            anyhow::bail!("cannot read GNU time's output")
+        };
+        Ok(Cost {
+            wall_seconds,
+            cpu_seconds: user + system,
+            peak_megabytes: kibibytes * 1024.0 / 1e6,
+        })
     }
 }
 

@@ -82,7 +82,9 @@ impl Auditor<'_> {
     fn input(&self, input: &Input) -> Vec<Outcome> {
         let (path, audited) = match input {
             Input::Wheel(path) => {
-                return self.wheel(path).unwrap_or_else(|error| vec![Err(Remark::new(path, error))]);
+                return self
+                    .wheel(path)
+                    .unwrap_or_else(|error| vec![Err(Remark::new(path, error))]);
             }
             Input::Elf { path, was_named } => (path, self.installed(path, *was_named)),
             Input::Mapped(file) if matches!(file.binary(), Err(Unusable::NotElf)) => {

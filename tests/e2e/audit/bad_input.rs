@@ -41,7 +41,11 @@ fn each_names_its_cause() {
         let audit = audit(&scratch, &format!("{name} libbridge.so"));
         assert_eq!((audit.verdict(), audit.files().len()), (("ok", 1), 1), "{name}");
         assert_eq!(audit.json["errors"][0]["path"], name);
-        assert!(audit.stderr.lines().count() == 1 && audit.stderr.contains(cause), "{name}: {}", audit.stderr);
+        assert!(
+            audit.stderr.lines().count() == 1 && audit.stderr.contains(cause),
+            "{name}: {}",
+            audit.stderr
+        );
     }
 }
 
@@ -50,15 +54,17 @@ fn a_directory_may_hold_anything() {
     needs!("gcc");
     let scratch = Scratch::default();
     scratch.build_chain("$FP");
-    scratch.sh(
-        "mkdir -p tree/deep; cp libbridge.so tree/deep/$'a\\e[2J\\xff.so'; cd tree
+    scratch.sh("mkdir -p tree/deep; cp libbridge.so tree/deep/$'a\\e[2J\\xff.so'; cd tree
          echo text > notes; touch empty; mkfifo pipe; gcc -c $W/bridge.c
-         ln -s nowhere dangling; ln -s .. deep/up; ln -s deep/a* alias.so",
-    );
+         ln -s nowhere dangling; ln -s .. deep/up; ln -s deep/a* alias.so");
     let audit = audit(&scratch, "tree");
     assert_eq!((audit.verdict(), audit.files().len()), (("ok", 0), 1));
     assert_eq!(audit.files()[0]["path"], "tree/deep/a\u{fffd}[2J\u{fffd}.so");
-    assert!(audit.stderr.lines().count() == 2 && audit.stderr.contains("loop") && audit.stderr.contains("FIFO"));
+    assert!(
+        audit.stderr.lines().count() == 2
+            && audit.stderr.contains("loop")
+            && audit.stderr.contains("FIFO")
+    );
 }
 
 #[test]

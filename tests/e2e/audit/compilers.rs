@@ -18,8 +18,14 @@ fn the_audit_foretells_what_the_judge_finds() {
             let build = format!("{compiler} -O{level} {flags} -shared -fPIC $W/layers.c");
             builds.push((build, keeps, &["plain", "crowded", "growing"][..]));
         }
-        let options = format!("-C opt-level={level} -C force-frame-pointers={keeps} -C panic=abort -C force-unwind-tables -C debug-assertions=no");
-        builds.push((format!("rustc --edition 2024 --crate-type cdylib {options} $W/layers.rs"), keeps, &["plain", "crowded"]));
+        let options = format!(
+            "-C opt-level={level} -C force-frame-pointers={keeps} -C panic=abort -C force-unwind-tables -C debug-assertions=no"
+        );
+        builds.push((
+            format!("rustc --edition 2024 --crate-type cdylib {options} $W/layers.rs"),
+            keeps,
+            &["plain", "crowded"],
+        ));
     }
     let mut classes = std::collections::BTreeSet::new();
     for (build, keeps, functions) in builds {
@@ -34,7 +40,8 @@ fn the_audit_foretells_what_the_judge_finds() {
                 "skips" => format!(";main;[caller missing];{function};work"),
                 _ => format!("layers_main;[truncated];{function};work"),
             };
-            let outcome = scratch.record(&format!("-F 999 --no-inline -- ./layers_main ./liblayers.so {function}"));
+            let outcome = scratch
+                .record(&format!("-F 999 --no-inline -- ./layers_main ./liblayers.so {function}"));
             outcome.assert_share(85, |stack| stack.ends_with(&expected));
             if class != "keeps" {
                 assert_eq!(outcome.culprits()[0]["effect"], class);
@@ -84,7 +91,9 @@ fn correct_builds_raise_no_false_alarm() {
         "rustc -O -C force-frame-pointers=yes $W/threads.rs",
     ] {
         println!("{build}");
-        scratch.sh(&format!("{build} -o program; strip program -o bare || aarch64-linux-gnu-strip program -o bare"));
+        scratch.sh(&format!(
+            "{build} -o program; strip program -o bare || aarch64-linux-gnu-strip program -o bare"
+        ));
         for file in ["program", "bare"] {
             let audit = audit(&scratch, &format!("--strict {file}"));
             assert_eq!(audit.verdict(), ("ok", 0), "{}", audit.json);
@@ -97,7 +106,9 @@ fn correct_builds_raise_no_false_alarm() {
 fn without_unwind_data_prologues_decide_and_without_symbols_nothing_does() {
     needs!("gcc");
     let scratch = Scratch::default();
-    for (flags, verdict, class) in [(FRAME_POINTERS, ("ok", 0), "keeps"), (OMIT, ("breaks", 3), "truncates")] {
+    for (flags, verdict, class) in
+        [(FRAME_POINTERS, ("ok", 0), "keeps"), (OMIT, ("breaks", 3), "truncates")]
+    {
         scratch.sh(&format!("gcc -O2 {flags} -fno-asynchronous-unwind-tables $W/layers.c $W/layers_main.c -o program; strip program -o bare"));
         let audit_of = |arguments| audit(&scratch, arguments);
         let unstripped = audit_of("--all-functions program");
@@ -111,7 +122,9 @@ fn without_unwind_data_prologues_decide_and_without_symbols_nothing_does() {
 fn a_leaf_is_harmless_unless_it_uses_the_register() {
     needs!("gcc");
     let scratch = Scratch::default();
-    for (clobber, verdict, class) in [("rax", ("ok", 0), "leaf"), ("rbp", ("breaks", 3), "truncates")] {
+    for (clobber, verdict, class) in
+        [("rax", ("ok", 0), "leaf"), ("rbp", ("breaks", 3), "truncates")]
+    {
         let source = format!(r#"void f(void) {{ __asm__ volatile("" ::: "{clobber}"); }}"#);
         scratch.sh(&format!("echo '{source}' | gcc -O2 -shared -s -xc - -o lib.so"));
         let audit = audit(&scratch, "--all-functions lib.so");
@@ -126,5 +139,8 @@ fn assembly_is_told_that_flags_will_not_help() {
     let body = ".cfi_startproc; mov %rsp, %rax; .cfi_def_cfa_register %rax; push %rbp; .cfi_offset %rbp, -16; \
         xor %ebp, %ebp; pop %rbp; ret; .cfi_endproc";
     scratch.sh(&format!("echo '.globl f; .type f, @function; f: {body}; .size f, . - f' | gcc -shared -z noexecstack -xassembler - -o lib.so"));
-    assert_eq!(audit(&scratch, "lib.so").files()[0]["fix"], "hand-written assembly; flags will not help");
+    assert_eq!(
+        audit(&scratch, "lib.so").files()[0]["fix"],
+        "hand-written assembly; flags will not help"
+    );
 }

@@ -31,13 +31,25 @@ fn a_live_process_is_audited_as_it_runs_and_without_root() {
     needs!(root, "gcc", "setpriv");
     let scratch = broken_chain();
     let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
-    let process = Running::start(scratch.command("sh").args(["-c", &format!("exec {as_nobody} ./chain 60")]));
+    let process =
+        Running::start(scratch.command("sh").args(["-c", &format!("exec {as_nobody} ./chain 60")]));
     process.let_run(0.05);
-    let own = scratch.run(&format!("cp $BIN fp-profile; {as_nobody} ./fp-profile audit -v -p {}", process.pid()));
-    assert!(own.code == Some(3) && own.stdout.contains("truncates  bridge\n"), "{}{}", own.stdout, own.stderr);
+    let own = scratch.run(&format!(
+        "cp $BIN fp-profile; {as_nobody} ./fp-profile audit -v -p {}",
+        process.pid()
+    ));
+    assert!(
+        own.code == Some(3) && own.stdout.contains("truncates  bridge\n"),
+        "{}{}",
+        own.stdout,
+        own.stderr
+    );
 
     scratch.sh("gcc -O2 -shared -fPIC $FP $W/bridge.c -o new.so; mv new.so libbridge.so");
-    assert_eq!(audit(&scratch, &format!("--pid {}", process.pid())).file("libbridge.so")["verdict"], "breaks");
+    assert_eq!(
+        audit(&scratch, &format!("--pid {}", process.pid())).file("libbridge.so")["verdict"],
+        "breaks"
+    );
 }
 
 #[test]
@@ -60,7 +72,10 @@ fn the_table_is_worst_first_and_names_functions_on_request() {
     let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let rows: Vec<_> = table.lines().map(words).collect();
     assert_eq!(rows[1], "breaks 0.0% of 1 1 of 1 libbridge.so");
-    assert!(rows[2].starts_with("ok 100.0% of ") && rows[3].starts_with("fix: rebuild with -fno-omit"), "{table}");
+    assert!(
+        rows[2].starts_with("ok 100.0% of ") && rows[3].starts_with("fix: rebuild with -fno-omit"),
+        "{table}"
+    );
     assert!(!table.contains(" bridge\n"));
     assert!(scratch.run("$BIN audit -v libbridge.so").stdout.contains("truncates  bridge\n"));
 }
@@ -71,6 +86,9 @@ fn debian_binaries_break_and_are_named_by_package() {
     let scratch = Scratch::default();
     let audit = audit(&scratch, "--deps /usr/bin/redis-server");
     for (path, package) in [("redis-server", "redis-tools"), ("libc.so.6", "libc6")] {
-        assert_eq!((&audit.file(path)["verdict"], &audit.file(path)["package"]), (&"breaks".into(), &package.into()));
+        assert_eq!(
+            (&audit.file(path)["verdict"], &audit.file(path)["package"]),
+            (&"breaks".into(), &package.into())
+        );
     }
 }

@@ -16,7 +16,8 @@ struct Audit {
 
 fn audit(scratch: &Scratch, arguments: &str) -> Audit {
     let outcome = scratch.run(&format!("$BIN audit --json {arguments}"));
-    let json = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{}", outcome.stderr));
+    let json =
+        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{}", outcome.stderr));
     Audit { code: outcome.code.unwrap(), json, stderr: outcome.stderr }
 }
 
@@ -27,7 +28,8 @@ impl Audit {
 
     #[track_caller]
     fn file(&self, part_of_path: &str) -> &Value {
-        let found = self.files().iter().find(|file| file["path"].as_str().unwrap().contains(part_of_path));
+        let found =
+            self.files().iter().find(|file| file["path"].as_str().unwrap().contains(part_of_path));
         found.unwrap_or_else(|| panic!("{part_of_path} was not audited\n{}", self.stderr))
     }
 

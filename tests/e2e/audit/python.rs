@@ -6,7 +6,8 @@ use super::audit;
 
 /// Builds `extension.c` into `dist/*.whl` and installs it in `site/`.
 fn build_extension(scratch: &Scratch, python: &str, flags: &str) {
-    let extension = format!("Extension('extension', ['extension.c'], extra_compile_args='{flags}'.split())");
+    let extension =
+        format!("Extension('extension', ['extension.c'], extra_compile_args='{flags}'.split())");
     scratch.sh(&format!(
         r#"rm -rf build dist site; cp $W/extension.c .
            echo "from setuptools import *; setup(name='sample_ext', version='1.2', ext_modules=[{extension}])" > setup.py
@@ -52,7 +53,10 @@ fn the_service_environment_is_grouped_by_distribution() {
     let audit = audit(&scratch, &prefix);
     let interpreter = &audit.json["python"][0];
     assert!(interpreter["version"].as_str().unwrap().starts_with("3.15."), "{interpreter}");
-    assert_eq!((&interpreter["no_omit_frame_pointer"], &interpreter["no_omit_leaf_frame_pointer"]), (&true.into(), &true.into()));
+    assert_eq!(
+        (&interpreter["no_omit_frame_pointer"], &interpreter["no_omit_leaf_frame_pointer"]),
+        (&true.into(), &true.into())
+    );
     for (path, verdict, package, fix) in [
         ("bin/python3.15", "ok", "python ", ""),
         ("lib-dynload/_json.", "ok", "python ", ""),
@@ -65,7 +69,11 @@ fn the_service_environment_is_grouped_by_distribution() {
     ] {
         let file = audit.file(path);
         assert_eq!(file["verdict"], verdict, "{path}");
-        assert!(file["package"].as_str().unwrap().starts_with(package), "{path}: {}", file["package"]);
+        assert!(
+            file["package"].as_str().unwrap().starts_with(package),
+            "{path}: {}",
+            file["package"]
+        );
         assert!(file["fix"].as_str().unwrap_or_default().contains(fix), "{path}: {}", file["fix"]);
     }
     // The wheels are pinned, so their counts are known.
@@ -88,6 +96,9 @@ fn flags_come_from_sysconfig_and_never_from_the_version() {
     for directory in ["base", "venv"] {
         let interpreter = &audit(&scratch, directory).json["python"][0];
         assert_eq!(interpreter["version"], "3.15");
-        assert_eq!((&interpreter["no_omit_frame_pointer"], &interpreter["no_omit_leaf_frame_pointer"]), (&false.into(), &true.into()));
+        assert_eq!(
+            (&interpreter["no_omit_frame_pointer"], &interpreter["no_omit_leaf_frame_pointer"]),
+            (&false.into(), &true.into())
+        );
     }
 }

@@ -7,15 +7,13 @@ use super::{assert_alpha, attach, start, twins};
 /// `$PWD/program` is omega on the host and alpha under `root/`, stripped, with its debug file there.
 fn image() -> Scratch {
     let scratch = twins("-static");
-    scratch.sh(
-        "cp omega program
+    scratch.sh("cp omega program
          id=$(readelf -n alpha | sed -n 's|.*Build ID: \\(..\\)|\\1/|p')
          debug=root/usr/lib/debug/.build-id/$id.debug
          mkdir -p root$PWD root/old root/symbols $(dirname $debug)
          objcopy --only-keep-debug alpha root/symbols/alpha
          ln -s /symbols/alpha $debug
-         strip alpha -o root$PWD/program",
-    );
+         strip alpha -o root$PWD/program");
     scratch
 }
 
@@ -42,7 +40,9 @@ fn a_running_chroot_is_named_from_its_own_files() {
 fn a_running_container_is_named_from_its_own_files() {
     needs!(root, "gcc", "unshare", "pivot_root", "pgrep");
     let scratch = image();
-    let runtime = fp_profile_tests::Running::start(scratch.command("bash").args(["-c", &format!("exec {CONTAINER} 60")]));
+    let runtime = fp_profile_tests::Running::start(
+        scratch.command("bash").args(["-c", &format!("exec {CONTAINER} 60")]),
+    );
     let find = format!("pgrep -P {} -x program || true", runtime.pid());
     fp_profile_tests::wait_until("the container runs", || !scratch.sh(&find).is_empty());
     assert_alpha(&scratch.record(&format!("-F 999 -d 1 -p {}", scratch.sh(&find).trim())));

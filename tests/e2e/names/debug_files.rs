@@ -26,7 +26,9 @@ fn assert_nameless(outcome: &Outcome) {
 #[test]
 fn a_debug_link_is_followed_with_or_without_a_build_id() {
     needs!(root, "gcc");
-    for (flags, place) in [("", "true"), ("-Wl,--build-id=none", "mkdir .debug; mv alpha.debug .debug")] {
+    for (flags, place) in
+        [("", "true"), ("-Wl,--build-id=none", "mkdir .debug; mv alpha.debug .debug")]
+    {
         let scratch = twins(flags);
         scratch.sh(&format!("{SPLIT}; {LINK}; {place}"));
         assert_has_dwarf(&scratch.record(RUN));
@@ -45,7 +47,9 @@ fn a_debug_directory_may_have_build_id_folders_or_plain_copies() {
     for directory in ["by-id", "copies"] {
         assert_has_dwarf(&scratch.record(&format!("--debug-dir {directory} {RUN}")));
     }
-    scratch.run(&format!("profile --debug-dir missing {RUN}")).failed(1, &["--debug-dir", "not a directory"]);
+    scratch
+        .run(&format!("profile --debug-dir missing {RUN}"))
+        .failed(1, &["--debug-dir", "not a directory"]);
 }
 
 #[test]
@@ -72,7 +76,11 @@ fn a_wrong_debug_file_lends_no_name() {
     for flags in ["", "-Wl,--build-id=none"] {
         let scratch = twins(flags);
         scratch.sh(&format!("{SPLIT}; {LINK}"));
-        for impostor in ["objcopy --only-keep-debug omega alpha.debug", "head -c 999 alpha > alpha.debug", "mkfifo alpha.debug"] {
+        for impostor in [
+            "objcopy --only-keep-debug omega alpha.debug",
+            "head -c 999 alpha > alpha.debug",
+            "mkfifo alpha.debug",
+        ] {
             scratch.sh(&format!("rm alpha.debug; {impostor}"));
             assert_nameless(&scratch.record(RUN));
         }
@@ -83,21 +91,28 @@ fn a_wrong_debug_file_lends_no_name() {
 fn bad_dwarf_costs_only_its_own_detail() {
     needs!(root, "gcc");
     let scratch = twins("");
-    scratch.sh("yes junk | head -c 4096 > junk; objcopy --update-section .debug_info=junk alpha program");
+    scratch.sh(
+        "yes junk | head -c 4096 > junk; objcopy --update-section .debug_info=junk alpha program",
+    );
     let outcome = scratch.record(RUN);
     outcome.assert_share(98, |stack| stack.ends_with(";main;alpha"));
 }
 
 fn with_server(scratch: &Scratch, port: u16) -> Outcome {
-    let settings = format!("DEBUGINFOD_URLS=http://127.0.0.1:{port} no_proxy=127.0.0.1 DEBUGINFOD_TIMEOUT=3 XDG_CACHE_HOME=$PWD/cache");
-    scratch.run(&format!("unset DEBUGINFOD_CACHE_PATH; export {settings}; profile {RUN}")).succeeded()
+    let settings = format!(
+        "DEBUGINFOD_URLS=http://127.0.0.1:{port} no_proxy=127.0.0.1 DEBUGINFOD_TIMEOUT=3 XDG_CACHE_HOME=$PWD/cache"
+    );
+    scratch
+        .run(&format!("unset DEBUGINFOD_CACHE_PATH; export {settings}; profile {RUN}"))
+        .succeeded()
 }
 
 #[test]
 fn debuginfod_serves_a_debug_file_and_the_cache_keeps_it() {
     needs!(root, "gcc", "debuginfod", "debuginfod-find");
     let scratch = twins("");
-    let id = scratch.sh(&format!("{SPLIT}; mkdir served; mv alpha.debug served; {BUILD_ID}; echo -n $id"));
+    let id = scratch
+        .sh(&format!("{SPLIT}; mkdir served; mv alpha.debug served; {BUILD_ID}; echo -n $id"));
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let serve = format!("exec debuginfod -p {port} -d index.sqlite -F served 2> server.log >&2");
     let server = Running::start(scratch.command("sh").args(["-c", &serve]));

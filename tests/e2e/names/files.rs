@@ -48,7 +48,9 @@ fn a_library_that_is_overwritten_or_cut_short_lends_no_name_and_kills_nothing() 
         scratch.sh(damage);
         let outcome = profiler.interrupt();
         outcome.assert_share(30, |stack| stack.contains(";call;alpha"));
-        outcome.assert_share(98, |stack| stack.contains(";call;alpha") || stack.ends_with(";[libalpha.so]"));
+        outcome.assert_share(98, |stack| {
+            stack.contains(";call;alpha") || stack.ends_with(";[libalpha.so]")
+        });
         outcome.assert_none(|stack| stack.contains("omega"));
     }
 }
@@ -59,11 +61,15 @@ fn the_symbolizer_has_no_privileges_and_comes_back_when_killed() {
     let scratch = twins("");
     // Only root may read it, so the symbolizer cannot open it by itself.
     scratch.sh("chmod 700 omega; mkfifo go");
-    let profiler = scratch.start_recording("-F 999 -- sh -c './alpha 0.6; read word < go; ./omega 0.6'");
-    let find = format!("pgrep -P {} -u 65534 -f 'symbolize-worker$' || true", profiler.process.pid());
+    let profiler =
+        scratch.start_recording("-F 999 -- sh -c './alpha 0.6; read word < go; ./omega 0.6'");
+    let find =
+        format!("pgrep -P {} -u 65534 -f 'symbolize-worker$' || true", profiler.process.pid());
     wait_until("the symbolizer runs as nobody", || !scratch.sh(&find).is_empty());
     let worker = scratch.sh(&find).trim().to_owned();
-    assert!(scratch.sh(&format!("cat /proc/{worker}/status")).contains("CapPrm:\t0000000000000000"));
+    assert!(
+        scratch.sh(&format!("cat /proc/{worker}/status")).contains("CapPrm:\t0000000000000000")
+    );
     scratch.sh(&format!("kill -KILL {worker}; echo > go"));
     let outcome = profiler.finish().succeeded();
     outcome.assert_share(45, |stack| stack.ends_with(";main;omega;inlined_[i]"));

@@ -20,7 +20,9 @@ fn a_growing_map_with_bad_lines_is_read_as_the_target_sees_it() {
     needs!(root, "gcc", "unshare");
     let outcome = generated("true");
     for name in ["first", "second"] {
-        outcome.assert_share(45, |stack| stack.ends_with(&format!(";main;generate;{name} method_[j]")));
+        outcome.assert_share(45, |stack| {
+            stack.ends_with(&format!(";main;generate;{name} method_[j]"))
+        });
     }
     outcome.assert_verdict("complete", 95);
 }
@@ -28,7 +30,10 @@ fn a_growing_map_with_bad_lines_is_read_as_the_target_sees_it() {
 #[test]
 fn a_map_that_cannot_be_trusted_is_not_read() {
     needs!(root, "gcc", "unshare");
-    for prepare in ["touch /tmp/perf-1.map; chown 65534 /tmp/perf-1.map; chmod 1755 /tmp", "mkfifo /tmp/perf-1.map"] {
+    for prepare in [
+        "touch /tmp/perf-1.map; chown 65534 /tmp/perf-1.map; chmod 1755 /tmp",
+        "mkfifo /tmp/perf-1.map",
+    ] {
         let outcome = generated(prepare);
         outcome.assert_share(95, |stack| stack.ends_with(";main;generate;[jit]_[j]"));
         assert!(outcome.stderr.contains("write a perf map"), "{}", outcome.stderr);
@@ -38,9 +43,14 @@ fn a_map_that_cannot_be_trusted_is_not_read() {
 /// Of the samples that have generated code in them, nearly all have every such frame named.
 #[track_caller]
 fn assert_jit_is_named(outcome: &Outcome, hot: &str) {
-    let (generated, nameless) = (outcome.count(|stack| stack.contains("_[j]")), outcome.count(|stack| stack.contains("[jit]")));
+    let (generated, nameless) = (
+        outcome.count(|stack| stack.contains("_[j]")),
+        outcome.count(|stack| stack.contains("[jit]")),
+    );
     assert!(nameless * 50 <= generated, "{outcome}");
-    outcome.assert_share(60, |stack| stack.split(';').any(|frame| frame.contains(hot) && frame.ends_with("_[j]")));
+    outcome.assert_share(60, |stack| {
+        stack.split(';').any(|frame| frame.contains(hot) && frame.ends_with("_[j]"))
+    });
 }
 
 #[test]
@@ -48,7 +58,10 @@ fn node_functions_have_names() {
     needs!(root, "node", "unshare");
     let scratch = Scratch::default();
     scratch.sh("cp $W/hot.js .");
-    assert_jit_is_named(&contained(&scratch, "cp hot.js /tmp; cd /tmp", "node --perf-basic-prof hot.js 2"), "hotLoop");
+    assert_jit_is_named(
+        &contained(&scratch, "cp hot.js /tmp; cd /tmp", "node --perf-basic-prof hot.js 2"),
+        "hotLoop",
+    );
 }
 
 #[test]
@@ -56,8 +69,12 @@ fn java_methods_have_names_from_a_map_that_is_written_on_exit() {
     needs!(root, "javac", "unshare");
     let scratch = Scratch::default();
     scratch.sh("javac -d . $W/Hot.java");
-    let java = "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot";
-    assert_jit_is_named(&contained(&scratch, "cp Hot.class /tmp; cd /tmp; mount -t proc proc /proc", java), "Hot.");
+    let java =
+        "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot";
+    assert_jit_is_named(
+        &contained(&scratch, "cp Hot.class /tmp; cd /tmp; mount -t proc proc /proc", java),
+        "Hot.",
+    );
 }
 
 #[test]

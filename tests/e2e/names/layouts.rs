@@ -34,8 +34,12 @@ fn go_is_complete_with_its_frameless_leaves() {
     let scratch = Scratch::default();
     scratch.sh("GOCACHE=$PWD/cache GOPATH=$PWD/path go build -o goroutine $W/goroutine.go");
     let outcome = scratch.record("-F 499 --no-inline -- ./goroutine");
-    outcome.assert_share(97, |stack| stack.starts_with("goroutine;runtime.goexit") && stack.contains(";main.work;main.leaf"));
-    outcome.assert_none(|stack| stack.ends_with("main.leaf") && !stack.ends_with("main.work;main.leaf"));
+    outcome.assert_share(97, |stack| {
+        stack.starts_with("goroutine;runtime.goexit") && stack.contains(";main.work;main.leaf")
+    });
+    outcome.assert_none(|stack| {
+        stack.ends_with("main.leaf") && !stack.ends_with("main.work;main.leaf")
+    });
     outcome.assert_verdict("complete", 97);
 }
 
@@ -55,7 +59,9 @@ fn the_vdso_has_names() {
 fn a_stripped_function_borrows_no_name_and_the_summary_says_what_would_help() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
-    scratch.sh("gcc -O2 $FP -DNAME=alpha -DHIDDEN -rdynamic -fno-toplevel-reorder $W/named.c -o alpha");
+    scratch.sh(
+        "gcc -O2 $FP -DNAME=alpha -DHIDDEN -rdynamic -fno-toplevel-reorder $W/named.c -o alpha",
+    );
     let address = scratch.sh("nm alpha | sed -n 's/^0*\\(.*\\) t alpha$/\\1/p'; strip alpha");
     let outcome = scratch.record("-F 999 -- ./alpha 1");
     outcome.assert_share(98, |stack| stack.ends_with(&format!(";main;alpha+0x{}", address.trim())));
@@ -63,7 +69,11 @@ fn a_stripped_function_borrows_no_name_and_the_summary_says_what_would_help() {
     let unnamed = &outcome.summary["names"]["unnamed_by_file"][0];
     assert!(unnamed["file"].as_str().unwrap().ends_with("/alpha"));
     assert!(unnamed["frames"].as_u64().unwrap() * 100 >= outcome.samples() * 98);
-    assert!(outcome.stderr.contains("alpha: it is stripped: install its debug symbols"), "{}", outcome.stderr);
+    assert!(
+        outcome.stderr.contains("alpha: it is stripped: install its debug symbols"),
+        "{}",
+        outcome.stderr
+    );
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn exec_keeps_the_pid_and_changes_every_name() {
     // Not position-independent, so that both have their code at the same addresses.
     let scratch = twins("-no-pie");
     let outcome = scratch.record("-F 999 -- ./alpha 0.5 ./omega 1");
-    let is_right = |stack: &str, name| stack.starts_with(name) && stack.contains(&format!(";main;{name}"));
+    let is_right =
+        |stack: &str, name| stack.starts_with(name) && stack.contains(&format!(";main;{name}"));
     outcome.assert_share(98, |stack| is_right(stack, "alpha") || is_right(stack, "omega"));
     outcome.assert_share(25, |stack| is_right(stack, "alpha"));
     outcome.assert_none(|stack| stack.contains("alpha") && stack.contains("omega"));
@@ -26,7 +27,8 @@ fn short_lived_children_are_named_after_they_are_gone() {
     let script = format!("for i in $(seq {pairs}); do ./alpha 0.05 & ./omega 0.05; wait; done");
     let outcome = scratch.record(&format!("-F 499 --no-inline -- sh -c '{script}'"));
     // The rest is the shell, and the kernel's work in fork, exec and exit.
-    let in_main = outcome.count(|stack| stack.contains(";main;alpha") || stack.contains(";main;omega"));
+    let in_main =
+        outcome.count(|stack| stack.contains(";main;alpha") || stack.contains(";main;omega"));
     assert!(in_main as f64 > 0.98 * 499.0 * 0.1 * f64::from(pairs) - 100.0, "{outcome}");
     outcome.assert_none(|stack| stack.contains("alpha") && stack.contains("omega"));
 }
@@ -39,7 +41,8 @@ fn a_reused_pid_gets_its_own_names() {
     let run = "echo 499 > /proc/sys/kernel/ns_last_pid; ./$name 0.1 & echo $!; wait";
     let script = format!("for name in $(yes alpha omega | head -8); do {run}; done");
     let under = "UNDER='unshare --pid --fork --mount-proc'";
-    let outcome = scratch.run(&format!("{under}; profile -F 999 -- bash -c '{script}'")).succeeded();
+    let outcome =
+        scratch.run(&format!("{under}; profile -F 999 -- bash -c '{script}'")).succeeded();
     assert_eq!(outcome.stdout, "500\n".repeat(16));
     outcome.assert_share(45, |stack| stack.contains(";main;alpha"));
     outcome.assert_share(45, |stack| stack.contains(";main;omega"));
@@ -53,7 +56,9 @@ fn a_library_that_takes_anothers_place_has_its_own_names() {
     scratch.build("lifetimes");
     scratch.sh("mv alpha libalpha.so; mv omega libomega.so");
     let outcome = scratch.record("-F 999 --no-inline -- ./lifetimes plugins");
-    outcome.assert_share(98, |stack| stack.ends_with("with_alpha;call;alpha") || stack.ends_with("with_omega;call;omega"));
+    outcome.assert_share(98, |stack| {
+        stack.ends_with("with_alpha;call;alpha") || stack.ends_with("with_omega;call;omega")
+    });
     outcome.assert_none(|stack| stack.contains("alpha") && stack.contains("omega"));
 }
 
@@ -72,19 +77,26 @@ fn missed_mapping_records_cost_names_but_never_give_wrong_ones() {
     needs!(root, "gcc");
     let scratch = twins("-no-pie");
     scratch.sh("mkfifo go");
-    let script = "read word < go; for i in $(seq 1500); do /bin/true; done; exec ./alpha 0.3 ./omega 60";
-    let workload = fp_profile_tests::Running::start(scratch.command("taskset").args(["1", "sh", "-c", script]));
+    let script =
+        "read word < go; for i in $(seq 1500); do /bin/true; done; exec ./alpha 0.3 ./omega 60";
+    let workload = fp_profile_tests::Running::start(
+        scratch.command("taskset").args(["1", "sh", "-c", script]),
+    );
     let profiler = scratch.start_recording(&format!("-F 499 -p {}", workload.pid()));
     profiler.process.pause();
     scratch.sh("echo > go");
-    wait_until("the last exec", || fs::read(format!("/proc/{}/comm", workload.pid())).unwrap() == b"omega\n");
+    wait_until("the last exec", || {
+        fs::read(format!("/proc/{}/comm", workload.pid())).unwrap() == b"omega\n"
+    });
     profiler.process.signal(rustix::process::Signal::CONT);
     workload.let_run(1.0);
     let outcome = profiler.interrupt();
     assert!(outcome.stderr.contains("records were missed"), "{outcome}");
     let named_omega = outcome.count(|stack| stack.contains(";main;omega"));
     assert!((400..600).contains(&named_omega), "{outcome}");
-    outcome.assert_none(|stack| stack.contains(";main;alpha") || (stack.starts_with("alpha") && stack.contains("omega")));
+    outcome.assert_none(|stack| {
+        stack.contains(";main;alpha") || (stack.starts_with("alpha") && stack.contains("omega"))
+    });
 }
 
 #[test]
@@ -101,13 +113,24 @@ fn a_parallel_build_is_all_in_known_files() {
         60.0 * minutes.parse::<f64>().unwrap() + seconds.parse::<f64>().unwrap()
     };
     let expected = 499.0 * outcome.stdout.split_whitespace().map(seconds).sum::<f64>();
-    let is_user = |frame: &&String| !frame.ends_with("_[k]") && !["[truncated]", "[unverified]", "[caller missing]", "[too deep]"].contains(&frame.as_str());
+    let is_user = |frame: &&String| {
+        !frame.ends_with("_[k]")
+            && !["[truncated]", "[unverified]", "[caller missing]", "[too deep]"]
+                .contains(&frame.as_str())
+    };
     let frames = |is_counted: fn(&&String) -> bool| -> u64 {
-        let count = |stack: &fp_profile_tests::Stack| stack.frames[1..].iter().filter(is_user).filter(is_counted).count() as u64 * stack.samples;
+        let count = |stack: &fp_profile_tests::Stack| {
+            stack.frames[1..].iter().filter(is_user).filter(is_counted).count() as u64
+                * stack.samples
+        };
         outcome.stacks.iter().map(count).sum()
     };
-    let (all, unknown) = (frames(|_| true), frames(|frame| frame.starts_with('[') && frame.ends_with(']')));
-    println!("{} samples of {expected:.0} expected; {unknown} of {all} user frames in no known file", outcome.samples());
+    let (all, unknown) =
+        (frames(|_| true), frames(|frame| frame.starts_with('[') && frame.ends_with(']')));
+    println!(
+        "{} samples of {expected:.0} expected; {unknown} of {all} user frames in no known file",
+        outcome.samples()
+    );
     assert!((outcome.samples() as f64 / expected - 1.0).abs() < 0.05);
     assert!(unknown * 20 <= all, "{outcome}");
 }
@@ -120,7 +143,9 @@ fn descriptors_and_memory_stay_flat_over_many_binaries() {
     scratch.sh("strip -g alpha; mkfifo go done");
     let round = format!("for i in $(seq {per_round}); do cp alpha p$i; ./p$i 0.004; rm p$i; done");
     let script = format!("while read word < go; do {round}; echo > done; done");
-    let profiler = scratch.spawn(&format!("ulimit -n 1024; profile -v -F 499 -- sh -c '{script}'")).once_sampling();
+    let profiler = scratch
+        .spawn(&format!("ulimit -n 1024; profile -v -F 499 -- sh -c '{script}'"))
+        .once_sampling();
     let agent = profiler.process.pid();
     let after_round = || {
         scratch.sh("echo > go; read word < done");
@@ -137,6 +162,8 @@ fn descriptors_and_memory_stay_flat_over_many_binaries() {
     println!("heap after each round: {first} KiB, {second} KiB");
     assert!(second < first + first / 4 + 4096);
     let named = outcome.count(|stack| stack.contains(";main;alpha"));
-    let unnamed = outcome.count(|stack| stack.starts_with('p') && (stack.contains(";[p") || stack.contains("[unknown]")));
+    let unnamed = outcome.count(|stack| {
+        stack.starts_with('p') && (stack.contains(";[p") || stack.contains("[unknown]"))
+    });
     assert!(named > per_round && unnamed * 50 <= named, "{named} named, {unnamed} not\n{outcome}");
 }

@@ -12,7 +12,9 @@ use fp_profile_tests::{Outcome, Running, Scratch};
 /// Builds `./alpha` and `./omega`, which differ only in the name of their busy function.
 fn twins(flags: &str) -> Scratch {
     let scratch = Scratch::default();
-    scratch.sh(&format!("for n in alpha omega; do gcc -O2 -g $FP -DNAME=$n $W/named.c {flags} -o $n; done"));
+    scratch.sh(&format!(
+        "for n in alpha omega; do gcc -O2 -g $FP -DNAME=$n $W/named.c {flags} -o $n; done"
+    ));
     scratch
 }
 
