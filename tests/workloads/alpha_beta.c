@@ -1,4 +1,4 @@
-/* named SECONDS: spins in the function -DSPIN=NAME. Builds differ in nothing but that name. */
+/* alpha SECONDS: spins in the function -DSPIN=NAME. Builds differ in nothing but that name. */
 #include <stdlib.h>
 
 #include "spin.h"
