@@ -8,4 +8,4 @@ mod settings;
 
 pub use registers::{Arch, Registers};
 pub use sample::{MAX_DEPTH, STACK_TOP_BYTES, Sample, StackRef};
-pub use settings::{Counter, EPOCH_OFF, Follow, PidOffsets, Scope, Settings};
+pub use settings::{Counter, EPOCH_OFF, Follow, MAX_CGROUPS, PidOffsets, Settings};

@@ -29,6 +29,8 @@ impl StackRef {
 pub struct Sample {
     /// `CLOCK_MONOTONIC`.
     pub time_ns: u64,
+    /// The task's cgroup v2.
+    pub cgroup_id: u64,
     /// The process, as the agent's PID namespace sees it.
     pub pid: u32,
     /// Says which stack map holds the ids.

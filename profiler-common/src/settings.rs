@@ -3,14 +3,21 @@ use bytemuck::{Pod, Zeroable};
 /// The epoch while sampling is off. Otherwise its lowest bit picks the stack map.
 pub const EPOCH_OFF: u32 = 0;
 
+/// The most cgroups of one target.
+pub const MAX_CGROUPS: u32 = 64;
+
 /// Constants of one run. They are read-only data, so the verifier drops the branches they rule out.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Settings {
     /// An [`Arch`](crate::Arch).
     pub arch: u32,
-    /// A [`Scope`].
-    pub scope: u32,
+    /// Non-zero to sample all that the agent's PID namespace can see.
+    pub whole_host: u32,
+    /// Non-zero to sample the processes in the `FOLLOWED` map, and their descendants.
+    pub follows_processes: u32,
+    /// How many entries the `CGROUPS` map has. Tasks in or below them are sampled.
+    pub cgroups: u32,
     /// Frames per stack, the same as in the stack maps.
     pub depth: u32,
     /// Non-zero to walk kernel stacks.
@@ -39,17 +46,6 @@ pub struct PidOffsets {
     pub numbers: u32,
     /// `pid_namespace.ns.inum`
     pub namespace_inode: u32,
-}
-
-/// Which tasks are sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// Those that the `FOLLOWED` map names, and their descendants.
-    Processes,
-    /// Those in or below the cgroup in the `CGROUP` map.
-    Cgroup,
-    /// All that the agent's PID namespace can see.
-    Host,
 }
 
 /// A value of the `FOLLOWED` map.

@@ -1,23 +1,22 @@
 //! Decides which tasks are sampled.
 
 use aya_ebpf::helpers::generated::bpf_get_current_task;
-use profiler_common::{Counter, Follow, Scope};
+use profiler_common::{Counter, Follow};
 
-use crate::maps::{CGROUP, DESCENDANTS, FOLLOWED, count, settings};
+use crate::maps::{CGROUPS, DESCENDANTS, FOLLOWED, count, settings};
 use crate::pid;
 
 /// The running process's pid, if it is a target.
 #[inline(always)]
 pub fn current_target() -> Option<u32> {
     let pid = pid::current()?;
-    let scope = settings().scope;
-    let is_target = if scope == Scope::Processes as u32 {
-        followed(pid) == Some(Follow::ProcessAndChildren as u32) || current_is_descendant()
-    } else if scope == Scope::Cgroup as u32 {
-        CGROUP.current_task_under_cgroup(0) == Ok(true)
-    } else {
-        true
-    };
+    let settings = settings();
+    let is_followed =
+        || followed(pid) == Some(Follow::ProcessAndChildren as u32) || current_is_descendant();
+    let is_in_cgroup = |index| CGROUPS.current_task_under_cgroup(index) == Ok(true);
+    let is_target = settings.whole_host != 0
+        || (settings.follows_processes != 0 && is_followed())
+        || (0..settings.cgroups).any(is_in_cgroup);
     is_target.then_some(pid)
 }
 

@@ -12,7 +12,8 @@ mod registers;
 mod stacks;
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::{bpf_ktime_get_ns, generated::bpf_get_current_comm};
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::helpers::generated::{bpf_get_current_cgroup_id, bpf_get_current_comm};
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use aya_log_ebpf::info;
@@ -56,6 +57,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     // SAFETY: the buffer is as long as stated.
     unsafe {
         sample.time_ns = bpf_ktime_get_ns();
+        sample.cgroup_id = bpf_get_current_cgroup_id();
         bpf_get_current_comm(sample.comm.as_mut_ptr().cast(), sample.comm.len() as u32);
     }
     registers::capture(context, sample);

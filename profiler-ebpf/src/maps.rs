@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf, StackTrace};
-use profiler_common::{Arch, Counter, EPOCH_OFF, MAX_DEPTH, Sample, Settings};
+use profiler_common::{Arch, Counter, EPOCH_OFF, MAX_CGROUPS, MAX_DEPTH, Sample, Settings};
 
 /// A sample, and room for both of its stacks. Too large for the 512-byte eBPF stack.
 #[repr(C)]
@@ -24,7 +24,7 @@ pub static FOLLOWED: HashMap<u32, u32> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static DESCENDANTS: HashMap<u64, u8> = HashMap::with_max_entries(1, 0);
 #[map]
-pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
+pub static CGROUPS: CgroupArray = CgroupArray::with_max_entries(MAX_CGROUPS, 0);
 #[map]
 pub static SCRATCH: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
 #[map]

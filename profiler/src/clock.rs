@@ -22,3 +22,8 @@ impl Time {
         SystemTime::now() - Self::now().since(self)
     }
 }
+
+/// Counts time in suspend too, and no setting of the clock moves it.
+pub fn since_boot() -> Duration {
+    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+}

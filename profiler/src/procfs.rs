@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::clock::since_boot;
 
 const PF_KTHREAD: u64 = 0x20_0000;
 
@@ -99,8 +99,7 @@ impl Stat {
         let fields: Vec<_> = str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace().collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
         let ticks_per_second = rustix::param::clock_ticks_per_second() as u32;
-        let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
-        let age = uptime.saturating_sub(Duration::from_secs(number(19)?) / ticks_per_second);
+        let age = since_boot().saturating_sub(Duration::from_secs(number(19)?) / ticks_per_second);
         Some(Self {
             name: stat[open + 1..close].to_vec(),
             is_zombie: *fields.first()? == "Z",
@@ -137,8 +136,10 @@ impl Status {
         self.last_number("Seccomp:") == Some(2)
     }
 
-    pub fn peak_rss_bytes(&self) -> Option<u64> {
-        self.last_number("VmHWM:").map(|kibibytes| u64::from(kibibytes) << 10)
+    /// In bytes.
+    pub fn rss_and_its_peak(&self) -> Option<(u64, u64)> {
+        let bytes = |key| self.last_number(key).map(|kibibytes| u64::from(kibibytes) << 10);
+        bytes("VmRSS:").zip(bytes("VmHWM:"))
     }
 
     fn last_number(&self, key: &str) -> Option<u32> {

@@ -38,6 +38,11 @@ impl Root {
         reopen_if_regular(self.resolve(path, HANDLE)?)
     }
 
+    /// A directory as a root of its own, which stays reachable after it has been unmounted.
+    pub fn enter(&self, directory: &Path) -> io::Result<Self> {
+        Ok(Self(self.resolve(directory, HANDLE | OFlags::DIRECTORY)?))
+    }
+
     pub fn has(&self, path: &Path) -> bool {
         self.resolve(path, HANDLE).is_ok()
     }

@@ -10,6 +10,7 @@ use crate::procfs::Status;
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub cpu: Duration,
+    pub rss_bytes: u64,
     pub peak_rss_bytes: u64,
 }
 
@@ -17,14 +18,16 @@ impl Usage {
     /// `getrusage` would mix a launched command in with the symbolizer.
     pub fn of_process(pid: u32) -> Option<Self> {
         let cpu = clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into();
-        let peak_rss_bytes = Status::of(pid).and_then(|status| status.peak_rss_bytes());
-        Some(Self { cpu, peak_rss_bytes: peak_rss_bytes.unwrap_or(0) })
+        let (rss_bytes, peak_rss_bytes) =
+            Status::of(pid).and_then(|status| status.rss_and_its_peak()).unwrap_or_default();
+        Some(Self { cpu, rss_bytes, peak_rss_bytes })
     }
 
     /// Of two processes that ran one after the other.
     pub fn then(self, next: Self) -> Self {
         Self {
             cpu: self.cpu + next.cpu,
+            rss_bytes: next.rss_bytes,
             peak_rss_bytes: self.peak_rss_bytes.max(next.peak_rss_bytes),
         }
     }
@@ -33,6 +36,7 @@ impl Usage {
     pub fn beside(self, other: Self) -> Self {
         Self {
             cpu: self.cpu + other.cpu,
+            rss_bytes: self.rss_bytes + other.rss_bytes,
             peak_rss_bytes: self.peak_rss_bytes + other.peak_rss_bytes,
         }
     }

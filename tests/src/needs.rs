@@ -25,8 +25,8 @@ pub fn may_run(is_there: bool, what: &str) -> bool {
     if !is_there {
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         assert!(env::var_os("CI").is_none(), "{test} needs {what}");
-        writeln!(std::io::stderr(), "NOT RUN: {test} needs {what}; `cargo xtask test` provides it")
-            .unwrap();
+        let notice = format!("NOT RUN: {test} needs {what}; `cargo xtask test` provides it\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     is_there
 }

@@ -27,6 +27,7 @@ const PACKAGES: &[apt::Package] = &[
     ("mold", Some("mold")),
     ("musl-tools", Some("musl-gcc")),
     ("nodejs", Some("node")),
+    ("prometheus", Some("prometheus")),
     ("redis-server", Some("redis-server")),
     ("redis-tools", Some("redis-benchmark")),
     ("sudo", Some("sudo")),

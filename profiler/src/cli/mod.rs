@@ -3,13 +3,18 @@
 mod args;
 mod audit;
 mod audit_table;
+mod daemon;
+mod diff;
 mod doctor;
+mod generate;
 mod output;
 mod record;
+mod report;
 mod results;
 mod session;
 mod style;
 mod terminal_summary;
+mod timeline;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -50,6 +55,10 @@ fn perform(action: Action) -> Result<Status> {
             runtime()?.block_on(record::run(&arguments))
         }
         Action::Audit(arguments) => audit::run(&arguments),
+        Action::Report(arguments) => report::run(&arguments),
+        Action::Diff(arguments) => diff::run(&arguments),
+        Action::Daemon(arguments) => runtime()?.block_on(daemon::run(&arguments)),
+        Action::Generate { what } => generate::run(what),
         Action::Doctor => runtime()?.block_on(async { doctor::run() }),
         Action::SymbolizeWorker => symbolize::serve().map(|()| Status::Done),
     }

@@ -15,6 +15,7 @@ use crate::text::printable_path;
 pub enum Format {
     FlameGraph,
     Folded,
+    Pprof,
 }
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::args::Record;
+use super::args::{DEFAULT_GRAPH, Record};
 use super::results::Outputs;
 use super::session::{self, Ending, StopSignals};
 use super::style::say;
@@ -14,12 +14,13 @@ use crate::format::summary::{CommandEnd, Run};
 use crate::host::{checks, limits};
 use crate::pipeline::{self, Pipeline, Recording};
 use crate::procfs::kernel_setting;
-use crate::sampler::{self, Counts, MAX_DESCENDANTS, probe};
+use crate::sampler::{self, Counts, MAX_DESCENDANTS};
 use crate::symbolize;
 use crate::target::{Cgroup, Command, RunningProcess, SudoUser, Target};
 use crate::text::{file_name, printable, printable_path};
 use crate::usage::Usage;
 
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
 
@@ -28,8 +29,8 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     if let Some(problem) = checks::first_obstacle(checks::settings()) {
         bail!("{}; {}", problem.cause, problem.remedy);
     }
-    let outputs = Outputs::check(&arguments.output, arguments.summary.as_deref())?;
-    let options = options(arguments)?;
+    let outputs = Outputs::check(&arguments.results, Some(DEFAULT_GRAPH), arguments.frames.lines)?;
+    let options = options(arguments, &outputs)?;
     let target = target(arguments, &outputs)?;
     let mut signals = StopSignals::catch()?;
 
@@ -40,7 +41,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         Target::Command(command) => Some(pipeline.launch(command)?),
         _ => None,
     };
-    let has_registers = pipeline.sampler().has_registers_in_kernel();
+    let reductions = pipeline.reductions();
     let ending =
         session::run(&mut pipeline, &target, launched.as_mut(), arguments.duration, &mut signals)
             .await;
@@ -55,16 +56,17 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         };
         command = Some(CommandEnd::new(launched.pid, launched.end(patience).await));
     }
-    let (ending, Recording { profile, counts, symbolizer_usage }) = (ending?, stopped?.finish()?);
+    let (ending, Recording { profile, counts, symbolizer_usage }) =
+        (ending?, stopped?.finish()?.wait()?);
 
-    let mut status = outputs.write_profile(&profile, &title(arguments));
+    let status = outputs.write_profile(&profile, &title(arguments));
     let mut run = Run {
         startup,
         stack_collisions: counts.collisions,
         agent: Usage::of_process(std::process::id()).unwrap_or_default().beside(symbolizer_usage),
         bpf_cpu: counts.run_time,
         command,
-        notes: notes(&counts, has_registers, profile.lost),
+        notes: notes(&counts, &reductions),
     };
     if profile.samples() == 0 {
         let why = why_no_samples(ending, profile.duration, arguments.frequency);
@@ -73,22 +75,10 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         outputs.write_summary(&profile, &run);
         bail!(why);
     }
-    status = status.max(outputs.write_summary(&profile, &run));
-    terminal_summary::lines(&profile, &run).iter().for_each(say);
-    if status == Status::Done {
-        outputs.announce();
-    }
-    if let Some(least) = arguments.min_complete.filter(|&least| profile.percent_whole() < least) {
-        say(format!(
-            "Only {:.1}% of the stacks are whole, and --min-complete asks for {least}%.",
-            profile.percent_whole()
-        ));
-        status = status.max(Status::CheckFailed);
-    }
-    Ok(status)
+    Ok(outputs.conclude(status, &profile, &run))
 }
 
-fn options(arguments: &Record) -> Result<pipeline::Options> {
+fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
     let (wanted, most) =
         (arguments.frequency, kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX));
     ensure!(
@@ -108,23 +98,25 @@ fn options(arguments: &Record) -> Result<pipeline::Options> {
     Ok(pipeline::Options {
         sampling: sampler::Options {
             frequency_hz: wanted,
-            kernel_stacks: !arguments.no_kernel,
+            kernel_stacks: !arguments.frames.no_kernel,
             measure_run_time: arguments.stats,
             stack_slots: arguments.stack_slots,
             ring_bytes: arguments.ring_bytes,
         },
         names: symbolize::Options {
-            inlined: !arguments.no_inline,
-            lines: arguments.lines,
+            inlined: !arguments.frames.no_inline,
+            lines: arguments.frames.lines || (outputs.have_pprof() && !arguments.frames.no_inline),
             debuginfod: symbolize::Debuginfod::from_environment(),
             debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
         },
-        by_thread: arguments.threads,
+        by_thread: arguments.frames.threads,
+        poll_interval: POLL_INTERVAL,
     })
 }
 
 fn target(arguments: &Record, outputs: &Outputs) -> Result<Target> {
     let limits = limits::raise();
+    let of_cgroup = |cgroup| Target::Selected { processes: Vec::new(), cgroups: vec![cgroup] };
     Ok(if let Some((program, rest)) = arguments.command.split_first() {
         Target::Command(Command {
             program: program.clone(),
@@ -134,14 +126,15 @@ fn target(arguments: &Record, outputs: &Outputs) -> Result<Target> {
             limits,
         })
     } else if let Some(path) = &arguments.cgroup {
-        Target::Cgroup(Cgroup::open(path)?)
+        of_cgroup(Cgroup::open(path)?)
     } else if let Some(unit) = &arguments.unit {
-        Target::Cgroup(Cgroup::of_unit(unit)?)
+        of_cgroup(Cgroup::of_unit(unit)?)
     } else if arguments.all {
         Target::Host
     } else {
         let pids = std::collections::BTreeSet::from_iter(arguments.pid.iter().copied());
-        Target::Processes(pids.into_iter().map(RunningProcess::open).collect::<Result<_>>()?)
+        let processes = pids.into_iter().map(RunningProcess::open).collect::<Result<_>>()?;
+        Target::Selected { processes, cgroups: Vec::new() }
     })
 }
 
@@ -160,10 +153,10 @@ fn title(arguments: &Record) -> String {
     format!("CPU profile of {target}")
 }
 
-fn notes(counts: &Counts, has_registers: bool, lost: u64) -> Vec<String> {
+fn notes(counts: &Counts, reductions: &[&str]) -> Vec<String> {
+    let lost = counts.lost();
     let Counts { throttles, unfollowed_tasks, cpus_added, .. } = *counts;
     let notes = [
-        (!has_registers, probe::NO_TASK_REGISTERS.into()),
         (lost > 0, format!("{lost} samples were lost because the agent fell behind; lower -F")),
         (
             throttles > 0,
@@ -184,7 +177,8 @@ fn notes(counts: &Counts, has_registers: bool, lost: u64) -> Vec<String> {
             "a CPU came online during the run; up to 0.25 s of its time is missing".into(),
         ),
     ];
-    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
+    reductions.iter().map(|&note| note.into()).chain(notes).collect()
 }
 
 fn why_no_samples(ending: Ending, duration: Duration, frequency_hz: u32) -> String {

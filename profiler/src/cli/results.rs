@@ -1,27 +1,32 @@
 //! Writes a profile and its summary to all the places that were asked for.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 
+use super::args::Results;
 use super::output::{Destination, Format, ProfileOutput};
 use super::style::say;
-use super::{Status, report_error};
+use super::{Status, report_error, terminal_summary};
 use crate::format::summary::{self, Run};
-use crate::format::{flame_graph, folded};
-use crate::profile::Profile;
+use crate::format::{flame_graph, folded, pprof};
+use crate::profile::{Profile, View};
 
 pub struct Outputs {
     profiles: Vec<(Destination, Format)>,
     summary: Option<Destination>,
+    min_complete: Option<f64>,
+    /// pprof always has a profile's lines. Whether the other formats do.
+    show_lines: bool,
 }
 
 impl Outputs {
-    /// Refuses a path now that would fail after the sampling.
-    pub fn check(profiles: &[ProfileOutput], summary: Option<&Path>) -> Result<Self> {
+    /// Refuses a path now that would fail after the work.
+    pub fn check(wanted: &Results, default_graph: Option<&str>, show_lines: bool) -> Result<Self> {
+        let default = (default_graph.filter(|_| wanted.output.is_empty()))
+            .map(|path| ProfileOutput { path: path.into(), format: Format::FlameGraph });
         let check = |output: &ProfileOutput| Ok((Destination::check(&output.path)?, output.format));
-        let profiles: Vec<_> = profiles.iter().map(check).collect::<Result<_>>()?;
-        let summary = summary.map(Destination::check).transpose()?;
+        let profiles: Vec<_> =
+            wanted.output.iter().chain(&default).map(check).collect::<Result<_>>()?;
+        let summary = wanted.summary.as_deref().map(Destination::check).transpose()?;
         if let Some(summary) = &summary {
             ensure!(
                 !profiles.iter().any(|(profile, _)| profile.is_same_as(summary)),
@@ -29,7 +34,15 @@ impl Outputs {
                 summary.shown
             );
         }
-        Ok(Self { profiles, summary })
+        Ok(Self { profiles, summary, min_complete: wanted.min_complete, show_lines })
+    }
+
+    pub fn are_none(&self) -> bool {
+        self.destinations().next().is_none() && self.min_complete.is_none()
+    }
+
+    pub fn have_pprof(&self) -> bool {
+        self.profiles.iter().any(|(_, format)| *format == Format::Pprof)
     }
 
     pub fn use_stdout(&self) -> bool {
@@ -39,10 +52,14 @@ impl Outputs {
     /// One failure does not stop the others. An empty profile does not replace an earlier one.
     pub fn write_profile(&self, profile: &Profile, title: &str) -> Status {
         let outputs = self.profiles.iter().filter(|_| profile.samples() > 0);
+        let without_lines = (self.have_pprof() && !self.show_lines)
+            .then(|| profile.view(View { lines: false, ..View::ALL }));
+        let shown = without_lines.as_ref().unwrap_or(profile);
         let statuses = outputs.map(|(destination, format)| {
             status_of(destination.write(|out| match format {
-                Format::FlameGraph => flame_graph::write(profile, title, out),
-                Format::Folded => folded::write(profile, out),
+                Format::FlameGraph => flame_graph::write(shown, title, out),
+                Format::Folded => folded::write(shown, out),
+                Format::Pprof => pprof::write(profile, out),
             }))
         });
         let status = statuses.max().unwrap_or(Status::Done);
@@ -57,7 +74,22 @@ impl Outputs {
         status_of(destination.write(|out| summary::write(profile, run, out)))
     }
 
-    pub fn announce(&self) {
+    /// Gives the summary and applies `--min-complete`, once the profile has been written.
+    pub fn conclude(&self, written: Status, profile: &Profile, run: &Run) -> Status {
+        let status = written.max(self.write_summary(profile, run));
+        terminal_summary::lines(profile, run).iter().for_each(say);
+        if status == Status::Done {
+            self.announce();
+        }
+        let whole = profile.percent_whole();
+        let Some(least) = self.min_complete.filter(|&least| whole < least) else { return status };
+        say(format!(
+            "Only {whole:.1}% of the stacks are whole, and --min-complete asks for {least}%."
+        ));
+        status.max(Status::CheckFailed)
+    }
+
+    fn announce(&self) {
         let files = self.destinations().filter(|destination| !destination.is_stdout());
         let names: Vec<_> = files.map(|destination| destination.shown.as_str()).collect();
         if !names.is_empty() {

@@ -1,8 +1,7 @@
 //! Keeps the pipeline going until something ends the recording.
 
-use std::future::{pending, poll_fn};
+use std::future::pending;
 use std::io;
-use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +10,7 @@ use tokio::time::sleep_until;
 
 use super::style::{counted, live_line};
 use crate::pipeline::{Pipeline, Progress};
-use crate::target::{Launched, RunningProcess, Target};
+use crate::target::{Cgroup, Launched, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -45,31 +44,22 @@ pub async fn run(
     duration: Option<Duration>,
     signals: &mut StopSignals,
 ) -> Result<Ending> {
-    let mut running: Vec<_> = match target {
-        Target::Processes(processes) => processes.iter().collect(),
-        _ => Vec::new(),
-    };
     let deadline = duration.map(|duration| pipeline.started() + duration);
     let line = live_line("{wide_msg}");
     loop {
         line.set_message(status(pipeline.started().elapsed(), duration, &pipeline.progress()));
         tokio::select! {
-            advanced = pipeline.advance() => advanced?,
-            () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
-            _ = signals.interrupt.recv() => return Ok(Ending::Interrupted),
-            _ = signals.terminate.recv() => return Ok(Ending::Terminated),
-            _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
-            _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
-            index = first_to_exit(&running) => {
-                let pid = running.swap_remove(index).pid;
-                pipeline.sampler().unfollow(pid)?;
-                log::debug!("pid {pid} has exited");
-                if running.is_empty() {
-                    return Ok(Ending::TargetExited);
-                }
-            }
+        advanced = pipeline.advance() => advanced?,
+        () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
+        _ = signals.interrupt.recv() => return Ok(Ending::Interrupted),
+        _ = signals.terminate.recv() => return Ok(Ending::Terminated),
+        _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
+        _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
         }
-        if matches!(target, Target::Cgroup(cgroup) if cgroup.is_removed()) {
+        let is_gone = matches!(target, Target::Selected { .. })
+            && pipeline.running_pids().is_empty()
+            && target.cgroups().iter().all(Cgroup::is_removed);
+        if is_gone {
             return Ok(Ending::TargetExited);
         }
     }
@@ -80,14 +70,6 @@ async fn if_some<T>(future: Option<impl Future<Output = T>>) -> T {
         Some(future) => future.await,
         None => pending().await,
     }
-}
-
-async fn first_to_exit(processes: &[&RunningProcess]) -> usize {
-    poll_fn(|context| {
-        let exited = processes.iter().position(|process| process.poll_exit(context).is_ready());
-        exited.map_or(Poll::Pending, Poll::Ready)
-    })
-    .await
 }
 
 fn status(elapsed: Duration, duration: Option<Duration>, progress: &Progress) -> String {

@@ -30,16 +30,13 @@ fn verdicts(profile: &Profile) -> Vec<String> {
         };
         paint(style, format!("{share:.1}% {}", verdict.label()))
     });
-    vec![
-        format!("Stacks: {}", shares.collect::<Vec<_>>().join(", ")),
-        format!(
-            "{} in {:.1} s at {} Hz, {} lost",
-            counted(profile.samples(), "sample"),
-            profile.duration.as_secs_f64(),
-            profile.frequency_hz,
-            profile.lost
-        ),
-    ]
+    let samples = counted(profile.samples(), "sample");
+    let (seconds, lost) = (profile.duration.as_secs_f64(), profile.lost);
+    let extent = match profile.frequency_hz {
+        0 => samples,
+        hertz => format!("{samples} in {seconds:.1} s at {hertz} Hz, {lost} lost"),
+    };
+    vec![format!("Stacks: {}", shares.collect::<Vec<_>>().join(", ")), extent]
 }
 
 fn hottest(profile: &Profile) -> Vec<String> {

@@ -16,12 +16,14 @@ enum Style {
     Native,
     Inlined,
     Jit,
+    Python,
     Kernel,
     Marker,
     Culprit,
 }
 
-const LEGEND: [(Style, &str); 6] = [
+const LEGEND: [(Style, &str); 7] = [
+    (Style::Python, "Python"),
     (Style::Native, "native"),
     (Style::Inlined, "inlined"),
     (Style::Jit, "JIT"),
@@ -39,6 +41,7 @@ impl Style {
             FrameKind::Native => Self::Native,
             FrameKind::Inlined => Self::Inlined,
             FrameKind::Jit => Self::Jit,
+            FrameKind::Python => Self::Python,
             FrameKind::Kernel => Self::Kernel,
             FrameKind::Marker => Self::Marker,
         }
@@ -51,6 +54,7 @@ impl Style {
             Self::Native => ([245, 178, 84], 36),
             Self::Inlined => ([250, 222, 150], 18),
             Self::Jit => ([128, 200, 128], 30),
+            Self::Python => ([190, 150, 220], 30),
             Self::Kernel => ([120, 170, 225], 30),
             Self::Marker => ([168, 168, 176], 1),
             Self::Culprit => ([255, 70, 70], 1),
@@ -60,7 +64,7 @@ impl Style {
     }
 }
 
-pub fn write(profile: &Profile, title: &str, mut out: impl Write) -> io::Result<()> {
+pub fn write(profile: &Profile, title: &str, out: impl Write) -> io::Result<()> {
     let mut styles = BTreeMap::from([(String::new(), Style::Process)]);
     let lines = folded::lines(profile, |frame| {
         let label = folded::label(frame);
@@ -72,16 +76,31 @@ pub fn write(profile: &Profile, title: &str, mut out: impl Write) -> io::Result<
     for (label, style) in &styles {
         palette.insert(label, style.color(label));
     }
+    let mut options = options(title, subtitle(profile));
+    options.palette_map = Some(&mut palette);
+    let legend = LEGEND.map(|(style, meaning)| (style.color(""), meaning));
+    draw(options, &lines, &legend, out)
+}
+
+pub(super) fn options<'a>(title: &str, subtitle: String) -> Options<'a> {
     let mut options = Options::default();
     options.title = title.into();
-    options.subtitle = Some(subtitle(profile));
-    options.palette_map = Some(&mut palette);
+    options.subtitle = Some(subtitle);
     options.deterministic = true;
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 248 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
+    options
+}
+
+pub(super) fn draw(
+    mut options: Options<'_>,
+    lines: &[String],
+    legend: &[(Color, &str)],
+    mut out: impl Write,
+) -> io::Result<()> {
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
-    let svg = with_legend(&String::from_utf8_lossy(&svg));
+    let svg = with_legend(&String::from_utf8_lossy(&svg), legend);
     out.write_all(
         svg.ok_or_else(|| io::Error::other("inferno's SVG has no place for the legend"))?
             .as_bytes(),
@@ -98,7 +117,7 @@ fn subtitle(profile: &Profile) -> String {
 }
 
 /// inferno has no legend, so the picture grows by a strip at its foot.
-fn with_legend(svg: &str) -> Option<String> {
+fn with_legend(svg: &str, entries: &[(Color, &str)]) -> Option<String> {
     let (head, body) = svg.split_at(svg.find("<defs")?);
     let height: usize = head.split_once(" height=\"")?.1.split_once('"')?.0.parse().ok()?;
     let head = head.replace(&format!("{height}\""), &format!("{}\"", height + LEGEND_HEIGHT));
@@ -106,8 +125,8 @@ fn with_legend(svg: &str) -> Option<String> {
         r#"<g id="legend"><rect y="{height}" width="100%" height="{LEGEND_HEIGHT}" fill="rgb(250,250,248)"/>"#
     );
     let mut x = 10;
-    for (style, meaning) in LEGEND {
-        let (Color { r, g, b }, y) = (style.color(""), height + 4);
+    for (Color { r, g, b }, meaning) in entries {
+        let y = height + 4;
         legend +=
             &format!(r#"<rect x="{x}" y="{y}" width="12" height="12" fill="rgb({r},{g},{b})"/>"#);
         legend += &format!(r#"<text x="{}" y="{}">{meaning}</text>"#, x + 17, y + 10);

@@ -25,6 +25,21 @@ pub struct Run {
     pub notes: Vec<String>,
 }
 
+impl Run {
+    /// Of a command that only reads profiles.
+    pub fn without_sampling(notes: Vec<String>) -> Self {
+        let agent = Usage::of_process(std::process::id()).unwrap_or_default();
+        Self {
+            startup: Duration::ZERO,
+            stack_collisions: 0,
+            agent,
+            bpf_cpu: None,
+            command: None,
+            notes,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Serialize)]
 pub struct CommandEnd {
     pub pid: u32,

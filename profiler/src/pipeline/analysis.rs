@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::jit_frames::JitFrames;
 use super::native_frames::NativeFrames;
+use super::origins::Origins;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot, Unusable};
 use crate::profile::{Effect, Frame, FrameId, FrameKind, Marker, Profile, Stack, Unnamed, Verdict};
@@ -14,6 +15,14 @@ use crate::stack::{Step, UserStack};
 use crate::symbolize::{self, Symbolizer};
 use crate::text::{file_name, printable};
 use crate::usage::Usage;
+
+/// Frames and addresses that are kept from one window to the next, at about 100 bytes each.
+const MAX_REMEMBERED: usize = 100_000;
+
+pub struct Findings {
+    pub profile: Profile,
+    pub symbolizer_usage: Usage,
+}
 
 #[derive(Default)]
 pub struct Batch {
@@ -29,6 +38,7 @@ pub struct Analysis {
     symbolizer: Symbolizer,
     native: NativeFrames,
     jit: JitFrames,
+    origins: Origins,
     kernel: HashMap<u64, FrameId>,
 }
 
@@ -61,10 +71,16 @@ impl Analysis {
         whole
     }
 
-    /// The profile, and what the symbolizer process cost.
-    pub fn finish(mut self) -> (Profile, Usage) {
+    /// Hands over the samples so far, and starts afresh.
+    pub fn take(&mut self) -> Findings {
         self.jit.settle(true, &mut self.profile);
-        (self.profile, self.symbolizer.finish())
+        let profile = self.profile.take();
+        if self.profile.frame_count() + self.native.len() + self.kernel.len() > MAX_REMEMBERED {
+            self.profile = Profile::default();
+            self.native.clear();
+            self.kernel = HashMap::default();
+        }
+        Findings { profile, symbolizer_usage: self.symbolizer.usage() }
     }
 
     fn learn_native_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)], judged: &[UserStack]) {
@@ -121,7 +137,8 @@ impl Analysis {
                 frames.push(frame);
             }
         }
-        Stack { verdict, frames: frames.into() }
+        let origin = self.origins.get(sample.record.pid, sample.record.cgroup_id);
+        Stack { verdict, origin, frames: frames.into() }
     }
 
     fn push_code(

@@ -56,16 +56,18 @@ impl JitFrames {
     /// Gives the waiting addresses of ended processes, or of `all`, the best name there will be.
     pub fn settle(&mut self, all: bool, profile: &mut Profile) {
         let mut replacements = HashMap::default();
-        self.processes.values_mut().for_each(|process| process.is_fresh = false);
-        for (_, mut process) in
-            self.processes.extract_if(|_, process| all || process.map.is_orphaned())
-        {
-            process.map.refresh();
-            for (address, placeholder) in process.waiting {
-                replacements
-                    .insert(placeholder, profile.intern(frame(process.map.name_at(address))));
+        self.processes.retain(|_, process| {
+            process.is_fresh = false;
+            let has_ended = process.map.is_orphaned();
+            if (all || has_ended) && !process.waiting.is_empty() {
+                process.map.refresh();
+                for (address, placeholder) in process.waiting.drain() {
+                    let named = profile.intern(frame(process.map.name_at(address)));
+                    replacements.insert(placeholder, named);
+                }
             }
-        }
+            !has_ended
+        });
         if !replacements.is_empty() {
             profile.replace_frames(&replacements);
         }

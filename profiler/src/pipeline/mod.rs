@@ -3,15 +3,18 @@
 mod analysis;
 mod jit_frames;
 mod native_frames;
+mod origins;
 mod queue;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::future::poll_fn;
+use std::sync::{Arc, mpsc};
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep_until};
 
-use self::analysis::{Analysis, Batch};
+use self::analysis::{Analysis, Batch, Findings};
 pub use self::queue::Progress;
 use self::queue::Queue;
 use crate::clock::Time;
@@ -19,10 +22,9 @@ use crate::process::Processes;
 use crate::profile::Profile;
 use crate::sampler::{self, ChangeKind, Counts, KernelCode, Sampler};
 use crate::symbolize;
-use crate::target::{Command, Launched, Target};
+use crate::target::{Command, Launched, RunningProcess, Target};
 use crate::usage::Usage;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Side-band records come in bursts, such as a process's libraries, so each wake-up waits for more.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
 /// How long a sample can take from its timestamp to the ring buffer.
@@ -32,6 +34,7 @@ pub struct Options {
     pub sampling: sampler::Options,
     pub names: symbolize::Options,
     pub by_thread: bool,
+    pub poll_interval: Duration,
 }
 
 pub struct Recording {
@@ -48,28 +51,55 @@ pub struct Pipeline<'a> {
     kernel_code: Vec<KernelCode>,
     /// A launched command, and the time until which it was still a copy of us.
     launched: Option<(u32, Time)>,
+    /// The target's own processes that have not exited.
+    running: Vec<&'a RunningProcess>,
     frequency_hz: u32,
+    poll_interval: Duration,
+    /// When the last cut was, and the counts up to it.
     started: Instant,
+    counted: Counts,
     last_poll: Instant,
     last_changes: Instant,
 }
 
-/// Sampling is over, and the analysis may still be at work.
-pub struct Stopped {
-    queue: Queue,
+/// A stretch of samples that the analysis may still be at work on.
+pub struct Cut {
+    findings: mpsc::Receiver<Findings>,
+    span: Span,
+}
+
+struct Span {
     counts: Counts,
     frequency_hz: u32,
+    ended: SystemTime,
     duration: Duration,
+}
+
+impl Cut {
+    pub fn wait(self) -> Result<Recording> {
+        let Findings { mut profile, symbolizer_usage } =
+            self.findings.recv().context(queue::FAILED)?;
+        let Span { counts, frequency_hz, ended, duration } = self.span;
+        profile.lost = counts.lost();
+        profile.frequency_hz = frequency_hz;
+        (profile.started, profile.duration) = (ended.checked_sub(duration), duration);
+        Ok(Recording { profile, counts, symbolizer_usage })
+    }
+}
+
+/// Sampling is over. Names are not final yet, as a JVM only writes its perf map on exit.
+pub struct Stopped {
+    queue: Queue,
+    span: Span,
     /// While a process is tracked, its generated code waits for names.
     _processes: Processes,
 }
 
 impl Stopped {
-    pub fn finish(self) -> Result<Recording> {
-        let (mut profile, symbolizer_usage) = self.queue.finish()?;
-        profile.lost += self.counts.lost;
-        (profile.frequency_hz, profile.duration) = (self.frequency_hz, self.duration);
-        Ok(Recording { profile, counts: self.counts, symbolizer_usage })
+    pub fn finish(self) -> Result<Cut> {
+        let findings = self.queue.request_findings()?;
+        self.queue.finish()?;
+        Ok(Cut { findings, span: self.span })
     }
 }
 
@@ -83,8 +113,11 @@ impl<'a> Pipeline<'a> {
             queue: Queue::start(Analysis::new(options.names, options.by_thread))?,
             kernel_code: Vec::new(),
             launched: None,
+            running: target.processes().iter().collect(),
             frequency_hz: options.sampling.frequency_hz,
+            poll_interval: options.poll_interval,
             started: now,
+            counted: Counts::default(),
             last_poll: now,
             last_changes: now,
         };
@@ -105,8 +138,13 @@ impl<'a> Pipeline<'a> {
         Ok(launched)
     }
 
-    pub fn sampler(&mut self) -> &mut Sampler {
-        &mut self.sampler
+    /// What this kernel cannot do.
+    pub fn reductions(&self) -> Vec<&'static str> {
+        self.sampler.reductions()
+    }
+
+    pub fn running_pids(&self) -> Vec<u32> {
+        self.running.iter().map(|process| process.pid).collect()
     }
 
     pub fn started(&self) -> Instant {
@@ -117,33 +155,53 @@ impl<'a> Pipeline<'a> {
         self.queue.progress()
     }
 
-    /// Works until the next batch of samples is on its way. Nothing is lost if it is cancelled.
+    /// Works until the next batch of samples is on its way, or one of the target's own processes
+    /// exits. Nothing is lost if it is cancelled.
     pub async fn advance(&mut self) -> Result<()> {
         loop {
             let changes_arrive = async {
                 sleep_until(self.last_changes + CHANGE_INTERVAL).await;
                 self.sampler.changes_arrive().await;
             };
+            let first_to_exit = poll_fn(|context| {
+                let exited = self.running.iter().position(|it| it.poll_exit(context).is_ready());
+                exited.map_or(Poll::Pending, Poll::Ready)
+            });
             tokio::select! {
+                index = first_to_exit => {
+                    let pid = self.running.swap_remove(index).pid;
+                    self.sampler.unfollow(pid)?;
+                    log::debug!("pid {pid} has exited");
+                    return Ok(());
+                }
                 () = changes_arrive => self.apply_changes(),
                 () = self.sampler.samples_pile_up() => return self.poll(true),
-                () = sleep_until(self.last_poll + POLL_INTERVAL) => return self.poll(true),
+                () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
             }
         }
     }
 
+    /// Ends one stretch of samples and begins the next.
+    pub fn cut(&mut self) -> Result<Cut> {
+        self.poll(true)?;
+        Ok(Cut { span: self.end_span()?, findings: self.queue.request_findings()? })
+    }
+
     pub fn stop(mut self) -> Result<Stopped> {
-        let duration = self.started.elapsed();
         self.poll(false)?;
         // Picks up a sample that was under way.
         self.poll(false)?;
-        let counts = self.sampler.counts()?;
-        Ok(Stopped {
-            queue: self.queue,
-            counts,
+        Ok(Stopped { span: self.end_span()?, queue: self.queue, _processes: self.processes })
+    }
+
+    fn end_span(&mut self) -> Result<Span> {
+        let total = Counts { backlog: self.queue.dropped, ..self.sampler.counts()? };
+        let started = std::mem::replace(&mut self.started, self.last_poll);
+        Ok(Span {
+            counts: total.since(std::mem::replace(&mut self.counted, total)),
             frequency_hz: self.frequency_hz,
-            duration,
-            _processes: self.processes,
+            ended: SystemTime::now() - self.last_poll.elapsed(),
+            duration: self.last_poll - started,
         })
     }
 

@@ -57,11 +57,10 @@ impl NativeFrames {
                 frames: HashMap::default(),
                 advice: None,
             });
+            let build_id = binary.layout.build_id.as_deref().map(Arc::from);
+            let mut intern = |frame| profile.intern(Frame { build_id: build_id.clone(), ..frame });
             for (entry, frames) in entries.into_iter().zip(found) {
-                known.frames.insert(
-                    (entry, None),
-                    frames.into_iter().map(|frame| profile.intern(frame)).collect(),
-                );
+                known.frames.insert((entry, None), frames.into_iter().map(&mut intern).collect());
             }
         }
     }
@@ -95,6 +94,15 @@ impl NativeFrames {
             known.frames.insert((entry, Some(effect)), frames);
         }
         known.frames.get(&(entry, blame)).map(|frames| &frames[..])
+    }
+
+    pub fn len(&self) -> usize {
+        self.files.values().map(|known| known.frames.len()).sum()
+    }
+
+    /// For a profile that has none of the frames handed out so far.
+    pub fn clear(&mut self) {
+        self.files.values_mut().for_each(|known| known.frames = HashMap::default());
     }
 
     pub fn forget_closed(&mut self) {

@@ -6,19 +6,24 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
 
-use super::analysis::{Analysis, Batch};
-use crate::profile::{Profile, percent};
-use crate::usage::Usage;
+use super::analysis::{Analysis, Batch, Findings};
+use crate::profile::percent;
 
+pub const FAILED: &str = "the analysis thread has failed";
 /// With this many samples waiting, about 50 MB, more are dropped and counted.
 const MAX_WAITING: u64 = 65_536;
 
 pub struct Queue {
-    batches: mpsc::Sender<Batch>,
-    thread: JoinHandle<(Profile, Usage)>,
+    jobs: mpsc::Sender<Job>,
+    thread: JoinHandle<()>,
     done: Arc<Done>,
     sent: u64,
-    dropped: u64,
+    pub dropped: u64,
+}
+
+enum Job {
+    Analyze(Batch),
+    HandOver(mpsc::Sender<Findings>),
 }
 
 #[derive(Default)]
@@ -35,18 +40,22 @@ pub struct Progress {
 
 impl Queue {
     pub fn start(mut analysis: Analysis) -> Result<Self> {
-        let (batches, receiver) = mpsc::channel::<Batch>();
+        let (jobs, receiver) = mpsc::channel();
         let done = Arc::new(Done::default());
         let shared = done.clone();
         let thread = thread::Builder::new().name("analysis".into()).spawn(move || {
-            for batch in receiver {
-                let samples = batch.samples.len() as u64;
-                shared.whole.fetch_add(analysis.add(batch), Relaxed);
-                shared.samples.fetch_add(samples, Relaxed);
+            for job in receiver {
+                match job {
+                    Job::Analyze(batch) => {
+                        let samples = batch.samples.len() as u64;
+                        shared.whole.fetch_add(analysis.add(batch), Relaxed);
+                        shared.samples.fetch_add(samples, Relaxed);
+                    }
+                    Job::HandOver(to) => drop(to.send(analysis.take())),
+                }
             }
-            analysis.finish()
         })?;
-        Ok(Self { batches, thread, done, sent: 0, dropped: 0 })
+        Ok(Self { jobs, thread, done, sent: 0, dropped: 0 })
     }
 
     pub fn send(&mut self, mut batch: Batch) -> Result<()> {
@@ -54,7 +63,14 @@ impl Queue {
             self.dropped += std::mem::take(&mut batch.samples).len() as u64;
         }
         self.sent += batch.samples.len() as u64;
-        self.batches.send(batch).map_err(|_| anyhow!("the analysis thread has failed"))
+        self.jobs.send(Job::Analyze(batch)).map_err(|_| anyhow!(FAILED))
+    }
+
+    /// Asks for all that has been sent since the last call.
+    pub fn request_findings(&self) -> Result<mpsc::Receiver<Findings>> {
+        let (sender, receiver) = mpsc::channel();
+        self.jobs.send(Job::HandOver(sender)).map_err(|_| anyhow!(FAILED))?;
+        Ok(receiver)
     }
 
     pub fn progress(&self) -> Progress {
@@ -65,12 +81,9 @@ impl Queue {
         }
     }
 
-    /// Waits for the rest. Also says what the symbolizer process cost.
-    pub fn finish(self) -> Result<(Profile, Usage)> {
-        drop(self.batches);
-        let (mut profile, usage) =
-            self.thread.join().map_err(|_| anyhow!("the analysis thread has failed"))?;
-        profile.lost += self.dropped;
-        Ok((profile, usage))
+    /// Waits for the rest.
+    pub fn finish(self) -> Result<()> {
+        drop(self.jobs);
+        self.thread.join().map_err(|_| anyhow!(FAILED))
     }
 }

@@ -186,7 +186,7 @@ fn perf_map_place(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapPlace>> {
     let status = Status::of(pid)?;
     Some(Arc::new(PerfMapPlace {
         root: snapshot.root.clone()?,
-        path: format!("/tmp/perf-{}.map", status.own_pid()?).into(),
+        name: format!("perf-{}.map", status.own_pid()?),
         owner: status.file_owner()?,
         process_started: Stat::of(pid)?.started,
     }))

@@ -1,7 +1,6 @@
 //! A process as it was for a stretch of time.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -29,7 +28,8 @@ pub struct Snapshot {
 /// Where a process would list its generated code, and who may have written that list.
 pub struct PerfMapPlace {
     pub root: Arc<Root>,
-    pub path: PathBuf,
+    /// Within `/tmp`.
+    pub name: String,
     pub owner: u32,
     pub process_started: SystemTime,
 }

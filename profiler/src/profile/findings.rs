@@ -63,12 +63,17 @@ impl Profile {
         totals.into_iter().map(|(culprit, samples)| Culprit { samples, ..culprit }).collect()
     }
 
+    /// With the samples that each broke.
+    pub fn culprit_files(&self) -> Vec<(&str, u64)> {
+        self.count_blamed(|culprit| culprit.file)
+    }
+
     pub fn culprit_groups(&self) -> Vec<CulpritGroup<'_>> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
         for culprit in self.culprits() {
             members.entry(culprit.file).or_default().push(culprit);
         }
-        (self.count_blamed(|culprit| culprit.file).into_iter())
+        (self.culprit_files().into_iter())
             .filter_map(|(key, samples)| {
                 Some(CulpritGroup { samples, culprits: members.remove(key)? })
             })

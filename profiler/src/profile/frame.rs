@@ -1,6 +1,10 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use strum::{EnumString, IntoStaticStr};
+
 use super::{Effect, Marker};
+use crate::text::file_name;
 
 /// One function in a stack. All its text is [printable](crate::text::printable).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -9,19 +13,23 @@ pub struct Frame {
     pub kind: FrameKind,
     /// The file that holds the code, or a stand-in such as `[kernel]`.
     pub file: Option<Arc<str>>,
+    pub build_id: Option<Arc<str>>,
     pub line: Option<SourceLine>,
     /// Why `name` is only a stand-in.
     pub unnamed: Option<Unnamed>,
     pub blame: Option<Blame>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Stored profiles have these names, so they cannot change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum FrameKind {
     Process,
     Thread,
     Native,
     Inlined,
     Jit,
+    Python,
     Kernel,
     Marker,
 }
@@ -40,8 +48,9 @@ pub struct Blame {
     pub fix: Arc<str>,
 }
 
-/// Why a frame has no name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Why a frame has no name. Stored profiles have these names, so they cannot change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Unnamed {
     Stripped,
     Unreadable,
@@ -51,6 +60,7 @@ pub enum Unnamed {
     NoPerfMap,
     KernelSymbolsHidden,
     Unsupported,
+    NotSymbolized,
 }
 
 impl Unnamed {
@@ -72,6 +82,7 @@ impl Unnamed {
             Self::KernelSymbolsHidden => {
                 "kernel symbols are hidden: run with CAP_SYSLOG, and kernel.kptr_restrict below 2"
             }
+            Self::NotSymbolized => "the tool that wrote the profile left it without symbols",
             Self::Unsupported => "32-bit code is not supported: use a 64-bit build",
         }
     }
@@ -79,7 +90,15 @@ impl Unnamed {
 
 impl Frame {
     pub fn new(kind: FrameKind, name: impl Into<String>) -> Self {
-        Self { name: name.into(), kind, file: None, line: None, unnamed: None, blame: None }
+        Self {
+            name: name.into(),
+            kind,
+            file: None,
+            build_id: None,
+            line: None,
+            unnamed: None,
+            blame: None,
+        }
     }
 
     pub fn in_file(self, file: impl Into<Arc<str>>) -> Self {
@@ -88,6 +107,16 @@ impl Frame {
 
     pub fn unnamed(self, reason: Unnamed) -> Self {
         Self { unnamed: Some(reason), ..self }
+    }
+
+    /// The name, which for a Python function says little without its file.
+    pub fn title(&self) -> Cow<'_, str> {
+        match (self.kind, &self.file) {
+            (FrameKind::Python, Some(file)) => {
+                format!("{} ({})", self.name, file_name(file)).into()
+            }
+            _ => self.name.as_str().into(),
+        }
     }
 
     /// Whether it stands for code, rather than labelling the stack.

@@ -1,24 +1,46 @@
 //! Counted stacks, and what can be concluded from them. No I/O.
 
+pub mod diff;
 pub mod findings;
 mod frame;
+mod merge;
+mod thin;
 mod verdict;
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 pub use self::frame::{Blame, Frame, FrameKind, SourceLine, Unnamed};
+pub use self::merge::{Scale, View};
+pub use self::thin::{MAX_STACKS, RARE_STACKS};
 pub use self::verdict::{Effect, Marker, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameId(u32);
 
+impl FrameId {
+    /// Below [`Profile::frame_count`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Whose sample it was, besides the process's name, which is the first frame.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub pid: Option<u32>,
+    pub unit: Option<Arc<str>>,
+    pub container: Option<Arc<str>>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stack {
     pub verdict: Verdict,
+    pub origin: Origin,
     /// From the process's name to the leaf.
     pub frames: Box<[FrameId]>,
 }
@@ -29,7 +51,9 @@ pub struct Profile {
     stacks: HashMap<Stack, u64>,
     /// Samples that were taken but are in no stack.
     pub lost: u64,
+    /// Zero if it is not known, as of folded stacks.
     pub frequency_hz: u32,
+    pub started: Option<SystemTime>,
     pub duration: Duration,
 }
 
@@ -43,7 +67,28 @@ impl Profile {
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
-        &self.frames[id.0 as usize]
+        &self.frames[id.index()]
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.frames.len()
+    }
+
+    pub fn process_name(&self, stack: &Stack) -> &str {
+        stack.frames.first().map_or("", |&id| &self.frame(id).name)
+    }
+
+    /// Each distinct stack with its samples, in no order.
+    pub fn entries(&self) -> impl Iterator<Item = (&Stack, u64)> {
+        self.stacks.iter().map(|(stack, &samples)| (stack, samples))
+    }
+
+    /// Moves all samples into a profile of their own. Frame ids stay valid in this one.
+    pub fn take(&mut self) -> Self {
+        let taken = self.view(View::ALL);
+        self.stacks.clear();
+        self.lost = 0;
+        taken
     }
 
     /// Replaces a frame in every stack that has it.

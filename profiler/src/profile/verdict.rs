@@ -1,8 +1,12 @@
 use serde::Serialize;
+use strum::{EnumString, IntoStaticStr};
 
 /// How much of a stack is true. Where several apply, the greatest wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Complete,
     Repaired,
@@ -72,8 +76,11 @@ impl Marker {
 }
 
 /// What a frameless function did to a stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Effect {
     Truncates,
     Skips,
@@ -81,9 +88,6 @@ pub enum Effect {
 
 impl Effect {
     pub fn label(self) -> &'static str {
-        match self {
-            Self::Truncates => "truncates",
-            Self::Skips => "skips",
-        }
+        self.into()
     }
 }

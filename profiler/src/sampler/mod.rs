@@ -16,7 +16,7 @@ use anyhow::{Context, Result, anyhow};
 use aya::maps::{CgroupArray, HashMap, MapData, PerCpuArray};
 use aya::sys::{Stats, enable_stats};
 use aya_log::EbpfLogger;
-use profiler_common::{Counter, Follow, Scope};
+use profiler_common::{Counter, Follow};
 
 use self::clocks::Clocks;
 pub use self::event::{Change, ChangeKind, Changes, KernelCode, RawSample, Walk};
@@ -38,13 +38,38 @@ pub struct Options {
 }
 
 /// What happened besides samples.
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
-    pub lost: u64,
+    /// Samples lost because the ring buffer was full.
+    pub ring_full: u64,
+    /// Samples lost because their stacks had been cleared.
+    pub late: u64,
+    /// Samples lost because too many were waiting for names.
+    pub backlog: u64,
     pub collisions: u64,
     pub unfollowed_tasks: u64,
     pub throttles: u64,
     pub cpus_added: u64,
     pub run_time: Option<Duration>,
+}
+
+impl Counts {
+    pub fn lost(&self) -> u64 {
+        self.ring_full + self.late + self.backlog
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            ring_full: self.ring_full - earlier.ring_full,
+            late: self.late - earlier.late,
+            backlog: self.backlog - earlier.backlog,
+            collisions: self.collisions - earlier.collisions,
+            unfollowed_tasks: self.unfollowed_tasks - earlier.unfollowed_tasks,
+            throttles: self.throttles - earlier.throttles,
+            cpus_added: self.cpus_added - earlier.cpus_added,
+            run_time: self.run_time.map(|time| time - earlier.run_time.unwrap_or_default()),
+        }
+    }
 }
 
 pub struct Sampler {
@@ -74,20 +99,16 @@ impl Sampler {
     }
 
     fn load(target: &Target, options: &Options) -> Result<Self> {
-        let (scope, pids) = match target {
-            Target::Processes(_) | Target::Command(_) => (Scope::Processes, target.members()),
-            Target::Cgroup(_) => (Scope::Cgroup, Vec::new()),
-            Target::Host => (Scope::Host, Vec::new()),
-        };
-        let mut program = Program::prepare(options, scope, pids.len())?;
+        let mut program = Program::prepare(options, target)?;
         let logger = EbpfLogger::init(&mut program.ebpf)?;
         let descriptor = program.load_sampler()?.fd()?.as_fd().try_clone_to_owned()?;
-        if scope == Scope::Processes {
+        if program.settings.follows_processes != 0 {
             program.follow_forks()?;
         }
         let ebpf = &mut program.ebpf;
-        if let Target::Cgroup(cgroup) = target {
-            take_map::<CgroupArray<_>>(ebpf, "CGROUP")?.set(0, cgroup.as_fd().as_raw_fd(), 0)?;
+        let mut cgroups = take_map::<CgroupArray<_>>(ebpf, "CGROUPS")?;
+        for (cgroup, index) in target.cgroups().iter().zip(0..) {
+            cgroups.set(index, cgroup.as_fd().as_raw_fd(), 0)?;
         }
         let mut sampler = Self {
             clocks: Clocks::open(Duration::from_secs(1) / options.frequency_hz, descriptor)?,
@@ -98,8 +119,8 @@ impl Sampler {
             accounting: None,
             program,
         };
-        for pid in pids {
-            sampler.followed.insert(pid, Follow::ProcessAndChildren as u32, 0)?;
+        for process in target.processes() {
+            sampler.followed.insert(process.pid, Follow::ProcessAndChildren as u32, 0)?;
         }
         Ok(sampler)
     }
@@ -117,8 +138,10 @@ impl Sampler {
         Ok(self.followed.remove(&pid)?)
     }
 
-    pub fn has_registers_in_kernel(&self) -> bool {
-        self.program.settings.has_task_registers != 0
+    /// What this kernel cannot do.
+    pub fn reductions(&self) -> Vec<&'static str> {
+        let lacks_registers = self.program.settings.has_task_registers == 0;
+        lacks_registers.then_some(probe::NO_TASK_REGISTERS).into_iter().collect()
     }
 
     pub async fn samples_pile_up(&self) {
@@ -150,7 +173,9 @@ impl Sampler {
             |counter| anyhow::Ok(self.counters.get(&(counter as u32), 0)?.iter().sum::<u64>());
         let loaded = self.program.ebpf.programs().filter_map(|(_, program)| program.info().ok());
         Ok(Counts {
-            lost: total(Counter::RingFull)? + self.samples.too_late,
+            ring_full: total(Counter::RingFull)?,
+            late: self.samples.too_late,
+            backlog: 0,
             collisions: total(Counter::Collisions)?,
             unfollowed_tasks: total(Counter::UnfollowedTasks)?,
             throttles: self.clocks.throttles,

@@ -5,16 +5,18 @@ use aya::sys::is_map_supported;
 
 use super::{Options, Sampler, program};
 use crate::host::checks::{self, Check, Outcome, Problem};
-use crate::target::Target;
+use crate::target::{RunningProcess, Target};
 
 /// What is lost without `bpf_task_pt_regs`.
 pub const NO_TASK_REGISTERS: &str = "this kernel lacks bpf_task_pt_regs (Linux 5.15), so a sample \
     taken in the kernel cannot recover the caller of a frameless leaf";
 
-/// Tries everything that a recording does, on no process. Needs the privileges to sample.
+/// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
 pub fn features() -> Vec<Check> {
     let options = Options { frequency_hz: 1, kernel_stacks: true, ..Options::default() };
-    let loading = match Sampler::load(&Target::Processes(Vec::new()), &options) {
+    let ourselves = RunningProcess::open(std::process::id()).into_iter().collect();
+    let target = Target::Selected { processes: ourselves, cgroups: Vec::new() };
+    let loading = match Sampler::load(&target, &options) {
         Ok(_) => Outcome::Fine("loads and attaches".into()),
         Err(error) => Outcome::Blocked(diagnose(&error)),
     };

@@ -7,11 +7,12 @@ use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Scope, Settings};
+use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Settings};
 
 use super::{Options, btf};
 use crate::host::namespace;
 use crate::procfs::kernel_setting;
+use crate::target::Target;
 
 const OBJECT: &[u8] = include_bytes!("profiler.bpf.o");
 const STACK_MAPS: [&str; 2] = ["STACKS_EVEN", "STACKS_ODD"];
@@ -25,20 +26,24 @@ pub struct Program {
 
 impl Program {
     /// Creates the maps. No program is in the kernel yet.
-    pub fn prepare(options: &Options, scope: Scope, followed: usize) -> Result<Self> {
+    pub fn prepare(options: &Options, target: &Target) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let samples_per_second = (cpus as u32).saturating_mul(options.frequency_hz);
         let sized = |wanted: u32, least, most| wanted.clamp(least, most).next_power_of_two();
-        // The maps are emptied four times a second. This leaves room for a stall, and few collisions.
+        // The maps are emptied at least once a second. This leaves room for a stall, and few collisions.
         let ring_bytes = samples_per_second.saturating_mul(1024);
         let ring_bytes =
             sized(options.ring_bytes.unwrap_or(ring_bytes.max(1 << 20)), 1 << 16, 1 << 26);
         let stack_slots = options.stack_slots.unwrap_or(sized(samples_per_second, 256, 8192));
 
+        let followed = target.processes().len() + usize::from(matches!(target, Target::Command(_)));
+        let follows_processes = followed > 0;
         let pid_namespace = namespace::nested_pid_namespace();
         let settings = Settings {
             arch: Arch::HOST as u32,
-            scope: scope as u32,
+            whole_host: matches!(target, Target::Host).into(),
+            follows_processes: follows_processes.into(),
+            cgroups: target.cgroups().len() as u32,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
             has_task_registers: has_task_registers().into(),
@@ -47,7 +52,7 @@ impl Program {
             pid_offsets: pid_namespace.map_or(Ok(PidOffsets::default()), |_| btf::pid_offsets())?,
         };
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
-        let descendants = if scope == Scope::Processes { MAX_DESCENDANTS } else { 1 };
+        let descendants = if follows_processes { MAX_DESCENDANTS } else { 1 };
         let ebpf = EbpfLoader::new()
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)

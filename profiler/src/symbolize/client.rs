@@ -76,17 +76,22 @@ impl Client {
         symbols
     }
 
-    /// Ends the worker, and says what all workers have cost.
-    pub fn stop(&mut self) -> Usage {
-        if let Some(mut worker) = self.worker.take() {
-            let usage = Usage::of_process(worker.process.id()).unwrap_or_default();
+    /// What all workers have cost so far.
+    pub fn usage(&self) -> Usage {
+        let running =
+            self.worker.as_ref().and_then(|worker| Usage::of_process(worker.process.id()));
+        self.usage.then(running.unwrap_or_default())
+    }
+
+    fn stop(&mut self) {
+        self.usage = self.usage();
+        if let Some(Worker { mut process, socket }) = self.worker.take() {
             // Without CAP_KILL it is left to notice the closed socket.
-            if worker.process.kill().is_ok() {
-                let _ = worker.process.wait();
+            drop(socket);
+            if process.kill().is_ok() {
+                let _ = process.wait();
             }
-            self.usage = self.usage.then(usage);
         }
-        self.usage
     }
 
     fn ask(&mut self, file: &File, request: &Request) -> io::Result<Response> {
@@ -97,6 +102,12 @@ impl Client {
         protocol::send_file(&worker.socket, file)?;
         protocol::send(&worker.socket, request)?;
         protocol::receive(&worker.socket)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.stop();
     }
 }
 

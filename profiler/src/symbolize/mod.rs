@@ -74,8 +74,8 @@ impl Symbolizer {
         self.native.forget_closed(&mut self.client);
     }
 
-    /// Ends the child process, and says what it cost.
-    pub fn finish(mut self) -> Usage {
-        self.client.stop()
+    /// What the child process has cost so far.
+    pub fn usage(&self) -> Usage {
+        self.client.usage()
     }
 }

@@ -125,8 +125,7 @@ fn named(mut functions: Vec<Function>, file: &MappedFile, options: &Options) -> 
         let unversioned = function.name.split('@').next().filter(|name| !name.is_empty());
         let line = function.line.filter(|_| options.lines);
         Frame {
-            line: line
-                .map(|(path, number)| SourceLine { file: printable(file_name(&path)), number }),
+            line: line.map(|(path, number)| SourceLine { file: printable(path), number }),
             ..Frame::new(kind, printable(unversioned.unwrap_or(&function.name)))
                 .in_file(file.shown_path.clone())
         }

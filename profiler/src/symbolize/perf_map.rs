@@ -4,14 +4,17 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rangemap::RangeMap;
 
 use crate::process::PerfMapPlace;
-use crate::text::{printable, printable_path};
+use crate::root::Root;
+use crate::text::printable;
 
+const FOLDER: &str = "/tmp";
 /// What comes after this much of a map is not read.
 const MAX_BYTES: u64 = 256 << 20;
 /// A process's start and a file's last write are both known only to a clock tick.
@@ -19,6 +22,8 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 pub struct PerfMap {
     place: Arc<PerfMapPlace>,
+    /// Held from the first sample on: the JVM writes its map just before its container is gone.
+    folder: Option<Root>,
     file: Option<File>,
     /// How far the file has been read, and the line that ended there.
     position: u64,
@@ -28,7 +33,15 @@ pub struct PerfMap {
 
 impl PerfMap {
     pub fn new(place: Arc<PerfMapPlace>) -> Self {
-        Self { place, file: None, position: 0, last_line: Vec::new(), names: RangeMap::new() }
+        let folder = place.root.enter(Path::new(FOLDER)).ok();
+        Self {
+            place,
+            folder,
+            file: None,
+            position: 0,
+            last_line: Vec::new(),
+            names: RangeMap::new(),
+        }
     }
 
     pub fn name_at(&self, address: u64) -> Option<&Arc<str>> {
@@ -42,16 +55,15 @@ impl PerfMap {
 
     /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
     pub fn refresh(&mut self) {
-        // Once a container is gone its `/tmp` cannot be found, but an open file can still be read.
         self.file = self.open().or(self.file.take());
         if let Err(error) = self.read_new_lines() {
-            log::debug!("{}: {error}", printable_path(&self.place.path));
+            log::debug!("{FOLDER}/{}: {error}", self.place.name);
         }
     }
 
     /// `/tmp` is open to all, and an earlier process may have had this pid.
     fn open(&self) -> Option<File> {
-        let file = self.place.root.open(&self.place.path).ok()?;
+        let file = self.folder.as_ref()?.open(Path::new(&self.place.name)).ok()?;
         let metadata = file.metadata().ok()?;
         let is_trusted = [0, self.place.owner].contains(&metadata.uid()) && metadata.nlink() == 1;
         (is_trusted && metadata.modified().ok()? + CLOCK_SLACK >= self.place.process_started)

@@ -118,7 +118,9 @@ fn load(mut file: File, table: Table) -> Result<Loaded> {
 fn symbol(found: &Sym<'_>) -> Symbol {
     let function = |name: &str, code: Option<&CodeInfo<'_>>| Function {
         name: printable(name),
-        line: code.and_then(|code| Some((printable(code.file.as_encoded_bytes()), code.line?))),
+        line: code.and_then(|code| {
+            Some((printable(code.to_path().as_os_str().as_encoded_bytes()), code.line?))
+        }),
     };
     let inlined = found.inlined.iter().map(|each| function(&each.name, each.code_info.as_ref()));
     Symbol {

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use walkdir::WalkDir;
 
+use super::cgroup_tree::{CgroupTree, cgroup_of};
 use crate::text::{printable, printable_path};
 
 pub struct Cgroup {
@@ -17,37 +18,31 @@ pub struct Cgroup {
     name: PathBuf,
 }
 
-/// A mount of cgroup v2, which shows the tree from `root` down.
-struct Mount {
-    root: PathBuf,
-    point: PathBuf,
-}
-
 impl Cgroup {
     /// `path` is a directory under a cgroup v2 mount, or a name as in `/proc/PID/cgroup`.
     pub fn open(path: &Path) -> Result<Self> {
-        let mounts = mounts()?;
-        let Some(first) = mounts.first() else {
+        let tree = CgroupTree::default();
+        let Some(mount_point) = tree.mount_point() else {
             bail!("cgroup v2 is not mounted; mount it with `sudo mount -t cgroup2 none DIRECTORY`");
         };
-        let name = Path::new("/").join(path);
-        let by_name = (mounts.iter())
-            .filter_map(|mount| Some(mount.point.join(name.strip_prefix(&mount.root).ok()?)));
-        let open = |directory: PathBuf| {
-            let directory = directory.canonicalize().ok()?;
-            let name = (mounts.iter()).find_map(|mount| {
-                Some(mount.root.join(directory.strip_prefix(&mount.point).ok()?))
-            })?;
-            let handle = directory.is_dir().then(|| File::open(&directory).ok())??;
-            Some(Self { directory, handle, name })
-        };
-        std::iter::once(path.to_owned()).chain(by_name).find_map(open).with_context(|| {
+        Self::find(path, &tree).with_context(|| {
             format!(
                 "no such cgroup: {}; give a directory under {}, or the `0::` line of /proc/PID/cgroup",
                 printable_path(path),
-                printable_path(&first.point)
+                printable_path(mount_point)
             )
         })
+    }
+
+    pub fn find(path: &Path, tree: &CgroupTree) -> Option<Self> {
+        let open = |directory: PathBuf| {
+            let directory = directory.canonicalize().ok()?;
+            let name = tree.name_at(&directory)?;
+            let handle = directory.is_dir().then(|| File::open(&directory).ok())??;
+            Some(Self { directory, handle, name })
+        };
+        let by_name = tree.directories(&Path::new("/").join(path));
+        std::iter::once(path.to_owned()).chain(by_name).find_map(open)
     }
 
     pub fn of_unit(unit: &str) -> Result<Self> {
@@ -81,9 +76,7 @@ impl Cgroup {
     }
 
     pub fn holds(&self, pid: u32) -> bool {
-        let lines = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-        let name = lines.lines().find_map(|line| line.strip_prefix("0::"));
-        name.is_some_and(|name| Path::new(name).starts_with(&self.name))
+        cgroup_of(pid).is_some_and(|name| name.starts_with(&self.name))
     }
 
     /// A restarted unit gets a new cgroup at the same path, which is not this one.
@@ -96,14 +89,4 @@ impl AsFd for Cgroup {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.handle.as_fd()
     }
-}
-
-fn mounts() -> Result<Vec<Mount>> {
-    let table = fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
-    let mount = |line: &str| {
-        let (fields, _) = line.split_once(" - cgroup2 ")?;
-        let mut paths = fields.split(' ').skip(3).map(|path| path.replace("\\040", " ").into());
-        Some(Mount { root: paths.next()?, point: paths.next()? })
-    };
-    Ok(String::from_utf8_lossy(&table).lines().filter_map(mount).collect())
 }

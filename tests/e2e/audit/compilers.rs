@@ -68,8 +68,9 @@ fn arm64_files_are_audited_from_here() {
                 assert_eq!(audit.class("growing"), "keeps");
                 assert_eq!(audit.class("plain") == "keeps", flags == FRAME_POINTERS);
                 if flags == OMIT && level != "-O0" {
-                    // Both compilers save x29 beside x30 here, and then put data in it.
-                    assert_eq!(audit.class("crowded"), "truncates");
+                    // Clang saves x29 beside x30 here and then puts data in it. GCC leaves it alone.
+                    let class = if compiler.starts_with("clang") { "truncates" } else { "skips" };
+                    assert_eq!(audit.class("crowded"), class);
                 }
             }
         }

@@ -1,18 +1,21 @@
 //! The command line. Parsing it has no side effects.
 
+mod values;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
-use super::output::{Format, ProfileOutput};
+use self::values::{difference_output, duration, frequency, percentage, pid, profile_output};
+use super::output::ProfileOutput;
+use crate::history::Moment;
+use crate::profile::View;
 use crate::symbolize::WORKER_COMMAND;
 
-/// The kernel's clock event fires at most every 10 µs.
-const MAX_FREQUENCY_HZ: u32 = 100_000;
-const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+pub const DEFAULT_GRAPH: &str = "flamegraph.svg";
 
 /// A sampling CPU profiler that says where its stacks are broken
 #[derive(Parser)]
@@ -42,6 +45,14 @@ pub enum Action {
     Record(Box<Record>),
     /// Say which binaries would break the chain, without running them
     Audit(Audit),
+    /// Merge the service's history, or profile files, into any output
+    Report(Box<Report>),
+    /// Show what has changed between two profiles
+    Diff(Diff),
+    /// Profile without end into a store, as the service does
+    Daemon(Daemon),
+    /// Print the man page, or a shell's completions
+    Generate { what: Generated },
     /// Check what this host allows, and say how to mend the rest
     Doctor,
     #[command(name = WORKER_COMMAND, hide = true)]
@@ -81,41 +92,16 @@ pub struct Record {
     #[arg(long, help_heading = "Sampling")]
     pub stats: bool,
 
-    /// FILE.svg, FILE.folded, or - for folded stacks on stdout; may be repeated
-    #[arg(
-        short,
-        long,
-        value_name = "FILE",
-        default_value = "flamegraph.svg",
-        help_heading = "Output"
-    )]
-    #[arg(value_parser = PathBufValueParser::new().try_map(profile_output))]
-    pub output: Vec<ProfileOutput>,
-    /// Write the summary as JSON
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
-    pub summary: Option<PathBuf>,
-    /// Exit with 3 if less than this share of the stacks is whole
-    #[arg(long, value_name = "PCT", value_parser = percentage, allow_negative_numbers = true, help_heading = "Output")]
-    pub min_complete: Option<f64>,
-
-    /// Add the thread's name as a second frame
-    #[arg(long, help_heading = "Frames")]
-    pub threads: bool,
-    /// Show each frame's source file and line
-    #[arg(long, help_heading = "Frames")]
-    pub lines: bool,
-    /// Leave out inlined functions, and so read no DWARF
-    #[arg(long, help_heading = "Frames")]
-    pub no_inline: bool,
-    /// Leave out kernel frames
-    #[arg(long, help_heading = "Frames")]
-    pub no_kernel: bool,
+    #[command(flatten)]
+    pub results: Results,
+    #[command(flatten)]
+    pub frames: Frames,
     /// Also look for debug files here; may be repeated
     #[arg(long, value_name = "DIR", help_heading = "Frames")]
     pub debug_dir: Vec<PathBuf>,
 
     /// Log what the agent and its eBPF program do
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = None::<&str>)]
     pub verbose: bool,
     /// For tests of collisions
     #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
@@ -160,65 +146,121 @@ pub struct Audit {
     pub verbose: bool,
 }
 
-fn pid(text: &str) -> Result<u32, &'static str> {
-    let pid = text.trim().parse().ok().filter(|&pid: &i32| pid > 0);
-    pid.map(i32::cast_unsigned)
-        .ok_or("give a process id such as 1234, or several as in `pgrep -d, NAME`")
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Results {
+    /// FILE.svg, FILE.folded, FILE.pb.gz, or - for folded stacks on stdout; may be repeated [default: flamegraph.svg]
+    #[arg(short, long, value_name = "FILE")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(profile_output))]
+    pub output: Vec<ProfileOutput>,
+    /// Write the summary as JSON
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
+    /// Exit with 3 if less than this share of the stacks is whole
+    #[arg(long, value_name = "PCT", value_parser = percentage, allow_negative_numbers = true)]
+    pub min_complete: Option<f64>,
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    (duration.filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION))
-        .ok_or("give a time above zero and up to a year, such as 30, 30s, 1.5s or 2m")
+#[derive(Args)]
+#[command(next_help_heading = "Frames")]
+pub struct Frames {
+    /// Add the thread's name as a second frame
+    #[arg(long)]
+    pub threads: bool,
+    /// Show each frame's source file and line
+    #[arg(long)]
+    pub lines: bool,
+    /// Leave out inlined functions, and so read no DWARF
+    #[arg(long)]
+    pub no_inline: bool,
+    /// Leave out kernel frames
+    #[arg(long)]
+    pub no_kernel: bool,
 }
 
-fn frequency(text: &str) -> Result<u32, String> {
-    (text.parse().ok().filter(|hertz| (1..=MAX_FREQUENCY_HZ).contains(hertz)))
-        .ok_or(format!("give a whole number of Hz from 1 to {MAX_FREQUENCY_HZ}, such as 99"))
+impl Frames {
+    pub fn view(&self) -> View {
+        let Self { threads, lines, no_inline, no_kernel } = *self;
+        View { lines, threads, inlined: !no_inline, kernel: !no_kernel, pids: false }
+    }
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
-    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a percentage from 0 to 100")
+#[derive(Args)]
+pub struct Report {
+    /// pprof or folded files, other tools' too; - is stdin [default: the service's store]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Read this store
+    #[arg(long, value_name = "DIR", conflicts_with = "files")]
+    pub store: Option<PathBuf>,
+    /// Print CPU use over time, with the top process of each step
+    #[arg(long, conflicts_with = "files")]
+    pub timeline: bool,
+    /// From this time on: 10m, 03:10, "2026-12-25 03:10" or RFC 3339
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    pub since: Option<Moment>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    pub until: Option<Moment>,
+    /// Only these processes
+    #[arg(short, long, value_delimiter = ',', value_parser = pid, help_heading = "Filters")]
+    pub pid: Vec<u32>,
+    /// Only processes of this name; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    pub comm: Vec<String>,
+    /// Only this systemd unit; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Filters")]
+    pub unit: Vec<String>,
+    /// Only the container whose id starts so; may be repeated
+    #[arg(long, value_name = "ID", help_heading = "Filters")]
+    pub container: Vec<String>,
+    #[command(flatten)]
+    pub results: Results,
+    #[command(flatten)]
+    pub frames: Frames,
 }
 
-fn profile_output(path: PathBuf) -> Result<ProfileOutput, &'static str> {
-    let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-        Some(extension) if extension == "svg" => Format::FlameGraph,
-        Some(extension) if extension == "folded" => Format::Folded,
-        None if path.as_os_str() == "-" => Format::Folded,
-        _ => {
-            return Err(
-                "the name must end in .svg or .folded, or be - for folded stacks on stdout",
-            );
-        }
-    };
-    Ok(ProfileOutput { path, format })
+#[derive(Args)]
+pub struct Diff {
+    /// A pprof or folded file
+    pub before: PathBuf,
+    /// Another, to compare with it
+    pub after: PathBuf,
+    /// FILE.svg, FILE.folded, or - for folded stacks with two counts on stdout; may be repeated
+    #[arg(short, long, value_name = "FILE", default_value = "diff.svg")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(difference_output))]
+    pub output: Vec<ProfileOutput>,
+    #[command(flatten)]
+    pub frames: Frames,
+}
+
+#[derive(Args)]
+pub struct Daemon {
+    /// [default: /etc/fp-profile/config.toml, if there is one]
+    #[arg(short, long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Only validate the config
+    #[arg(long)]
+    pub check: bool,
+    /// Also log each window, and what the agent does
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
 }
 
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
 
-    use super::*;
-
     #[test]
     fn the_definition_is_consistent() {
-        Arguments::command().debug_assert();
-    }
-
-    #[test]
-    fn durations_read_as_people_write_them() {
-        for (text, milliseconds) in
-            [("30", 30_000), ("30s", 30_000), ("1.5s", 1500), ("2m", 120_000), ("0.5", 500)]
-        {
-            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)));
-        }
-        for text in ["0", "0s", "-1", "nan", "inf", "soon", "", "1e12"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
+        super::Arguments::command().debug_assert();
     }
 }

@@ -1,9 +1,13 @@
 //! Folded stacks: `process;root;…;leaf count`.
 
+mod read;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+pub use self::read::read;
 use crate::profile::{Frame, FrameKind, Marker, Profile};
+use crate::text::file_name;
 
 const SUFFIXES: [&str; 4] = ["_[k]", "_[i]", "_[j]", "_[w]"];
 
@@ -11,8 +15,16 @@ pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     lines(profile, label).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
-/// Sorted, with stacks that read the same added up.
-pub(super) fn lines(profile: &Profile, mut label: impl FnMut(&Frame) -> String) -> Vec<String> {
+pub(super) fn lines(profile: &Profile, label: impl FnMut(&Frame) -> String) -> Vec<String> {
+    let counts = counts(profile, label).into_iter();
+    counts.map(|(stack, samples)| format!("{stack} {samples}")).collect()
+}
+
+/// Stacks that read the same are added up.
+pub(super) fn counts(
+    profile: &Profile,
+    mut label: impl FnMut(&Frame) -> String,
+) -> BTreeMap<String, u64> {
     let mut labels = foldhash::HashMap::default();
     let mut counts = BTreeMap::<String, u64>::new();
     for (frames, samples) in profile.stacks() {
@@ -25,7 +37,7 @@ pub(super) fn lines(profile: &Profile, mut label: impl FnMut(&Frame) -> String) 
         stack.pop();
         *counts.entry(stack).or_default() += samples;
     }
-    counts.into_iter().map(|(stack, samples)| format!("{stack} {samples}")).collect()
+    counts
 }
 
 /// The frame as text that every reader of the format takes for one frame of its kind.
@@ -37,8 +49,8 @@ pub(super) fn label(frame: &Frame) -> String {
         _ => "",
     };
     let mut text = match &frame.line {
-        Some(line) => format!("{} ({}:{})", frame.name, line.file, line.number),
-        None => frame.name.clone(),
+        Some(line) => format!("{} ({}:{})", frame.name, file_name(&line.file), line.number),
+        None => frame.title().into_owned(),
     };
     text = text.trim().replace(';', ":");
     let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == '.');

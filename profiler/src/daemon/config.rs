@@ -1,0 +1,165 @@
+//! The daemon's settings. Every mistake in the file is refused with its line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use bytesize::ByteSize;
+use profiler_common::MAX_CGROUPS;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::push::{LabelName, LabelValue, MAX_LABELS, Push};
+use crate::store;
+use crate::text::{printable, printable_path};
+
+pub const DEFAULT_PATH: &str = "/etc/fp-profile/config.toml";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FREQUENCY_HZ: i64 = 1000;
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "directory")]
+    pub store: PathBuf,
+    #[serde(deserialize_with = "frequency")]
+    pub frequency: u32,
+    #[serde(deserialize_with = "window")]
+    pub window: Duration,
+    #[serde(deserialize_with = "retention")]
+    pub retention: Duration,
+    #[serde(deserialize_with = "size")]
+    pub max_store_size: u64,
+    pub debug_info: bool,
+    pub pids: Vec<NonZeroU32>,
+    #[serde(deserialize_with = "names")]
+    pub cgroups: Vec<String>,
+    #[serde(deserialize_with = "names")]
+    pub units: Vec<String>,
+    #[serde(deserialize_with = "address")]
+    pub listen: Option<SocketAddr>,
+    pub push: Option<Push>,
+    #[serde(deserialize_with = "labels")]
+    pub labels: BTreeMap<LabelName, LabelValue>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            store: store::DEFAULT_PATH.into(),
+            frequency: 19,
+            window: Duration::from_secs(10),
+            retention: Duration::from_hours(7 * 24),
+            max_store_size: 1 << 30,
+            debug_info: false,
+            pids: Vec::new(),
+            cgroups: Vec::new(),
+            units: Vec::new(),
+            listen: None,
+            push: None,
+            labels: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn pids(&self) -> Vec<u32> {
+        BTreeSet::from_iter(self.pids.iter().map(|pid| pid.get())).into_iter().collect()
+    }
+
+    /// Without a path, the default file is read if there is one.
+    pub fn load(named: Option<&Path>) -> Result<Self> {
+        let path = named.unwrap_or(Path::new(DEFAULT_PATH));
+        let shown = printable_path(path);
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(path);
+        match file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {}
+            Err(error) => bail!("cannot read {shown}: {}; check its path and mode", error.kind()),
+            Ok(size) => ensure!(
+                size as u64 <= MAX_FILE_BYTES,
+                "{shown} is over the limit of 1 MiB; is it the right file?"
+            ),
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        toml::from_str(&text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let number = memchr::memchr_iter(b'\n', before).count();
+            anyhow!("{shown}, line {}: {}", number + 1, printable(error.message()))
+        })
+    }
+}
+
+/// Gives a value of the wrong type the same advice as a wrong value.
+fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
+    input: D,
+    advice: impl std::fmt::Display,
+    check: impl FnOnce(Raw) -> Option<T>,
+) -> Result<T, D::Error> {
+    Raw::deserialize(input).ok().and_then(check).ok_or_else(|| D::Error::custom(advice))
+}
+
+fn directory<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
+    let advice = r#"`store` must be a directory in quotes, such as "/var/lib/fp-profile""#;
+    checked(input, advice, |path: String| std::path::absolute(path).ok())
+}
+
+fn frequency<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    let advice = format!("`frequency` must be a number of Hz from 1 to {MAX_FREQUENCY_HZ}");
+    checked(input, advice, |hertz| (1..=MAX_FREQUENCY_HZ).contains(&hertz).then_some(hertz as u32))
+}
+
+fn window<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let allowed = Duration::from_millis(100)..=Duration::from_mins(10);
+    checked(input, r#"`window` must be a time from "100ms" to "10m", in quotes"#, |text: String| {
+        humantime::parse_duration(&text).ok().filter(|time| allowed.contains(time))
+    })
+}
+
+fn retention<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    checked(
+        input,
+        r#"`retention` must be a time in quotes, such as "7d" or "12h""#,
+        |text: String| humantime::parse_duration(&text).ok().filter(|time| !time.is_zero()),
+    )
+}
+
+fn size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    let advice =
+        r#"`max_store_size` must be a size in quotes, such as "1GiB", and at least "16KiB""#;
+    checked(input, advice, |size: ByteSize| Some(size.as_u64()).filter(|&bytes| bytes >= 16 << 10))
+}
+
+fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let most = MAX_CGROUPS as usize / 2;
+    checked(
+        input,
+        format!(r#"give a list of up to {most} names, such as ["a", "b"]"#),
+        |names: Vec<String>| {
+            (names.len() <= most && names.iter().all(|name| !name.is_empty())).then_some(names)
+        },
+    )
+}
+
+fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>, D::Error> {
+    let advice = r#"`listen` must be an IP address and a port, such as "127.0.0.1:9473""#;
+    checked(input, advice, |text: String| {
+        text.replace("localhost:", "127.0.0.1:").parse().ok().map(Some)
+    })
+}
+
+fn labels<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<LabelName, LabelValue>, D::Error> {
+    let labels = BTreeMap::deserialize(input)?;
+    if labels.len() > MAX_LABELS {
+        return Err(D::Error::custom(format!(
+            "Pyroscope has room for at most {MAX_LABELS} labels"
+        )));
+    }
+    Ok(labels)
+}

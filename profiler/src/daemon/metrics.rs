@@ -1,0 +1,128 @@
+//! What the daemon tells Prometheus. No function or process is named here.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use prometheus::core::Collector;
+use prometheus::{
+    CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder,
+};
+
+use crate::profile::{Profile, Verdict, percent};
+use crate::usage::Usage;
+
+const TOP_CULPRIT_FILES: usize = 10;
+const LOSS_CAUSES: [&str; 4] = ["ring_full", "late", "backlog", "store"];
+
+pub struct Metrics {
+    registry: Registry,
+    samples: IntCounterVec,
+    culprit_share: GaugeVec,
+    pub lost: IntCounterVec,
+    pub throttles: IntCounter,
+    cpu_seconds: CounterVec,
+    resident_bytes: IntGauge,
+    pub windows: IntCounter,
+    pub store_failures: IntCounter,
+    pub store_bytes: IntGauge,
+    pub store_windows: IntGauge,
+    pub clock_steps: IntCounter,
+    pub failed_reloads: IntCounter,
+    pub pushed_windows: IntCounterVec,
+    pub push_failures: IntCounter,
+    pub push_backlog: IntGauge,
+    health: Mutex<Health>,
+}
+
+pub struct Health {
+    /// By then the next window should have been dealt with.
+    pub deadline: Instant,
+    pub store_problem: Option<String>,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new_custom(Some("fp_profile".into()), None)?;
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        // A series that starts at zero lets `rate` see its first event.
+        let counters = |name, help, label, values: &[&str]| {
+            let counters = add(&registry, IntCounterVec::new(Opts::new(name, help), &[label]))?;
+            values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
+            Result::Ok(counters)
+        };
+        let verdicts = Verdict::ALL.map(Into::into);
+        let share =
+            Opts::new("culprit_share", "Share of the last window's samples that a file broke");
+        let cpu = CounterVec::new(Opts::new("cpu_seconds_total", "CPU time used"), &["process"]);
+        let outcomes = ["accepted", "refused", "too_old"];
+        Ok(Self {
+            samples: counters("samples_total", "Samples taken", "verdict", &verdicts)?,
+            culprit_share: add(&registry, GaugeVec::new(share, &["file"]))?,
+            lost: counters("lost_samples_total", "Samples dropped", "cause", &LOSS_CAUSES)?,
+            throttles: counter("throttles_total", "Times that the kernel throttled sampling")?,
+            cpu_seconds: add(&registry, cpu)?,
+            resident_bytes: gauge("resident_bytes", "Memory of the agent and its symbolizer")?,
+            windows: counter("windows_total", "Windows stored")?,
+            store_failures: counter("store_failures_total", "Failed writes to the store")?,
+            store_bytes: gauge("store_bytes", "Disk space that the store's windows take")?,
+            store_windows: gauge("store_windows", "Windows in the store")?,
+            clock_steps: counter("clock_steps_total", "Jumps of the wall clock")?,
+            failed_reloads: counter("failed_reloads_total", "Reloads that kept the old config")?,
+            pushed_windows: counters("push_windows_total", "Windows pushed", "outcome", &outcomes)?,
+            push_failures: counter("push_failures_total", "Pushes that will be tried again")?,
+            push_backlog: gauge("push_backlog_windows", "Windows that wait to be pushed")?,
+            health: Mutex::new(Health { deadline: Instant::now(), store_problem: None }),
+            registry,
+        })
+    }
+
+    pub fn count_window(&self, profile: &Profile) {
+        for verdict in Verdict::ALL {
+            let samples = self.samples.with_label_values(&[<&str>::from(verdict)]);
+            samples.inc_by(profile.samples_with(verdict));
+        }
+        self.culprit_share.reset();
+        for (file, samples) in profile.culprit_files().into_iter().take(TOP_CULPRIT_FILES) {
+            let share = percent(samples, profile.samples()) / 100.0;
+            self.culprit_share.with_label_values(&[file]).set(share);
+        }
+    }
+
+    /// A symbolizer only lasts as long as its session, so it is counted by its growth.
+    pub fn count_usage(&self, symbolizer: Usage, symbolizer_before: Usage) {
+        let agent = Usage::of_process(std::process::id()).unwrap_or_default();
+        let counted = self.cpu_seconds.with_label_values(&["agent"]);
+        counted.inc_by((agent.cpu.as_secs_f64() - counted.get()).max(0.0));
+        let growth = symbolizer.cpu.saturating_sub(symbolizer_before.cpu);
+        self.cpu_seconds.with_label_values(&["symbolizer"]).inc_by(growth.as_secs_f64());
+        self.resident_bytes.set(agent.beside(symbolizer).rss_bytes as i64);
+    }
+
+    pub fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn text(&self) -> Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+impl Health {
+    /// The symbolizer may spend this long on bad files before it is a hang.
+    const PATIENCE: Duration = Duration::from_mins(2);
+
+    pub fn expect_window_in(&mut self, window: Duration) {
+        self.deadline = Instant::now() + window + Self::PATIENCE;
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        Instant::now() > self.deadline
+    }
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: Result<M>) -> Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}

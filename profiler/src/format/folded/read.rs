@@ -1,0 +1,81 @@
+//! Reads folded stacks, ours or another tool's.
+
+use anyhow::{Result, bail, ensure};
+use foldhash::HashMap;
+
+use crate::format::input::MAX_SAMPLES;
+use crate::profile::{
+    Blame, Effect, Frame, FrameKind, Marker, Origin, Profile, RARE_STACKS, Stack, Verdict,
+};
+use crate::text::printable;
+
+const UNKNOWN_FILE: &str = "[unknown file]";
+const UNKNOWN_FIX: &str = "folded stacks do not say; record to a .pb.gz, or run `fp-profile audit`";
+
+pub fn read(text: &str) -> Result<Profile> {
+    let mut profile = Profile::default();
+    let mut known = HashMap::default();
+    let mut total = 0_u64;
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let parts = line.rsplit_once([' ', '\t']);
+        let Some((labels, Ok(samples))) = parts.map(|(labels, count)| (labels, count.parse()))
+        else {
+            bail!(
+                "line {number} is not a folded stack, such as `main;work 12`; \
+                 give folded stacks or a pprof file"
+            );
+        };
+        total = total.saturating_add(samples);
+        ensure!(total <= MAX_SAMPLES, "line {number} takes it past {MAX_SAMPLES} samples");
+        let (mut verdict, mut above) = (Verdict::Unverified, None);
+        let frames = labels.trim_end().split(';').enumerate().map(|(depth, label)| {
+            let marker = Marker::ALL.into_iter().find(|marker| marker.text() == label);
+            verdict = verdict.max(marker.map_or(verdict, Marker::verdict));
+            let place = match std::mem::replace(&mut above, marker) {
+                _ if marker.is_some() || label == RARE_STACKS => Place::Marker,
+                Some(Marker::Truncated) => Place::BelowCut,
+                _ if depth == 0 && labels.contains(';') => Place::Root,
+                _ => Place::Other,
+            };
+            *known.entry((label, place)).or_insert_with(|| profile.intern(frame(label, place)))
+        });
+        let frames = frames.collect();
+        if samples > 0 {
+            profile.add(Stack { verdict, origin: Origin::default(), frames }, samples);
+        }
+    }
+    Ok(profile)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Root,
+    Marker,
+    BelowCut,
+    Other,
+}
+
+fn frame(label: &str, place: Place) -> Frame {
+    let is_python = || {
+        let place = label.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+        place.is_some_and(|(_, file)| file.ends_with(".py") || file.contains(".py:"))
+    };
+    let (kind, name) = match label.split_at_checked(label.len().saturating_sub(4)) {
+        Some((name, "_[k]")) => (FrameKind::Kernel, name),
+        Some((name, "_[i]")) => (FrameKind::Inlined, name),
+        Some((name, "_[j]")) => (FrameKind::Jit, name),
+        _ if place == Place::Marker => (FrameKind::Marker, label),
+        _ if is_python() => (FrameKind::Python, label),
+        _ if place == Place::Root => (FrameKind::Process, label),
+        _ => (FrameKind::Native, label),
+    };
+    let frame = Frame::new(kind, printable(name));
+    if (place, kind) != (Place::BelowCut, FrameKind::Native) {
+        return frame;
+    }
+    let blame = Blame { effect: Effect::Truncates, package: None, fix: UNKNOWN_FIX.into() };
+    Frame { blame: Some(blame), ..frame.in_file(UNKNOWN_FILE) }
+}

@@ -1,0 +1,66 @@
+//! Reads a profile from a file in either format.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use flate2::read::MultiGzDecoder;
+
+use super::{folded, pprof};
+use crate::profile::Profile;
+use crate::text::printable_path;
+
+/// Of a file, and of its contents once unpacked.
+const MAX_BYTES: u64 = 256 << 20;
+/// Keeps every sum far from overflow. Folded stacks that count nanoseconds reach it after 13 days.
+pub(super) const MAX_SAMPLES: u64 = 1 << 50;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// pprof files go by many names, so their compression tells them from folded stacks. `-` is stdin.
+pub fn read(path: &Path) -> Result<Profile> {
+    let contents = || {
+        let bytes = if path == "-" { bounded(io::stdin()) } else { bounded(open(path)?) }?;
+        if bytes.starts_with(&GZIP_MAGIC) {
+            unpack(&bytes)
+        } else if path.extension().is_some_and(|extension| extension == "pb") {
+            pprof::read(&bytes)
+        } else {
+            folded::read(&String::from_utf8_lossy(&bytes))
+        }
+    };
+    contents().with_context(|| printable_path(path))
+}
+
+/// For a file that can only be a gzipped pprof.
+pub fn read_pprof(file: File) -> Result<Profile> {
+    unpack(&bounded(file)?)
+}
+
+fn unpack(bytes: &[u8]) -> Result<Profile> {
+    pprof::read(&bounded(MultiGzDecoder::new(bytes)).map_err(|error| {
+        match error.downcast::<io::Error>() {
+            Ok(cause) => anyhow!("it is cut off or corrupt ({cause}); copy or record it again"),
+            Err(other) => other,
+        }
+    })?)
+}
+
+fn open(path: &Path) -> Result<File> {
+    let file = File::open(path).map_err(|error| anyhow!("{}; check the path", error.kind()))?;
+    let metadata = file.metadata()?;
+    ensure!(!metadata.is_dir(), "it is a directory; give files, or read a store with --store");
+    ensure!(metadata.len() <= MAX_BYTES, too_large());
+    Ok(file)
+}
+
+fn bounded(reader: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, too_large());
+    Ok(bytes)
+}
+
+fn too_large() -> String {
+    format!("it holds more than the limit of {} MiB; split it", MAX_BYTES >> 20)
+}

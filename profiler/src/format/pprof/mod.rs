@@ -1,0 +1,22 @@
+//! Google's pprof format. What it has no place for goes into fields that other readers pass over.
+
+mod proto;
+mod read;
+mod write;
+
+pub use self::read::read;
+pub use self::write::{Values, compress, encode, write};
+
+/// The keys of a sample's labels.
+mod label {
+    pub const PROCESS: &str = "process";
+    pub const PID: &str = "pid";
+    pub const THREAD: &str = "thread";
+    pub const UNIT: &str = "unit";
+    pub const CONTAINER: &str = "container";
+    pub const VERDICT: &str = "verdict";
+}
+
+const COUNT: (&str, &str) = ("samples", "count");
+const CPU_TIME: (&str, &str) = ("cpu", "nanoseconds");
+const NANOSECONDS_PER_SECOND: f64 = 1e9;

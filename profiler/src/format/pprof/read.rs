@@ -1,0 +1,188 @@
+//! From pprof, ours or another tool's, to a profile.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use foldhash::HashMap;
+use prost::Message;
+
+use super::proto::{self, Text};
+use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, label};
+use crate::format::input::MAX_SAMPLES;
+use crate::profile::{
+    Blame, Frame, FrameId, FrameKind, Origin, Profile, SourceLine, Stack, Unnamed, Verdict,
+};
+use crate::text::{file_name, printable};
+
+/// Over all stacks. A small file can name a long location many times.
+const MAX_FRAMES: usize = 1 << 27;
+const DANGLING: &str = "it is corrupt (it refers to an entry that it lacks); record it again";
+
+pub fn read(bytes: &[u8]) -> Result<Profile> {
+    let message = proto::Profile::decode(bytes).ok().filter(|found| !found.sample_types.is_empty());
+    let message = message.context("it is not a pprof profile; give one, or folded stacks")?;
+    let reader = Reader {
+        strings: message.strings.iter().map(|bytes| printable(bytes).into()).collect(),
+        mappings: message.mappings.iter().map(|mapping| (mapping.id, mapping)).collect(),
+        functions: message.functions.iter().map(|function| (function.id, function)).collect(),
+        message: &message,
+    };
+    reader.profile()
+}
+
+struct Reader<'a> {
+    message: &'a proto::Profile,
+    strings: Vec<Arc<str>>,
+    mappings: HashMap<u64, &'a proto::Mapping>,
+    functions: HashMap<u64, &'a proto::Function>,
+}
+
+impl Reader<'_> {
+    fn profile(&self) -> Result<Profile> {
+        let message = self.message;
+        let (column, per_sample) = self.column()?;
+        let nanoseconds = |value: i64| Duration::from_nanos(value.max(0) as u64);
+        let mut profile = Profile::default();
+        profile.lost = message.lost;
+        profile.duration = nanoseconds(message.duration_nanos);
+        profile.started =
+            (message.time_nanos > 0).then(|| UNIX_EPOCH + nanoseconds(message.time_nanos));
+        profile.frequency_hz = self
+            .period()
+            .map_or(0, |period| (NANOSECONDS_PER_SECOND / period as f64).round() as u32);
+
+        let mut locations = HashMap::<_, Vec<FrameId>>::default();
+        for location in &message.locations {
+            let frames = self.frames(location)?.into_iter();
+            locations.insert(location.id, frames.map(|frame| profile.intern(frame)).collect());
+        }
+        let (mut samples_so_far, mut frames_so_far) = (0_u64, 0);
+        for sample in &message.samples {
+            let value = *sample.values.get(column).context(DANGLING)?;
+            let value = u64::try_from(value).map_err(|_| {
+                anyhow!("it has negative counts, as a difference does; give the two profiles")
+            })?;
+            let samples = (value + per_sample / 2) / per_sample;
+            samples_so_far = samples_so_far.saturating_add(samples);
+            ensure!(samples_so_far <= MAX_SAMPLES, "it has more than {MAX_SAMPLES} samples");
+            let mut frames = Vec::with_capacity(sample.location_ids.len() + 2);
+            let (verdict, origin) = self.labels(sample, &mut frames, &mut profile);
+            let labelled = frames.len();
+            for id in sample.location_ids.iter().rev() {
+                let location = locations.get(id).context(DANGLING)?;
+                frames_so_far += location.len();
+                ensure!(frames_so_far <= MAX_FRAMES, "it has more than {MAX_FRAMES} frames");
+                frames.extend(location);
+            }
+            let is_root = |&id: &FrameId| profile.frame(id).kind == FrameKind::Process;
+            if !frames[..(labelled + 1).min(frames.len())].iter().any(is_root) {
+                frames.insert(0, profile.intern(Frame::new(FrameKind::Process, self.program())));
+            }
+            if samples > 0 {
+                profile.add(Stack { verdict, origin, frames: frames.into() }, samples);
+            }
+        }
+        Ok(profile)
+    }
+
+    /// Which value to read, and how much of it makes a sample.
+    fn column(&self) -> Result<(usize, u64)> {
+        let types = &self.message.sample_types;
+        let find = |wanted| types.iter().position(|found| self.is(found, wanted));
+        match (find(COUNT), find(CPU_TIME), self.period()) {
+            (Some(counts), ..) => Ok((counts, 1)),
+            (_, Some(times), Some(period)) => Ok((times, period)),
+            _ => bail!(
+                "it has no CPU samples, but {}; give a CPU profile",
+                types.first().map_or("", |first| self.text(first.kind))
+            ),
+        }
+    }
+
+    fn period(&self) -> Option<u64> {
+        let unit = self.text(self.message.period_type.as_ref()?.unit);
+        u64::try_from(self.message.period).ok().filter(|&period| period > 0 && unit == CPU_TIME.1)
+    }
+
+    /// Pushes the frames of the process and the thread.
+    fn labels(
+        &self,
+        sample: &proto::Sample,
+        frames: &mut Vec<FrameId>,
+        profile: &mut Profile,
+    ) -> (Verdict, Origin) {
+        let find = |key| sample.labels.iter().find(|label| self.text(label.key) == key);
+        let text = |key| self.optional(find(key)?.text);
+        let process = text(label::PROCESS).or_else(|| text("comm"));
+        for (kind, name) in
+            [(FrameKind::Process, process), (FrameKind::Thread, text(label::THREAD))]
+        {
+            frames.extend(name.map(|name| profile.intern(Frame::new(kind, &*name))));
+        }
+        let origin = Origin {
+            pid: find(label::PID).and_then(|label| label.number.try_into().ok()),
+            unit: text(label::UNIT),
+            container: text(label::CONTAINER),
+        };
+        let verdict = text(label::VERDICT).and_then(|verdict| verdict.parse().ok());
+        (verdict.unwrap_or(Verdict::Unverified), origin)
+    }
+
+    /// By convention the first mapping is the executable.
+    fn program(&self) -> &str {
+        let file = self.message.mappings.first().map(|mapping| self.text(mapping.file));
+        file_name(file.filter(|file| !file.is_empty()).unwrap_or("[unknown]"))
+    }
+
+    /// The function, then those inlined into it.
+    fn frames(&self, location: &proto::Location) -> Result<Vec<Frame>> {
+        let mapping = self.mappings.get(&location.mapping_id);
+        let place = Frame {
+            file: mapping.and_then(|mapping| self.optional(mapping.file)),
+            build_id: mapping.and_then(|mapping| self.optional(mapping.build_id)),
+            ..Frame::new(FrameKind::Native, "")
+        };
+        if location.lines.is_empty() {
+            let bias =
+                mapping.map_or(0, |found| found.memory_start.wrapping_sub(found.file_offset));
+            let file = file_name(place.file.as_deref().unwrap_or("[unknown]"));
+            let name = format!("{file}+{:#x}", location.address.wrapping_sub(bias));
+            return Ok(vec![Frame { name, ..place }.unnamed(Unnamed::NotSymbolized)]);
+        }
+        let frames = location.lines.iter().rev().enumerate().map(|(depth, line)| {
+            let function = self.functions.get(&line.function_id).context(DANGLING)?;
+            let by_depth = if depth == 0 { FrameKind::Native } else { FrameKind::Inlined };
+            let number = u32::try_from(line.number).ok().filter(|&number| number > 0);
+            let blame = self.text(function.effect).parse().ok().map(|effect| Blame {
+                effect,
+                package: self.optional(function.package),
+                fix: self.optional(function.fix).unwrap_or_default(),
+            });
+            Ok(Frame {
+                name: self.text(function.name).into(),
+                kind: self.text(function.kind).parse().unwrap_or(by_depth),
+                line: number.map(|number| SourceLine {
+                    file: self.text(function.source_file).into(),
+                    number,
+                }),
+                unnamed: self.text(function.why_unnamed).parse().ok(),
+                blame,
+                ..place.clone()
+            })
+        });
+        frames.collect()
+    }
+
+    fn is(&self, found: &proto::ValueType, wanted: (&str, &str)) -> bool {
+        (self.text(found.kind), self.text(found.unit)) == wanted
+    }
+
+    fn text(&self, index: Text) -> &str {
+        self.strings.get(index as usize).map_or("", |text| text)
+    }
+
+    fn optional(&self, index: Text) -> Option<Arc<str>> {
+        self.strings.get(index as usize).filter(|text| !text.is_empty()).cloned()
+    }
+}

@@ -1,0 +1,187 @@
+//! From a profile to pprof.
+
+use std::io::{self, Write};
+use std::time::UNIX_EPOCH;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use prost::Message;
+
+use super::proto::{self, Text};
+use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, label};
+use crate::profile::{Frame, FrameId, FrameKind, Profile, Stack};
+
+/// What each sample holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    CountAndTime,
+    Time,
+}
+
+pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
+    out.write_all(&compress(&encode(profile, profile.entries(), Values::CountAndTime))?)
+}
+
+pub fn compress(encoded: &[u8]) -> io::Result<Vec<u8>> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
+    gzip.write_all(encoded)?;
+    gzip.finish()
+}
+
+/// Some of the profile's stacks, not yet compressed.
+pub fn encode<'a>(
+    profile: &'a Profile,
+    stacks: impl IntoIterator<Item = (&'a Stack, u64)>,
+    values: Values,
+) -> Vec<u8> {
+    let mut tables = Tables::new(profile);
+    let period = match profile.frequency_hz {
+        0 => None,
+        hertz => Some((NANOSECONDS_PER_SECOND / f64::from(hertz)).round() as i64),
+    };
+    // Viewers show the last column first.
+    let count = (values == Values::CountAndTime || period.is_none()).then_some((COUNT, 1));
+    let columns: Vec<_> =
+        count.into_iter().chain(period.map(|period| (CPU_TIME, period))).collect();
+    let samples = stacks.into_iter().map(|(stack, samples)| proto::Sample {
+        values: columns.iter().map(|(_, each)| each.saturating_mul(samples as i64)).collect(),
+        ..tables.sample(stack)
+    });
+    let since_epoch = profile.started.and_then(|started| started.duration_since(UNIX_EPOCH).ok());
+    let message = proto::Profile {
+        samples: samples.collect(),
+        sample_types: columns.iter().map(|&(kind, _)| tables.value_type(kind)).collect(),
+        period_type: period.map(|_| tables.value_type(CPU_TIME)),
+        period: period.unwrap_or(0),
+        time_nanos: since_epoch.unwrap_or_default().as_nanos() as i64,
+        duration_nanos: profile.duration.as_nanos() as i64,
+        lost: profile.lost,
+        ..tables.finish()
+    };
+    message.encode_to_vec()
+}
+
+/// An entry's id is its index plus one.
+struct Tables<'a> {
+    profile: &'a Profile,
+    strings: IndexSet<&'a str, RandomState>,
+    /// By file and build id.
+    mappings: IndexSet<(Text, Text), RandomState>,
+    functions: IndexSet<proto::Function, RandomState>,
+    /// By a function and those inlined into it.
+    locations: IndexMap<&'a [FrameId], proto::Location, RandomState>,
+}
+
+impl<'a> Tables<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            strings: IndexSet::from_iter([""]),
+            mappings: IndexSet::default(),
+            functions: IndexSet::default(),
+            locations: IndexMap::default(),
+        }
+    }
+
+    fn sample(&mut self, stack: &'a Stack) -> proto::Sample {
+        let profile = self.profile;
+        // Not every reader takes a sample without a location, so the leaf is never a label.
+        let mut code = &stack.frames[..];
+        let mut take_name = |kind| {
+            let frame = profile.frame(*code.first().filter(|_| code.len() > 1)?);
+            code = &code[usize::from(frame.kind == kind)..];
+            (frame.kind == kind).then_some(frame.name.as_str())
+        };
+        let texts = [
+            (label::PROCESS, take_name(FrameKind::Process)),
+            (label::THREAD, take_name(FrameKind::Thread)),
+            (label::UNIT, stack.origin.unit.as_deref()),
+            (label::CONTAINER, stack.origin.container.as_deref()),
+            (label::VERDICT, Some(stack.verdict.into())),
+        ];
+        let mut labels: Vec<_> = (texts.into_iter())
+            .filter_map(|(key, text)| {
+                let text = self.text(text.filter(|text| !text.is_empty())?);
+                Some(proto::Label { key: self.text(key), text, number: 0 })
+            })
+            .collect();
+        if let Some(pid) = stack.origin.pid {
+            labels.push(proto::Label { key: self.text(label::PID), text: 0, number: pid.into() });
+        }
+        let functions = code.chunk_by(|_, &next| profile.frame(next).kind == FrameKind::Inlined);
+        let location_ids = functions.rev().map(|frames| self.location(frames)).collect();
+        proto::Sample { location_ids, labels, values: Vec::new() }
+    }
+
+    fn location(&mut self, frames: &'a [FrameId]) -> u64 {
+        if let Some(known) = self.locations.get(frames) {
+            return known.id;
+        }
+        let profile = self.profile;
+        let outer = profile.frame(frames[0]);
+        let mapping_id = outer.file.as_deref().map_or(0, |file| {
+            let key = (self.text(file), self.optional(outer.build_id.as_deref()));
+            self.mappings.insert_full(key).0 as u64 + 1
+        });
+        let lines = frames.iter().rev().map(|&id| self.line(profile.frame(id))).collect();
+        let id = self.locations.len() as u64 + 1;
+        self.locations.insert(frames, proto::Location { id, mapping_id, address: 0, lines });
+        id
+    }
+
+    fn line(&mut self, frame: &'a Frame) -> proto::Line {
+        let blame = frame.blame.as_ref();
+        let python_file = frame.file.as_deref().filter(|_| frame.kind == FrameKind::Python);
+        let source_file = frame.line.as_ref().map(|line| line.file.as_str()).or(python_file);
+        let function = proto::Function {
+            id: 0,
+            name: self.text(&frame.name),
+            source_file: self.optional(source_file),
+            kind: self.text(frame.kind.into()),
+            why_unnamed: self.optional(frame.unnamed.map(Into::into)),
+            effect: self.optional(blame.map(|blame| blame.effect.into())),
+            package: self.optional(blame.and_then(|blame| blame.package.as_deref())),
+            fix: self.optional(blame.map(|blame| &*blame.fix)),
+        };
+        proto::Line {
+            function_id: self.functions.insert_full(function).0 as u64 + 1,
+            number: frame.line.as_ref().map_or(0, |line| line.number.into()),
+        }
+    }
+
+    fn value_type(&mut self, (kind, unit): (&'a str, &'a str)) -> proto::ValueType {
+        proto::ValueType { kind: self.text(kind), unit: self.text(unit) }
+    }
+
+    fn text(&mut self, text: &'a str) -> Text {
+        self.strings.insert_full(text).0 as Text
+    }
+
+    fn optional(&mut self, text: Option<&'a str>) -> Text {
+        self.text(text.unwrap_or_default())
+    }
+
+    fn finish(self) -> proto::Profile {
+        // There are no addresses, so a viewer must not try to symbolize again.
+        let mapping = |((file, build_id), id)| proto::Mapping {
+            id,
+            file,
+            build_id,
+            has_functions: true,
+            has_filenames: true,
+            has_line_numbers: true,
+            has_inline_frames: true,
+            ..proto::Mapping::default()
+        };
+        let function = |(function, id)| proto::Function { id, ..function };
+        proto::Profile {
+            mappings: self.mappings.into_iter().zip(1..).map(mapping).collect(),
+            functions: self.functions.into_iter().zip(1..).map(function).collect(),
+            locations: self.locations.into_values().collect(),
+            strings: self.strings.into_iter().map(Vec::from).collect(),
+            ..proto::Profile::default()
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Which samples a report is about.
+
+use crate::profile::{Profile, Stack, View};
+
+/// The kernel cuts a process's name to this many bytes.
+const NAME_BYTES: usize = 15;
+
+/// A sample must match one value of each list that has any.
+#[derive(Default)]
+pub struct Filter {
+    pub pids: Vec<u32>,
+    pub names: Vec<String>,
+    pub units: Vec<String>,
+    pub containers: Vec<String>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && !self.needs_labels()
+    }
+
+    pub fn needs_labels(&self) -> bool {
+        !(self.pids.is_empty() && self.units.is_empty() && self.containers.is_empty())
+    }
+
+    pub fn select(&self, profile: &Profile, view: View) -> Profile {
+        profile.select(view, |stack| self.accepts(profile.process_name(stack), stack))
+    }
+
+    fn accepts(&self, name: &str, Stack { origin, .. }: &Stack) -> bool {
+        let is_name = |wanted: &String| {
+            name == wanted || (name.len() == NAME_BYTES && wanted.starts_with(name))
+        };
+        let is_unit = |wanted: &String| {
+            let rest = origin.unit.as_deref().and_then(|unit| unit.strip_prefix(wanted.as_str()));
+            matches!(rest, Some("" | ".service"))
+        };
+        let is_container =
+            |wanted: &String| origin.container.as_deref().is_some_and(|id| id.starts_with(wanted));
+        allows(&self.pids, |&pid| origin.pid == Some(pid))
+            && allows(&self.names, is_name)
+            && allows(&self.units, is_unit)
+            && allows(&self.containers, is_container)
+    }
+}
+
+fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(matches)
+}

@@ -1,0 +1,62 @@
+//! What has changed between two profiles, in shares of their samples.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::{Profile, percent};
+
+/// Percentages of a profile's samples.
+#[derive(Clone, Copy, Default)]
+pub struct Shares {
+    /// Taken in the function itself.
+    pub own: f64,
+    /// Taken in it or in what it called.
+    pub total: f64,
+}
+
+pub struct Change<'a> {
+    pub function: Cow<'a, str>,
+    pub before: Shares,
+    pub after: Shares,
+}
+
+impl Change<'_> {
+    /// In percentage points.
+    pub fn difference(&self) -> Shares {
+        Shares {
+            own: self.after.own - self.before.own,
+            total: self.after.total - self.before.total,
+        }
+    }
+
+    /// A change in a leaf shows in all its callers too, so it counts for more where it happened.
+    fn size(&self) -> f64 {
+        let Shares { own, total } = self.difference();
+        own.abs() + total.abs() / 2.0
+    }
+}
+
+/// Every function of either profile, the largest change first.
+pub fn changes<'a>(before: &'a Profile, after: &'a Profile) -> Vec<Change<'a>> {
+    let mut functions = BTreeMap::<_, [Shares; 2]>::new();
+    for (side, profile) in [before, after].into_iter().enumerate() {
+        let all = profile.samples();
+        for (frames, samples) in profile.stacks() {
+            let mut seen = HashSet::default();
+            let titles = frames.rev().filter(|frame| frame.is_code()).map(|frame| frame.title());
+            for (depth, title) in titles.enumerate().filter(|(_, title)| seen.insert(title.clone()))
+            {
+                let shares = &mut functions.entry(title).or_default()[side];
+                shares.total += percent(samples, all);
+                shares.own += if depth == 0 { percent(samples, all) } else { 0.0 };
+            }
+        }
+    }
+    let mut changes: Vec<_> = (functions.into_iter())
+        .map(|(function, [before, after])| Change { function, before, after })
+        .collect();
+    changes.sort_by(|one, other| other.size().total_cmp(&one.size()));
+    changes
+}

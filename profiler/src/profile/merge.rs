@@ -1,0 +1,105 @@
+//! Adds profiles up, and leaves out the detail that was not asked for.
+
+use std::borrow::Cow;
+
+use super::{Frame, FrameId, FrameKind, Origin, Profile, Stack};
+
+/// Which detail to keep.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub lines: bool,
+    pub threads: bool,
+    pub inlined: bool,
+    pub kernel: bool,
+    pub pids: bool,
+}
+
+impl View {
+    pub const ALL: Self =
+        Self { lines: true, threads: true, inlined: true, kernel: true, pids: true };
+
+    fn frame(self, frame: &Frame) -> Option<Cow<'_, Frame>> {
+        match frame.kind {
+            FrameKind::Thread if !self.threads => None,
+            FrameKind::Inlined if !self.inlined => None,
+            FrameKind::Kernel if !self.kernel => None,
+            _ if frame.line.is_some() && !self.lines => {
+                Some(Cow::Owned(Frame { line: None, ..frame.clone() }))
+            }
+            _ => Some(Cow::Borrowed(frame)),
+        }
+    }
+}
+
+impl Profile {
+    /// A copy with only the frames that its stacks use.
+    pub fn view(&self, view: View) -> Self {
+        self.select(view, |_| true)
+    }
+
+    pub fn select(&self, view: View, is_wanted: impl Fn(&Stack) -> bool) -> Self {
+        let mut selected = Self { frequency_hz: self.frequency_hz, ..Self::default() };
+        selected.absorb(self, view, is_wanted);
+        selected
+    }
+
+    /// Adds the wanted stacks of a profile that has the same frequency.
+    pub fn absorb(&mut self, other: &Self, view: View, is_wanted: impl Fn(&Stack) -> bool) {
+        let mut ours: Vec<Option<Option<FrameId>>> = vec![None; other.frames.len()];
+        for (stack, &samples) in other.stacks.iter().filter(|(stack, _)| is_wanted(stack)) {
+            let frames = stack.frames.iter().filter_map(|&id| {
+                *ours[id.index()]
+                    .get_or_insert_with(|| Some(self.intern_cow(view.frame(other.frame(id))?)))
+            });
+            let pid = stack.origin.pid.filter(|_| view.pids);
+            let origin = Origin { pid, ..stack.origin.clone() };
+            let stack = Stack { verdict: stack.verdict, origin, frames: frames.collect() };
+            self.add(stack, samples);
+        }
+        self.lost = self.lost.saturating_add(other.lost);
+        self.duration = self.duration.saturating_add(other.duration);
+        self.started = self.started.into_iter().chain(other.started).min();
+    }
+
+    /// Gives each stack the samples that it would have had at a higher frequency.
+    pub fn scale_to(&mut self, frequency_hz: u32) {
+        let factor = f64::from(frequency_hz) / f64::from(self.frequency_hz);
+        let mut scale = Scale::by(factor);
+        self.stacks.values_mut().for_each(|samples| *samples = scale.next(*samples));
+        self.frequency_hz = frequency_hz;
+    }
+
+    fn intern_cow(&mut self, frame: Cow<'_, Frame>) -> FrameId {
+        let known = self.frames.get_index_of(&*frame).map(|index| FrameId(index as u32));
+        known.unwrap_or_else(|| self.intern(frame.into_owned()))
+    }
+}
+
+/// Multiplies counts, and carries each rounding error on to the next so that their sum is right.
+pub struct Scale {
+    factor: f64,
+    carried: f64,
+}
+
+impl Scale {
+    pub fn by(factor: f64) -> Self {
+        Self { factor, carried: 0.0 }
+    }
+
+    pub fn next(&mut self, count: u64) -> u64 {
+        let exact = count as f64 * self.factor + self.carried;
+        self.carried = exact - exact.round();
+        exact.round() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_counts_are_not_rounded_away() {
+        let mut scale = Scale::by(0.25);
+        assert_eq!((0..1000).map(|_| scale.next(1)).sum::<u64>(), 250);
+    }
+}

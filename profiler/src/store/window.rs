@@ -1,0 +1,53 @@
+//! What a window's file name says, so that a range of time is found without opening any.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::strtime;
+use jiff::tz::Offset;
+
+const TIME_FORMAT: &str = "%Y%m%dT%H%M%S%.3fZ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// Counts up even when the clock is set back.
+    pub number: u64,
+    pub start: Timestamp,
+    pub length: Duration,
+}
+
+impl Window {
+    pub fn end(&self) -> Timestamp {
+        self.start.saturating_add(self.length).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn file_name(&self) -> String {
+        let start = self.start.strftime(TIME_FORMAT);
+        format!("{:010}-{start}-{}ms.pb.gz", self.number, self.length.as_millis())
+    }
+
+    pub(super) fn parse(file_name: &str) -> Option<Self> {
+        let (number, rest) = file_name.strip_suffix("ms.pb.gz")?.split_once('-')?;
+        let (start, length) = rest.split_once('-')?;
+        let start = strtime::parse(TIME_FORMAT, start).ok()?.to_datetime().ok()?;
+        Some(Self {
+            number: number.parse().ok()?,
+            start: Offset::UTC.to_timestamp(start).ok()?,
+            length: Duration::from_millis(length.parse::<u32>().ok()?.into()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_reads_back() {
+        let name = "0000000042-20261225T031000.120Z-10000ms.pb.gz";
+        let window = Window::parse(name).unwrap();
+        assert_eq!(window.end().to_string(), "2026-12-25T03:10:10.12Z");
+        assert_eq!(window.file_name(), name);
+        assert_eq!(Window::parse(".partial-x1"), None);
+    }
+}
