@@ -5,9 +5,11 @@
 mod audit;
 mod command_line;
 mod counting;
+mod files;
 mod flame_graph;
 mod install;
 mod names;
 mod real_programs;
+mod service;
 mod unwinder;
 mod verdicts;

@@ -6,6 +6,7 @@ mod cgroups;
 mod chain;
 mod checks;
 mod cpus;
+mod daemon;
 mod kernel_frames;
 mod limits;
 mod machine;
@@ -16,6 +17,7 @@ mod reduced;
 mod rig;
 mod shapes;
 mod systemd;
+mod systemd_service;
 mod whole_host;
 // Tests run in the order of their names, and a lockdown cannot be undone.
 mod zz_lockdown;

@@ -31,6 +31,11 @@ impl Running {
         wait_until("the process has stopped", || self.stat()[0] == "T");
     }
 
+    /// It has ended, and nobody has waited for it yet.
+    pub fn has_exited(&self) -> bool {
+        self.stat()[0] == "Z"
+    }
+
     pub fn cpu_seconds(&self) -> f64 {
         let ticks: f64 =
             self.stat()[11..13].iter().map(|field| field.parse::<f64>().unwrap()).sum();

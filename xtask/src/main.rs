@@ -6,6 +6,8 @@ mod chain;
 mod demo;
 mod ebpf;
 mod host;
+mod notices;
+mod package;
 mod test;
 mod tools;
 mod vm;
@@ -29,6 +31,8 @@ enum Task {
     },
     /// Measure the cost of recording and auditing, beside perf and objdump
     Bench,
+    /// Make a .deb and a static tarball, in target/package
+    Package,
     /// Rebuild the committed eBPF object
     BuildEbpf {
         /// Change nothing, and fail if the committed object is stale
@@ -61,6 +65,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { full } => test::run(full),
         Task::Bench => bench::run(),
+        Task::Package => package::build().map(drop),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::Vm { guests, timeout, test_args } => {

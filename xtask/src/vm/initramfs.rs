@@ -8,12 +8,13 @@ use xshell::cmd;
 use super::debian::Archive;
 use super::guest::Guest;
 use super::kernel::{Kernel, MODULE};
-use crate::host;
+use crate::{host, package};
 
 const SUITE: &str = "bookworm";
 /// dash, because busybox's shell prefers its own `setpriv` and `unshare` to util-linux's.
 const PACKAGES: &[&str] = &["bash", "busybox-static", "dash", "libcap2-bin", "util-linux"];
-const SYSTEMD_PACKAGES: &[&str] = &["dbus", "systemd"];
+const SYSTEMD_PACKAGES: &[&str] =
+    &["dbus", "dpkg", "init-system-helpers", "libc-bin", "perl-base", "systemd"];
 
 /// Writes the archive that the guest boots from, and returns its path.
 pub fn assemble(
@@ -27,9 +28,9 @@ pub fn assemble(
     sh.copy_file(&kernel.module, programs.join(MODULE))?;
     let selection: &[&str] = match guest {
         // The other tests have run on its kernel in the 6.1 guest.
-        Guest::Systemd if test_args.is_empty() => &["chain::", "systemd::"],
+        Guest::Systemd if test_args.is_empty() => &["chain::", "systemd"],
         Guest::Systemd => &[],
-        _ => &["--skip=systemd::"],
+        _ => &["--skip=systemd"],
     };
     let arguments = test_args.iter().map(String::as_str).chain(selection.iter().copied());
     let lines: String = arguments.flat_map(|argument| [argument, "\n"]).collect();
@@ -39,6 +40,11 @@ pub fn assemble(
     let mut archive = sh.read_binary_file(userland(guest)?)?;
     archive.extend(pack(&host::root().join("xtask/guest"))?);
     archive.extend(pack(programs)?);
+    if guest == Guest::Systemd {
+        let folder = sh.create_dir(work.join("package"))?;
+        sh.copy_file(package::build()?, folder.join("fp-profile.deb"))?;
+        archive.extend(pack(&folder)?);
+    }
     let path = work.join(format!("{guest}.cpio"));
     sh.write_file(&path, archive)?;
     Ok(path)

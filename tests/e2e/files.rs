@@ -1,0 +1,142 @@
+//! pprof and folded files: writing them, `report` and `diff`.
+
+use std::fs;
+
+use fp_profile_tests::{Outcome, Scratch, needs};
+
+const FOLDED: &str =
+    "app;main;parse 30\napp;main;old work 20\napp;[truncated];bridge;read_[k] 50\n";
+
+fn report(scratch: &Scratch, inputs: &str) -> Outcome {
+    scratch.run(&format!("$BIN report {inputs} -o out.folded --summary summary.json"))
+}
+
+/// As `go tool pprof` counts it.
+fn total_by_go(scratch: &Scratch, file: &str) -> u64 {
+    let top =
+        scratch.sh(&format!("go tool pprof -top -sample_index=samples -symbolize=none {file}"));
+    top.split_once("Total samples = ")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
+#[test]
+fn a_pprof_file_keeps_all_of_a_recording_and_go_agrees() {
+    needs!(root, "gcc", "go");
+    let scratch = Scratch::default();
+    scratch.build_chain("-g -fomit-frame-pointer -DCLOBBER");
+    let recorded = scratch.record("-F 499 -o chain.pb.gz -- ./chain 0.5");
+    let folded = scratch.read("out.folded");
+
+    let reported = report(&scratch, "chain.pb.gz").succeeded();
+    assert_eq!(scratch.read("out.folded"), folded);
+    for field in ["samples", "lost", "frequency_hz", "verdicts", "culprits", "hottest", "names"] {
+        assert_eq!(reported.summary[field], recorded.summary[field], "{field}");
+    }
+    assert_eq!(report(&scratch, "chain.pb.gz chain.pb.gz").samples(), 2 * recorded.samples());
+    report(&scratch, "--lines chain.pb.gz")
+        .assert_share(90, |it| it.contains(";bridge (bridge.c:"));
+
+    assert_eq!(total_by_go(&scratch, "chain.pb.gz"), recorded.samples());
+    let raw = scratch.sh("go tool pprof -raw chain.pb.gz");
+    let build_id = scratch.sh("readelf -n libbridge.so | awk '/Build ID/ { printf $3 }'");
+    for words in
+        ["cpu/nanoseconds", "process:[chain]", "verdict:[truncated]", "bridge.c:", &build_id]
+    {
+        assert!(raw.contains(words), "no {words} in {raw}");
+    }
+}
+
+#[test]
+fn gos_own_profiles_open() {
+    needs!("go");
+    let scratch = Scratch::default();
+    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    let outcome = report(&scratch, "cpu.pprof").succeeded();
+    assert_eq!(outcome.samples(), total_by_go(&scratch, "cpu.pprof"));
+    outcome.assert_share(80, |stack| stack.contains(";main.main;main.spin"));
+    outcome.assert_verdict("unverified", 100);
+}
+
+#[test]
+fn folded_stacks_read_the_same_however_they_were_saved() {
+    let scratch = Scratch::default();
+    let read = |text: &str| {
+        fs::write(scratch.path("in.folded"), text).unwrap();
+        let outcome = report(&scratch, "in.folded").succeeded();
+        assert_eq!(outcome.summary["verdicts"]["unverified"], 50);
+        assert_eq!(outcome.summary["verdicts"]["truncated"], 50);
+        assert_eq!(outcome.culprits()[0]["function"], "bridge");
+        scratch.read("out.folded")
+    };
+    let clean = read(FOLDED);
+    assert_eq!(clean.lines().count(), 3);
+    assert_eq!(read(&format!("\u{feff}{}", FOLDED.replace('\n', " \r\n\r\n"))), clean);
+    assert_eq!(read(FOLDED.trim_end()), clean);
+}
+
+#[test]
+fn a_bad_input_is_named_with_its_remedy() {
+    let scratch = Scratch::default();
+    scratch.sh(
+        "printf 'a;b 1\\nnonsense\\n' > bad.folded; : > empty.folded; echo 'a 1' > good.folded
+        seq 9999 | gzip | head -c 99 > cut.pb.gz; truncate -s 1T huge.folded
+        head -c 300M /dev/zero | gzip -1 > bomb.pb.gz",
+    );
+    for (inputs, words) in [
+        ("bad.folded", "bad.folded: line 2 is not a folded stack"),
+        ("empty.folded", "the input is empty"),
+        ("cut.pb.gz", "cut off or corrupt"),
+        ("huge.folded", "limit of 256 MiB"),
+        ("bomb.pb.gz", "limit of 256 MiB"),
+        ("none.folded", "check the path"),
+        (".", "--store"),
+        ("good.folded --since 1h", "does not say when"),
+    ] {
+        report(&scratch, inputs).failed(1, &[words]);
+    }
+}
+
+#[test]
+fn a_diff_is_normalized_and_shows_what_has_gone() {
+    let scratch = Scratch::default();
+    fs::write(scratch.path("before.folded"), FOLDED).unwrap();
+    let diff = |after: &str| {
+        fs::write(scratch.path("after.folded"), after).unwrap();
+        let outcome =
+            scratch.run("$BIN diff before.folded after.folded -o diff.svg -o diff.folded");
+        assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+        roxmltree::Document::parse_with_options(
+            &scratch.read("diff.svg"),
+            roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() },
+        )
+        .unwrap();
+        outcome
+    };
+
+    let longer = diff(&FOLDED.replace("0\n", "00\n"));
+    assert!(longer.stdout.starts_with("No function's share has changed"), "{}", longer.stdout);
+    assert!(!longer.stderr.contains("warning"), "{}", longer.stderr);
+
+    let changed = diff("app;main;parse 900\napp;[truncated];bridge;read_[k] 100\n");
+    let row = |name| changed.stdout.lines().find(|line| line.ends_with(name)).unwrap();
+    assert!(row(" parse").contains("+60.0") && row(" old work (gone)").contains("-20.0"));
+    assert!(
+        changed.stderr.contains("50% of the stacks are known to be broken before, and 10% after")
+    );
+    assert!(scratch.read("diff.folded").contains("app;main;parse 300 900\n"));
+}
+
+#[test]
+fn the_man_page_and_completions_know_every_command() {
+    let scratch = Scratch::default();
+    for what in ["man", "bash", "zsh", "fish"] {
+        let text = scratch.run(&format!("$BIN generate {what}")).stdout;
+        assert!(["audit", "daemon", "timeline"].iter().all(|word| text.contains(word)), "{what}");
+    }
+}

@@ -1,0 +1,69 @@
+//! `/metrics` and `/healthz`.
+
+use std::fs;
+use std::process::Stdio;
+
+use fp_profile_tests::{Running, Scratch, needs, wait_until};
+use serde_json::Value;
+
+use super::{Daemon, QUICK, configure, free_port, spin};
+
+#[test]
+fn prometheus_scrapes_verdicts_and_culprits() {
+    needs!(root, "gcc", "curl", "prometheus");
+    let scratch = Scratch::default();
+    scratch.build_chain("-fomit-frame-pointer -DCLOBBER");
+    let folder = "a\"} 1\nb\\";
+    fs::create_dir(scratch.path(folder)).unwrap();
+    for file in ["chain", "libbridge.so"] {
+        fs::rename(scratch.path(file), scratch.path(folder).join(file)).unwrap();
+    }
+    let chain = Running::start(scratch.command(scratch.path(folder).join("chain")).arg("600"));
+    let (ours, theirs) = (free_port(), free_port());
+    configure(&scratch, &[&chain], &format!("{QUICK}\nlisten = 'localhost:{ours}'"));
+    let daemon = Daemon::start(&scratch);
+
+    let job = format!(
+        "{{job_name: fp, scrape_interval: 1s, static_configs: [{{targets: ['127.0.0.1:{ours}']}}]}}"
+    );
+    fs::write(scratch.path("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
+    let _prometheus = Running::start(
+        (scratch.command("prometheus").stderr(Stdio::null()))
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+            .arg(format!("--web.listen-address=127.0.0.1:{theirs}")),
+    );
+    let query = |expression: &str| {
+        let url = format!("127.0.0.1:{theirs}/api/v1/query");
+        let answer = scratch
+            .sh(&format!("curl -s --noproxy '*' {url} --data-urlencode 'query={expression}' || :"));
+        serde_json::from_str::<Value>(&answer).unwrap_or_default()["data"]["result"][0].take()
+    };
+    wait_until("Prometheus has samples", || {
+        !query("fp_profile_samples_total{verdict=\"truncated\"} > 50").is_null()
+    });
+    let culprit = query("fp_profile_culprit_share > 0.5");
+    assert!(culprit["metric"]["file"].as_str().unwrap().ends_with("b\\/libbridge.so"), "{culprit}");
+    assert!(!query("fp_profile_cpu_seconds_total{process=\"agent\"} > 0").is_null());
+
+    assert_eq!(daemon.get("/healthz"), (200, "ok\n".into()));
+    assert_eq!(daemon.get("/debug/pprof/profile").0, 404);
+    assert!(!daemon.get("/metrics").1.contains("callee"));
+}
+
+#[test]
+fn nothing_listens_by_default() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    let alpha = spin(&scratch, "alpha");
+    let listens = |settings| {
+        configure(&scratch, &[&alpha], settings);
+        let daemon = Daemon::start(&scratch);
+        let pid = daemon.process.pid();
+        let sockets =
+            scratch.sh(&format!("readlink /proc/{pid}/fd/* | sed -n 's/socket:.\\(.*\\)./\\1/p'"));
+        let table = scratch.sh("cat /proc/net/tcp*");
+        sockets.lines().any(|inode| table.contains(&format!(" {inode} ")))
+    };
+    assert!(!listens(""));
+    assert!(listens("listen = '127.0.0.1:0'"));
+}
