@@ -60,7 +60,7 @@ fn the_service_environment_is_grouped_by_distribution() {
     for (path, verdict, package, fix) in [
         ("bin/python3.15", "ok", "python ", ""),
         ("lib-dynload/_json.", "ok", "python ", ""),
-        ("lib-dynload/_asyncio.", "ok", "python ", ""),
+        ("lib-dynload/_sqlite3.", "ok", "python ", ""),
         ("/_pydantic_core.", "ok", "pydantic-core ", ""),
         ("lxml/etree.", "breaks", "lxml ", "setuptools"),
         ("/_multiarray_umath.", "breaks", "numpy ", "Meson"),
