@@ -83,7 +83,8 @@ impl Aliases<'_> {
             .split(['(', '<'])
             .rfind(|part| part.contains("::"))
             .and_then(|path| path.rsplit("::").next());
-        if ours == theirs.name
+        if ours == theirs.name.trim_start_matches("__vdso_")
+            || ours == theirs.name
             || last_part.is_some_and(|_| theirs.name.contains("::") || theirs.name.starts_with('_'))
         {
             return true;

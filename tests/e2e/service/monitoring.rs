@@ -36,7 +36,7 @@ fn prometheus_scrapes_verdicts_and_culprits() {
         let url = format!("127.0.0.1:{theirs}/api/v1/query");
         let answer = scratch
             .sh(&format!("curl -s --noproxy '*' {url} --data-urlencode 'query={expression}' || :"));
-        serde_json::from_str::<Value>(&answer).unwrap_or_default()["data"]["result"][0].take()
+        serde_json::from_str::<Value>(&answer).unwrap_or_default()["data"]["result"][0].clone()
     };
     wait_until("Prometheus has samples", || {
         !query("fp_profile_samples_total{verdict=\"truncated\"} > 50").is_null()
