@@ -1,11 +1,18 @@
-//! What fp-profile's kernel program and its agent agree on.
+//! What fp-profile's kernel program and its agent agree on, and the walkers that the kernel runs.
+//!
+//! A walker takes one step at a time and keeps its state in plain data. In the kernel that lives in
+//! a map, so the verifier need not follow it from one step to the next.
 
 #![no_std]
 
+mod memory;
+pub mod python;
 mod registers;
 mod sample;
 mod settings;
+pub mod unwind;
 
+pub use memory::Memory;
 pub use registers::{Arch, Registers};
 pub use sample::{MAX_DEPTH, STACK_TOP_BYTES, Sample, StackRef};
 pub use settings::{Counter, EPOCH_OFF, Follow, MAX_CGROUPS, PidOffsets, Settings};

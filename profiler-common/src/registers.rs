@@ -27,7 +27,9 @@ impl Arch {
 #[repr(C)]
 pub struct Registers(pub [u64; 34]);
 
+const X86_BP: usize = 4;
 const X86_ORIG_AX: usize = 15;
+const X86_IP: usize = 16;
 const X86_CS: usize = 17;
 const X86_SP: usize = 19;
 const X86_USER32_CS: u64 = 0x23;
@@ -35,7 +37,10 @@ const X86_USER32_CS: u64 = 0x23;
 const X86_BY_DWARF_NUMBER: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 
 const ARM_SYSCALL_NUMBER: usize = 8;
+const ARM_FP: usize = 29;
+const ARM_LR: usize = 30;
 const ARM_SP: usize = 31;
+const ARM_PC: usize = 32;
 const ARM_PSTATE: usize = 33;
 
 impl Registers {
@@ -65,9 +70,35 @@ impl Registers {
 
     /// The stack pointer.
     pub fn stack_pointer(&self, arch: Arch) -> u64 {
+        self.0[Self::stack_pointer_index(arch)]
+    }
+
+    /// The instruction that was about to run.
+    pub fn instruction_pointer(&self, arch: Arch) -> u64 {
         match arch {
-            Arch::X86_64 => self.0[X86_SP],
-            Arch::Aarch64 => self.0[ARM_SP],
+            Arch::X86_64 => self.0[X86_IP],
+            Arch::Aarch64 => self.0[ARM_PC],
+        }
+    }
+
+    /// arm64's x30.
+    pub fn link_register(&self) -> u64 {
+        self.0[ARM_LR]
+    }
+
+    /// Where the stack pointer is kept.
+    pub const fn stack_pointer_index(arch: Arch) -> usize {
+        match arch {
+            Arch::X86_64 => X86_SP,
+            Arch::Aarch64 => ARM_SP,
+        }
+    }
+
+    /// Where the frame pointer is kept.
+    pub const fn frame_pointer_index(arch: Arch) -> usize {
+        match arch {
+            Arch::X86_64 => X86_BP,
+            Arch::Aarch64 => ARM_FP,
         }
     }
 

@@ -1,8 +1,8 @@
 use bytemuck::{Pod, Zeroable};
 
-use crate::Registers;
+use crate::{Registers, python};
 
-/// The most frames of one stack, however high `kernel.perf_event_max_stack` is.
+/// The most frames of a stack that the kernel walks, however high `kernel.perf_event_max_stack` is.
 pub const MAX_DEPTH: usize = 512;
 
 /// How much of the user stack a sample carries, to find the caller of a frameless leaf.
@@ -23,7 +23,7 @@ impl StackRef {
     pub const EMPTY: Self = Self { id: -1, inline_frames: 0 };
 }
 
-/// One ring buffer record. Inline user frames follow it, then inline kernel frames.
+/// One ring buffer record. Inline user frames follow it, then inline kernel frames, then Python's.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Sample {
@@ -41,10 +41,12 @@ pub struct Sample {
     pub kernel: StackRef,
     /// How much of `stack_top` was readable.
     pub stack_top_len: u32,
-    /// [`Self::IN_KERNEL`] and [`Self::HAS_REGISTERS`].
+    /// The constants below.
     pub flags: u32,
     /// The thread's name, padded with zeros.
     pub comm: [u8; 16],
+    /// The interpreter's frames. The rest only holds if there are any.
+    pub python: python::Walked,
     /// The user registers.
     pub registers: Registers,
     /// The bytes at the user stack pointer.
@@ -56,4 +58,6 @@ impl Sample {
     pub const IN_KERNEL: u32 = 1;
     /// `registers` and `stack_top` are filled in.
     pub const HAS_REGISTERS: u32 = 2;
+    /// The user stack is from the walker of [`unwind`](crate::unwind).
+    pub const TAGGED: u32 = 4;
 }

@@ -22,6 +22,10 @@ pub struct Settings {
     pub depth: u32,
     /// Non-zero to walk kernel stacks.
     pub kernel_stacks: u32,
+    /// Non-zero to walk Python frames.
+    pub python: u32,
+    /// Non-zero to find their lines too.
+    pub python_lines: u32,
     /// Non-zero if the kernel has `bpf_task_pt_regs`.
     pub has_task_registers: u32,
     /// The agent is woken once this many bytes wait in the ring buffer.

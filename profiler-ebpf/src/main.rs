@@ -6,26 +6,44 @@
 #![expect(missing_docs, reason = "aya's program macros drop doc comments")]
 
 mod filter;
+mod helpers;
 mod maps;
 mod pid;
+mod python;
+mod record;
 mod registers;
+mod repair;
 mod stacks;
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::helpers::generated::{bpf_get_current_cgroup_id, bpf_get_current_comm};
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use aya_log_ebpf::info;
-use profiler_common::{Counter, EPOCH_OFF, Sample};
+use profiler_common::{EPOCH_OFF, Sample};
 
-use crate::maps::{ANNOUNCED, Record, SAMPLES, SCRATCH, count, epoch, settings};
+use crate::maps::{ANNOUNCED, epoch, settings};
+use crate::record::{Record, SCRATCH};
 
-/// Runs on every tick of a CPU's clock event. Returning zero stops perf from writing its own sample.
+// One of these three runs on every tick of a CPU's clock event. A kernel refuses a program that so
+// much as names a feature that it lacks, so a setting could not tell them apart.
+
+/// From Linux 5.10.
 #[perf_event]
 pub fn sample(context: PerfEventContext) -> u32 {
-    take_sample(&context);
-    0
+    take_sample(&context, |record| stacks::capture_user(&context, record), |_| {})
+}
+
+/// From Linux 5.17.
+#[perf_event]
+pub fn sample_python(context: PerfEventContext) -> u32 {
+    take_sample(&context, |record| stacks::capture_user(&context, record), add_python)
+}
+
+/// From Linux 6.1.
+#[perf_event]
+pub fn sample_repair(context: PerfEventContext) -> u32 {
+    take_sample(&context, |record| repair::capture(record).unwrap_or_default(), add_python)
 }
 
 /// Follows the new task if its parent is a target.
@@ -43,7 +61,24 @@ pub fn task_freed(context: RawTracePointContext) -> u32 {
 }
 
 #[inline(always)]
-fn take_sample(context: &PerfEventContext) -> Option<()> {
+fn take_sample(
+    context: &PerfEventContext,
+    walk_user_stack: impl FnOnce(&mut Record),
+    walk_interpreter: impl FnOnce(&mut Record),
+) -> u32 {
+    if let Some(record) = begin_record(context) {
+        walk_user_stack(record);
+        stacks::capture_kernel(context, record);
+        walk_interpreter(record);
+        record.submit();
+        announce_once(context, record.sample.pid);
+    }
+    // Stops perf from writing its own sample.
+    0
+}
+
+#[inline(always)]
+fn begin_record(context: &PerfEventContext) -> Option<&'static mut Record> {
     let epoch = epoch();
     if epoch == EPOCH_OFF {
         return None;
@@ -51,7 +86,9 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let pid = filter::current_target()?;
     // SAFETY: the slot is this CPU's own, and the kernel never nests perf event programs.
     let record = unsafe { &mut *SCRATCH.get_ptr_mut(0)? };
+    record.words = 0;
     let sample = &mut record.sample;
+    sample.python.frames = 0;
     sample.pid = pid;
     sample.epoch = epoch;
     // SAFETY: the buffer is as long as stated.
@@ -61,26 +98,13 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
         bpf_get_current_comm(sample.comm.as_mut_ptr().cast(), sample.comm.len() as u32);
     }
     registers::capture(context, sample);
-    let inline_bytes = stacks::capture(context, record);
-    submit(record, size_of::<Sample>() + inline_bytes);
-    announce_once(context, pid)
+    Some(record)
 }
 
 #[inline(always)]
-fn submit(record: &Record, length: usize) {
-    // SAFETY: `Record` has no padding, and the length stays within it.
-    let bytes = unsafe {
-        core::slice::from_raw_parts(
-            core::ptr::from_ref(record).cast::<u8>(),
-            length.min(size_of::<Record>()),
-        )
-    };
-    // A wake-up costs more than a sample, so the agent polls unless the buffer is filling.
-    let waiting = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
-    let filling = waiting >= settings().wakeup_bytes.into();
-    let wakeup = if filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    if SAMPLES.output::<[u8]>(bytes, wakeup.into()).is_err() {
-        count(Counter::RingFull);
+fn add_python(record: &mut Record) {
+    if settings().python != 0 && record.sample.flags & Sample::HAS_REGISTERS != 0 {
+        python::capture(record);
     }
 }
 

@@ -2,14 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf, StackTrace};
-use profiler_common::{Arch, Counter, EPOCH_OFF, MAX_CGROUPS, MAX_DEPTH, Sample, Settings};
-
-/// A sample, and room for both of its stacks. Too large for the 512-byte eBPF stack.
-#[repr(C)]
-pub struct Record {
-    pub sample: Sample,
-    pub frames: [u64; 2 * MAX_DEPTH],
-}
+use profiler_common::{Arch, Counter, EPOCH_OFF, MAX_CGROUPS, Settings};
 
 #[map]
 pub static SAMPLES: RingBuf = RingBuf::with_byte_size(1, 0);
@@ -25,8 +18,7 @@ pub static FOLLOWED: HashMap<u32, u32> = HashMap::with_max_entries(1, 0);
 pub static DESCENDANTS: HashMap<u64, u8> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static CGROUPS: CgroupArray = CgroupArray::with_max_entries(MAX_CGROUPS, 0);
-#[map]
-pub static SCRATCH: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
+
 #[map]
 pub static ANNOUNCED: PerCpuArray<u32> = PerCpuArray::with_max_entries(1, 0);
 #[map]

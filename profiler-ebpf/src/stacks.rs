@@ -1,4 +1,4 @@
-//! Walks the user and kernel stacks.
+//! Has the kernel walk the user and kernel stacks.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::BPF_F_USER_STACK;
@@ -7,29 +7,30 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::programs::tracing::StackIdContext;
 use profiler_common::{Counter, MAX_DEPTH, Sample, StackRef};
 
-use crate::maps::{Record, STACKS_EVEN, STACKS_ODD, count, epoch, settings};
+use crate::maps::{STACKS_EVEN, STACKS_ODD, count, epoch, settings};
+use crate::record::Record;
 
-const USER: u64 = BPF_F_USER_STACK as u64;
-const KERNEL: u64 = 0;
 /// What `bpf_get_stackid` returns when that side has no frames.
 const NO_FRAMES: i32 = -14;
 
-/// Fills in `user` and `kernel`, and returns the size of the inline frames in bytes.
+/// Fills in `user`, and appends its frames if they have no id.
 #[inline(always)]
-pub fn capture(context: &PerfEventContext, record: &mut Record) -> usize {
-    let sample = &mut record.sample;
-    let frames = record.frames.as_mut_ptr();
-    sample.user = walk(context, sample.epoch, USER, frames);
-    let user_frames = bounded(sample.user.inline_frames);
-    sample.kernel = StackRef::EMPTY;
-    if settings().kernel_stacks != 0 && sample.flags & Sample::IN_KERNEL != 0 {
-        sample.kernel = walk(context, sample.epoch, KERNEL, frames.wrapping_add(user_frames));
+pub fn capture_user(context: &PerfEventContext, record: &mut Record) {
+    record.sample.user = walk(context, record, BPF_F_USER_STACK.into());
+}
+
+/// The same for `kernel`.
+#[inline(always)]
+pub fn capture_kernel(context: &PerfEventContext, record: &mut Record) {
+    record.sample.kernel = StackRef::EMPTY;
+    if settings().kernel_stacks != 0 && record.sample.flags & Sample::IN_KERNEL != 0 {
+        record.sample.kernel = walk(context, record, 0);
     }
-    (user_frames + bounded(sample.kernel.inline_frames)) * size_of::<u64>()
 }
 
 #[inline(always)]
-fn walk(context: &PerfEventContext, sample_epoch: u32, side: u64, frames: *mut u64) -> StackRef {
+fn walk(context: &PerfEventContext, record: &mut Record, side: u64) -> StackRef {
+    let sample_epoch = record.sample.epoch;
     let map = if sample_epoch.is_multiple_of(2) { &STACKS_EVEN } else { &STACKS_ODD };
     match context.get_stackid(map, side) {
         // Once the epoch has moved on the agent may be clearing this map, and the id is not safe.
@@ -38,14 +39,11 @@ fn walk(context: &PerfEventContext, sample_epoch: u32, side: u64, frames: *mut u
         Err(NO_FRAMES) => return StackRef::EMPTY,
         Err(_) => count(Counter::Collisions),
     }
-    let room = bounded(settings().depth) * size_of::<u64>();
-    // SAFETY: the record has room for two stacks of `MAX_DEPTH`.
-    let written = unsafe { bpf_get_stack(context.as_ptr(), frames.cast(), room as u32, side) };
-    StackRef { id: -1, inline_frames: written.max(0) as u32 / size_of::<u64>() as u32 }
-}
-
-/// Restates a bound right where the verifier needs to see it.
-#[inline(always)]
-fn bounded(frames: u32) -> usize {
-    core::hint::black_box(frames as usize).min(MAX_DEPTH)
+    let Some(frames) = record.room(MAX_DEPTH) else { return StackRef::EMPTY };
+    let size = core::hint::black_box(settings().depth as usize).min(MAX_DEPTH) * size_of::<u64>();
+    // SAFETY: there is room for `MAX_DEPTH` frames.
+    let written = unsafe { bpf_get_stack(context.as_ptr(), frames.cast(), size as u32, side) };
+    let inline_frames = written.max(0) as u32 / size_of::<u64>() as u32;
+    record.words += u64::from(inline_frames);
+    StackRef { id: -1, inline_frames }
 }

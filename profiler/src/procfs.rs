@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
@@ -68,6 +69,13 @@ pub fn address_space(pid: u32) -> io::Result<AddressSpace> {
     }
     let mut others = threads(pid).filter_map(|tid| of_thread(tid).ok());
     Ok(others.find(|space| !space.mappings.is_empty()).unwrap_or(main))
+}
+
+/// Its device and inode.
+pub fn pid_namespace(pid: u32) -> Option<[u64; 2]> {
+    let of_thread = |tid| fs::metadata(format!("/proc/{tid}/ns/pid")).ok();
+    let namespace = of_thread(pid).or_else(|| threads(pid).find_map(of_thread))?;
+    Some([namespace.dev(), namespace.ino()])
 }
 
 pub fn processes() -> impl Iterator<Item = u32> {

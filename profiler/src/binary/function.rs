@@ -1,10 +1,13 @@
 //! Checks a function's unwind rules against its instructions, where the rules alone mislead.
 
+use std::ops::Range;
+
 use profiler_common::Arch;
 
-use super::instruction::Action;
+use super::instruction::{Action, Destination};
 use super::rule::{Cfa, FrameRule, Link, Slot};
 use super::{Binary, UnwindEntry, aarch64, x86_64};
+use crate::address::ElfAddress;
 
 /// A prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
@@ -23,6 +26,16 @@ impl Binary {
         Some(entry)
     }
 
+    /// Whether the code at `part` was split off `whole`: it starts inside a frame, and jumps back.
+    pub fn is_part_of(&self, part: ElfAddress, whole: &Range<ElfAddress>) -> bool {
+        self.parts.get((part, whole.start), || {
+            let Some(entry) = self.unwind_entry_at(part) else { return false };
+            let jumps_back = |action| matches!(action, Action::Jump(Destination::Direct(to)) if to > whole.start && to < whole.end);
+            entry.rule_at(part) != Some(FrameRule::on_entry(self.arch()))
+                && self.actions(entry.range).into_iter().any(jumps_back)
+        })
+    }
+
     /// Whether the rules are of a kind that no compiler emits.
     pub fn is_hand_written(&self, entry: &UnwindEntry) -> bool {
         let usual = match self.arch() {
@@ -35,7 +48,7 @@ impl Binary {
                 !usual.contains(&register)
                     || (on_frame_pointer && offset > 0 && rule.link != Link::Linked)
             }
-            Cfa::Expression => {
+            Cfa::Indirect { .. } | Cfa::Expression => {
                 self.arch() == Arch::X86_64 && rule.frame_pointer != Slot::AtFramePointer
             }
             Cfa::PltStub { .. } => false,
@@ -44,7 +57,7 @@ impl Binary {
     }
 
     /// Assembly may open an unwind entry and then never say what it does to the stack.
-    fn hides_its_frame(&self, entry: &UnwindEntry) -> bool {
+    pub fn hides_its_frame(&self, entry: &UnwindEntry) -> bool {
         let [(start, only_rule)] = entry.rows[..] else { return false };
         let prologue = start..entry.range.end.min(start + PROLOGUE_BYTES / 4);
         only_rule == FrameRule::on_entry(self.arch())

@@ -84,6 +84,7 @@ pub struct Binary {
     sites: Memo<StackEntry<ElfAddress>, Site>,
     thread_starts: Memo<StackEntry<ElfAddress>, bool>,
     linking: Memo<ElfAddress, Option<bool>>,
+    parts: Memo<(ElfAddress, ElfAddress), bool>,
 }
 
 impl Binary {
@@ -98,6 +99,7 @@ impl Binary {
             sites: Memo::default(),
             thread_starts: Memo::default(),
             linking: Memo::default(),
+            parts: Memo::default(),
         })
     }
 
@@ -107,7 +109,16 @@ impl Binary {
 
     /// Empty if there are none, or they are corrupt.
     pub fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| Symbols::parse(&self.source, &self.layout).unwrap_or_default())
+        let kinds = [object::elf::STT_FUNC, object::elf::STT_GNU_IFUNC];
+        self.symbols
+            .get_or_init(|| Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default())
+    }
+
+    /// Where the variable of that name is.
+    pub fn variable(&self, name: &str) -> Option<ElfAddress> {
+        let variables =
+            Symbols::parse(&self.source, &self.layout, &[object::elf::STT_OBJECT]).ok()?;
+        variables.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.range.start)
     }
 
     /// Whether there are symbols for more than the exported functions.

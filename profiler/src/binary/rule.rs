@@ -9,7 +9,8 @@
 //!   sp -> | ...                    |
 //! ```
 
-use profiler_common::Arch;
+use profiler_common::unwind::Rule;
+use profiler_common::{Arch, Registers};
 
 use super::{aarch64, x86_64};
 
@@ -42,6 +43,12 @@ pub enum Cfa {
     /// A lazy x86-64 PLT stub, which has pushed a word from this byte of its sixteen on.
     PltStub {
         pushed_from: u8,
+    },
+    /// `*(register + offset) + addend`, as in a frame that has been realigned.
+    Indirect {
+        register: Register,
+        offset: i64,
+        addend: u64,
     },
     Expression,
 }
@@ -93,6 +100,59 @@ impl FrameRule {
             _ => Link::Clobbered,
         };
         Self { cfa, frame_pointer, return_address, link }
+    }
+
+    /// As the kernel's walker takes it. A rule that it cannot apply leaves it to the frame pointer.
+    pub fn packed(&self, arch: Arch) -> Rule {
+        self.try_pack(arch).unwrap_or(Rule::of_kind(Rule::FOLLOW))
+    }
+
+    fn try_pack(&self, arch: Arch) -> Option<Rule> {
+        if self.link == Link::Outermost {
+            return Some(Rule::of_kind(Rule::OUTERMOST));
+        }
+        if self.has_usual_frame(arch) {
+            return None;
+        }
+        let stack_pointer = Roles::of(arch).stack_pointer;
+        let (kind, register, offset, operand) = match self.cfa {
+            Cfa::Register { register, offset } => (Rule::DIRECT, register, offset, 0),
+            Cfa::Indirect { register, offset, addend } => {
+                (Rule::INDIRECT, register, offset, addend)
+            }
+            Cfa::PltStub { pushed_from } => (Rule::PLT_STUB, stack_pointer, 8, pushed_from.into()),
+            Cfa::Expression => return None,
+        };
+        let in_frame = |slot: i64| i32::try_from(slot).ok().filter(|&slot| slot < 0);
+        let is_popped = |slot: i64| {
+            (kind, register) == (Rule::DIRECT, stack_pointer) && offset.saturating_add(slot) < 0
+        };
+        Some(Rule {
+            kind,
+            base: Registers::index_of_dwarf_register(arch, register)? as u8,
+            operand: operand.try_into().ok()?,
+            offset: offset.try_into().ok()?,
+            frame_pointer: match self.frame_pointer {
+                Slot::Unchanged => Rule::UNCHANGED,
+                Slot::AtCfa(slot) if is_popped(slot) => Rule::UNCHANGED,
+                Slot::AtCfa(slot) => in_frame(slot)?,
+                Slot::AtFramePointer => Rule::AT_FRAME_POINTER,
+                _ => return None,
+            },
+            return_address: match self.return_address {
+                Slot::Unchanged if arch == Arch::Aarch64 => Rule::UNCHANGED,
+                Slot::AtCfa(slot) => in_frame(slot)?,
+                _ => return None,
+            },
+        })
+    }
+
+    /// Whether the frame pointer gives the caller's stack pointer too. On arm64 it does not say
+    /// where in its frame it points.
+    pub fn has_usual_frame(&self, arch: Arch) -> bool {
+        arch == Arch::X86_64
+            && self.link == Link::Linked
+            && self.frame_pointer != Slot::AtFramePointer
     }
 
     /// The rule at any function's first instruction, and again at its return.

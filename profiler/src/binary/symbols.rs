@@ -1,4 +1,4 @@
-//! Function symbols, for telling functions apart. Names in profiles come from `symbolize`.
+//! Symbols, for telling functions apart. Names in profiles come from `symbolize`.
 
 use std::borrow::Cow;
 use std::ffi::CStr;
@@ -30,7 +30,7 @@ pub struct Symbol<'a> {
 
 impl Symbols {
     /// Reads `.symtab`, or else `.dynsym`.
-    pub(super) fn parse(source: &Source, layout: &Layout) -> Result<Self, Error> {
+    pub(super) fn parse(source: &Source, layout: &Layout, kinds: &[u8]) -> Result<Self, Error> {
         let of_kind = |kind| layout.sections.iter().find(|section| section.kind == kind);
         let Some(table) = of_kind(elf::SHT_SYMTAB).or_else(|| of_kind(elf::SHT_DYNSYM)) else {
             return Ok(Self::default());
@@ -41,7 +41,7 @@ impl Symbols {
         let symbols: &[elf::Sym64<LE>] = object::pod::slice_from_all_bytes(&bytes)
             .map_err(|()| Error::Corrupt("a partial symbol".into()))?;
         let mut entries: Vec<_> = (symbols.iter())
-            .filter(|symbol| matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC))
+            .filter(|symbol| kinds.contains(&symbol.st_type()))
             .filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
             .map(|symbol| Entry {
                 start: ElfAddress(symbol.st_value.get(LE)),

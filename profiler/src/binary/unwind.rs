@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
-    LittleEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Vendor,
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, Encoding, EndianSlice,
+    Expression, Format, LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, Vendor,
 };
 use profiler_common::Arch;
 
@@ -60,7 +61,7 @@ impl UnwindTable {
 
     pub fn entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
         let after = self.index.partition_point(|(start, _)| *start <= address);
-        let entry = self.entry(self.index[..after].last()?.1).ok()?;
+        let entry = self.entry(self.index[..after].last()?.1, &mut UnwindContext::new()).ok()?;
         entry.range.contains(&address).then_some(entry)
     }
 
@@ -70,7 +71,17 @@ impl UnwindTable {
 
     /// Entries are numbered in order of address.
     pub fn entries(&self, numbers: Range<usize>) -> Result<Vec<UnwindEntry>, Error> {
-        self.index[numbers].iter().map(|&(_, offset)| Ok(self.entry(offset)?)).collect()
+        let mut context = UnwindContext::new();
+        self.index[numbers]
+            .iter()
+            .map(|&(_, offset)| Ok(self.entry(offset, &mut context)?))
+            .collect()
+    }
+
+    /// In order of address, without those that are corrupt.
+    pub fn iter(&self) -> impl Iterator<Item = UnwindEntry> {
+        let mut context = UnwindContext::new();
+        self.index.iter().filter_map(move |&(_, offset)| self.entry(offset, &mut context).ok())
     }
 
     fn section(&self) -> EhFrame<Reader<'_>> {
@@ -96,12 +107,11 @@ impl UnwindTable {
         Ok(index)
     }
 
-    fn entry(&self, offset: u32) -> gimli::Result<UnwindEntry> {
+    fn entry(&self, offset: u32, context: &mut UnwindContext<usize>) -> gimli::Result<UnwindEntry> {
         let section = self.section();
         let offset = EhFrameOffset(offset as usize);
         let entry = section.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset)?;
-        let mut context = UnwindContext::new();
-        let mut table = entry.rows(&section, &self.bases, &mut context)?;
+        let mut table = entry.rows(&section, &self.bases, context)?;
         let roles = Roles::of(self.arch);
         let mut rows = Vec::new();
         while let Some(row) = table.next_row()? {
@@ -125,7 +135,8 @@ impl UnwindTable {
                 Cfa::Register { register: register.0, offset }
             }
             CfaRule::Expression(expression) => {
-                x86_64::plt_stub(self.expression(expression)).unwrap_or(Cfa::Expression)
+                let bytes = self.expression(expression);
+                x86_64::plt_stub(bytes).or_else(|| indirect(bytes)).unwrap_or(Cfa::Expression)
             }
         }
     }
@@ -147,6 +158,27 @@ impl UnwindTable {
     fn expression(&self, expression: UnwindExpression<usize>) -> &[u8] {
         expression.get(&self.section()).map_or(&[], |expression| expression.0.slice())
     }
+}
+
+/// `DW_OP_bregN offset; DW_OP_deref`, and perhaps `DW_OP_plus_uconst addend`.
+fn indirect(expression: &[u8]) -> Option<Cfa> {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
+    let operations = Expression(Reader::new(expression, LittleEndian)).operations(encoding);
+    let operations: Vec<_> = operations.take(4).collect::<Result<_, _>>().ok()?;
+    let [
+        Operation::RegisterOffset { register, offset, .. },
+        Operation::Deref { size: 8, .. },
+        ref rest @ ..,
+    ] = operations[..]
+    else {
+        return None;
+    };
+    let addend = match *rest {
+        [] => 0,
+        [Operation::PlusConstant { value }] => value,
+        _ => return None,
+    };
+    Some(Cfa::Indirect { register: register.0, offset, addend })
 }
 
 /// `.eh_frame_hdr`, the linker's sorted index.

@@ -56,8 +56,17 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         };
         command = Some(CommandEnd::new(launched.pid, launched.end(patience).await));
     }
-    let (ending, Recording { profile, counts, symbolizer_usage }) =
-        (ending?, stopped?.finish()?.wait()?);
+    let (
+        ending,
+        Recording {
+            profile,
+            counts,
+            symbolizer_usage,
+            interpreters,
+            table_bytes,
+            notes: walker_notes,
+        },
+    ) = (ending?, stopped?.finish()?.wait()?);
 
     let status = outputs.write_profile(&profile, &title(arguments));
     let mut run = Run {
@@ -66,7 +75,10 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         agent: Usage::of_process(std::process::id()).unwrap_or_default().beside(symbolizer_usage),
         bpf_cpu: counts.run_time,
         command,
-        notes: notes(&counts, &reductions),
+        interpreters,
+        table_bytes: arguments.repair.then_some(table_bytes),
+        could_repair: !arguments.repair && reductions.is_empty(),
+        notes: [notes(&counts, &reductions), walker_notes].concat(),
     };
     if profile.samples() == 0 {
         let why = why_no_samples(ending, profile.duration, arguments.frequency);
@@ -95,21 +107,27 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
             )
         })
     };
+    let lines = arguments.frames.lines || (outputs.have_pprof() && !arguments.frames.no_inline);
     Ok(pipeline::Options {
         sampling: sampler::Options {
             frequency_hz: wanted,
             kernel_stacks: !arguments.frames.no_kernel,
+            python: !arguments.frames.no_python,
+            python_lines: lines,
+            repair: arguments.repair,
             measure_run_time: arguments.stats,
             stack_slots: arguments.stack_slots,
             ring_bytes: arguments.ring_bytes,
+            table_bytes: arguments.table_bytes,
         },
         names: symbolize::Options {
             inlined: !arguments.frames.no_inline,
-            lines: arguments.frames.lines || (outputs.have_pprof() && !arguments.frames.no_inline),
+            lines,
             debuginfod: symbolize::Debuginfod::from_environment(),
             debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
         },
         by_thread: arguments.frames.threads,
+        interpreter_frames: arguments.interpreter_frames,
         poll_interval: POLL_INTERVAL,
     })
 }

@@ -3,7 +3,7 @@
 use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, counted, paint, shortened};
 use crate::advice::fix::ASSEMBLY;
 use crate::format::summary::{CommandEnd, Run};
-use crate::profile::findings::CulpritGroup;
+use crate::profile::findings::{CulpritGroup, HotFunction};
 use crate::profile::{Profile, Verdict, percent};
 use crate::text::file_name;
 
@@ -14,8 +14,14 @@ const UNNAMED_FILES: usize = 3;
 const NAME_WIDTH: usize = 60;
 
 pub fn lines(profile: &Profile, run: &Run) -> Vec<String> {
-    let sections =
-        [verdicts(profile), hottest(profile), culprits(profile), unnamed(profile), remarks(run)];
+    let sections = [
+        verdicts(profile),
+        section("Hottest functions", hottest(profile, profile.hottest())),
+        python(profile, run),
+        culprits(profile, run),
+        unnamed(profile),
+        remarks(run),
+    ];
     let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
     sections.join(&String::new())
 }
@@ -39,9 +45,9 @@ fn verdicts(profile: &Profile) -> Vec<String> {
     vec![format!("Stacks: {}", shares.collect::<Vec<_>>().join(", ")), extent]
 }
 
-fn hottest(profile: &Profile) -> Vec<String> {
+fn hottest(profile: &Profile, functions: Vec<HotFunction<'_>>) -> Vec<String> {
     let total = profile.samples();
-    let rows = profile.hottest().into_iter().take(HOTTEST).map(|hot| {
+    let rows = functions.into_iter().take(HOTTEST).map(|hot| {
         let file = paint(FAINT, file_name(hot.file.unwrap_or_default()));
         format!(
             "{:6.1}%  {}  {file}",
@@ -49,10 +55,19 @@ fn hottest(profile: &Profile) -> Vec<String> {
             shortened(hot.function, NAME_WIDTH)
         )
     });
-    section("Hottest functions", rows.collect())
+    rows.collect()
 }
 
-fn culprits(profile: &Profile) -> Vec<String> {
+fn python(profile: &Profile, run: &Run) -> Vec<String> {
+    let builds = run.interpreters.iter().map(|build| {
+        let keeps = if build.keeps_frame_pointers { "keeps" } else { "does not keep" };
+        format!("Python {} {keeps} frame pointers  {}", build.version, paint(FAINT, &build.file))
+    });
+    let heading = "Hottest Python functions, with the native code that they call";
+    section(heading, hottest(profile, profile.hottest_python())).into_iter().chain(builds).collect()
+}
+
+fn culprits(profile: &Profile, run: &Run) -> Vec<String> {
     let (groups, total) = (profile.culprit_groups(), profile.samples());
     let mut rows: Vec<_> =
         groups.iter().take(FILES).flat_map(|group| culprit_group(group, total)).collect();
@@ -64,6 +79,10 @@ fn culprits(profile: &Profile) -> Vec<String> {
     }
     if !groups.is_empty() && profile.samples_with(Verdict::Truncated) > 0 {
         rows.push(paint(FAINT, "Nothing is seen above a cut, so more culprits may hide there."));
+    }
+    let broken = profile.samples_with(Verdict::Truncated) + profile.samples_with(Verdict::Skipped);
+    if run.could_repair && !groups.is_empty() && percent(broken, total) >= 1.0 {
+        rows.push("For whole stacks without a rebuild, record with --repair.".into());
     }
     section("What broke the chain", rows)
 }

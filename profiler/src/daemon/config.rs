@@ -35,6 +35,8 @@ pub struct Config {
     #[serde(deserialize_with = "size")]
     pub max_store_size: u64,
     pub debug_info: bool,
+    pub python: bool,
+    pub repair: bool,
     pub pids: Vec<NonZeroU32>,
     #[serde(deserialize_with = "names")]
     pub cgroups: Vec<String>,
@@ -56,6 +58,8 @@ impl Default for Config {
             retention: Duration::from_hours(7 * 24),
             max_store_size: 1 << 30,
             debug_info: false,
+            python: true,
+            repair: false,
             pids: Vec::new(),
             cgroups: Vec::new(),
             units: Vec::new(),

@@ -1,6 +1,6 @@
 //! Stores each finished window, on a thread of its own so that a slow disk never holds up sampling.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -19,6 +19,9 @@ use crate::usage::Usage;
 /// Windows wait in memory while the disk is full, up to this much.
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
 
+/// Each note is logged once, and no more than this many.
+const MAX_NOTES: usize = 100;
+
 pub struct Keeper {
     cuts: mpsc::Sender<Cut>,
     thread: JoinHandle<()>,
@@ -35,13 +38,18 @@ impl Keeper {
         metrics.health().expect_window_in(window);
         let mut shelf = Shelf { writer, unwritten: VecDeque::new(), metrics, pusher };
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
-            let mut symbolizer = Usage::default();
+            let (mut symbolizer, mut said) = (Usage::default(), BTreeSet::new());
             shelf.flush();
             for recording in receiver.into_iter().map_while(|cut| cut.wait().ok()) {
                 shelf.count(
                     &recording,
                     std::mem::replace(&mut symbolizer, recording.symbolizer_usage),
                 );
+                let notes = recording
+                    .notes
+                    .iter()
+                    .filter(|&note| said.len() < MAX_NOTES && said.insert(note.clone()));
+                notes.for_each(|note| log::warn!("{note}"));
                 shelf.keep(&recording);
                 shelf.metrics.health().expect_window_in(window);
             }

@@ -100,6 +100,9 @@ fn options(config: &Config) -> pipeline::Options {
         sampling: sampler::Options {
             frequency_hz: config.frequency,
             kernel_stacks: true,
+            python: config.python,
+            python_lines: config.debug_info,
+            repair: config.repair,
             ..sampler::Options::default()
         },
         names: symbolize::Options {
@@ -108,6 +111,7 @@ fn options(config: &Config) -> pipeline::Options {
             ..symbolize::Options::default()
         },
         by_thread: false,
+        interpreter_frames: false,
         poll_interval: POLL_INTERVAL,
     }
 }

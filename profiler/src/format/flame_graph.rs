@@ -38,7 +38,7 @@ impl Style {
         match frame.kind {
             _ if frame.blame.is_some() => Self::Culprit,
             FrameKind::Process | FrameKind::Thread => Self::Process,
-            FrameKind::Native => Self::Native,
+            FrameKind::Native | FrameKind::Hidden => Self::Native,
             FrameKind::Inlined => Self::Inlined,
             FrameKind::Jit => Self::Jit,
             FrameKind::Python => Self::Python,

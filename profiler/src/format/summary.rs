@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::profile::findings::{Culprit, HotFunction, Names};
+use crate::profile::findings::{Culprit, HotFunction, Names, PythonBuild};
 use crate::profile::{Profile, Verdict};
 use crate::usage::Usage;
 
 const HOTTEST: usize = 20;
 
 /// What a summary says about a run besides its profile.
+#[derive(Default)]
 pub struct Run {
     /// From the start of `record` to the start of sampling.
     pub startup: Duration,
@@ -22,6 +23,11 @@ pub struct Run {
     pub agent: Usage,
     pub bpf_cpu: Option<Duration>,
     pub command: Option<CommandEnd>,
+    pub interpreters: Vec<PythonBuild>,
+    /// None unless `--repair` was on.
+    pub table_bytes: Option<u64>,
+    /// It was off, and this kernel might run it.
+    pub could_repair: bool,
     pub notes: Vec<String>,
 }
 
@@ -29,14 +35,7 @@ impl Run {
     /// Of a command that only reads profiles.
     pub fn without_sampling(notes: Vec<String>) -> Self {
         let agent = Usage::of_process(std::process::id()).unwrap_or_default();
-        Self {
-            startup: Duration::ZERO,
-            stack_collisions: 0,
-            agent,
-            bpf_cpu: None,
-            command: None,
-            notes,
-        }
+        Self { agent, notes, ..Self::default() }
     }
 }
 
@@ -68,6 +67,8 @@ struct Summary<'a> {
     verdicts: BTreeMap<Verdict, u64>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
+    hottest_python: Vec<HotFunction<'a>>,
+    python: &'a [PythonBuild],
     names: Names<'a>,
     stack_collisions: u64,
     overhead: Overhead,
@@ -81,6 +82,7 @@ struct Overhead {
     bpf_cpu_s: Option<f64>,
     peak_rss_bytes: u64,
     startup_s: f64,
+    repair_table_bytes: Option<u64>,
 }
 
 pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()> {
@@ -93,6 +95,8 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         verdicts: Verdict::ALL.map(|verdict| (verdict, profile.samples_with(verdict))).into(),
         culprits: profile.culprits(),
         hottest: profile.hottest().into_iter().take(HOTTEST).collect(),
+        hottest_python: profile.hottest_python().into_iter().take(HOTTEST).collect(),
+        python: &run.interpreters,
         names: profile.names(),
         stack_collisions: run.stack_collisions,
         overhead: Overhead {
@@ -100,6 +104,7 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
             bpf_cpu_s: run.bpf_cpu.map(|cpu| cpu.as_secs_f64()),
             peak_rss_bytes: run.agent.peak_rss_bytes,
             startup_s: run.startup.as_secs_f64(),
+            repair_table_bytes: run.table_bytes,
         },
         command: run.command,
         notes: &run.notes,

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::jit_frames::JitFrames;
 use super::native_frames::NativeFrames;
 use super::origins::Origins;
+use super::python_frames::{self, PythonFrames, Seen};
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot, Unusable};
 use crate::profile::{Effect, Frame, FrameId, FrameKind, Marker, Profile, Stack, Unnamed, Verdict};
@@ -22,6 +23,7 @@ const MAX_REMEMBERED: usize = 100_000;
 pub struct Findings {
     pub profile: Profile,
     pub symbolizer_usage: Usage,
+    pub python: Seen,
 }
 
 #[derive(Default)]
@@ -38,13 +40,19 @@ pub struct Analysis {
     symbolizer: Symbolizer,
     native: NativeFrames,
     jit: JitFrames,
+    python: PythonFrames,
     origins: Origins,
     kernel: HashMap<u64, FrameId>,
 }
 
 impl Analysis {
-    pub fn new(names: symbolize::Options, by_thread: bool) -> Self {
-        Self { by_thread, symbolizer: Symbolizer::new(names), ..Self::default() }
+    pub fn new(names: symbolize::Options, python: python_frames::Options, by_thread: bool) -> Self {
+        Self {
+            by_thread,
+            python: PythonFrames::new(python),
+            symbolizer: Symbolizer::new(names),
+            ..Self::default()
+        }
     }
 
     /// Returns how many of the samples have a whole stack.
@@ -67,6 +75,7 @@ impl Analysis {
         drop(samples);
         self.jit.settle(false, &mut self.profile);
         self.native.forget_closed();
+        self.python.forget_closed();
         self.symbolizer.forget_closed();
         whole
     }
@@ -75,12 +84,15 @@ impl Analysis {
     pub fn take(&mut self) -> Findings {
         self.jit.settle(true, &mut self.profile);
         let profile = self.profile.take();
-        if self.profile.frame_count() + self.native.len() + self.kernel.len() > MAX_REMEMBERED {
+        let addresses = self.native.len() + self.python.len() + self.kernel.len();
+        if self.profile.frame_count() + addresses > MAX_REMEMBERED {
             self.profile = Profile::default();
             self.native.clear();
+            self.python.clear();
             self.kernel = HashMap::default();
         }
-        Findings { profile, symbolizer_usage: self.symbolizer.usage() }
+        let python = std::mem::take(&mut self.python.seen);
+        Findings { profile, symbolizer_usage: self.symbolizer.usage(), python }
     }
 
     fn learn_native_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)], judged: &[UserStack]) {
@@ -109,19 +121,14 @@ impl Analysis {
         }
     }
 
-    fn stack(&mut self, sample: &RawSample, process: &Snapshot, user: &UserStack) -> Stack {
+    fn stack(&mut self, sample: &RawSample, process: &Arc<Snapshot>, user: &UserStack) -> Stack {
         let thread_name = || printable(sample.thread_name());
         let process_name = process.name.as_deref().map_or_else(thread_name, str::to_owned);
         let mut frames = vec![self.profile.intern(Frame::new(FrameKind::Process, process_name))];
         if self.by_thread {
             frames.push(self.profile.intern(Frame::new(FrameKind::Thread, thread_name())));
         }
-        for step in user.steps().iter().rev() {
-            match *step {
-                Step::Marker(marker) => frames.push(self.profile.intern(marker.into())),
-                Step::Frame { entry, blame } => self.push_code(&mut frames, process, entry, blame),
-            }
-        }
+        self.push_user_stack(&mut frames, (sample, process), user);
         if matches!(user, UserStack::Unsupported) {
             frames.push(self.profile.intern(unsupported()));
         }
@@ -139,6 +146,29 @@ impl Analysis {
         }
         let origin = self.origins.get(sample.record.pid, sample.record.cgroup_id);
         Stack { verdict, origin, frames: frames.into() }
+    }
+
+    fn push_user_stack(
+        &mut self,
+        frames: &mut Vec<FrameId>,
+        (sample, process): (&RawSample, &Arc<Snapshot>),
+        user: &UserStack,
+    ) {
+        let root = frames.len();
+        let mut places = Vec::with_capacity(user.steps().len());
+        for step in user.steps().iter().rev() {
+            let start = frames.len();
+            match *step {
+                Step::Marker(marker) => frames.push(self.profile.intern(marker.into())),
+                Step::Frame { entry, blame } => self.push_code(frames, process, entry, blame),
+            }
+            places.push(start..frames.len());
+        }
+        let native = Vec::from_iter(places.into_iter().rev().map(|place| &frames[place]));
+        if let Some(woven) = self.python.weave((sample, process), user, &native, &mut self.profile)
+        {
+            frames.splice(root.., woven);
+        }
     }
 
     fn push_code(

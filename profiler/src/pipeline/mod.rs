@@ -1,29 +1,34 @@
 //! From a target to a profile: drains the sampler, tracks processes and feeds the analysis.
 
 mod analysis;
+mod briefing;
 mod jit_frames;
 mod native_frames;
 mod origins;
+mod python_frames;
 mod queue;
+mod recording;
 
 use std::future::poll_fn;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use foldhash::HashSet;
 use tokio::time::{Instant, sleep_until};
 
-use self::analysis::{Analysis, Batch, Findings};
+use self::analysis::{Analysis, Batch};
+use self::briefing::{Briefing, Update};
 pub use self::queue::Progress;
 use self::queue::Queue;
+use self::recording::Span;
+pub use self::recording::{Cut, Recording};
 use crate::clock::Time;
 use crate::process::Processes;
-use crate::profile::Profile;
 use crate::sampler::{self, ChangeKind, Counts, KernelCode, Sampler};
 use crate::symbolize;
 use crate::target::{Command, Launched, RunningProcess, Target};
-use crate::usage::Usage;
 
 /// Side-band records come in bursts, such as a process's libraries, so each wake-up waits for more.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
@@ -34,13 +39,8 @@ pub struct Options {
     pub sampling: sampler::Options,
     pub names: symbolize::Options,
     pub by_thread: bool,
+    pub interpreter_frames: bool,
     pub poll_interval: Duration,
-}
-
-pub struct Recording {
-    pub profile: Profile,
-    pub counts: Counts,
-    pub symbolizer_usage: Usage,
 }
 
 pub struct Pipeline<'a> {
@@ -48,6 +48,9 @@ pub struct Pipeline<'a> {
     sampler: Sampler,
     processes: Processes,
     queue: Queue,
+    briefing: Option<Briefing>,
+    /// Most of a host's processes sleep, so theirs wait for tables until they are sampled.
+    dormant: HashSet<u32>,
     kernel_code: Vec<KernelCode>,
     /// A launched command, and the time until which it was still a copy of us.
     launched: Option<(u32, Time)>,
@@ -60,31 +63,6 @@ pub struct Pipeline<'a> {
     counted: Counts,
     last_poll: Instant,
     last_changes: Instant,
-}
-
-/// A stretch of samples that the analysis may still be at work on.
-pub struct Cut {
-    findings: mpsc::Receiver<Findings>,
-    span: Span,
-}
-
-struct Span {
-    counts: Counts,
-    frequency_hz: u32,
-    ended: SystemTime,
-    duration: Duration,
-}
-
-impl Cut {
-    pub fn wait(self) -> Result<Recording> {
-        let Findings { mut profile, symbolizer_usage } =
-            self.findings.recv().context(queue::FAILED)?;
-        let Span { counts, frequency_hz, ended, duration } = self.span;
-        profile.lost = counts.lost();
-        profile.frequency_hz = frequency_hz;
-        (profile.started, profile.duration) = (ended.checked_sub(duration), duration);
-        Ok(Recording { profile, counts, symbolizer_usage })
-    }
 }
 
 /// Sampling is over. Names are not final yet, as a JVM only writes its perf map on exit.
@@ -106,11 +84,20 @@ impl Stopped {
 impl<'a> Pipeline<'a> {
     pub fn start(target: &'a Target, options: Options) -> Result<Self> {
         let now = Instant::now();
+        let mut sampler = Sampler::attach(target, &options.sampling)?;
+        let (interpreters, tables) = sampler.take_walker_maps()?;
+        let python = python_frames::Options {
+            is_wanted: options.sampling.python,
+            lines: options.sampling.python_lines,
+            show_plumbing: options.interpreter_frames,
+        };
         let mut pipeline = Self {
             target,
-            sampler: Sampler::attach(target, &options.sampling)?,
+            sampler,
+            briefing: Briefing::start(interpreters, tables)?,
+            dormant: HashSet::default(),
             processes: Processes::default(),
-            queue: Queue::start(Analysis::new(options.names, options.by_thread))?,
+            queue: Queue::start(Analysis::new(options.names, python, options.by_thread))?,
             kernel_code: Vec::new(),
             launched: None,
             running: target.processes().iter().collect(),
@@ -124,8 +111,10 @@ impl<'a> Pipeline<'a> {
         // Changes are being recorded already, so none falls between this look and the first sample.
         for pid in target.members() {
             pipeline.processes.adopt(pid);
+            pipeline.dormant.extend(matches!(target, Target::Host).then_some(pid));
         }
         pipeline.apply_changes();
+        pipeline.briefing.iter().for_each(Briefing::wait);
         pipeline.poll(true)?;
         pipeline.started = Instant::now();
         Ok(pipeline)
@@ -200,6 +189,8 @@ impl<'a> Pipeline<'a> {
         Ok(Span {
             counts: total.since(std::mem::replace(&mut self.counted, total)),
             frequency_hz: self.frequency_hz,
+            lacks_python: self.sampler.lacks_python(),
+            tables: self.briefing.as_ref().map(Briefing::report).unwrap_or_default(),
             ended: SystemTime::now() - self.last_poll.elapsed(),
             duration: self.last_poll - started,
         })
@@ -224,6 +215,10 @@ impl<'a> Pipeline<'a> {
                 self.apply_changes();
             }
         }
+        let woken =
+            samples.iter().map(|sample| sample.record.pid).filter(|pid| self.dormant.remove(pid));
+        let woken = Vec::from_iter(woken);
+        self.brief(woken);
         let unknown = Arc::default();
         let samples = samples.into_iter().map(|sample| {
             let process = self.processes.at(sample.record.pid, sample.time()).unwrap_or(&unknown);
@@ -254,5 +249,19 @@ impl<'a> Pipeline<'a> {
         if let Some(since) = changes.blind_since {
             self.processes.recover(since);
         }
+        let changed = self.processes.take_changed();
+        self.brief(changed);
+    }
+
+    fn brief(&mut self, pids: impl IntoIterator<Item = u32>) {
+        let Some(briefing) = &self.briefing else { return };
+        let update = |pid| {
+            let process = self.processes.now(pid).cloned();
+            if process.is_none() {
+                self.dormant.remove(&pid);
+            }
+            Update { pid, process, wants_tables: !self.dormant.contains(&pid) }
+        };
+        briefing.send(pids.into_iter().map(update).collect());
     }
 }

@@ -10,8 +10,8 @@ use super::analysis::{Analysis, Batch, Findings};
 use crate::profile::percent;
 
 pub const FAILED: &str = "the analysis thread has failed";
-/// With this many samples waiting, about 50 MB, more are dropped and counted.
-const MAX_WAITING: u64 = 65_536;
+/// With this much waiting, about 60,000 typical samples, more are dropped and counted.
+const MAX_WAITING_BYTES: u64 = 56 << 20;
 
 pub struct Queue {
     jobs: mpsc::Sender<Job>,
@@ -22,12 +22,14 @@ pub struct Queue {
 }
 
 enum Job {
-    Analyze(Batch),
+    /// With its size in bytes.
+    Analyze(Batch, u64),
     HandOver(mpsc::Sender<Findings>),
 }
 
 #[derive(Default)]
 struct Done {
+    waiting_bytes: AtomicU64,
     samples: AtomicU64,
     whole: AtomicU64,
 }
@@ -46,10 +48,11 @@ impl Queue {
         let thread = thread::Builder::new().name("analysis".into()).spawn(move || {
             for job in receiver {
                 match job {
-                    Job::Analyze(batch) => {
+                    Job::Analyze(batch, bytes) => {
                         let samples = batch.samples.len() as u64;
                         shared.whole.fetch_add(analysis.add(batch), Relaxed);
                         shared.samples.fetch_add(samples, Relaxed);
+                        shared.waiting_bytes.fetch_sub(bytes, Relaxed);
                     }
                     Job::HandOver(to) => drop(to.send(analysis.take())),
                 }
@@ -59,11 +62,13 @@ impl Queue {
     }
 
     pub fn send(&mut self, mut batch: Batch) -> Result<()> {
-        if self.sent - self.done.samples.load(Relaxed) > MAX_WAITING {
+        if self.done.waiting_bytes.load(Relaxed) > MAX_WAITING_BYTES {
             self.dropped += std::mem::take(&mut batch.samples).len() as u64;
         }
         self.sent += batch.samples.len() as u64;
-        self.jobs.send(Job::Analyze(batch)).map_err(|_| anyhow!(FAILED))
+        let bytes = batch.samples.iter().map(|(sample, _)| sample.bytes() as u64).sum();
+        self.done.waiting_bytes.fetch_add(bytes, Relaxed);
+        self.jobs.send(Job::Analyze(batch, bytes)).map_err(|_| anyhow!(FAILED))
     }
 
     /// Asks for all that has been sent since the last call.

@@ -7,12 +7,12 @@ mod timeline;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use self::file::{FileId, MappedFile, Unusable};
 use self::files::Files;
 use self::snapshot::Mapping;
-pub use self::snapshot::{Location, PerfMapPlace, Snapshot};
+pub use self::snapshot::{Code, Location, PerfMapPlace, Snapshot};
 use self::timeline::Timeline;
 use crate::clock::Time;
 use crate::procfs::{self, MappingRecord, Stat, Status};
@@ -26,6 +26,8 @@ pub struct Processes {
     untracked: HashMap<u32, Time>,
     /// Changes before this time may have been missed.
     blind_until: Time,
+    /// Those whose mappings are new, or that have exited.
+    changed: HashSet<u32>,
     files: Files,
 }
 
@@ -36,6 +38,16 @@ impl Processes {
 
     pub fn at(&self, pid: u32, time: Time) -> Option<&Arc<Snapshot>> {
         self.tracked.get(&pid)?.at(time)
+    }
+
+    /// None once it has exited.
+    pub fn now(&self, pid: u32) -> Option<&Arc<Snapshot>> {
+        self.tracked.get(&pid).filter(|timeline| timeline.exited_at.is_none())?.at(Time(u64::MAX))
+    }
+
+    /// The processes for which [`Self::now`] may have other mappings than at the last call.
+    pub fn take_changed(&mut self) -> HashSet<u32> {
+        std::mem::take(&mut self.changed)
     }
 
     /// Starts tracking a running process. Replay the changes up to now before asking about it.
@@ -122,6 +134,7 @@ impl Processes {
     }
 
     fn resume(&mut self, pid: u32, since: Time, fresh: Option<Snapshot>) {
+        self.changed.insert(pid);
         let timeline = self.tracked.entry(pid).or_default();
         timeline.threads = procfs::threads(pid).collect();
         if Stat::of(pid).is_none_or(|stat| stat.is_zombie) {
@@ -136,6 +149,7 @@ impl Processes {
 
     /// A fork or an exec: one thread, and an address space that owes nothing to the last one.
     fn begin(&mut self, pid: u32, time: Time, snapshot: Snapshot) {
+        self.changed.insert(pid);
         let timeline = self.tracked.entry(pid).or_default();
         if time < timeline.read_at {
             timeline.retract(|too_early| *too_early = Snapshot::default());
@@ -165,6 +179,7 @@ impl Processes {
             snapshot.perf_map = perf_map_place(pid, &snapshot);
         }
         snapshot.mappings.insert(record.range.clone(), mapping);
+        self.changed.insert(pid);
         timeline.push(time, snapshot);
     }
 
@@ -179,6 +194,7 @@ impl Processes {
             _ => drop(timeline.threads.remove(&tid)),
         }
         timeline.exited_at = timeline.threads.is_empty().then_some(time);
+        self.changed.extend(timeline.exited_at.map(|_| pid));
     }
 }
 

@@ -52,6 +52,15 @@ pub enum Location<'a> {
     Unmapped,
 }
 
+/// A mapping of a file that we can read.
+pub struct Code<'a> {
+    pub range: Range<u64>,
+    pub file: &'a Arc<MappedFile>,
+    pub binary: &'a Binary,
+    /// An address in the process, minus the same in the ELF file.
+    pub load_bias: u64,
+}
+
 impl Mapping {
     pub fn new(record: &MappingRecord, file: Option<Arc<MappedFile>>) -> Self {
         let bias = record.range.start.wrapping_sub(record.offset);
@@ -92,6 +101,22 @@ impl Snapshot {
             }
             None => Location::Unmapped,
         }
+    }
+
+    /// In order of address.
+    pub fn code(&self) -> impl Iterator<Item = Code<'_>> {
+        self.mappings.iter().filter_map(|(range, mapping)| {
+            let Mapping::File { file, bias } = mapping else { return None };
+            let binary = file.binary().ok()?;
+            let (start, end) = (range.start.wrapping_sub(*bias), range.end.wrapping_sub(*bias));
+            let segment = binary.layout.segments.iter().find(|segment| {
+                segment.executable
+                    && segment.offset.0 < end
+                    && start.saturating_sub(segment.offset.0) < segment.size
+            })?;
+            let load_bias = bias.wrapping_add(segment.offset.0).wrapping_sub(segment.address.0);
+            Some(Code { range: range.clone(), file, binary, load_bias })
+        })
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<MappedFile>> {

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Effect, Profile, Unnamed, Verdict, percent};
+use super::{Effect, Frame, FrameKind, Profile, Unnamed, Verdict, percent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Culprit<'a> {
@@ -31,6 +32,14 @@ pub struct HotFunction<'a> {
     pub file: Option<&'a str>,
     /// Samples taken in the function itself.
     pub samples: u64,
+}
+
+/// An interpreter that was sampled.
+#[derive(Clone, Serialize)]
+pub struct PythonBuild {
+    pub version: String,
+    pub file: Arc<str>,
+    pub keeps_frame_pointers: bool,
 }
 
 #[derive(Serialize)]
@@ -81,8 +90,17 @@ impl Profile {
     }
 
     pub fn hottest(&self) -> Vec<HotFunction<'_>> {
+        self.innermost(Frame::is_code)
+    }
+
+    /// Each with the native code that it called.
+    pub fn hottest_python(&self) -> Vec<HotFunction<'_>> {
+        self.innermost(|frame| frame.kind == FrameKind::Python)
+    }
+
+    fn innermost(&self, is_wanted: fn(&Frame) -> bool) -> Vec<HotFunction<'_>> {
         let leaves = self.stacks().filter_map(|(frames, samples)| {
-            let leaf = frames.rev().find(|frame| frame.is_code())?;
+            let leaf = frames.rev().find(|frame| is_wanted(frame))?;
             Some(((leaf.name.as_str(), leaf.file.as_deref()), samples))
         });
         let row = |((function, file), samples)| HotFunction { function, file, samples };

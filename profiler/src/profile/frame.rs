@@ -32,6 +32,8 @@ pub enum FrameKind {
     Python,
     Kernel,
     Marker,
+    /// A culprit in the interpreter, which is counted but not shown: Python frames stand for it.
+    Hidden,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +123,10 @@ impl Frame {
 
     /// Whether it stands for code, rather than labelling the stack.
     pub fn is_code(&self) -> bool {
-        !matches!(self.kind, FrameKind::Process | FrameKind::Thread | FrameKind::Marker)
+        !matches!(
+            self.kind,
+            FrameKind::Process | FrameKind::Thread | FrameKind::Marker | FrameKind::Hidden
+        )
     }
 }
 

@@ -11,6 +11,31 @@ pub struct RawSample {
     pub record: profiler_common::Sample,
     pub user: Walk,
     pub kernel: Walk,
+    pub python: PythonWalk,
+}
+
+#[derive(Default)]
+pub struct PythonWalk {
+    /// Innermost first.
+    pub frames: Vec<PythonFrame>,
+    pub is_whole: bool,
+}
+
+pub struct PythonFrame {
+    /// None for a frame that only marks an entry.
+    pub code: Option<Arc<PythonCode>>,
+    pub instruction: u32,
+    /// It is the outermost of those that one evaluation runs.
+    pub is_entry: bool,
+}
+
+pub struct PythonCode {
+    /// The same for the same contents.
+    pub key: u64,
+    pub name: String,
+    pub file: Arc<str>,
+    pub first_line: u32,
+    pub line_table: Box<[u8]>,
 }
 
 #[derive(Clone, Default)]
@@ -23,6 +48,11 @@ pub struct Walk {
 impl RawSample {
     pub fn time(&self) -> Time {
         Time(self.record.time_ns)
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.user.entries) + size_of_val(&*self.python.frames)
     }
 
     pub fn thread_name(&self) -> &[u8] {

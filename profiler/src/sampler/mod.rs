@@ -6,7 +6,9 @@ mod cpu;
 mod event;
 pub mod probe;
 mod program;
+mod python_code;
 mod samples;
+mod walker_maps;
 
 use std::future::poll_fn;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -19,10 +21,11 @@ use aya_log::EbpfLogger;
 use profiler_common::{Counter, Follow};
 
 use self::clocks::Clocks;
-pub use self::event::{Change, ChangeKind, Changes, KernelCode, RawSample, Walk};
+pub use self::event::{Change, ChangeKind, Changes, KernelCode, PythonFrame, RawSample, Walk};
 pub use self::program::MAX_DESCENDANTS;
-use self::program::{Program, take_map};
+use self::program::{Program, Walker, take_map};
 use self::samples::Samples;
+pub use self::walker_maps::{InterpreterMap, MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 use crate::clock::Time;
 use crate::target::Target;
 
@@ -30,11 +33,16 @@ use crate::target::Target;
 pub struct Options {
     pub frequency_hz: u32,
     pub kernel_stacks: bool,
+    pub python: bool,
+    pub python_lines: bool,
+    pub repair: bool,
     /// Turns on the kernel's accounting of eBPF run time, which costs a little for every program.
     pub measure_run_time: bool,
     /// In place of the sizes that follow from the CPUs and the frequency.
     pub stack_slots: Option<u32>,
     pub ring_bytes: Option<u32>,
+    /// In place of [`MAX_TABLE_BYTES`].
+    pub table_bytes: Option<u64>,
 }
 
 /// What happened besides samples.
@@ -81,6 +89,8 @@ pub struct Sampler {
     /// Run time is accounted while this is open.
     accounting: Option<OwnedFd>,
     program: Program,
+    walker: Walker,
+    options: Options,
 }
 
 impl Sampler {
@@ -101,7 +111,7 @@ impl Sampler {
     fn load(target: &Target, options: &Options) -> Result<Self> {
         let mut program = Program::prepare(options, target)?;
         let logger = EbpfLogger::init(&mut program.ebpf)?;
-        let descriptor = program.load_sampler()?.fd()?.as_fd().try_clone_to_owned()?;
+        let (walker, descriptor) = program.load_sampler(options)?;
         if program.settings.follows_processes != 0 {
             program.follow_forks()?;
         }
@@ -118,6 +128,8 @@ impl Sampler {
             logger,
             accounting: None,
             program,
+            walker,
+            options: options.clone(),
         };
         for process in target.processes() {
             sampler.followed.insert(process.pid, Follow::ProcessAndChildren as u32, 0)?;
@@ -141,7 +153,27 @@ impl Sampler {
     /// What this kernel cannot do.
     pub fn reductions(&self) -> Vec<&'static str> {
         let lacks_registers = self.program.settings.has_task_registers == 0;
-        lacks_registers.then_some(probe::NO_TASK_REGISTERS).into_iter().collect()
+        let lacks_repair = self.options.repair && self.walker < Walker::Repair;
+        [(lacks_registers, probe::NO_TASK_REGISTERS), (lacks_repair, probe::NO_REPAIR)]
+            .into_iter()
+            .filter_map(|(applies, note)| applies.then_some(note))
+            .collect()
+    }
+
+    /// Only worth saying once a Python process has been sampled.
+    pub fn lacks_python(&self) -> bool {
+        self.walker < Walker::Python
+    }
+
+    /// Those of the walkers that are running.
+    pub fn take_walker_maps(&mut self) -> Result<(Option<InterpreterMap>, Option<UnwindMaps>)> {
+        let (has_python, ebpf) =
+            (self.options.python && !self.lacks_python(), &mut self.program.ebpf);
+        let cap = self.options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
+        Ok((
+            has_python.then(|| InterpreterMap::take(ebpf)).transpose()?,
+            (self.walker == Walker::Repair).then(|| UnwindMaps::take(ebpf, cap)).transpose()?,
+        ))
     }
 
     pub async fn samples_pile_up(&self) {

@@ -3,6 +3,7 @@
 use aya::maps::MapType;
 use aya::sys::is_map_supported;
 
+use super::program::Walker;
 use super::{Options, Sampler, program};
 use crate::host::checks::{self, Check, Outcome, Problem};
 use crate::target::{RunningProcess, Target};
@@ -11,24 +12,47 @@ use crate::target::{RunningProcess, Target};
 pub const NO_TASK_REGISTERS: &str = "this kernel lacks bpf_task_pt_regs (Linux 5.15), so a sample \
     taken in the kernel cannot recover the caller of a frameless leaf";
 
+pub const NO_PYTHON: &str =
+    "this kernel cannot run the Python walker (Linux 5.17), so stacks are native only";
+pub const NO_REPAIR: &str =
+    "this kernel cannot run --repair (Linux 6.1), so stacks follow frame pointers only";
+
 /// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
 pub fn features() -> Vec<Check> {
-    let options = Options { frequency_hz: 1, kernel_stacks: true, ..Options::default() };
+    let options = Options {
+        frequency_hz: 1,
+        kernel_stacks: true,
+        python: true,
+        repair: true,
+        ..Options::default()
+    };
     let ourselves = RunningProcess::open(std::process::id()).into_iter().collect();
     let target = Target::Selected { processes: ourselves, cgroups: Vec::new() };
-    let loading = match Sampler::load(&target, &options) {
+    let loaded = Sampler::load(&target, &options).map(|sampler| sampler.walker);
+    let loading = match &loaded {
         Ok(_) => Outcome::Fine("loads and attaches".into()),
-        Err(error) => Outcome::Blocked(diagnose(&error)),
+        Err(error) => Outcome::Blocked(diagnose(error)),
     };
     let registers = if program::has_task_registers() {
         Outcome::Fine("available".into())
     } else {
         Outcome::reduced(NO_TASK_REGISTERS, "boot Linux 5.15 or later")
     };
-    vec![
+    let mut checks = vec![
         Check { subject: "eBPF program", outcome: loading },
         Check { subject: "registers in system calls", outcome: registers },
-    ]
+    ];
+    let walkers =
+        [("Python frames", Walker::Python, NO_PYTHON), ("--repair", Walker::Repair, NO_REPAIR)];
+    checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {
+        let outcome = if *loaded.as_ref().ok()? >= needed {
+            Outcome::Fine("available".into())
+        } else {
+            Outcome::reduced(lack, "boot Linux 6.1 or later")
+        };
+        Some(Check { subject, outcome })
+    }));
+    checks
 }
 
 /// Why loading failed, although the host's settings allow it.

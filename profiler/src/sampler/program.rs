@@ -1,5 +1,7 @@
 //! Fits the embedded eBPF object to this host and this run, and loads it.
 
+use std::os::fd::{AsFd, OwnedFd};
+
 use anyhow::{Context, Result};
 use aya::maps::{Map, MapError};
 use aya::programs::{PerfEvent, ProgramType, RawTracePoint};
@@ -7,8 +9,9 @@ use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Settings};
+use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Settings, unwind};
 
+use super::walker_maps::{MAX_INTERPRETERS, MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::{Options, btf};
 use crate::host::namespace;
 use crate::procfs::kernel_setting;
@@ -18,6 +21,14 @@ const OBJECT: &[u8] = include_bytes!("profiler.bpf.o");
 const STACK_MAPS: [&str; 2] = ["STACKS_EVEN", "STACKS_ODD"];
 /// The most live threads and processes that can be followed from `--pid` or a command.
 pub const MAX_DESCENDANTS: u32 = 16_384;
+
+/// Each does all that the one before it does, and needs a newer kernel.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Walker {
+    FramePointers,
+    Python,
+    Repair,
+}
 
 pub struct Program {
     pub ebpf: Ebpf,
@@ -46,13 +57,15 @@ impl Program {
             cgroups: target.cgroups().len() as u32,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
+            python: options.python.into(),
+            python_lines: options.python_lines.into(),
             has_task_registers: has_task_registers().into(),
             wakeup_bytes: ring_bytes / 4,
             pid_namespace: pid_namespace.unwrap_or(0),
             pid_offsets: pid_namespace.map_or(Ok(PidOffsets::default()), |_| btf::pid_offsets())?,
         };
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
-        let descendants = if follows_processes { MAX_DESCENDANTS } else { 1 };
+        let only_if = |is_used: bool, entries: u32| if is_used { entries } else { 1 };
         let ebpf = EbpfLoader::new()
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
@@ -62,7 +75,14 @@ impl Program {
             .map_max_entries(STACK_MAPS[0], stack_slots)
             .map_max_entries(STACK_MAPS[1], stack_slots)
             .map_max_entries("FOLLOWED", followed.max(1) as u32)
-            .map_max_entries("DESCENDANTS", descendants)
+            .map_max_entries("DESCENDANTS", only_if(follows_processes, MAX_DESCENDANTS))
+            .map_max_entries("INTERPRETERS", only_if(options.python, MAX_INTERPRETERS))
+            .map_max_entries("UNWIND_PAGES", only_if(options.repair, MAX_MAPPING_PAGES))
+            .map_max_entries(
+                "UNWIND_NODES",
+                only_if(options.repair, (MAX_TABLE_BYTES / NODE_BYTES) as u32),
+            )
+            .map_max_entries("UNWIND_RULES", only_if(options.repair, unwind::MAX_RULES))
             .load(
                 &object_with_depth(settings.depth)
                     .context("the embedded eBPF object is damaged")?,
@@ -70,10 +90,29 @@ impl Program {
         Ok(Self { ebpf, settings })
     }
 
-    pub fn load_sampler(&mut self) -> Result<&PerfEvent> {
-        let program: &mut PerfEvent = self.named("sample")?.try_into()?;
+    /// Loads the best walker that is wanted and that this kernel takes.
+    pub fn load_sampler(&mut self, options: &Options) -> Result<(Walker, OwnedFd)> {
+        let optional = [
+            (Walker::Repair, "sample_repair", options.repair),
+            (Walker::Python, "sample_python", options.python),
+        ];
+        for (walker, name, _) in optional.into_iter().filter(|&(.., is_wanted)| is_wanted) {
+            match self.load_program(name) {
+                Ok(program) => return Ok((walker, program)),
+                Err(error) => log::debug!("this kernel refuses {name}: {error:#}"),
+            }
+        }
+        Ok((Walker::FramePointers, self.load_program("sample")?))
+    }
+
+    fn load_program(&mut self, name: &str) -> Result<OwnedFd> {
+        let program: &mut PerfEvent = self.named(name)?.try_into()?;
         program.load()?;
-        Ok(program)
+        log::debug!(
+            "{name}: {:?} instructions verified",
+            program.info()?.verified_instruction_count()
+        );
+        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
     }
 
     /// Raw tracepoints need no tracefs.

@@ -9,10 +9,11 @@ use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{Array, MapData, RingBuf, StackTraceMap};
 use foldhash::HashMap;
-use profiler_common::{EPOCH_OFF, Sample, StackRef};
+use profiler_common::{EPOCH_OFF, Sample, StackRef, python, unwind};
 
 use super::event::{RawSample, Walk};
 use super::program::take_map;
+use super::python_code::PythonCodes;
 use crate::readable::Readable;
 
 pub struct Samples {
@@ -26,6 +27,7 @@ pub struct Samples {
     idle_stacks: HashMap<u32, Walk>,
     /// Samples whose stack map is still in use.
     waiting: Vec<RawSample>,
+    codes: PythonCodes,
     depth: usize,
     /// Samples that arrived after their stacks had been cleared.
     pub too_late: u64,
@@ -42,6 +44,7 @@ impl Samples {
             stack_maps: [take_map(ebpf, "STACKS_EVEN")?, take_map(ebpf, "STACKS_ODD")?],
             idle_stacks: HashMap::default(),
             waiting: Vec::new(),
+            codes: PythonCodes::default(),
             depth,
             too_late: 0,
         })
@@ -58,6 +61,7 @@ impl Samples {
         self.collect(&mut ready);
         self.clear_idle_map()?;
         self.epoch += 1;
+        self.codes.forget_old(self.epoch);
         self.epoch_map.set(0, if go_on { self.epoch } else { EPOCH_OFF }, 0)?;
         self.collect(&mut ready);
         Ok(ready)
@@ -65,7 +69,11 @@ impl Samples {
 
     fn collect(&mut self, ready: &mut Vec<RawSample>) {
         while let Some(bytes) = self.ring.next() {
-            self.waiting.extend(parse(&bytes, self.depth));
+            if bytes.starts_with(&python::Code::MARK.to_ne_bytes()) {
+                self.codes.learn(&bytes, self.epoch);
+            } else {
+                self.waiting.extend(parse(&bytes, self.depth, &self.codes));
+            }
         }
         for mut sample in std::mem::take(&mut self.waiting) {
             if sample.record.epoch == self.epoch {
@@ -79,7 +87,7 @@ impl Samples {
     }
 
     fn fill_in_stacks(&mut self, sample: &mut RawSample) -> Option<()> {
-        let RawSample { record, user, kernel } = sample;
+        let RawSample { record, user, kernel, .. } = sample;
         for (reference, walk) in [(record.user, user), (record.kernel, kernel)] {
             if let Ok(id) = u32::try_from(reference.id) {
                 *walk = (record.epoch + 1 == self.epoch).then(|| self.idle_stack(id))??;
@@ -114,15 +122,18 @@ impl Samples {
     }
 }
 
-fn parse(bytes: &[u8], depth: usize) -> Option<RawSample> {
-    let (head, inline) = bytes.split_at_checked(size_of::<Sample>())?;
+fn parse(bytes: &[u8], depth: usize, codes: &PythonCodes) -> Option<RawSample> {
+    let (head, mut tail) = bytes.split_at_checked(size_of::<Sample>())?;
     let record: Sample = bytemuck::pod_read_unaligned(head);
-    let mut words = inline.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-    let mut inline_walk = |reference: StackRef| match reference.inline_frames as usize {
-        0 => Walk::default(),
-        frames => walk(words.by_ref().take(frames).collect::<Vec<_>>(), depth),
+    let mut inline_walk = |reference: StackRef, depth| {
+        let words = tail.split_off(..reference.inline_frames as usize * size_of::<u64>())?;
+        let entries = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+        Some(if words.is_empty() { Walk::default() } else { walk(entries, depth) })
     };
-    Some(RawSample { record, user: inline_walk(record.user), kernel: inline_walk(record.kernel) })
+    let user_depth = if record.flags & Sample::TAGGED == 0 { depth } else { unwind::MAX_FRAMES };
+    let (user, kernel) =
+        (inline_walk(record.user, user_depth)?, inline_walk(record.kernel, depth)?);
+    Some(RawSample { python: codes.walk(&record.python, tail), record, user, kernel })
 }
 
 fn walk(entries: impl IntoIterator<Item = u64>, depth: usize) -> Walk {

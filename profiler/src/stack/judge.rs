@@ -3,7 +3,8 @@
 //! The kernel follows whatever the frame pointer holds. Whether an entry is really the caller of
 //! the one before depends on what that function had done to the register, which its unwind rule says.
 
-use profiler_common::Arch;
+use profiler_common::unwind::{self, ADDRESS_MASK, Rule};
+use profiler_common::{Arch, Registers};
 
 use super::code::{Code, CodeMap, Role};
 use super::leaf::Machine;
@@ -20,6 +21,25 @@ pub enum Step {
     Marker(Marker),
 }
 
+impl Step {
+    pub fn entry(&self) -> Option<StackEntry> {
+        match *self {
+            Self::Frame { entry, .. } => Some(entry),
+            Self::Marker(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Judged {
+    /// The true part of the stack, leaf first, with a marker wherever frames are missing.
+    pub steps: Vec<Step>,
+    /// A table has led on where frame pointers would have failed.
+    pub is_repaired: bool,
+    /// The stack address above the leaf's frame.
+    pub leaf_frame_end: Option<u64>,
+}
+
 pub struct Judge<'a, C> {
     pub arch: Arch,
     pub code: &'a C,
@@ -28,12 +48,15 @@ pub struct Judge<'a, C> {
     /// The kernel's walk, leaf first. What is judged is taken off the front.
     pub walk: &'a [u64],
     pub hit_limit: bool,
-    pub steps: Vec<Step>,
+    /// The walk is that of `--repair`, whose entries say how they were found.
+    pub is_tagged: bool,
+    /// That walker has passed a frame without learning where the stack pointer was.
+    pub has_lost_stack_pointer: bool,
+    pub judged: Judged,
 }
 
 impl<C: CodeMap> Judge<'_, C> {
-    /// The true part of the stack, leaf first, with a marker wherever frames are missing.
-    pub fn run(mut self) -> Vec<Step> {
+    pub fn run(mut self) -> Judged {
         let leaf = self.walk.split_off_first().map(|&address| RuntimeAddress(address));
         let mut next = match leaf {
             Some(leaf) => self.leaf(StackEntry::InstructionPointer(leaf)),
@@ -42,7 +65,7 @@ impl<C: CodeMap> Judge<'_, C> {
         while let Some(entry) = next {
             next = self.frame(entry, self.code.code(entry), true);
         }
-        self.steps
+        self.judged
     }
 
     /// Each of the methods below returns the next true entry, or ends the stack.
@@ -57,8 +80,10 @@ impl<C: CodeMap> Judge<'_, C> {
         let at = leaf.address();
         let caller_by =
             |rule: &FrameRule| machine.return_address(rule, at).map(StackEntry::ReturnAddress);
+        let as_described = code;
         let caller = match &mut code {
             Code::Described(rule) => {
+                self.judged.leaf_frame_end = machine.cfa(rule, at);
                 rule.link = machine.link(rule, at);
                 caller_by(rule).filter(|_| rule.link == Link::Untouched)
             }
@@ -69,9 +94,16 @@ impl<C: CodeMap> Judge<'_, C> {
             }),
             _ => None,
         };
-        match caller.filter(|&caller| self.is_plausible(caller)) {
+        let caller = caller.filter(|&caller| self.is_plausible(caller));
+        if let (Code::Described(rule), true) = (code, self.was_found_by_table()) {
+            self.judged.steps.push(Step::Frame { entry: leaf, blame: None });
+            let link = if caller.is_some() { Link::Linked } else { rule.link };
+            let may_blame = link == Link::Clobbered || self.code.is_frameless(leaf);
+            return self.table_step(leaf, as_described, link, may_blame);
+        }
+        match caller.filter(|_| !self.was_found_by_table()) {
             Some(caller) => {
-                self.steps.push(Step::Frame { entry: leaf, blame: None });
+                self.judged.steps.push(Step::Frame { entry: leaf, blame: None });
                 Some(caller)
             }
             None => {
@@ -88,7 +120,15 @@ impl<C: CodeMap> Judge<'_, C> {
         let is_trampoline = code == Code::SignalTrampoline;
         let named =
             if is_trampoline { StackEntry::InstructionPointer(entry.address()) } else { entry };
-        self.steps.push(Step::Frame { entry: named, blame: None });
+        self.judged.steps.push(Step::Frame { entry: named, blame: None });
+        if self.was_found_by_table() {
+            let link = if let Code::Described(rule) = code { rule.link } else { Link::Linked };
+            return self.table_step(entry, code, link, may_blame);
+        }
+        self.has_lost_stack_pointer = match code {
+            Code::Described(rule) if rule.link == Link::Linked => !rule.has_usual_frame(self.arch),
+            _ => self.arch == Arch::Aarch64,
+        };
         let link = match code {
             Code::Described(rule) => rule.link,
             Code::Undescribed => Link::Linked,
@@ -110,9 +150,68 @@ impl<C: CodeMap> Judge<'_, C> {
             _ if self.has_reached_start() => None,
             Link::Linked => self.run_out(None),
             Link::Untouched => self.cross_gap(may_blame()),
+            Link::Clobbered if self.is_tagged && self.walk.is_empty() && self.hit_limit => {
+                self.end(Marker::TooDeep, None)
+            }
             Link::Clobbered if may_blame() => self.end(Marker::Truncated, Some(Effect::Truncates)),
             Link::Clobbered => self.end(Marker::Unverified, None),
         }
+    }
+
+    /// Believes the next entry if it was found by the very rule that the file has for this one.
+    fn table_step(
+        &mut self,
+        entry: StackEntry,
+        code: Code,
+        link: Link,
+        may_blame: bool,
+    ) -> Option<StackEntry> {
+        if link != Link::Linked && self.has_reached_start() {
+            return None;
+        }
+        let is_interrupted = matches!(entry, StackEntry::InstructionPointer(_));
+        let rules = match code {
+            Code::Described(rule) => &[rule.packed(self.arch)][..],
+            Code::SignalTrampoline => &[Rule::of_kind(Rule::SIGNAL)],
+            // The walker has seen a prologue or a return.
+            Code::Undescribed if is_interrupted => &[Rule::on_entry(self.arch), Rule::AFTER_PUSH],
+            _ => &[],
+        };
+        let tag = self.walk.first().map(|&next| unwind::tag_of(next));
+        let rule = rules.iter().find(|rule| Some(rule.tag()) == tag).copied();
+        let on_frame_pointer = Registers::frame_pointer_index(self.arch);
+        let is_sound = |rule: &Rule| {
+            !self.has_lost_stack_pointer || usize::from(rule.base) == on_frame_pointer
+        };
+        let next = match self.advance() {
+            Some(next) if code == Code::SignalTrampoline => {
+                Some(StackEntry::InstructionPointer(next.address()))
+            }
+            next => next,
+        };
+        let (Some(_), Some(next)) =
+            (rule.filter(is_sound), next.filter(|&next| self.is_plausible(next)))
+        else {
+            return if self.has_reached_start() {
+                None
+            } else {
+                self.end(Marker::Unverified, None)
+            };
+        };
+        self.has_lost_stack_pointer = false;
+        self.judged.is_repaired |= link != Link::Linked || code == Code::SignalTrampoline;
+        if link != Link::Linked && may_blame && self.code.role(entry) == Role::Ordinary {
+            self.blame(Some(if link == Link::Untouched {
+                Effect::Skips
+            } else {
+                Effect::Truncates
+            }));
+        }
+        Some(next)
+    }
+
+    fn was_found_by_table(&self) -> bool {
+        self.is_tagged && self.walk.first().is_some_and(|&next| unwind::tag_of(next) != 0)
     }
 
     fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {
@@ -156,17 +255,18 @@ impl<C: CodeMap> Judge<'_, C> {
     }
 
     fn mark(&mut self, marker: Marker, effect: Option<Effect>) {
-        if let Some(Step::Frame { blame, .. }) = self.steps.last_mut() {
+        self.blame(effect);
+        self.judged.steps.push(Step::Marker(marker));
+    }
+
+    fn blame(&mut self, effect: Option<Effect>) {
+        if let Some(Step::Frame { blame, .. }) = self.judged.steps.last_mut() {
             *blame = effect;
         }
-        self.steps.push(Step::Marker(marker));
     }
 
     fn has_reached_start(&self) -> bool {
-        let frames = self.steps.iter().rev().map_while(|step| match *step {
-            Step::Frame { entry, .. } => Some(entry),
-            Step::Marker(_) => None,
-        });
+        let frames = self.judged.steps.iter().rev().map_while(Step::entry);
         frames.take(START_UP_FRAMES).any(|entry| self.code.role(entry) == Role::ThreadStart)
     }
 
@@ -175,7 +275,8 @@ impl<C: CodeMap> Judge<'_, C> {
     }
 
     fn upcoming(&self, index: usize) -> Option<StackEntry> {
-        self.walk.get(index).map(|&address| StackEntry::ReturnAddress(RuntimeAddress(address)))
+        let mask = if self.is_tagged { ADDRESS_MASK } else { u64::MAX };
+        self.walk.get(index).map(|&entry| StackEntry::ReturnAddress(RuntimeAddress(entry & mask)))
     }
 
     fn advance(&mut self) -> Option<StackEntry> {

@@ -62,7 +62,7 @@ impl Machine<'_> {
         address.map(|address| RuntimeAddress(address & self.address_mask))
     }
 
-    fn cfa(&self, rule: &FrameRule, instruction: RuntimeAddress) -> Option<u64> {
+    pub fn cfa(&self, rule: &FrameRule, instruction: RuntimeAddress) -> Option<u64> {
         match rule.cfa {
             Cfa::Register { register, offset } => {
                 Some(self.register(register)?.wrapping_add_signed(offset))
@@ -71,7 +71,7 @@ impl Machine<'_> {
                 let pushed = if instruction.0 % 16 >= pushed_from.into() { 8 } else { 0 };
                 self.registers.stack_pointer(self.arch).checked_add(8 + pushed)
             }
-            Cfa::Expression => None,
+            Cfa::Indirect { .. } | Cfa::Expression => None,
         }
     }
 

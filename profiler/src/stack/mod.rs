@@ -9,16 +9,16 @@ mod tests;
 use profiler_common::{Arch, Sample};
 
 use self::code::Moment;
-use self::judge::Judge;
 pub use self::judge::Step;
+use self::judge::{Judge, Judged};
 use self::leaf::Machine;
 use crate::process::Snapshot;
 use crate::profile::{Marker, Verdict};
 use crate::sampler::RawSample;
 
 pub enum UserStack {
-    /// Leaf first. Empty for a thread that only runs in the kernel.
-    Judged(Vec<Step>),
+    /// Empty for a thread that only runs in the kernel.
+    Judged(Judged),
     /// 32-bit code, whose registers and frames we would misread.
     Unsupported,
 }
@@ -29,7 +29,7 @@ impl UserStack {
         let in_kernel = record.flags & Sample::IN_KERNEL != 0;
         let registers = (record.flags & Sample::HAS_REGISTERS != 0).then_some(&record.registers);
         if process.is_kernel_thread {
-            return Self::Judged(Vec::new());
+            return Self::Judged(Judged::default());
         }
         if registers.is_some_and(|registers| registers.in_32_bit_mode(arch)) {
             return Self::Unsupported;
@@ -51,22 +51,35 @@ impl UserStack {
             }),
             walk: if is_in_exec { &[] } else { &sample.user.entries },
             hit_limit: sample.user.hit_limit,
-            steps: Vec::with_capacity(sample.user.entries.len() + 2),
+            is_tagged: record.flags & Sample::TAGGED != 0,
+            has_lost_stack_pointer: false,
+            judged: Judged {
+                steps: Vec::with_capacity(sample.user.entries.len() + 2),
+                ..Judged::default()
+            },
         };
         Self::Judged(judge.run())
     }
 
     pub fn steps(&self) -> &[Step] {
         match self {
-            Self::Judged(steps) => steps,
+            Self::Judged(judged) => &judged.steps,
             Self::Unsupported => &[Step::Marker(Marker::Unverified)],
         }
     }
 
+    pub fn leaf_frame_end(&self) -> Option<u64> {
+        if let Self::Judged(judged) = self { judged.leaf_frame_end } else { None }
+    }
+
     pub fn verdict(&self) -> Verdict {
+        let whole = match self {
+            Self::Judged(Judged { is_repaired: true, .. }) => Verdict::Repaired,
+            _ => Verdict::Complete,
+        };
         let of_step = |step: &Step| match step {
             Step::Marker(marker) => marker.verdict(),
-            Step::Frame { .. } => Verdict::Complete,
+            Step::Frame { .. } => whole,
         };
         self.steps().iter().map(of_step).max().unwrap_or(Verdict::Complete)
     }

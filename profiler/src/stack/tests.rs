@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use profiler_common::{Arch, Registers};
 
 use super::code::{Code, CodeMap, Role};
-use super::judge::{Judge, Step};
+use super::judge::{Judge, Judged, Step};
 use super::leaf::Machine;
 use crate::address::StackEntry;
 use crate::binary::rule::{Cfa, FrameRule, Roles, Slot};
@@ -69,6 +69,7 @@ struct Case<'a> {
     link_register: u64,
     has_registers: bool,
     hit_limit: bool,
+    is_tagged: bool,
 }
 
 fn walk(walk: &[u64]) -> Case<'_> {
@@ -79,6 +80,7 @@ fn walk(walk: &[u64]) -> Case<'_> {
         link_register: 0,
         has_registers: true,
         hit_limit: false,
+        is_tagged: false,
     }
 }
 
@@ -107,9 +109,11 @@ impl Case<'_> {
             machine: self.has_registers.then_some(machine),
             walk: self.walk,
             hit_limit: self.hit_limit,
-            steps: Vec::new(),
+            is_tagged: self.is_tagged,
+            has_lost_stack_pointer: false,
+            judged: Judged::default(),
         };
-        let words = judge.run().into_iter().map(|step| match step {
+        let words = judge.run().steps.into_iter().map(|step| match step {
             Step::Frame { entry, blame } => {
                 format!("{:x}{}", entry.address().0, blame.map_or("", |_| "!"))
             }
@@ -185,4 +189,21 @@ fn some_breaks_are_nobodys_fault() {
         "200 [caller missing] 600"
     );
     assert_eq!(walk(&[]).judged(), "[unverified]");
+}
+
+/// `entry`, as the walker of `--repair` gives it when it has used the rule of `callee`.
+fn by_rule_of(callee: u64, entry: u64) -> u64 {
+    let callee = StackEntry::ReturnAddress(crate::address::RuntimeAddress(callee));
+    let Code::Described(rule) = Program(Arch::X86_64).code(callee) else { panic!("no rule") };
+    entry | u64::from(rule.packed(Arch::X86_64).tag()) << 48
+}
+
+#[test]
+fn a_table_is_believed_only_where_it_has_the_files_own_rule() {
+    let judged =
+        |entry| Case { is_tagged: true, ..walk(&[LINKED, CLOBBERS, entry, START]) }.judged();
+    assert_eq!(judged(by_rule_of(CLOBBERS, LINKED + 1)), "100 300! 101 600");
+    assert_eq!(judged(by_rule_of(UNTOUCHED, LINKED + 1)), "100 300 [unverified]");
+    assert_eq!(judged(by_rule_of(CLOBBERS, GARBAGE)), "100 300 [unverified]");
+    assert_eq!(judged(LINKED + 1), "100 300! [truncated]");
 }

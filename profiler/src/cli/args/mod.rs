@@ -88,6 +88,10 @@ pub struct Record {
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, value_parser = frequency)]
     #[arg(allow_negative_numbers = true, help_heading = "Sampling")]
     pub frequency: u32,
+    /// Unwind through code without frame pointers, by its unwind data
+    #[arg(long, help_heading = "Sampling")]
+    pub repair: bool,
+
     /// Also measure the CPU time of the kernel side
     #[arg(long, help_heading = "Sampling")]
     pub stats: bool,
@@ -96,6 +100,10 @@ pub struct Record {
     pub results: Results,
     #[command(flatten)]
     pub frames: Frames,
+    /// Show the interpreter's own calls between Python frames
+    #[arg(long, conflicts_with = "no_python", help_heading = "Frames")]
+    pub interpreter_frames: bool,
+
     /// Also look for debug files here; may be repeated
     #[arg(long, value_name = "DIR", help_heading = "Frames")]
     pub debug_dir: Vec<PathBuf>,
@@ -109,6 +117,10 @@ pub struct Record {
     /// For tests of overload
     #[arg(long, hide = true)]
     pub ring_bytes: Option<u32>,
+
+    /// For tests of eviction
+    #[arg(long, hide = true)]
+    pub table_bytes: Option<u64>,
 }
 
 #[derive(Args)]
@@ -176,12 +188,23 @@ pub struct Frames {
     /// Leave out kernel frames
     #[arg(long)]
     pub no_kernel: bool,
+
+    /// Leave out Python frames
+    #[arg(long)]
+    pub no_python: bool,
 }
 
 impl Frames {
     pub fn view(&self) -> View {
-        let Self { threads, lines, no_inline, no_kernel } = *self;
-        View { lines, threads, inlined: !no_inline, kernel: !no_kernel, pids: false }
+        let Self { threads, lines, no_inline, no_kernel, no_python } = *self;
+        View {
+            lines,
+            threads,
+            inlined: !no_inline,
+            kernel: !no_kernel,
+            python: !no_python,
+            pids: false,
+        }
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn counts(
     let mut counts = BTreeMap::<String, u64>::new();
     for (frames, samples) in profile.stacks() {
         let mut stack = String::new();
-        for frame in frames {
+        for frame in frames.filter(|frame| frame.kind != FrameKind::Hidden) {
             stack +=
                 labels.entry(std::ptr::from_ref(frame)).or_insert_with(|| label(frame)).as_str();
             stack.push(';');

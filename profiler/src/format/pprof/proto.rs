@@ -49,6 +49,9 @@ pub struct Sample {
     pub values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     pub labels: Vec<Label>,
+    /// Culprits that the stack does not show.
+    #[prost(uint64, repeated, tag = "1000")]
+    pub hidden_location_ids: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -69,7 +69,7 @@ impl Reader<'_> {
             let mut frames = Vec::with_capacity(sample.location_ids.len() + 2);
             let (verdict, origin) = self.labels(sample, &mut frames, &mut profile);
             let labelled = frames.len();
-            for id in sample.location_ids.iter().rev() {
+            for id in sample.location_ids.iter().chain(&sample.hidden_location_ids).rev() {
                 let location = locations.get(id).context(DANGLING)?;
                 frames_so_far += location.len();
                 ensure!(frames_so_far <= MAX_FRAMES, "it has more than {MAX_FRAMES} frames");

@@ -111,8 +111,14 @@ impl<'a> Tables<'a> {
             labels.push(proto::Label { key: self.text(label::PID), text: 0, number: pid.into() });
         }
         let functions = code.chunk_by(|_, &next| profile.frame(next).kind == FrameKind::Inlined);
-        let location_ids = functions.rev().map(|frames| self.location(frames)).collect();
-        proto::Sample { location_ids, labels, values: Vec::new() }
+        let mut sample = proto::Sample { labels, ..proto::Sample::default() };
+        for frames in functions.rev() {
+            let is_hidden = profile.frame(frames[0]).kind == FrameKind::Hidden;
+            let ids =
+                if is_hidden { &mut sample.hidden_location_ids } else { &mut sample.location_ids };
+            ids.push(self.location(frames));
+        }
+        sample
     }
 
     fn location(&mut self, frames: &'a [FrameId]) -> u64 {

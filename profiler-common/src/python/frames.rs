@@ -1,0 +1,104 @@
+//! Follows a thread's frames from the innermost one.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Code, Layout};
+use crate::Memory;
+
+/// From 3.12 an evaluation begins by pushing a frame with this owner or a higher one, on its C stack.
+const FIRST_SHIM_OWNER: u8 = 3;
+/// From 3.14 the low bits of a reference say how it is counted.
+const REFERENCE_TAG: u64 = 3;
+
+/// One interpreter frame, as it follows a sample.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Frame {
+    /// [`Code::key`], or zero for a frame that runs no code.
+    pub code: u64,
+    /// In bytes from the start of the bytecode. Only known if lines were asked for.
+    pub instruction: u32,
+    /// Non-zero if it is the outermost of the frames that one `_PyEval_EvalFrameDefault` runs.
+    pub is_entry: u32,
+}
+
+/// A position among the frames.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct FrameWalk {
+    next: u64,
+    /// See [`Walked`](super::Walked). Zero until it is known.
+    pub innermost_evaluation: u64,
+    /// Recursion is common, and no code object is freed while it has a frame.
+    last_code: u64,
+}
+
+impl FrameWalk {
+    #[inline(always)]
+    pub(super) fn from_innermost(frame: u64, c_frame: u64) -> Self {
+        Self { next: frame, innermost_evaluation: c_frame, last_code: 0 }
+    }
+
+    /// Whether there is no frame left.
+    #[inline(always)]
+    pub fn is_over(&self) -> bool {
+        self.next == 0
+    }
+
+    /// The next frame. `code` then describes what it runs, and must be the same for all steps.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        layout: &Layout,
+        memory: &(impl Memory + ?Sized),
+        code: &mut Code,
+        with_lines: bool,
+    ) -> Option<Frame> {
+        let address = self.next;
+        let caller = memory.field(address, layout.previous_frame)?;
+        if caller == 0 && layout.has_base_frame != 0 {
+            self.next = 0;
+            return None;
+        }
+        let mut frame = Frame { code: 0, instruction: 0, is_entry: 1 };
+        if memory.field::<u8>(address, layout.frame_owner)? < FIRST_SHIM_OWNER {
+            let object = memory.field::<u64>(address, layout.frame_code)? & !REFERENCE_TAG;
+            if object != self.last_code || object == 0 {
+                code.describe(layout, memory, object, with_lines)?;
+                self.last_code = object;
+            }
+            frame.code = code.key;
+            frame.is_entry = match layout.frame_is_entry {
+                0 => 0,
+                offset => memory.field::<u8>(address, offset)?.into(),
+            };
+            if with_lines {
+                frame.instruction = instruction(layout, memory, address, object)?;
+            }
+        } else if self.innermost_evaluation == 0 {
+            self.innermost_evaluation = address;
+        }
+        self.next = caller;
+        Some(frame)
+    }
+}
+
+#[inline(always)]
+fn instruction(
+    layout: &Layout,
+    memory: &(impl Memory + ?Sized),
+    frame: u64,
+    code: u64,
+) -> Option<u32> {
+    let bytecode = match layout.frame_bytecode_index {
+        0 => code.wrapping_add(layout.code_bytecode.into()),
+        // Each thread specializes its own copy. They are listed after their count.
+        offset => {
+            let index = u64::from(memory.field::<u32>(frame, offset)?);
+            let copies: u64 = memory.field(code, layout.code_bytecode)?;
+            memory.read(copies.wrapping_add(8 + 8 * index))?
+        }
+    };
+    // A frame that has not begun points before its bytecode.
+    Some(memory.field::<u64>(frame, layout.frame_instruction)?.saturating_sub(bytecode) as u32)
+}

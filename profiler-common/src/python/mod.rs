@@ -1,0 +1,102 @@
+//! Walks the interpreter frames of a CPython thread.
+
+mod code;
+mod frames;
+mod thread;
+
+use bytemuck::{Pod, Zeroable};
+
+pub use self::code::{Code, MAX_LINE_TABLE_BYTES, Text};
+pub use self::frames::{Frame, FrameWalk};
+pub use self::thread::{RunningThread, ThreadSearch};
+
+/// The most [`Frame`]s of one sample. A call from C takes two.
+pub const MAX_FRAMES: usize = 1152;
+/// The most thread states that are searched for the running thread.
+pub const MAX_THREADS: u32 = 4096;
+/// The kernel sends a [`Code`] that is in use once in each run of this many epochs.
+pub const EPOCHS_PER_ANNOUNCEMENT: u32 = 64;
+
+/// A process that has an interpreter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Process {
+    /// Where `_PyRuntime` is.
+    pub runtime: u64,
+    /// The device and inode of its PID namespace, by which CPython numbers its threads.
+    pub pid_namespace: [u64; 2],
+    /// The shape of its structures.
+    pub layout: Layout,
+}
+
+/// Where the members of CPython's structures are. Zero where a member is optional means it is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Layout {
+    /// `_PyRuntimeState.interpreters.head`
+    pub first_interpreter: u16,
+    /// `PyInterpreterState.next`
+    pub next_interpreter: u16,
+    /// `PyInterpreterState.threads.head`
+    pub first_thread: u16,
+    /// `PyThreadState.next`
+    pub next_thread: u16,
+    /// `PyThreadState.native_thread_id`
+    pub thread_id: u16,
+    /// `PyThreadState.cframe`, before 3.13.
+    pub c_frame: u16,
+    /// `current_frame`, in the C frame if there is one and else in the thread state.
+    pub current_frame: u16,
+    /// `_PyInterpreterFrame.previous`
+    pub previous_frame: u16,
+    /// `_PyInterpreterFrame.f_executable`
+    pub frame_code: u16,
+    /// `_PyInterpreterFrame.instr_ptr`
+    pub frame_instruction: u16,
+    /// `_PyInterpreterFrame.owner`
+    pub frame_owner: u16,
+    /// `_PyInterpreterFrame.is_entry`, in 3.11.
+    pub frame_is_entry: u16,
+    /// `_PyInterpreterFrame.tlbc_index`, in a free-threaded build.
+    pub frame_bytecode_index: u16,
+    /// Non-zero if each thread's frames rest on one that no evaluation has pushed, from 3.15.
+    pub has_base_frame: u16,
+    /// `PyCodeObject.co_qualname`
+    pub code_name: u16,
+    /// `PyCodeObject.co_filename`
+    pub code_file: u16,
+    /// `PyCodeObject.co_firstlineno`
+    pub code_first_line: u16,
+    /// `PyCodeObject.co_linetable`
+    pub code_line_table: u16,
+    /// `PyCodeObject.co_code_adaptive`, or `co_tlbc` in a free-threaded build.
+    pub code_bytecode: u16,
+    /// `ob_size` of `bytes`, which is also where a `str` has its length.
+    pub object_size: u16,
+    /// `PyBytesObject.ob_sval`
+    pub bytes_data: u16,
+    /// `PyASCIIObject.state`
+    pub text_state: u16,
+    /// The lowest bit of `state.kind`.
+    pub text_kind_bit: u16,
+    /// The size of `PyASCIIObject`.
+    pub ascii_data: u16,
+    /// The size of `PyCompactUnicodeObject`.
+    pub unicode_data: u16,
+    /// Fills up the last word.
+    pub padding: [u16; 3],
+}
+
+/// What a sample says about the [`Frame`]s that follow it.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Walked {
+    /// [`Process::runtime`], which the agent checks, as it may have been from before an exec.
+    pub runtime: u64,
+    /// An address in the native frame of the evaluation that runs the innermost frames.
+    pub innermost_evaluation: u64,
+    /// How many there are.
+    pub frames: u32,
+    /// Non-zero if the last one has no caller.
+    pub reached_end: u32,
+}

@@ -1,0 +1,176 @@
+//! Goes from one frame to its caller.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{ADDRESS_BITS, ADDRESS_MASK, Rule, Tables, find_rule};
+use crate::{Arch, Memory, Registers};
+
+/// The registers of one frame, as far as they can be known.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cursor {
+    instruction: u64,
+    stack_pointer: u64,
+    frame_pointer: u64,
+    link_register: u64,
+    address_mask: u64,
+    /// How the frame came to stop: one of the constants below.
+    arrival: u64,
+    /// Kept here, where the verifier forgets how it was found.
+    rule: Rule,
+}
+
+/// It has made a call.
+const CALLING: u64 = 0;
+/// A signal came, at any instruction.
+const SIGNALLED: u64 = 1;
+/// It is the leaf, whose registers are all known.
+const SAMPLED: u64 = 2;
+
+impl Cursor {
+    /// Starts at the leaf, and returns its entry.
+    #[inline(always)]
+    pub fn begin(
+        &mut self,
+        arch: Arch,
+        registers: &Registers,
+        tables: &impl Tables,
+    ) -> Option<u64> {
+        self.instruction = registers.instruction_pointer(arch);
+        self.stack_pointer = registers.stack_pointer(arch);
+        self.frame_pointer = registers.0[Registers::frame_pointer_index(arch)];
+        self.link_register = registers.link_register();
+        self.address_mask = match arch {
+            Arch::X86_64 => u64::MAX,
+            Arch::Aarch64 => tables.page(0).map_or(ADDRESS_MASK, |page| page.address_mask),
+        };
+        self.arrival = SAMPLED;
+        self.entry(0)
+    }
+
+    /// Moves to the caller, and returns its entry.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        arch: Arch,
+        registers: &Registers,
+        tables: &impl Tables,
+        memory: &(impl Memory + ?Sized),
+    ) -> Option<u64> {
+        let looked_up = self.instruction.wrapping_sub((self.arrival == CALLING).into());
+        self.rule = find_rule(tables, looked_up).copied().unwrap_or(Rule::of_kind(Rule::FOLLOW));
+        if self.arrival != CALLING {
+            self.recognize_instruction(arch, memory);
+        }
+        core::hint::black_box(&mut *self);
+        match self.rule.kind {
+            Rule::OUTERMOST => return None,
+            Rule::SIGNAL => self.leave_signal_frame(arch, memory)?,
+            Rule::FOLLOW => self.follow_frame_pointer(memory)?,
+            _ => self.apply_rule(arch, registers, memory)?,
+        }
+        self.instruction &= self.address_mask;
+        self.entry(self.rule.tag())
+    }
+
+    #[inline(always)]
+    fn entry(&self, tag: u16) -> Option<u64> {
+        (1..=ADDRESS_MASK)
+            .contains(&self.instruction)
+            .then_some(self.instruction | u64::from(tag) << ADDRESS_BITS)
+    }
+
+    /// Tables leave out the usual x86-64 prologue, and not all compilers describe a return.
+    #[inline(always)]
+    fn recognize_instruction(&mut self, arch: Arch, memory: &(impl Memory + ?Sized)) {
+        const RET: u64 = 0xc3;
+        const PUSH_RBP: u64 = 0x55;
+        const ENDBR_PUSH_RBP: u64 = 0x55_fa1e_0ff3;
+        const MOV_RSP_RBP: u64 = 0xe5_8948;
+        const ARM_RET: u64 = 0xd65f_03c0;
+
+        let Some(code) = memory.read::<u64>(self.instruction) else { return };
+        let is = |bytes: u32, wanted: u64| code & ((1 << (8 * bytes)) - 1) == wanted;
+        let has_no_row = self.rule.kind == Rule::FOLLOW;
+        self.rule = match arch {
+            Arch::Aarch64 if is(4, ARM_RET) => Rule::on_entry(Arch::Aarch64),
+            Arch::X86_64 if is(1, RET) => Rule::on_entry(Arch::X86_64),
+            Arch::X86_64 if has_no_row && (is(1, PUSH_RBP) || is(5, ENDBR_PUSH_RBP)) => {
+                Rule::on_entry(Arch::X86_64)
+            }
+            Arch::X86_64 if has_no_row && is(3, MOV_RSP_RBP) => Rule::AFTER_PUSH,
+            _ => return,
+        };
+    }
+
+    #[inline(always)]
+    fn follow_frame_pointer(&mut self, memory: &(impl Memory + ?Sized)) -> Option<()> {
+        self.stack_pointer = self.frame_pointer.wrapping_add(16);
+        [self.frame_pointer, self.instruction] = memory.read(self.frame_pointer)?;
+        self.arrival = CALLING;
+        Some(())
+    }
+
+    /// The offsets are those of the saved registers in each architecture's `struct rt_sigframe`.
+    #[inline(always)]
+    fn leave_signal_frame(&mut self, arch: Arch, memory: &(impl Memory + ?Sized)) -> Option<()> {
+        let frame = self.stack_pointer;
+        let (frame_pointer, stack_pointer) = match arch {
+            Arch::X86_64 => (120, 160),
+            Arch::Aarch64 => (544, 560),
+        };
+        [self.frame_pointer, self.link_register] = memory.field(frame, frame_pointer)?;
+        [self.stack_pointer, self.instruction] = memory.field(frame, stack_pointer)?;
+        self.arrival = SIGNALLED;
+        Some(())
+    }
+
+    #[inline(always)]
+    fn apply_rule(
+        &mut self,
+        arch: Arch,
+        registers: &Registers,
+        memory: &(impl Memory + ?Sized),
+    ) -> Option<()> {
+        let cfa = self.cfa(arch, registers, memory).filter(|&cfa| cfa >= self.stack_pointer)?;
+        let slot = |offset: i32| memory.read(cfa.wrapping_add_signed(offset.into()));
+        self.frame_pointer = match self.rule.frame_pointer {
+            Rule::UNCHANGED => self.frame_pointer,
+            Rule::AT_FRAME_POINTER if (self.stack_pointer..cfa).contains(&self.frame_pointer) => {
+                memory.read(self.frame_pointer)?
+            }
+            // GCC keeps that rule after the pop.
+            Rule::AT_FRAME_POINTER => self.frame_pointer,
+            offset => slot(offset)?,
+        };
+        self.instruction = match self.rule.return_address {
+            Rule::UNCHANGED if self.arrival == CALLING => return None,
+            Rule::UNCHANGED => self.link_register,
+            offset => slot(offset)?,
+        };
+        (self.stack_pointer, self.arrival) = (cfa, CALLING);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn cfa(
+        &self,
+        arch: Arch,
+        registers: &Registers,
+        memory: &(impl Memory + ?Sized),
+    ) -> Option<u64> {
+        let base = match usize::from(self.rule.base) {
+            index if index == Registers::stack_pointer_index(arch) => self.stack_pointer,
+            index if index == Registers::frame_pointer_index(arch) => self.frame_pointer,
+            index if self.arrival == SAMPLED => *registers.0.get(core::hint::black_box(index))?,
+            _ => return None,
+        };
+        let sum = base.wrapping_add_signed(self.rule.offset.into());
+        let operand = i64::from(self.rule.operand);
+        Some(match self.rule.kind {
+            Rule::INDIRECT => memory.read::<u64>(sum)?.wrapping_add_signed(operand),
+            Rule::PLT_STUB if self.instruction % 16 >= operand as u64 => sum.wrapping_add(8),
+            _ => sum,
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! The walker of `--repair`: frame pointers by default, and a table's rule where they would fail.
+//!
+//! Tables can be late or stale, so each entry is tagged with the rule that found it. The agent holds
+//! that against the file's own unwind data before it believes the entry.
+
+mod cursor;
+mod rule;
+mod table;
+
+pub use self::cursor::Cursor;
+pub use self::rule::Rule;
+pub use self::table::{
+    MAPPINGS_PER_PAGE, MAX_LEVELS, MAX_PAGES, MAX_RULES, Mapping, Node, NodeKey, Page, PageKey,
+    ROWS_PER_NODE, Tables, find_rule,
+};
+
+/// The most frames of one user stack.
+pub const MAX_FRAMES: usize = 1024;
+const ADDRESS_BITS: u32 = 48;
+/// The part of an entry that is its address.
+pub const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
+
+/// The [`Rule::tag`] of the rule that found an entry.
+pub fn tag_of(entry: u64) -> u16 {
+    (entry >> ADDRESS_BITS) as u16
+}

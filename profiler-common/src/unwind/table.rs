@@ -1,0 +1,108 @@
+//! Finds the rule of an address: first its mapping, then its row in a tree of fixed-size nodes.
+
+use core::hint::black_box;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Rule;
+
+/// Keeps a node within a 4 KiB allocation, beside the map's own header.
+pub const ROWS_PER_NODE: usize = 512;
+/// Enough for 134 million rows.
+pub const MAX_LEVELS: u32 = 3;
+/// Keeps a page within a 4 KiB allocation.
+pub const MAPPINGS_PER_PAGE: usize = 128;
+/// Of one process.
+pub const MAX_PAGES: u32 = 8;
+/// Distinct rules over all files. The first is [`Rule::FOLLOW`].
+pub const MAX_RULES: u32 = 1 << 14;
+
+/// Some of one process's mappings, in order of address.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Page {
+    /// Takes arm64's pointer authentication code off a return address.
+    pub address_mask: u64,
+    /// Addresses from here on are in the next page.
+    pub end: u64,
+    /// Where each mapping starts. Unused places hold `i64::MAX`.
+    pub starts: [u64; MAPPINGS_PER_PAGE],
+    /// The mappings.
+    pub mappings: [Mapping; MAPPINGS_PER_PAGE],
+}
+
+/// Code that has a table.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Mapping {
+    /// In bytes.
+    pub length: u32,
+    /// The table's address for the mapping's first byte.
+    pub first_address: u32,
+    /// The table, which all processes share.
+    pub table: u32,
+    /// The level of the table's root. Rows are at level zero.
+    pub root_level: u32,
+}
+
+/// Rows of a table, or above those the first address of each node of the level below.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Node {
+    /// In order. Unused places hold `u32::MAX`.
+    pub starts: [u32; ROWS_PER_NODE],
+    /// For rows, the number of each one's rule.
+    pub rules: [u16; ROWS_PER_NODE],
+}
+
+/// The process, and the number of one of its pages.
+pub type PageKey = [u32; 2];
+/// The table, the level, and the number of the node within that.
+pub type NodeKey = [u32; 3];
+
+/// The tables of the sampled process.
+pub trait Tables {
+    /// Its mappings.
+    fn page(&self, number: u32) -> Option<&Page>;
+    /// A part of a file's table.
+    fn node(&self, key: NodeKey) -> Option<&Node>;
+    /// A rule that rows refer to.
+    fn rule(&self, number: u16) -> Option<&Rule>;
+}
+
+/// None where no table says anything.
+#[inline(always)]
+pub fn find_rule(tables: &impl Tables, address: u64) -> Option<&Rule> {
+    let mut page = tables.page(0)?;
+    for number in 1..MAX_PAGES {
+        if address < page.end {
+            break;
+        }
+        page = tables.page(number)?;
+    }
+    let place = last_at_or_below(&page.starts, address);
+    let (mapping, within) = (&page.mappings[place], address.wrapping_sub(page.starts[place]));
+    if within >= mapping.length.into() {
+        return None;
+    }
+    let address = mapping.first_address.wrapping_add(within as u32).into();
+    let mut number = 0_u32;
+    for level in (1..MAX_LEVELS).rev().filter(|&level| level <= mapping.root_level) {
+        let node = tables.node([mapping.table, level, number])?;
+        number = number * ROWS_PER_NODE as u32 + last_at_or_below(&node.starts, address) as u32;
+    }
+    let node = tables.node([mapping.table, 0, number])?;
+    tables.rule(node.rules[last_at_or_below(&node.starts, address)])
+}
+
+/// A binary search without branches, each of which would double the verifier's work.
+#[inline(always)]
+fn last_at_or_below<T: Copy + Into<u64>, const N: usize>(sorted: &[T; N], wanted: u64) -> usize {
+    let (mut found, mut step) = (0, N / 2);
+    while step > 0 {
+        let is_above = black_box(wanted.wrapping_sub(sorted[(found + step) % N].into())) >> 63;
+        found += step * (is_above as usize ^ 1);
+        step /= 2;
+    }
+    found % N
+}

@@ -1,0 +1,29 @@
+//! Safe shapes for the two helpers that the walkers are built on.
+
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
+use profiler_common::Memory;
+
+/// The memory of the running process. Pages that are not present read as missing.
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let (destination, size) = (buffer.as_mut_ptr().cast(), buffer.len() as u32);
+        // SAFETY: the buffer is as long as stated, and the helper fails on a bad address.
+        (unsafe { bpf_probe_read_user(destination, size, address as *const _) } == 0).then_some(())
+    }
+}
+
+/// Calls `step` until it gives None, at most `times` times. It must keep its state in a map: state
+/// on the stack makes some verifiers simulate every round.
+#[inline(always)]
+pub fn repeat<F: FnMut() -> Option<()>>(times: u32, mut step: F) {
+    extern "C" fn call<F: FnMut() -> Option<()>>(_round: u32, step: &mut F) -> i64 {
+        if step().is_some() { 0 } else { 1 }
+    }
+    // SAFETY: the kernel passes the context on to the callback, and is done with both on return.
+    unsafe { bpf_loop(times, call::<F> as *mut c_void, (&raw mut step).cast(), 0) };
+}

@@ -1,0 +1,56 @@
+//! A sample while it is being put together. It is too large for the 512-byte eBPF stack.
+
+use core::hint::black_box;
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
+use profiler_common::{Counter, MAX_DEPTH, Sample, python, unwind};
+
+use crate::maps::{SAMPLES, count, settings};
+
+const TAIL_WORDS: usize = unwind::MAX_FRAMES + MAX_DEPTH + 2 * python::MAX_FRAMES;
+
+#[map]
+pub static SCRATCH: PerCpuArray<Record> = PerCpuArray::with_max_entries(1, 0);
+
+#[repr(C)]
+pub struct Record {
+    pub sample: Sample,
+    tail: [u64; TAIL_WORDS],
+    /// How much of `tail` is filled.
+    pub words: u64,
+}
+
+impl Record {
+    /// The free space, if there is this much. The verifier must see the bound right here.
+    #[inline(always)]
+    pub fn room(&mut self, words: usize) -> Option<*mut u64> {
+        let used = black_box(self.words) as usize;
+        (used <= TAIL_WORDS - words).then(|| self.tail.as_mut_ptr().wrapping_add(used))
+    }
+
+    /// `T` is made of whole words.
+    #[inline(always)]
+    pub fn push<T>(&mut self, value: T) -> Option<()> {
+        let words = size_of::<T>() / size_of::<u64>();
+        // SAFETY: there is room, and it is aligned for words.
+        unsafe { self.room(words)?.cast::<T>().write(value) };
+        self.words += words as u64;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn submit(&self) {
+        let length = size_of::<Sample>() + 8 * (black_box(self.words) as usize).min(TAIL_WORDS);
+        // SAFETY: `Record` has no padding, and the length stays within it.
+        let bytes = unsafe { core::slice::from_raw_parts((&raw const *self).cast::<u8>(), length) };
+        // A wake-up costs more than a sample, so the agent polls unless the buffer is filling.
+        let waiting = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
+        let filling = waiting >= settings().wakeup_bytes.into();
+        let wakeup = if filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+        if SAMPLES.output::<[u8]>(bytes, wakeup.into()).is_err() {
+            count(Counter::RingFull);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Walks the user stack with the tables of `--repair`.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
+use profiler_common::unwind::{Cursor, MAX_FRAMES, Node, NodeKey, Page, PageKey, Rule, Tables};
+use profiler_common::{Sample, StackRef};
+
+use crate::helpers::{UserMemory, repeat};
+use crate::maps::arch;
+use crate::record::Record;
+
+// These two only take memory for what they hold, which perf event programs may rely on from 6.1.
+#[map]
+static UNWIND_PAGES: HashMap<PageKey, Page> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+#[map]
+static UNWIND_NODES: HashMap<NodeKey, Node> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+#[map]
+static UNWIND_RULES: Array<Rule> = Array::with_max_entries(1, 0);
+#[map]
+static CURSOR: PerCpuArray<Cursor> = PerCpuArray::with_max_entries(1, 0);
+
+struct TablesOf {
+    pid: u32,
+}
+
+impl Tables for TablesOf {
+    #[inline(always)]
+    fn page(&self, number: u32) -> Option<&Page> {
+        // SAFETY: a deleted value's memory stays with the map. What is read from it is checked later.
+        unsafe { UNWIND_PAGES.get([self.pid, number]) }
+    }
+
+    #[inline(always)]
+    fn node(&self, key: NodeKey) -> Option<&Node> {
+        // SAFETY: as for a page.
+        unsafe { UNWIND_NODES.get(key) }
+    }
+
+    #[inline(always)]
+    fn rule(&self, number: u16) -> Option<&Rule> {
+        UNWIND_RULES.get(number.into())
+    }
+}
+
+/// Fills in `user`, and appends the entries.
+#[inline(always)]
+pub fn capture(record: &mut Record) -> Option<()> {
+    record.sample.user = StackRef::EMPTY;
+    record.sample.flags |= Sample::TAGGED;
+    if record.sample.flags & Sample::HAS_REGISTERS == 0 {
+        return None;
+    }
+    // SAFETY: the slot is this CPU's own, and the kernel never nests perf event programs.
+    let cursor = unsafe { &mut *CURSOR.get_ptr_mut(0)? };
+    let tables = TablesOf { pid: record.sample.pid };
+    let leaf = cursor.begin(arch(), &record.sample.registers, &tables)?;
+    add(record, leaf)?;
+    repeat(MAX_FRAMES as u32 - 1, move || {
+        let tables = TablesOf { pid: record.sample.pid };
+        add(record, cursor.step(arch(), &record.sample.registers, &tables, &UserMemory)?)
+    });
+    Some(())
+}
+
+#[inline(always)]
+fn add(record: &mut Record, entry: u64) -> Option<()> {
+    record.push(entry)?;
+    record.sample.user.inline_frames += 1;
+    Some(())
+}

@@ -1,0 +1,111 @@
+//! Tells from a file's contents whether it is an interpreter, whatever its name.
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use profiler_common::python::Layout;
+
+use super::layout::{DEBUG_OFFSETS_BYTES, Version};
+use crate::address::{ElfAddress, StackEntry};
+use crate::advice::is_interpreter;
+use crate::binary::Binary;
+use crate::process::{FileId, MappedFile, Snapshot};
+
+const EVALUATION: &str = "_PyEval_EvalFrameDefault";
+/// Enough functions to tell how the rest were compiled.
+const FUNCTIONS_SURVEYED: usize = 100;
+
+pub struct Interpreter {
+    pub file: FileId,
+    pub shown_path: Arc<str>,
+    /// Such as `3.14.2t`. None before 3.11.
+    pub version: Option<String>,
+    /// None if its frames cannot be walked.
+    pub layout: Option<Layout>,
+    /// The file holds CPython alone, and not also a program that embeds it.
+    pub is_standalone: bool,
+    runtime: ElfAddress,
+    evaluation: Range<ElfAddress>,
+}
+
+/// An interpreter in a process.
+#[derive(Clone)]
+pub struct Running {
+    pub interpreter: Arc<Interpreter>,
+    /// Where `_PyRuntime` is in that process.
+    pub runtime: u64,
+}
+
+/// Looks at each file once.
+#[derive(Default)]
+pub struct Interpreters {
+    by_file: HashMap<FileId, (Weak<MappedFile>, Option<Arc<Interpreter>>)>,
+}
+
+impl Interpreters {
+    pub fn in_process(&mut self, process: &Snapshot) -> Option<Running> {
+        process.code().find_map(|code| {
+            let examine = || Interpreter::of(code.file, code.binary).map(Arc::new);
+            let known = self.by_file.entry(code.file.id);
+            let (_, found) = known.or_insert_with(|| (Arc::downgrade(code.file), examine()));
+            let interpreter = found.clone()?;
+            Some(Running {
+                runtime: code.load_bias.wrapping_add(interpreter.runtime.0),
+                interpreter,
+            })
+        })
+    }
+
+    pub fn forget_closed(&mut self) {
+        self.by_file.retain(|_, (file, _)| file.strong_count() > 0);
+    }
+}
+
+impl Interpreter {
+    fn of(file: &MappedFile, binary: &Binary) -> Option<Self> {
+        let section = binary.layout.section(".PyRuntime");
+        let is_standalone = is_interpreter(&file.path);
+        if section.is_none() && !is_standalone {
+            return None;
+        }
+        let evaluation = binary.symbols().iter().find(|symbol| symbol.name == EVALUATION);
+        let evaluation = evaluation.map(|symbol| symbol.range);
+        // A `python` that leaves the work to its `libpython` has neither.
+        let runtime = section.map(|section| section.address);
+        let runtime = runtime.or(evaluation.as_ref().map(|_| ElfAddress(0)))?;
+        let header = binary.bytes(runtime..runtime + DEBUG_OFFSETS_BYTES);
+        let exported = binary.variable("Py_Version").and_then(|address| {
+            Some(u32::from_le_bytes(binary.bytes(address..address + 4).try_into().ok()?))
+        });
+        let version = Version::of(&header, exported);
+        Some(Self {
+            file: file.id,
+            shown_path: file.shown_path.clone(),
+            version: version.map(|version| version.to_string()),
+            layout: section.and(evaluation.as_ref()).and(version).and_then(|it| it.layout(&header)),
+            is_standalone,
+            runtime,
+            evaluation: evaluation.unwrap_or(runtime..runtime),
+        })
+    }
+
+    /// Whether `entry` is in `_PyEval_EvalFrameDefault`, or in the cold part that was split off it.
+    pub fn evaluates_at(&self, binary: &Binary, entry: StackEntry<ElfAddress>) -> bool {
+        self.evaluation.contains(&entry.instruction())
+            || binary
+                .site(entry)
+                .function
+                .is_some_and(|part| binary.is_part_of(part, &self.evaluation))
+    }
+
+    /// Goes by its code, as an embedded interpreter has no sysconfig to ask.
+    pub fn keeps_frame_pointers(binary: &Binary) -> bool {
+        let api = binary.symbols().iter().filter(|symbol| symbol.name.starts_with("PyObject_"));
+        let functions = api.filter_map(|symbol| binary.unwind_entry_at(symbol.range.start));
+        let with_frame = functions.filter(|entry| entry.rows.len() > 1).take(FUNCTIONS_SURVEYED);
+        let (linking, others): (Vec<_>, _) =
+            with_frame.partition(|entry| binary.links_frame(entry.range.start) == Some(true));
+        linking.len() > 9 * others.len()
+    }
+}

@@ -1,0 +1,126 @@
+//! From a file's unwind data to the rows of its table, and from those to the tree that holds them.
+
+use profiler_common::Arch;
+use profiler_common::unwind::{Node, NodeKey, ROWS_PER_NODE, Rule};
+
+use crate::address::ElfAddress;
+use crate::binary::{Binary, UnwindEntry};
+
+const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
+/// The vDSO of arm64 has no unwind entry for it.
+const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
+
+pub struct Rows {
+    pub origin: ElfAddress,
+    /// Each rule holds from its address up to the next one.
+    rows: Vec<(u32, Rule)>,
+}
+
+impl Rows {
+    pub fn of(binary: &Binary) -> Self {
+        let arch = binary.arch();
+        let code = binary.layout.segments.iter().filter(|segment| segment.executable);
+        let origin = code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
+        let mut table = Self { origin, rows: vec![(0, FOLLOW)] };
+        let mut undescribed = undescribed_code(binary).into_iter().peekable();
+        let described = binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.iter());
+        for entry in described.filter(|entry| !binary.hides_its_frame(entry)) {
+            while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= entry.range.start) {
+                table.push(at, rule);
+            }
+            table.push_function(arch, &entry);
+        }
+        undescribed.for_each(|(at, rule)| table.push(at, rule));
+        table
+    }
+
+    fn push_function(&mut self, arch: Arch, entry: &UnwindEntry) {
+        let end = entry.range.end;
+        if entry.is_signal_frame {
+            self.push(entry.range.start, Rule::of_kind(Rule::SIGNAL));
+        } else {
+            let mut rows: Vec<_> =
+                entry.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))).collect();
+            if arch == Arch::X86_64 {
+                leave_out_usual_frame(&mut rows, end);
+            }
+            rows.into_iter().filter(|&(at, _)| at < end).for_each(|(at, rule)| self.push(at, rule));
+        }
+        self.push(end, FOLLOW);
+    }
+
+    /// Rows that come out of order, as in a corrupt file, are passed over.
+    fn push(&mut self, at: ElfAddress, rule: Rule) {
+        let Ok(at) = u32::try_from(at.bytes_after(self.origin)) else { return };
+        self.rows.pop_if(|(last, _)| *last == at);
+        if self.rows.last().is_none_or(|&(last, last_rule)| last < at && last_rule != rule) {
+            self.rows.push((at, rule));
+        }
+    }
+
+    /// Level by level, so the root is last. There are none if frame pointers do everywhere.
+    pub fn nodes(
+        &self,
+        table: u32,
+        mut number_of: impl FnMut(Rule) -> u16,
+    ) -> Vec<(NodeKey, Node)> {
+        let mut nodes = Vec::new();
+        if self.rows == [(0, FOLLOW)] {
+            return nodes;
+        }
+        let mut rows: Vec<_> = self.rows.iter().map(|&(at, rule)| (at, number_of(rule))).collect();
+        for level in 0.. {
+            let chunks = rows.chunks(ROWS_PER_NODE);
+            nodes.extend(
+                chunks.clone().zip(0..).map(|(rows, index)| ([table, level, index], node(rows))),
+            );
+            if chunks.len() == 1 {
+                break;
+            }
+            rows = chunks.map(|rows| rows[0]).collect();
+        }
+        nodes
+    }
+}
+
+fn node(rows: &[(u32, u16)]) -> Node {
+    let mut node = Node { starts: [u32::MAX; _], rules: [0; _] };
+    for (place, &row) in rows.iter().enumerate() {
+        (node.starts[place], node.rules[place]) = row;
+    }
+    node
+}
+
+/// The walker knows `push %rbp`, `mov %rsp,%rbp` and `ret` by sight, and a row's length gives them away.
+fn leave_out_usual_frame(rows: &mut [(ElfAddress, Rule)], end: ElfAddress) {
+    let on_entry = Rule::on_entry(Arch::X86_64);
+    for index in 0..rows.len() {
+        let (at, rule) = rows[index];
+        let (next_at, next) = rows.get(index + 1).copied().unwrap_or((end, FOLLOW));
+        let length = next_at.bytes_after(at);
+        let is_push = rule == on_entry && next == Rule::AFTER_PUSH && matches!(length, 1 | 5);
+        let is_move = rule == Rule::AFTER_PUSH && next == FOLLOW && length == 3;
+        let is_return = rule == on_entry && next == FOLLOW && length == 1;
+        // Without the move, leaving out the push would save no row.
+        let move_follows = rows.get(index + 2).is_some_and(|&after| after == (next_at + 3, FOLLOW));
+        if (is_push && move_follows) || is_move || is_return {
+            rows[index].1 = FOLLOW;
+        }
+    }
+}
+
+/// Rows for what linkers and the kernel write without unwind data, in order of address.
+fn undescribed_code(binary: &Binary) -> Vec<(ElfAddress, Rule)> {
+    let is_bare = |at| binary.unwind_entry_at(at).is_none();
+    let sections = binary.layout.sections.iter().map(|section| section.extent.addresses());
+    let stubs = sections.filter(|range| binary.is_plt(range.start) && is_bare(range.start));
+    let mut found: Vec<_> = stubs.map(|range| (range, Rule::on_entry(binary.arch()))).collect();
+    if binary.arch() == Arch::Aarch64 && binary.layout.interpreter.is_none() {
+        let trampoline = binary.symbols().iter().find(|symbol| symbol.name == ARM_SIGNAL_RETURN);
+        // A return address is looked up one byte back.
+        let range = trampoline.map(|symbol| symbol.range.start.back(1)..symbol.range.start + 8);
+        found.extend(range.map(|range| (range, Rule::of_kind(Rule::SIGNAL))));
+    }
+    found.sort_by_key(|(range, _)| range.start);
+    found.into_iter().flat_map(|(range, rule)| [(range.start, rule), (range.end, FOLLOW)]).collect()
+}

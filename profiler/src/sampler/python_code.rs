@@ -1,0 +1,59 @@
+//! The code objects that the kernel has sent, by which a sample's Python frames are named.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profiler_common::python::{Code, EPOCHS_PER_ANNOUNCEMENT, Frame, Text, Walked};
+
+use super::event::{PythonCode, PythonFrame, PythonWalk};
+use crate::text::printable;
+
+#[derive(Default)]
+pub struct PythonCodes {
+    /// Each with the epoch in which it was last sent.
+    by_key: HashMap<u64, (Arc<PythonCode>, u32)>,
+}
+
+impl PythonCodes {
+    pub fn learn(&mut self, record: &[u8], epoch: u32) -> Option<()> {
+        let (head, line_table) = record.split_at_checked(size_of::<Code>())?;
+        let Code { key, first_line, name, file, .. } = bytemuck::pod_read_unaligned(head);
+        let (name, file) = (decode(&name)?, decode(&file)?.into());
+        let code = PythonCode { key, name, file, first_line, line_table: line_table.into() };
+        self.by_key.insert(key, (Arc::new(code), epoch));
+        Some(())
+    }
+
+    /// Ends early at a frame whose code found no room in the ring buffer.
+    pub fn walk(&self, walked: &Walked, frames: &[u8]) -> PythonWalk {
+        let frames = frames.chunks_exact(size_of::<Frame>()).map_while(|bytes| {
+            let Frame { code, instruction, is_entry } = bytemuck::pod_read_unaligned(bytes);
+            let code = if code == 0 { None } else { Some(self.by_key.get(&code)?.0.clone()) };
+            Some(PythonFrame { code, instruction, is_entry: is_entry != 0 })
+        });
+        let frames: Vec<_> = frames.collect();
+        // For a few instructions of a yield, the frames end before their entry.
+        let is_whole = walked.reached_end != 0
+            && frames.len() == walked.frames as usize
+            && frames.last().is_some_and(|outermost| outermost.is_entry);
+        PythonWalk { frames, is_whole }
+    }
+
+    /// Code that is still in use has been sent again since.
+    pub fn forget_old(&mut self, epoch: u32) {
+        if epoch.is_multiple_of(EPOCHS_PER_ANNOUNCEMENT) {
+            self.by_key.retain(|_, (_, sent)| epoch - *sent <= 2 * EPOCHS_PER_ANNOUNCEMENT);
+        }
+    }
+}
+
+fn decode(text: &Text) -> Option<String> {
+    let bytes = bytemuck::bytes_of(&text.words).get(..text.bytes as usize)?;
+    let characters = bytes.chunks(text.width.max(1).into()).map(|unit| {
+        let code_point = unit.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte));
+        char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER)
+    });
+    Some(printable(String::from_iter(
+        (text.is_cut != 0).then_some('…').into_iter().chain(characters),
+    )))
+}

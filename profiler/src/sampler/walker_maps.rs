@@ -1,0 +1,117 @@
+//! What the kernel's walkers are told about processes and files.
+
+use anyhow::Result;
+use aya::maps::{Array, HashMap, MapData};
+use aya::{Ebpf, Pod};
+use bytemuck::Zeroable;
+use profiler_common::python;
+use profiler_common::unwind::{
+    MAPPINGS_PER_PAGE, MAX_PAGES, Mapping, Node, NodeKey, Page, PageKey, Rule,
+};
+
+use super::program::take_map;
+
+/// What the kernel's allocator takes for a node, or for a page of mappings.
+pub const NODE_BYTES: u64 = 4096;
+pub const MAX_TABLE_BYTES: u64 = 64 << 20;
+pub const MAX_INTERPRETERS: u32 = 4096;
+/// Over all processes.
+pub const MAX_MAPPING_PAGES: u32 = 8192;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Plain<T>(T);
+
+#[expect(unsafe_code, reason = "aya has a trait of its own for what bytemuck has proved")]
+// SAFETY: any bytes are a valid `T`, and it has no padding.
+unsafe impl<T: bytemuck::Pod> Pod for Plain<T> {}
+
+pub struct InterpreterMap(HashMap<MapData, u32, Plain<python::Process>>);
+
+impl InterpreterMap {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        take_map(ebpf, "INTERPRETERS").map(Self)
+    }
+
+    pub fn set(&mut self, pid: u32, process: Option<python::Process>) -> Result<()> {
+        match process {
+            Some(process) => Ok(self.0.insert(pid, Plain(process), 0)?),
+            None => Ok(self.0.remove(&pid)?),
+        }
+    }
+}
+
+pub struct UnwindMaps {
+    pages: HashMap<MapData, PageKey, Plain<Page>>,
+    nodes: HashMap<MapData, NodeKey, Plain<Node>>,
+    rules: Array<MapData, Plain<Rule>>,
+    bytes: u64,
+    max_bytes: u64,
+}
+
+impl UnwindMaps {
+    pub(super) fn take(ebpf: &mut Ebpf, max_bytes: u64) -> Result<Self> {
+        Ok(Self {
+            pages: take_map(ebpf, "UNWIND_PAGES")?,
+            nodes: take_map(ebpf, "UNWIND_NODES")?,
+            rules: take_map(ebpf, "UNWIND_RULES")?,
+            bytes: 0,
+            max_bytes,
+        })
+    }
+
+    /// Of all nodes.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn has_room_for(&self, nodes: usize) -> bool {
+        self.bytes + nodes as u64 * NODE_BYTES <= self.max_bytes
+    }
+
+    pub fn set_rule(&mut self, number: u32, rule: &Rule) -> Result<()> {
+        Ok(self.rules.set(number, Plain(*rule), 0)?)
+    }
+
+    /// All of them, or none.
+    pub fn insert_nodes(&mut self, nodes: &[(NodeKey, Node)]) -> Result<()> {
+        self.bytes += nodes.len() as u64 * NODE_BYTES;
+        let inserted =
+            nodes.iter().try_for_each(|(key, node)| self.nodes.insert(key, Plain(*node), 0));
+        if inserted.is_err() {
+            self.remove_nodes(&Vec::from_iter(nodes.iter().map(|(key, _)| *key)));
+        }
+        Ok(inserted?)
+    }
+
+    pub fn remove_nodes(&mut self, keys: &[NodeKey]) {
+        self.bytes -= keys.len() as u64 * NODE_BYTES;
+        // It only fails for a node that never got there.
+        keys.iter().for_each(|key| drop(self.nodes.remove(key)));
+    }
+
+    /// `mappings` are in order of address, and take the place of `replaced` others.
+    pub fn set_process(
+        &mut self,
+        pid: u32,
+        mappings: &[(u64, Mapping)],
+        replaced: usize,
+        address_mask: u64,
+    ) -> Result<()> {
+        let pages = |mappings: usize| (mappings.div_ceil(MAPPINGS_PER_PAGE) as u32).min(MAX_PAGES);
+        for number in pages(mappings.len())..pages(replaced) {
+            self.pages.remove(&[pid, number])?;
+        }
+        for (chunk, number) in mappings.chunks(MAPPINGS_PER_PAGE).zip(0..MAX_PAGES) {
+            let next = mappings.get((number as usize + 1) * MAPPINGS_PER_PAGE);
+            let end = next.map_or(u64::MAX, |&(start, _)| start);
+            let mut page =
+                Page { address_mask, end, starts: [i64::MAX as u64; _], ..Page::zeroed() };
+            for (place, &mapping) in chunk.iter().enumerate() {
+                (page.starts[place], page.mappings[place]) = mapping;
+            }
+            self.pages.insert([pid, number], Plain(page), 0)?;
+        }
+        Ok(())
+    }
+}
