@@ -180,18 +180,16 @@ impl<C: CodeMap> Judge<'_, C> {
         let tag = self.walk.first().map(|&next| unwind::tag_of(next));
         let rule = rules.iter().find(|rule| Some(rule.tag()) == tag).copied();
         let on_frame_pointer = Registers::frame_pointer_index(self.arch);
-        let is_sound = |rule: &Rule| {
+        let is_sound = rule.is_some_and(|rule| {
             !self.has_lost_stack_pointer || usize::from(rule.base) == on_frame_pointer
-        };
+        });
         let next = match self.advance() {
             Some(next) if code == Code::SignalTrampoline => {
                 Some(StackEntry::InstructionPointer(next.address()))
             }
             next => next,
         };
-        let (Some(_), Some(next)) =
-            (rule.filter(is_sound), next.filter(|&next| self.is_plausible(next)))
-        else {
+        let Some(next) = next.filter(|&next| is_sound && self.is_plausible(next)) else {
             return if self.has_reached_start() {
                 None
             } else {
