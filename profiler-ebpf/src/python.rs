@@ -57,7 +57,7 @@ pub fn capture(record: &mut Record) -> Option<()> {
     let (walk, walked) = (&scratch.search.frames, &mut record.sample.python);
     walked.runtime = process.runtime;
     walked.innermost_evaluation = walk.innermost_evaluation;
-    walked.reached_end = walk.is_over().into();
+    walked.reached_end = walk.is_whole().into();
     Some(())
 }
 

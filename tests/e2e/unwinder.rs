@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::process::Stdio;
 
 use fp_profile_tests::{Running, Scratch, is_full_run, needs, python, workload};
 use rustix::process::Signal;
 
 use crate::real_programs::redis_under_load;
 
+const REPAIR: &str = "--repair";
 const JUMP_TO_SELF: [u8; 2] = [0xeb, 0xfe];
 /// `_start` and the two frames of the C library above `main`.
 const START_UP_FRAMES: usize = 3;
@@ -36,7 +38,12 @@ fn unwind(scratch: &Scratch, process: &Running) -> Vec<TrueFrame> {
 }
 
 /// Our one stack, leaf first. None if the process was not about to run.
-fn sample_in_place(scratch: &Scratch, process: &Running, address: u64) -> Option<Vec<String>> {
+fn sample_in_place(
+    scratch: &Scratch,
+    process: &Running,
+    address: u64,
+    options: &str,
+) -> Option<Vec<String>> {
     let memory = File::options()
         .read(true)
         .write(true)
@@ -46,8 +53,10 @@ fn sample_in_place(scratch: &Scratch, process: &Running, address: u64) -> Option
     memory.read_exact_at(&mut original, address).unwrap();
     memory.write_all_at(&JUMP_TO_SELF, address).unwrap();
     process.signal(Signal::CONT);
-    let outcome = scratch
-        .run(&format!("profile -F 999 -d 0.03 --no-inline --no-kernel -p {}", process.pid()));
+    let outcome = scratch.run(&format!(
+        "profile -F 999 -d 0.03 --no-inline --no-kernel --no-python {options} -p {}",
+        process.pid()
+    ));
     process.pause();
     memory.write_all_at(&original, address).unwrap();
     let stack = outcome
@@ -122,16 +131,21 @@ impl Aliases<'_> {
 }
 
 /// Returns how often each kind of stack was compared.
-fn compare(scratch: &Scratch, process: &Running) -> BTreeMap<String, u32> {
+fn compare(scratch: &Scratch, process: &Running, options: &str) -> BTreeMap<String, u32> {
     let mut aliases = Aliases { scratch, listings: HashMap::new() };
     let (mut compared, mut wrong) = (BTreeMap::new(), Vec::new());
-    for _ in 0..if is_full_run() { 300 } else { 50 } {
+    for _ in 0..match (is_full_run(), options) {
+        (true, REPAIR) => 400,
+        (true, _) => 200,
+        (false, REPAIR) => 15,
+        (false, _) => 50,
+    } {
         process.let_run(0.02);
         process.pause();
         let truth = unwind(scratch, process);
         // elfutils gives up on code without unwind data.
         if truth.last().is_some_and(|frame| frame.name == "_start")
-            && let Some(ours) = sample_in_place(scratch, process, truth[0].address)
+            && let Some(ours) = sample_in_place(scratch, process, truth[0].address, options)
         {
             let marker = ours.iter().rfind(|frame| frame.starts_with('[') && frame.ends_with(']'));
             *compared.entry(marker.map_or("complete", String::as_str).to_owned()).or_default() += 1;
@@ -151,6 +165,12 @@ fn compare(scratch: &Scratch, process: &Running) -> BTreeMap<String, u32> {
     compared
 }
 
+#[track_caller]
+fn assert_mostly_whole(compared: &BTreeMap<String, u32>) {
+    let all: u32 = compared.values().sum();
+    assert!(all >= 8 && compared["complete"] * 10 >= all * 9, "{compared:?}");
+}
+
 #[test]
 fn a_python_service_agrees_with_elfutils() {
     needs!(root, "eu-stack");
@@ -158,7 +178,8 @@ fn a_python_service_agrees_with_elfutils() {
     let scratch = Scratch::default();
     let service = Running::start(scratch.command(python).arg(workload("service.py")).arg("3600"));
     service.let_run(1.5);
-    let compared = compare(&scratch, &service);
+    assert_mostly_whole(&compare(&scratch, &service, REPAIR));
+    let compared = compare(&scratch, &service, "");
     assert!(compared["complete"] >= 3 && compared["[truncated]"] >= 3, "{compared:?}");
 }
 
@@ -167,5 +188,18 @@ fn redis_agrees_with_elfutils() {
     needs!(root, "eu-stack", "redis-server", "redis-benchmark");
     let scratch = Scratch::default();
     let (server, _client) = redis_under_load(&scratch);
-    assert!(compare(&scratch, &server)["[truncated]"] >= 10);
+    assert!(compare(&scratch, &server, "")["[truncated]"] >= 10);
+    assert_mostly_whole(&compare(&scratch, &server, REPAIR));
+}
+
+#[test]
+fn debians_python_agrees_with_elfutils_when_repaired() {
+    needs!(root, "eu-stack", "python3.11");
+    let scratch = Scratch::default();
+    let mut command = scratch.command("/usr/bin/python3.11");
+    let python = Running::start(
+        command.arg(workload("stacks.py")).args(["3600", "callbacks"]).stdin(Stdio::null()),
+    );
+    python.let_run(0.5);
+    assert_mostly_whole(&compare(&scratch, &python, REPAIR));
 }

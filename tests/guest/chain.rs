@@ -31,7 +31,7 @@ fn every_program_loads_in_under_five_seconds() {
     // A command needs all of the programs, and a PID namespace makes the verifier's work the longest.
     let startup = || {
         let outcome = machine.run(
-            "UNDER='unshare --pid --fork --mount-proc'; profile -F 299 -- /workloads/alpha 0.3",
+            "UNDER='unshare --pid --fork --mount-proc'; profile -F 299 --repair -- /workloads/alpha 0.3",
         );
         let seconds = outcome.succeeded().summary["overhead"]["startup_s"].as_f64().unwrap();
         print!("sampling after {seconds:.2} s, ");

@@ -20,18 +20,20 @@ fn a_system_call_shows_its_caller_or_else_a_gap_and_one_note() {
 }
 
 #[test]
-fn doctor_names_a_missing_helper_and_nothing_else() {
+fn doctor_names_the_missing_helpers_and_nothing_else() {
     let doctor = Machine::enter().doctor_under("");
     assert_eq!(doctor.code, Some(0), "{}", doctor.stdout);
     assert!(doctor.stdout.contains("ok    eBPF program"), "{}", doctor.stdout);
     assert_eq!(
         doctor.stdout.matches("fix:").count(),
-        usize::from(is_linux_5_10()),
+        if is_linux_5_10() { 3 } else { 0 },
         "{}",
         doctor.stdout
     );
     if is_linux_5_10() {
         let problem = doctor.problem("warn", "registers in system calls");
         assert!(problem.cause.contains(HELPER) && problem.fix.contains("5.15"), "{problem:?}");
+        assert!(doctor.problem("warn", "Python frames").cause.contains("5.17"));
+        assert!(doctor.problem("warn", "--repair").cause.contains("6.1"));
     }
 }

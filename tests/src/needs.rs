@@ -46,6 +46,13 @@ pub fn python() -> Option<PathBuf> {
     python
 }
 
+/// The supported versions between Debian's and the newest.
+pub fn other_pythons() -> Vec<PathBuf> {
+    let pythons = env::var_os("FP_PROFILE_OTHER_PYTHONS");
+    may_run(pythons.is_some(), "Python 3.12 to 3.14, from a full run");
+    pythons.iter().flat_map(env::split_paths).collect()
+}
+
 pub fn is_full_run() -> bool {
     env::var_os("FP_PROFILE_FULL").is_some()
 }

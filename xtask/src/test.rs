@@ -30,6 +30,7 @@ const PACKAGES: &[apt::Package] = &[
     ("nodejs", Some("node")),
     ("openssl", Some("openssl")),
     ("prometheus", Some("prometheus")),
+    ("python3.11-dev", None),
     ("redis-server", Some("redis-server")),
     ("redis-tools", Some("redis-benchmark")),
     ("socat", Some("socat")),
@@ -39,7 +40,7 @@ const PACKAGES: &[apt::Package] = &[
 ];
 
 /// What the tests still see under sudo. rustup's variables let them find the compiler.
-const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_PYTHON,\
+const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_PYTHON,FP_PROFILE_OTHER_PYTHONS,\
     RUST_BACKTRACE,RUST_TEST_THREADS,RUSTUP_HOME,RUSTUP_TOOLCHAIN";
 
 /// Runs the checks, and stops at the first that fails.
@@ -72,6 +73,7 @@ fn host_tests(sh: &Shell, full: bool) -> Result<()> {
     let ignored = full.then_some("--include-ignored");
     if full {
         sh.set_var("FP_PROFILE_FULL", "1");
+        sh.set_var("FP_PROFILE_OTHER_PYTHONS", env::join_paths(python::install_others()?)?);
     }
     let test = |packages: &[&str]| {
         cmd!(sh, "cargo test {runner...} --no-fail-fast {packages...} -- {ignored...}")

@@ -31,12 +31,20 @@ pub struct FrameWalk {
     pub innermost_evaluation: u64,
     /// Recursion is common, and no code object is freed while it has a frame.
     last_code: u64,
+    /// Frames that are known to exist, less those that have been walked.
+    owed: i64,
 }
 
 impl FrameWalk {
     #[inline(always)]
-    pub(super) fn from_innermost(frame: u64, c_frame: u64) -> Self {
-        Self { next: frame, innermost_evaluation: c_frame, last_code: 0 }
+    pub(super) fn from_innermost(frame: u64, c_frame: u64, least_depth: i64) -> Self {
+        Self { next: frame, innermost_evaluation: c_frame, last_code: 0, owed: least_depth }
+    }
+
+    /// Whether it has come to the end, and missed no frame.
+    #[inline(always)]
+    pub fn is_whole(&self) -> bool {
+        self.is_over() && self.owed <= 0
     }
 
     /// Whether there is no frame left.
@@ -68,6 +76,7 @@ impl FrameWalk {
                 self.last_code = object;
             }
             frame.code = code.key;
+            self.owed = self.owed.wrapping_sub(1);
             frame.is_entry = match layout.frame_is_entry {
                 0 => 0,
                 offset => memory.field::<u8>(address, offset)?.into(),

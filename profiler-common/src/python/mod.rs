@@ -45,6 +45,8 @@ pub struct Layout {
     pub thread_id: u16,
     /// `PyThreadState.cframe`, before 3.13.
     pub c_frame: u16,
+    /// `_PyCFrame.previous`, in 3.12.
+    pub outer_c_frame: u16,
     /// `current_frame`, in the C frame if there is one and else in the thread state.
     pub current_frame: u16,
     /// `_PyInterpreterFrame.previous`
@@ -84,7 +86,7 @@ pub struct Layout {
     /// The size of `PyCompactUnicodeObject`.
     pub unicode_data: u16,
     /// Fills up the last word.
-    pub padding: [u16; 3],
+    pub padding: [u16; 2],
 }
 
 /// What a sample says about the [`Frame`]s that follow it.
@@ -97,6 +99,6 @@ pub struct Walked {
     pub innermost_evaluation: u64,
     /// How many there are.
     pub frames: u32,
-    /// Non-zero if the last one has no caller.
+    /// Non-zero if they are all that the thread has.
     pub reached_end: u32,
 }

@@ -9,6 +9,8 @@ use crate::Memory;
 
 /// A C frame this close above the stack pointer is on the running thread's own stack.
 const NEARBY_STACK_BYTES: u64 = 1 << 20;
+/// `py_recursion_remaining` in 3.12's `PyThreadState`, which `py_recursion_limit` follows.
+const RECURSION_BUDGET: u16 = 28;
 
 /// The thread that was sampled.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -75,7 +77,7 @@ impl ThreadSearch {
     #[inline(always)]
     fn try_state(&mut self, process: &Process, memory: &(impl Memory + ?Sized)) -> Option<()> {
         let (layout, wanted) = (&process.layout, &self.wanted);
-        let c_frame: u64 =
+        let mut c_frame: u64 =
             if layout.c_frame == 0 { 0 } else { memory.field(self.state, layout.c_frame)? };
         // 3.11 leaves the parent's id in the state of a thread that has forked.
         let has_forked = wanted.id == wanted.process
@@ -84,9 +86,18 @@ impl ThreadSearch {
             return None;
         }
         let holder = if layout.c_frame == 0 { self.state } else { c_frame };
-        let frame = memory.field(holder, layout.current_frame)?;
+        let mut frame: u64 = memory.field(holder, layout.current_frame)?;
         let caller: u64 = memory.field(frame, layout.previous_frame)?;
+        // For a dozen instructions of each resume and yield, 3.12 shows a generator without a caller.
+        // The evaluation before it goes on, and the depth tells if that passes over any frame.
+        let mut expected_depth = 0;
+        if caller == 0 && layout.outer_c_frame != 0 {
+            let [remaining, limit]: [i32; 2] = memory.field(self.state, RECURSION_BUDGET)?;
+            expected_depth = limit.wrapping_sub(remaining).into();
+            c_frame = memory.field(c_frame, layout.outer_c_frame)?;
+            frame = memory.field(c_frame, layout.current_frame)?;
+        }
         (caller != 0 || layout.has_base_frame == 0)
-            .then(|| self.frames = FrameWalk::from_innermost(frame, c_frame))
+            .then(|| self.frames = FrameWalk::from_innermost(frame, c_frame, expected_depth))
     }
 }

@@ -100,8 +100,9 @@ pub fn find_rule(tables: &impl Tables, address: u64) -> Option<&Rule> {
 fn last_at_or_below<T: Copy + Into<u64>, const N: usize>(sorted: &[T; N], wanted: u64) -> usize {
     let (mut found, mut step) = (0, N / 2);
     while step > 0 {
-        let is_above = black_box(wanted.wrapping_sub(sorted[(found + step) % N].into())) >> 63;
-        found += step * (is_above as usize ^ 1);
+        let is_reached = !wanted.wrapping_sub(sorted[(found + step) % N].into()) >> 63;
+        // Knowing that it is one bit, the compiler would put a branch back.
+        found += step * black_box(is_reached as usize);
         step /= 2;
     }
     found % N

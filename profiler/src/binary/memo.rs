@@ -15,12 +15,12 @@ impl<K, V> Default for Memo<K, V> {
     }
 }
 
-impl<K: Hash + Eq, V: Copy> Memo<K, V> {
+impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     pub fn get(&self, question: K, work_out: impl FnOnce() -> V) -> V {
         let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if answers.len() >= MAX_ANSWERS {
             answers.clear();
         }
-        *answers.entry(question).or_insert_with(work_out)
+        answers.entry(question).or_insert_with(work_out).clone()
     }
 }

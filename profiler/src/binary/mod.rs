@@ -1,6 +1,7 @@
 //! One ELF file: its layout, functions and unwind rules. The judge and the audit share all of it.
 
 mod aarch64;
+mod derive;
 mod dynamic;
 mod function;
 pub mod instruction;
@@ -16,7 +17,7 @@ mod x86_64;
 
 use std::io;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use profiler_common::Arch;
 
@@ -85,6 +86,7 @@ pub struct Binary {
     thread_starts: Memo<StackEntry<ElfAddress>, bool>,
     linking: Memo<ElfAddress, Option<bool>>,
     parts: Memo<(ElfAddress, ElfAddress), bool>,
+    derived: Memo<ElfAddress, Option<Arc<UnwindEntry>>>,
 }
 
 impl Binary {
@@ -100,6 +102,7 @@ impl Binary {
             thread_starts: Memo::default(),
             linking: Memo::default(),
             parts: Memo::default(),
+            derived: Memo::default(),
         })
     }
 

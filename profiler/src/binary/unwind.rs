@@ -65,6 +65,10 @@ impl UnwindTable {
         entry.range.contains(&address).then_some(entry)
     }
 
+    pub fn starts_at(&self, address: ElfAddress) -> bool {
+        self.index.binary_search_by_key(&address, |(start, _)| *start).is_ok()
+    }
+
     pub fn len(&self) -> usize {
         self.index.len()
     }

@@ -43,7 +43,7 @@ impl Briefing {
         let (messages, inbox) = mpsc::channel();
         let report = Arc::default();
         let mut clerk = Clerk {
-            python: python.map(|map| PythonProcesses::new(map)),
+            python: python.map(PythonProcesses::new),
             repair: unwind.map(Repair::new),
             report: Arc::clone(&report),
         };

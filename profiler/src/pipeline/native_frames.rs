@@ -83,7 +83,9 @@ impl NativeFrames {
                     .and_then(|root| Package::of_installed(root, &file.path, binary));
                 Advice::new(package.as_ref(), &file.path, binary)
             });
-            let function = binary.unwind_entry_at(entry.instruction());
+            let at = entry.instruction();
+            let function =
+                binary.unwind_entry_at(at).map(Arc::new).or_else(|| binary.derived_entry_at(at));
             let is_assembly = function.is_some_and(|function| binary.is_hand_written(&function));
             let fix = if is_assembly { fix::ASSEMBLY.into() } else { advice.fix.clone() };
             let blame = Blame { effect, package: advice.package.clone(), fix };

@@ -109,6 +109,7 @@ const PYTHON_3_11: Layout = Layout {
     next_thread: 8,
     thread_id: 160,
     c_frame: 56,
+    outer_c_frame: 0,
     current_frame: 8,
     previous_frame: 48,
     frame_code: 32,
@@ -128,12 +129,13 @@ const PYTHON_3_11: Layout = Layout {
     text_kind_bit: 2,
     ascii_data: 48,
     unicode_data: 72,
-    padding: [0; 3],
+    padding: [0; 2],
 };
 
 const PYTHON_3_12: Layout = Layout {
     first_thread: 72,
     thread_id: 144,
+    outer_c_frame: 8,
     current_frame: 0,
     previous_frame: 8,
     frame_code: 0,

@@ -104,7 +104,7 @@ impl Repair {
         log::debug!(
             "{}: {} KiB of unwind table",
             code.file.shown_path,
-            nodes.len() as u64 * NODE_BYTES >> 10
+            nodes.len() as u64 * NODE_BYTES / 1024
         );
         self.report.peak_bytes = self.report.peak_bytes.max(self.maps.bytes());
         Table { file, number, nodes, origin: rows.origin }

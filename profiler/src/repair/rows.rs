@@ -24,7 +24,15 @@ impl Rows {
         let mut table = Self { origin, rows: vec![(0, FOLLOW)] };
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
         let described = binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.iter());
-        for entry in described.filter(|entry| !binary.hides_its_frame(entry)) {
+        let mut derived = binary.derived_entries().into_iter().peekable();
+        let mut described = described.filter(|entry| !binary.hides_its_frame(entry)).peekable();
+        let mut next_function = || {
+            let limit = described.peek().map(|entry| entry.range.start);
+            derived
+                .next_if(|entry| limit.is_none_or(|limit| entry.range.start < limit))
+                .or_else(|| described.next())
+        };
+        while let Some(entry) = next_function() {
             while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= entry.range.start) {
                 table.push(at, rule);
             }

@@ -34,6 +34,8 @@ pub enum Role {
 
 pub trait CodeMap {
     fn code(&self, entry: StackEntry) -> Code;
+    /// What `--repair` has worked out for undescribed code.
+    fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
     fn role(&self, entry: StackEntry) -> Role;
     /// Whether the function at `entry` is known never to link a frame.
     fn is_frameless(&self, entry: StackEntry) -> bool;
@@ -66,6 +68,13 @@ impl CodeMap for Moment<'_> {
             Location::Opaque { .. } => Code::Opaque,
             Location::Unmapped => Code::Implausible,
         }
+    }
+
+    fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule> {
+        let Location::Binary { binary, entry, .. } = self.process.locate(entry) else {
+            return None;
+        };
+        binary.derived_entry_at(entry.instruction())?.rule_at(entry.instruction())
     }
 
     fn role(&self, entry: StackEntry) -> Role {

@@ -63,14 +63,14 @@ impl<C: CodeMap> Judge<'_, C> {
             None => self.end(Marker::Unverified, None),
         };
         while let Some(entry) = next {
-            next = self.frame(entry, self.code.code(entry), true);
+            next = self.frame(entry, self.code_at(entry), true);
         }
         self.judged
     }
 
     /// Each of the methods below returns the next true entry, or ends the stack.
     fn leaf(&mut self, leaf: StackEntry) -> Option<StackEntry> {
-        let mut code = self.code.code(leaf);
+        let mut code = self.code_at(leaf);
         let Some(machine) = &self.machine else {
             // Most likely a system call wrapper, and no culprit on a kernel that gives us registers.
             let is_restorable =
@@ -206,6 +206,15 @@ impl<C: CodeMap> Judge<'_, C> {
             }));
         }
         Some(next)
+    }
+
+    fn code_at(&self, entry: StackEntry) -> Code {
+        match self.code.code(entry) {
+            Code::Undescribed if self.was_found_by_table() => {
+                self.code.derived_rule(entry).map_or(Code::Undescribed, Code::Described)
+            }
+            code => code,
+        }
     }
 
     fn was_found_by_table(&self) -> bool {

@@ -45,6 +45,10 @@ impl CodeMap for Program {
         }
     }
 
+    fn derived_rule(&self, _: StackEntry) -> Option<FrameRule> {
+        None
+    }
+
     fn role(&self, entry: StackEntry) -> Role {
         if entry.address().0 == START { Role::ThreadStart } else { Role::Ordinary }
     }

@@ -6,7 +6,7 @@ use fp_profile_tests::{Outcome, Scratch, needs, python};
 fn contained(scratch: &Scratch, prepare: &str, command: &str) -> Outcome {
     let enter = "unshare --mount --pid --fork sh -ec";
     let script = format!("mount -t tmpfs none /tmp; {prepare}; exec {command}");
-    scratch.record(&format!("-F 499 --no-inline -- {enter} '{script}'"))
+    scratch.record(&format!("-F 499 --no-inline --no-python -- {enter} '{script}'"))
 }
 
 fn generated(prepare: &str) -> Outcome {

@@ -25,3 +25,20 @@ pub fn install() -> Result<PathBuf> {
     })?;
     Ok(prefix.join("bin/python"))
 }
+
+/// Returns the interpreters of the supported versions between Debian's and the newest.
+pub fn install_others() -> Result<Vec<PathBuf>> {
+    let builds: [(&str, &[&str]); 4] = [
+        ("3.12", &["python=3.12"]),
+        ("3.13", &["python=3.13"]),
+        ("3.14", &["python=3.14=*_cp314"]),
+        ("3.14t", &["python=3.14", "python-freethreading"]),
+    ];
+    let install = |(name, specs): (&str, &[&str])| {
+        let prefix = host::cached(&format!("python-{name}"), &specs.join(" "), |prefix| {
+            conda::create(prefix, specs)
+        })?;
+        Ok(prefix.join("bin/python"))
+    };
+    builds.into_iter().map(install).collect()
+}

@@ -12,7 +12,8 @@ use crate::{host, package};
 
 const SUITE: &str = "bookworm";
 /// dash, because busybox's shell prefers its own `setpriv` and `unshare` to util-linux's.
-const PACKAGES: &[&str] = &["bash", "busybox-static", "dash", "libcap2-bin", "util-linux"];
+const PACKAGES: &[&str] =
+    &["bash", "busybox-static", "dash", "libcap2-bin", "python3.11-minimal", "util-linux"];
 const SYSTEMD_PACKAGES: &[&str] =
     &["dbus", "dpkg", "init-system-helpers", "libc-bin", "perl-base", "systemd"];
 

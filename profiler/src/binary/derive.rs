@@ -1,0 +1,214 @@
+//! Works out the rules of x86-64 assembly that comes without any, such as OpenBLAS's kernels.
+//!
+//! One pass follows the stack pointer and its copies. The result only stands if every jump arrives
+//! at the rule that it left, and every return has the rule of the entry.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory,
+    InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register as Reg,
+};
+use profiler_common::Arch;
+
+use super::rule::{Cfa, FrameRule, Register, Slot};
+use super::{Binary, UnwindEntry};
+use crate::address::ElfAddress;
+
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+/// Of one file, which bounds the time that its table takes.
+const MAX_TOTAL_BYTES: u64 = 16 << 20;
+const RBP: usize = 5;
+const RSP: usize = 4;
+/// The registers that can be the CFA's base, best first, each with its DWARF number.
+const BASES: [(usize, Register); 7] =
+    [(RSP, 7), (RBP, 6), (3, 3), (12, 12), (13, 13), (14, 14), (15, 15)];
+
+impl Binary {
+    /// For the functions that have a symbol and no unwind entry, in order of address.
+    pub fn derived_entries(&self) -> Vec<UnwindEntry> {
+        let mut functions = Vec::from_iter(self.symbols().iter().map(|symbol| symbol.range));
+        functions.dedup_by_key(|range| range.start);
+        let mut total = 0;
+        let bare = functions.into_iter().filter(|range| self.is_bare(range.start));
+        let affordable = bare.take_while(|range| {
+            total += range.end.bytes_after(range.start);
+            total <= MAX_TOTAL_BYTES
+        });
+        affordable.filter_map(|range| self.derive(range)).collect()
+    }
+
+    /// For an address that no unwind entry describes.
+    pub fn derived_entry_at(&self, address: ElfAddress) -> Option<Arc<UnwindEntry>> {
+        let range = self.symbols().at(address)?.range;
+        self.derived.get(range.start, || self.derive(range).map(Arc::new))
+    }
+
+    /// Go keeps frame pointers, and moves its stacks.
+    fn is_bare(&self, start: ElfAddress) -> bool {
+        let is_described = self
+            .unwind_table()
+            .ok()
+            .flatten()
+            .is_some_and(|table| table.starts_at(start) || table.entry_at(start).is_some());
+        !is_described && self.arch() == Arch::X86_64 && self.layout.section(".gopclntab").is_none()
+    }
+
+    fn derive(&self, range: Range<ElfAddress>) -> Option<UnwindEntry> {
+        let is_sized = (1..=MAX_FUNCTION_BYTES).contains(&range.end.bytes_after(range.start));
+        (is_sized && self.is_bare(range.start))
+            .then(|| derive(&self.bytes(range.clone()), range))?
+    }
+}
+
+fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
+    let on_entry = FrameRule::on_entry(Arch::X86_64);
+    let (mut rows, mut jumps, mut ahead) = (Vec::new(), Vec::new(), HashMap::default());
+    let (mut state, mut falls_through, mut returns) = (State::on_entry(), true, false);
+    let mut factory = InstructionInfoFactory::new();
+    for instruction in Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE) {
+        if !falls_through && let Some(arriving) = ahead.remove(&instruction.ip()) {
+            (state, falls_through) = (arriving, true);
+        }
+        let rule = state.rule()?;
+        if rows.last().is_none_or(|(_, last)| *last != rule) {
+            rows.push((ElfAddress(instruction.ip()), rule));
+        }
+        match instruction.flow_control() {
+            FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => {
+                state.apply(&instruction, &mut factory);
+                falls_through |= instruction.mnemonic() != Mnemonic::Nop;
+            }
+            FlowControl::Return if rule == on_entry => (falls_through, returns) = (false, true),
+            flow @ (FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) => {
+                jumps.push((ElfAddress(instruction.near_branch_target()), rule));
+                ahead.insert(instruction.near_branch_target(), state);
+                falls_through &= flow == FlowControl::ConditionalBranch;
+            }
+            _ => return None,
+        }
+    }
+    let entry = UnwindEntry { range, rows, is_signal_frame: false };
+    let rule_at = |to| if entry.range.contains(&to) { entry.rule_at(to) } else { Some(on_entry) };
+    // Without a return it may be a cold part, which is entered in mid-frame.
+    (returns && jumps.iter().all(|&(to, rule)| rule_at(to) == Some(rule))).then_some(entry)
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    /// What each register holds, as an offset from the CFA.
+    registers: [Option<i64>; 16],
+    /// Where the caller's `%rbp` is.
+    frame_pointer: Slot,
+}
+
+impl State {
+    fn on_entry() -> Self {
+        let mut registers = [None; 16];
+        registers[RSP] = Some(-8);
+        Self { registers, frame_pointer: Slot::Unchanged }
+    }
+
+    fn rule(&self) -> Option<FrameRule> {
+        let is_linked = (self.registers[RBP], self.frame_pointer) == (Some(-16), Slot::AtCfa(-16));
+        let cfa = BASES[is_linked.into()..].iter().find_map(|&(number, register)| {
+            Some(Cfa::Register { register, offset: self.registers[number]?.checked_neg()? })
+        })?;
+        (self.frame_pointer != Slot::Elsewhere)
+            .then(|| FrameRule::new(Arch::X86_64, cfa, self.frame_pointer, Slot::AtCfa(-8)))
+    }
+
+    fn apply(&mut self, instruction: &Instruction, factory: &mut InstructionInfoFactory) {
+        let before = *self;
+        let value =
+            |register: Reg| register.is_gpr64().then(|| before.registers[register.number()])?;
+        let plus = |register, offset: u64| value(register)?.checked_add(offset as i64);
+        let (to, from) = (instruction.op0_register(), instruction.op1_register());
+        let in_memory = plus(instruction.memory_base(), instruction.memory_displacement64())
+            .filter(|_| instruction.memory_index() == Reg::None);
+        let immediate = || instruction.try_immediate(1).ok();
+
+        let info = factory.info_options(instruction, InstructionInfoOptions::NO_MEMORY_USAGE);
+        for used in info.used_registers().iter().filter(|used| used.register().is_gpr()) {
+            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
+                let number = used.register().full_register().number();
+                self.registers[number] = None;
+                if (number, self.frame_pointer) == (RBP, Slot::Unchanged) {
+                    self.frame_pointer = Slot::Elsewhere;
+                }
+            }
+        }
+
+        let pushed = i64::from(instruction.stack_pointer_increment()) as u64;
+        let (written, result) = match instruction.mnemonic() {
+            Mnemonic::Push | Mnemonic::Pop if to != Reg::RSP => (Reg::RSP, plus(Reg::RSP, pushed)),
+            Mnemonic::Call => (Reg::RSP, value(Reg::RSP)),
+            Mnemonic::Leave => (Reg::RSP, plus(Reg::RBP, 8)),
+            Mnemonic::Mov => (to, value(from)),
+            Mnemonic::Lea => (to, in_memory),
+            Mnemonic::Add => (to, immediate().and_then(|by| plus(to, by))),
+            Mnemonic::Sub => (to, immediate().and_then(|by| plus(to, by.wrapping_neg()))),
+            _ => (Reg::None, None),
+        };
+        if written.is_gpr64() {
+            self.registers[written.number()] = result;
+        }
+
+        let is_store = instruction.op0_kind() == OpKind::Memory;
+        let (saved_at, loaded_from) = match (instruction.mnemonic(), to, from) {
+            (Mnemonic::Push, Reg::RBP, _) => (self.registers[RSP], None),
+            (Mnemonic::Mov, _, Reg::RBP) if is_store => (in_memory, None),
+            (Mnemonic::Pop, Reg::RBP, _) => (None, value(Reg::RSP)),
+            (Mnemonic::Mov, Reg::RBP, _) => (None, in_memory),
+            (Mnemonic::Leave, ..) => (None, value(Reg::RBP)),
+            _ => (None, None),
+        };
+        match (before.frame_pointer, saved_at) {
+            (Slot::Unchanged, Some(slot)) => self.frame_pointer = Slot::AtCfa(slot),
+            (Slot::AtCfa(slot), _) if loaded_from == Some(slot) => {
+                self.frame_pointer = Slot::Unchanged;
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PROLOGUE: &[u8] = &[
+        0x55, // push %rbp
+        0x53, // push %rbx
+        0x48, 0x89, 0xe3, // mov %rsp,%rbx
+        0x48, 0x83, 0xe4, 0xc0, // and $-64,%rsp
+    ];
+    const EPILOGUE: &[u8] = &[
+        0x48, 0x89, 0xdc, // mov %rbx,%rsp
+        0x5b, 0x5d, 0xc3, // pop %rbx; pop %rbp; ret
+    ];
+
+    fn rule_in(body: &[u8]) -> Option<(Cfa, Slot)> {
+        let code = [PROLOGUE, body, EPILOGUE].concat();
+        let entry = derive(&code, ElfAddress(0)..ElfAddress(code.len() as u64))?;
+        entry.rule_at(ElfAddress(PROLOGUE.len() as u64)).map(|rule| (rule.cfa, rule.frame_pointer))
+    }
+
+    #[test]
+    fn a_realigned_stack_is_found_through_its_copy() {
+        let loop_on_rbp = [0xff, 0xcd, 0x75, 0xfc];
+        let on_rbx = Cfa::Register { register: 3, offset: 24 };
+        assert_eq!(rule_in(&loop_on_rbp), Some((on_rbx, Slot::AtCfa(-16))));
+    }
+
+    #[test]
+    fn code_that_cannot_be_followed_gets_no_rules() {
+        let (loses_the_copy, computed_jump) = ([0x31, 0xdb], [0xff, 0xe0]);
+        let (jumps_to_the_entry, returns_early) = ([0x75, 0xf5], [0x90, 0xc3]);
+        for body in [loses_the_copy, computed_jump, jumps_to_the_entry, returns_early] {
+            assert_eq!(rule_in(&body), None, "{body:x?}");
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Python frames, held against the stacks that the workload writes down with `traceback`.
+
+use std::collections::{HashMap, HashSet};
+use std::process::Stdio;
+
+use fp_profile_tests::{Outcome, Running, Scratch, needs, other_pythons, python, wait_until};
+
+const STACKS: &str = "$W/stacks.py 0.4";
+const DEBIAN: &str = "/usr/bin/python3.11";
+
+fn python_frames(stack: &str) -> Vec<&str> {
+    let is_python = |frame: &&str| frame.contains(".py:") || frame.contains(" (<");
+    stack.split(';').filter(is_python).collect()
+}
+
+/// Attaches once the script has started, so that every sample is in Python code or its callees.
+fn record(scratch: &Scratch, command: &str, options: &str) -> Outcome {
+    scratch.sh("rm -f ready truth");
+    let mut shell = scratch.command("bash");
+    let mut process =
+        Running::start(shell.args(["-c", &format!("exec {command}")]).stdin(Stdio::piped()));
+    wait_until("the script is ready", || scratch.path("ready").exists());
+    let profiler = scratch
+        .start_recording(&format!("-F 999 --lines --no-inline {options} -p {}", process.pid()));
+    process.0.stdin.take();
+    profiler.finish().succeeded()
+}
+
+#[track_caller]
+fn assert_true_stacks(scratch: &Scratch, outcome: &Outcome) {
+    let truth = scratch.read("truth");
+    let truth: HashSet<_> = truth.lines().collect();
+    let roots: HashSet<_> = truth.iter().filter_map(|stack| stack.split(':').next()).collect();
+    let callers_of_burn = |stack: &str| {
+        let frames = python_frames(stack);
+        let burn = frames.iter().position(|frame| frame.starts_with("burn ("))?;
+        Some(frames[..burn].join(";"))
+    };
+    let is_marked = |stack: &str| stack.contains("[Python frames missing]");
+    outcome.assert_none(|stack| {
+        !is_marked(stack)
+            && callers_of_burn(stack).is_some_and(|callers| !truth.contains(&*callers))
+    });
+    let is_full = |stack: &str| {
+        let root = python_frames(stack).first().and_then(|frame| frame.split(':').next());
+        !is_marked(stack) && root.is_some_and(|root| roots.contains(root))
+    };
+    println!(
+        "{} of {} samples have their full Python stack",
+        outcome.count(is_full),
+        outcome.samples()
+    );
+    outcome.assert_share(99, is_full);
+    outcome.assert_share(85, |stack| callers_of_burn(stack).is_some());
+}
+
+#[track_caller]
+fn assert_every_shape(python: &str) {
+    let scratch = Scratch::default();
+    let outcome = record(&scratch, &format!("{python} {STACKS}"), "");
+    print!("{python}: ");
+    assert_true_stacks(&scratch, &outcome);
+    for name in ["Größe.計算.<locals>.𐌰𐌱", "releases_the_gil", "second_resumer", ".step", ".child"]
+    {
+        outcome.assert_share(4, |stack| stack.contains(&format!("{name} (stacks.py:")));
+    }
+    outcome.assert_share(8, |stack| stack.matches(";recursion (").count() == 501);
+
+    // Each job runs for five samples, so a name with many more has been lent.
+    let mut jobs = HashMap::<_, u64>::new();
+    for stack in &outcome.stacks {
+        if let Some(job) = stack.frames.iter().find(|frame| frame.starts_with("job_")) {
+            *jobs.entry(job).or_default() += stack.samples;
+        }
+    }
+    assert!(jobs.len() >= 75 && jobs.values().all(|&samples| samples < 20), "{jobs:?}");
+}
+
+#[test]
+fn every_shape_of_stack_on_the_newest_and_the_oldest_version() {
+    needs!(root, "python3.11");
+    let Some(python) = python() else { return };
+    assert_every_shape(python.to_str().unwrap());
+    assert_every_shape(DEBIAN);
+}
+
+#[test]
+#[ignore = "needs four more interpreters"]
+fn every_shape_of_stack_on_the_versions_between() {
+    needs!(root);
+    other_pythons().iter().for_each(|python| assert_every_shape(python.to_str().unwrap()));
+}
+
+#[test]
+fn the_jit_and_repair_change_no_python_frame() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let python = python.display();
+    scratch.sh(&format!("PYTHON_JIT=1 {python} -c 'import sys; assert sys._jit.is_enabled()'"));
+    for (environment, options) in [("PYTHON_JIT=1", ""), ("", "--repair")] {
+        let command = format!("env {environment} {python} $W/stacks.py 0.2");
+        assert_true_stacks(&scratch, &record(&scratch, &command, options));
+    }
+}
+
+#[test]
+fn in_a_container_and_under_x_perf_nothing_appears_twice() {
+    needs!(root, "unshare");
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let script = format!("{} -X perf {STACKS} names threads callbacks", python.display());
+    scratch.sh(&format!("echo 'mount -t tmpfs none /tmp; exec {script}' > inside"));
+    // The container's process is already running, so it has to be named.
+    let mut shell = scratch.command("unshare");
+    shell.args(["--mount", "--pid", "--fork", "--kill-child", "sh", "inside"]);
+    let mut runtime = Running::start(shell.stdin(Stdio::piped()));
+    wait_until("the script is ready", || scratch.path("ready").exists());
+    let pid = scratch.sh(&format!("pgrep -P {}", runtime.pid()));
+    let profiler = scratch.start_recording(&format!("-F 999 --lines --no-inline -p {pid}"));
+    runtime.0.stdin.take();
+    let outcome = profiler.finish().succeeded();
+    assert_true_stacks(&scratch, &outcome);
+    assert!(outcome.count(|stack| stack.contains("py::")) * 100 <= outcome.samples(), "{outcome}");
+}
+
+#[test]
+fn an_embedded_interpreter_stands_under_its_program_with_or_without_a_hook() {
+    needs!(root, "gcc", "python3.11-config");
+    let scratch = Scratch::default();
+    scratch.sh(
+        "gcc -O2 $FP $W/embedded.c $(python3.11-config --includes --ldflags --embed) -o embedded",
+    );
+    for environment in ["", "HOOK=1"] {
+        let command = format!("env {environment} ./embedded {STACKS} names callbacks");
+        assert_true_stacks(&scratch, &record(&scratch, &command, ""));
+        let repaired = record(&scratch, &command, "--repair");
+        assert_true_stacks(&scratch, &repaired);
+        repaired.assert_share(99, |stack| {
+            stack
+                .split_once("<module>")
+                .is_some_and(|(above, _)| above.contains(";main;run_plugin;"))
+        });
+    }
+}
+
+#[test]
+fn the_service_has_ten_equal_stages_and_a_callback_from_rust() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let outcome =
+        scratch.record(&format!("-F 999 --no-inline -- {} $W/service.py 5", python.display()));
+    let serving =
+        outcome.count(|stack| stack.contains(";<module> (service.py);serve (service.py)"));
+    for stage in "pure json pydantic lxml numpy blas sqlite zlib hashlib crypto".split(' ') {
+        let samples =
+            outcome.count(|stack| stack.contains(&format!("serve (service.py);stage_{stage} ")));
+        let share = 100.0 * samples as f64 / serving as f64;
+        println!("{stage}: {share:.1}%");
+        assert!((share - 10.0).abs() <= 1.5, "{stage} has {share}%\n{outcome}");
+    }
+    let is_callback = |stack: &str| stack.contains(";check_name (service.py)");
+    assert!(outcome.count(is_callback) > 0);
+    outcome.assert_none(|stack| {
+        is_callback(stack)
+            && !stack.contains(";stage_pydantic (service.py);_pydantic_core")
+            && !stack.contains(";[")
+    });
+    outcome.assert_share(5, |stack| stack.contains(";stage_zlib (service.py);[truncated];"));
+    assert_eq!(outcome.summary["python"][0]["keeps_frame_pointers"], true);
+    assert!(outcome.summary["hottest_python"].to_string().contains("stage_zlib"));
+}
+
+#[test]
+fn flags_show_the_plumbing_or_leave_python_out() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let command = format!("{} {STACKS} callbacks", python.display());
+    let between = |stack: &str, name| {
+        stack
+            .split_once(";callbacks (")
+            .and_then(|(_, rest)| rest.split_once(".key ("))
+            .is_some_and(|(native, _)| native.contains(name))
+    };
+    let usual = record(&scratch, &command, "");
+    usual.assert_share(95, |stack| {
+        between(stack, "list_sort") && !between(stack, "_PyFunction_Vectorcall")
+    });
+    record(&scratch, &command, "--interpreter-frames")
+        .assert_share(95, |stack| between(stack, "_PyFunction_Vectorcall"));
+    let native = record(&scratch, &command, "--no-python");
+    native.assert_share(90, |stack| stack.contains("_PyEval_EvalFrameDefault"));
+    native.assert_none(|stack| stack.contains("stacks.py"));
+}
+
+#[test]
+fn an_unknown_version_gets_native_stacks_and_one_note() {
+    needs!(root, "python3.11", "gdb");
+    let scratch = Scratch::default();
+    scratch.sh(&format!(
+        "cp {DEBIAN} python3; gdb -batch -write -ex 'set {{int}}&Py_Version = 0x036300f0' python3"
+    ));
+    let outcome = record(&scratch, &format!("./python3 {STACKS} names"), "");
+    outcome.assert_none(|stack| stack.contains("stacks.py"));
+    assert_eq!(outcome.stderr.matches("Python 3.99.0, whose frames").count(), 1, "{outcome}");
+}

@@ -1,0 +1,130 @@
+//! `--repair`: whole stacks through code without frame pointers.
+
+use fp_profile_tests::{Outcome, Running, Scratch, needs, python};
+
+use crate::real_programs::redis_under_load;
+
+const WHOLE: &str = ";main;caller;bridge;callee";
+const CLOBBER: &str = "-fomit-frame-pointer -DCLOBBER";
+
+fn start(scratch: &Scratch, command: &str, warm_up: f64) -> Running {
+    let script = format!("exec {command} < /dev/null > /dev/null 2>&1");
+    let process = Running::start(scratch.command("bash").args(["-c", &script]));
+    process.let_run(warm_up);
+    process
+}
+
+fn repair(scratch: &Scratch, process: &Running, cpu_seconds: f64) -> Outcome {
+    let profiler =
+        scratch.start_recording(&format!("--repair -F 999 --no-inline -p {}", process.pid()));
+    process.let_run(cpu_seconds);
+    profiler.interrupt()
+}
+
+#[track_caller]
+fn assert_whole(what: &str, outcome: &Outcome) {
+    let with = |verdict| outcome.summary["verdicts"][verdict].as_u64().unwrap();
+    let whole = with("complete") + with("repaired");
+    println!("{what}: {whole} of {} stacks are whole", outcome.samples());
+    assert!(100 * whole >= 99 * outcome.samples(), "{what}\n{outcome}");
+}
+
+#[test]
+fn broken_builds_get_the_intact_stack_and_keep_their_culprit() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    for (flags, effect) in [("-fomit-frame-pointer", "skips"), (CLOBBER, "truncates")] {
+        scratch.build_chain(flags);
+        let outcome = repair(&scratch, &start(&scratch, "./chain 60", 0.05), 1.0);
+        outcome.assert_verdict("repaired", 99);
+        outcome.assert_share(99, |stack| stack.ends_with(WHOLE));
+        let top = &outcome.culprits()[0];
+        assert_eq!([&top["function"], &top["effect"]], ["bridge", effect]);
+    }
+}
+
+#[test]
+fn a_new_process_is_honest_until_its_tables_are_there() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build_chain(CLOBBER);
+    let outcome = scratch.record("--repair -F 999 -- sh -c './chain 0.5; ./chain 0.5'");
+    outcome.assert_verdict("repaired", 90);
+    outcome.assert_none(|stack| {
+        stack.ends_with(";callee")
+            && !stack.ends_with(WHOLE)
+            && stack != "chain;[truncated];bridge;callee"
+    });
+    assert!(scratch.record("-- ./chain 0.3").stderr.contains("record with --repair"));
+}
+
+#[test]
+fn awkward_frames_are_crossed() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.sh("gcc -O2 -fomit-frame-pointer -pthread $W/shapes.c -o shapes");
+    for shape in ["prologue", "realigned", "signalled", "kernel", "vdso", "thread"] {
+        let outcome =
+            repair(&scratch, &start(&scratch, &format!("./shapes {shape} 60"), 0.05), 0.5);
+        assert_whole(shape, &outcome);
+        let root = if shape == "thread" { ";worker".into() } else { format!(";main;run;{shape}") };
+        outcome.assert_share(98, |stack| stack.contains(&root));
+    }
+    let deep = repair(&scratch, &start(&scratch, "./shapes deep 60", 0.05), 0.3);
+    deep.assert_verdict("too_deep", 95);
+    deep.assert_share(95, |stack| stack.matches(";recurse").count() > 1000);
+}
+
+#[test]
+fn real_programs_reach_their_start() {
+    needs!(root, "redis-server", "redis-benchmark", "python3.11", "rustc");
+    let scratch = Scratch::default();
+    let redis = redis_under_load(&scratch);
+    assert_whole("Redis", &repair(&scratch, &redis.0, 1.5));
+    drop(redis);
+    let python = start(&scratch, "/usr/bin/python3.11 $W/stacks.py 60 callbacks", 0.5);
+    assert_whole("Debian's Python", &repair(&scratch, &python, 1.0));
+    drop(python);
+    scratch.sh("rustc -O -C force-frame-pointers=no $W/sorting.rs");
+    let rust = repair(&scratch, &start(&scratch, "./sorting", 0.1), 1.0);
+    assert_whole("Rust", &rust);
+    rust.assert_verdict("repaired", 90);
+}
+
+#[test]
+fn the_service_is_whole_and_every_culprit_is_named() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let service = start(&scratch, &format!("{} $W/service.py 600", python.display()), 1.5);
+    let outcome = repair(&scratch, &service, 3.0);
+    assert_whole("service.py", &outcome);
+    let blamed = outcome.culprits().iter().map(|culprit| culprit["samples"].as_u64().unwrap());
+    assert!(blamed.sum::<u64>() > outcome.samples(), "{outcome}");
+    let tables = outcome.summary["overhead"]["repair_table_bytes"].as_u64().unwrap();
+    assert!((1..16_000_000).contains(&tables), "{tables}");
+}
+
+#[test]
+fn unused_tables_make_room_and_a_file_without_room_is_named() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build_chain(CLOBBER);
+    let needed =
+        |outcome: &Outcome| outcome.summary["overhead"]["repair_table_bytes"].as_u64().unwrap();
+    let cap = needed(&scratch.record("--repair -- ./chain 0.3"));
+
+    // Each copy is another file, which stays open while its samples wait.
+    scratch.sh("for n in 1 2 3; do mkdir $n; cp chain libbridge.so $n; done");
+    scratch.build("in_turn");
+    let capped = scratch.record(&format!(
+        "--repair -F 999 --table-bytes {} -- ./in_turn 0.3 [123]/chain",
+        cap + 4096
+    ));
+    capped.assert_verdict("repaired", 80);
+    assert!(needed(&capped) <= cap + 4096);
+
+    let starved = scratch.record("--repair --table-bytes 1 -- ./chain 0.3");
+    starved.assert_verdict("truncated", 90);
+    assert!(starved.stderr.contains("its table found no room"), "{starved}");
+}
