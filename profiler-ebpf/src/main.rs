@@ -46,6 +46,15 @@ pub fn sample_repair(context: PerfEventContext) -> u32 {
     take_sample(&context, |record| repair::capture(record).unwrap_or_default(), add_python)
 }
 
+/// The least that a profiler can do, which the benchmark holds the others against.
+#[perf_event]
+pub fn floor(context: PerfEventContext) -> u32 {
+    if epoch() != EPOCH_OFF && filter::current_target().is_some() {
+        stacks::walk_only(&context);
+    }
+    0
+}
+
 /// Follows the new task if its parent is a target.
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 pub fn task_forked(context: RawTracePointContext) -> u32 {

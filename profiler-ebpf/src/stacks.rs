@@ -28,6 +28,12 @@ pub fn capture_kernel(context: &PerfEventContext, record: &mut Record) {
     }
 }
 
+/// Has both stacks walked, and drops their ids.
+#[inline(always)]
+pub fn walk_only(context: &PerfEventContext) {
+    let _ = [BPF_F_USER_STACK.into(), 0].map(|side| context.get_stackid(&STACKS_EVEN, side));
+}
+
 #[inline(always)]
 fn walk(context: &PerfEventContext, record: &mut Record, side: u64) -> StackRef {
     let sample_epoch = record.sample.epoch;

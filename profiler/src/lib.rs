@@ -10,6 +10,9 @@ mod cli;
 mod clock;
 mod daemon;
 mod format;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod history;
 mod host;
 mod pipeline;

@@ -1,5 +1,6 @@
 //! What `/proc` says about a process. Names and paths in it are bytes, not text.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -31,7 +32,7 @@ impl MappingRecord {
         Path::new(OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)))
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut field = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
@@ -154,6 +155,15 @@ impl Status {
         let values = self.0.lines().find_map(|line| line.strip_prefix(key))?;
         values.split_whitespace().rev().find_map(|value| value.parse().ok())
     }
+}
+
+/// The kernel memory of the eBPF maps that we hold.
+pub fn own_map_bytes() -> u64 {
+    let maps = numbered_entries("/proc/self/fdinfo".into()).filter_map(|descriptor| {
+        let fields = Status(fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?);
+        fields.last_number("map_id:").zip(fields.last_number("memlock:"))
+    });
+    BTreeMap::from_iter(maps).into_values().map(u64::from).sum()
 }
 
 /// A `kernel.*` sysctl.

@@ -63,10 +63,17 @@ impl Drop for Running {
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
+    assert!(comes_true(holds), "gave up waiting until {what}");
+}
+
+pub fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        if Instant::now() > deadline {
+            return false;
+        }
         std::thread::sleep(POLL_INTERVAL);
     }
+    true
 }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use crate::process::comes_true;
 use crate::{Running, Scratch, wait_until};
 
 /// `$FP_PROFILE_BIN`, or else a release build.
@@ -107,7 +108,12 @@ impl Profiler<'_> {
     }
 
     pub fn finish(mut self) -> Outcome {
-        wait_until("fp-profile has ended", || self.process.0.try_wait().unwrap().is_some());
+        if !comes_true(|| self.process.0.try_wait().unwrap().is_some()) {
+            let threads = self
+                .scratch
+                .sh(&format!("cd /proc/{}/task; cat */comm */stack || true", self.process.pid()));
+            panic!("fp-profile has not ended\n{}{threads}", self.scratch.read("stderr"));
+        }
         let read = |name| fs::read_to_string(self.scratch.path(name)).unwrap_or_default();
         Outcome {
             code: self.process.0.wait().unwrap().code(),

@@ -5,6 +5,7 @@ mod bench;
 mod chain;
 mod demo;
 mod ebpf;
+mod fuzz;
 mod host;
 mod notices;
 mod package;
@@ -29,8 +30,20 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Measure the cost of recording and auditing, beside perf and objdump
-    Bench,
+    /// Measure the cost of fp-profile, beside perf, py-spy and objdump
+    Bench {
+        /// [default: all]
+        #[arg(value_name = "PART")]
+        parts: Vec<bench::Part>,
+    },
+    /// Fuzz the parsers, the judge and the walkers
+    Fuzz {
+        #[arg(value_name = "TARGET", value_parser = fuzz::TARGETS, default_values = fuzz::TARGETS)]
+        targets: Vec<String>,
+        /// How long to fuzz each target
+        #[arg(long, default_value_t = 60)]
+        seconds: u32,
+    },
     /// Make a .deb and a static tarball, in target/package
     Package,
     /// Rebuild the committed eBPF object
@@ -64,7 +77,8 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { full } => test::run(full),
-        Task::Bench => bench::run(),
+        Task::Bench { parts } => bench::run(&parts),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Package => package::build().map(drop),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),

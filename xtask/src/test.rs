@@ -63,6 +63,7 @@ fn lint(sh: &Shell, python: &Path) -> Result<()> {
     cmd!(sh, "{python} -m ruff check --no-cache").run()?;
     cmd!(sh, "{python} -m ruff format --no-cache --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --features fp-profile-tests/guest")
+        .args(["--features", "fp-profile-fuzz/libfuzzer"])
         .args(["--", "-D", "warnings"])
         .run()?;
     ebpf::clippy()

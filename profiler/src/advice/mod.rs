@@ -1,7 +1,7 @@
 //! Where a file came from and how to mend it. `record` and `audit` both say what this says.
 
 pub mod fix;
-mod system;
+pub mod system;
 pub mod wheel;
 
 use std::cmp::Reverse;

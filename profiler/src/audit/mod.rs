@@ -3,9 +3,9 @@
 mod function;
 mod inputs;
 mod libraries;
-mod python;
+pub mod python;
 mod report;
-mod scan;
+pub mod scan;
 mod wheel;
 
 use std::cmp::Reverse;

@@ -109,7 +109,7 @@ fn is_in_effect(flags: &str, flag: &str, opposite: &str) -> bool {
 }
 
 /// A string in a Python or JSON dictionary. Python joins neighbouring literals, and pprint relies on it.
-fn variable(dictionary: &str, key: &str) -> Option<String> {
+pub fn variable(dictionary: &str, key: &str) -> Option<String> {
     let after_key = |quote| Some(dictionary.split_once(&format!("{quote}{key}{quote}:"))?.1);
     let mut characters = after_key('\'').or_else(|| after_key('"'))?.chars();
     let mut value = String::new();

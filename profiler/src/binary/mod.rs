@@ -117,10 +117,14 @@ impl Binary {
             .get_or_init(|| Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default())
     }
 
-    /// Where the variable of that name is.
-    pub fn variable(&self, name: &str) -> Option<ElfAddress> {
-        let variables =
-            Symbols::parse(&self.source, &self.layout, &[object::elf::STT_OBJECT]).ok()?;
+    /// Where the variable, or the bare label, of that name is.
+    pub fn address_of(&self, name: &str) -> Option<ElfAddress> {
+        let variables = Symbols::parse(
+            &self.source,
+            &self.layout,
+            &[object::elf::STT_OBJECT, object::elf::STT_NOTYPE],
+        )
+        .ok()?;
         variables.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.range.start)
     }
 

@@ -98,7 +98,8 @@ impl Binary {
         if let Some(entry) = self.entry_function() {
             // `_start` hands `main` to `__libc_start_main`, which a static program calls directly.
             found.extend(self.functions_handed_on(entry.clone()));
-            for callee in self.callees(entry.clone()) {
+            let is_static = self.layout.interpreter.is_none();
+            for callee in self.callees(entry.clone()).into_iter().filter(|_| is_static) {
                 found.extend(self.main_callers(callee.clone()));
                 found.extend(self.never_returns(&callee).then_some(callee));
             }

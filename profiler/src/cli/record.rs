@@ -13,7 +13,7 @@ use super::{Status, terminal_summary};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::{checks, limits};
 use crate::pipeline::{self, Pipeline, Recording};
-use crate::procfs::kernel_setting;
+use crate::procfs::{kernel_setting, own_map_bytes};
 use crate::sampler::{self, Counts, MAX_DESCENDANTS};
 use crate::symbolize;
 use crate::target::{Cgroup, Command, RunningProcess, SudoUser, Target};
@@ -45,6 +45,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     let ending =
         session::run(&mut pipeline, &target, launched.as_mut(), arguments.duration, &mut signals)
             .await;
+    let map_bytes = own_map_bytes();
     let stopped = pipeline.stop();
     // The command ends before the names are final, as a JVM only writes its perf map on exit.
     let mut command = None;
@@ -74,6 +75,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         stack_collisions: counts.collisions,
         agent: Usage::of_process(std::process::id()).unwrap_or_default().beside(symbolizer_usage),
         bpf_cpu: counts.run_time,
+        map_bytes,
         command,
         interpreters,
         table_bytes: arguments.repair.then_some(table_bytes),
@@ -116,6 +118,7 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
             python_lines: lines,
             repair: arguments.repair,
             measure_run_time: arguments.stats,
+            floor: arguments.floor,
             stack_slots: arguments.stack_slots,
             ring_bytes: arguments.ring_bytes,
             table_bytes: arguments.table_bytes,

@@ -22,6 +22,7 @@ pub struct Run {
     pub stack_collisions: u64,
     pub agent: Usage,
     pub bpf_cpu: Option<Duration>,
+    pub map_bytes: u64,
     pub command: Option<CommandEnd>,
     pub interpreters: Vec<PythonBuild>,
     /// None unless `--repair` was on.
@@ -81,6 +82,7 @@ struct Overhead {
     agent_cpu_s: f64,
     bpf_cpu_s: Option<f64>,
     peak_rss_bytes: u64,
+    bpf_map_bytes: u64,
     startup_s: f64,
     repair_table_bytes: Option<u64>,
 }
@@ -103,6 +105,7 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
             agent_cpu_s: run.agent.cpu.as_secs_f64(),
             bpf_cpu_s: run.bpf_cpu.map(|cpu| cpu.as_secs_f64()),
             peak_rss_bytes: run.agent.peak_rss_bytes,
+            bpf_map_bytes: run.map_bytes,
             startup_s: run.startup.as_secs_f64(),
             repair_table_bytes: run.table_bytes,
         },

@@ -1,7 +1,7 @@
 //! CPython: finds interpreters, and weaves their frames into native stacks.
 
 mod interpreter;
-mod layout;
+pub mod layout;
 mod lines;
 pub mod merge;
 mod plumbing;

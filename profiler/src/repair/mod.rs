@@ -1,6 +1,6 @@
 //! Keeps the kernel's unwind tables in step with the files that processes have mapped.
 
-mod rows;
+pub mod rows;
 
 use std::sync::{Arc, Weak};
 

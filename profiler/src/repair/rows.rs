@@ -9,6 +9,7 @@ use crate::binary::{Binary, UnwindEntry};
 const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
 /// The vDSO of arm64 has no unwind entry for it.
 const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
+const MAX_VDSO_BYTES: u64 = 64 << 10;
 
 pub struct Rows {
     pub origin: ElfAddress,
@@ -123,10 +124,10 @@ fn undescribed_code(binary: &Binary) -> Vec<(ElfAddress, Rule)> {
     let sections = binary.layout.sections.iter().map(|section| section.extent.addresses());
     let stubs = sections.filter(|range| binary.is_plt(range.start) && is_bare(range.start));
     let mut found: Vec<_> = stubs.map(|range| (range, Rule::on_entry(binary.arch()))).collect();
-    if binary.arch() == Arch::Aarch64 && binary.layout.interpreter.is_none() {
-        let trampoline = binary.symbols().iter().find(|symbol| symbol.name == ARM_SIGNAL_RETURN);
+    let is_small = binary.layout.segments.iter().all(|segment| segment.size < MAX_VDSO_BYTES);
+    if binary.arch() == Arch::Aarch64 && is_small {
         // A return address is looked up one byte back.
-        let range = trampoline.map(|symbol| symbol.range.start.back(1)..symbol.range.start + 8);
+        let range = binary.address_of(ARM_SIGNAL_RETURN).map(|start| start.back(1)..start + 8);
         found.extend(range.map(|range| (range, Rule::of_kind(Rule::SIGNAL))));
     }
     found.sort_by_key(|(range, _)| range.start);

@@ -13,18 +13,19 @@ const KIND_STRUCT: u32 = 4;
 
 pub fn pid_offsets() -> Result<PidOffsets> {
     let bytes = fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?;
-    let offsets = Btf::parse(&bytes).and_then(|btf| {
-        Some(PidOffsets {
-            group_leader: btf.offset("task_struct", "group_leader")?,
-            thread_pid: btf.offset("task_struct", "thread_pid")?,
-            level: btf.offset("pid", "level")?,
-            numbers: btf.offset("pid", "numbers")?,
-            namespace_inode: btf.offset("pid_namespace", "ns")?
-                + btf.offset("ns_common", "inum")?,
-        })
-    });
-    offsets
+    offsets_in(&bytes)
         .context("this kernel's BTF does not show where a task keeps its pids; run it on the host")
+}
+
+pub fn offsets_in(bytes: &[u8]) -> Option<PidOffsets> {
+    let btf = Btf::parse(bytes)?;
+    Some(PidOffsets {
+        group_leader: btf.offset("task_struct", "group_leader")?,
+        thread_pid: btf.offset("task_struct", "thread_pid")?,
+        level: btf.offset("pid", "level")?,
+        numbers: btf.offset("pid", "numbers")?,
+        namespace_inode: btf.offset("pid_namespace", "ns")? + btf.offset("ns_common", "inum")?,
+    })
 }
 
 struct Btf<'a> {

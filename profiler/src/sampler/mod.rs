@@ -1,12 +1,12 @@
 //! Loads the eBPF program, attaches it to every CPU, and yields what it sees. Only this uses aya.
 
-mod btf;
+pub mod btf;
 mod clocks;
 mod cpu;
 mod event;
 pub mod probe;
 mod program;
-mod python_code;
+pub mod python_code;
 mod samples;
 mod walker_maps;
 
@@ -38,6 +38,8 @@ pub struct Options {
     pub repair: bool,
     /// Turns on the kernel's accounting of eBPF run time, which costs a little for every program.
     pub measure_run_time: bool,
+    /// Loads a program that only walks stacks, and yields nothing.
+    pub floor: bool,
     /// In place of the sizes that follow from the CPUs and the frequency.
     pub stack_slots: Option<u32>,
     pub ring_bytes: Option<u32>,

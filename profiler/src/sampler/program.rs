@@ -93,6 +93,7 @@ impl Program {
     /// Loads the best walker that is wanted and that this kernel takes.
     pub fn load_sampler(&mut self, options: &Options) -> Result<(Walker, OwnedFd)> {
         let optional = [
+            (Walker::FramePointers, "floor", options.floor),
             (Walker::Repair, "sample_repair", options.repair),
             (Walker::Python, "sample_python", options.python),
         ];

@@ -26,7 +26,7 @@ impl Window {
         format!("{:010}-{start}-{}ms.pb.gz", self.number, self.length.as_millis())
     }
 
-    pub(super) fn parse(file_name: &str) -> Option<Self> {
+    pub fn parse(file_name: &str) -> Option<Self> {
         let (number, rest) = file_name.strip_suffix("ms.pb.gz")?.split_once('-')?;
         let (start, length) = rest.split_once('-')?;
         let start = strtime::parse(TIME_FORMAT, start).ok()?.to_datetime().ok()?;

@@ -5,7 +5,7 @@ mod debug_file;
 mod debuginfod;
 mod kernel;
 mod native;
-mod perf_map;
+pub mod perf_map;
 mod protocol;
 mod worker;
 

@@ -94,7 +94,7 @@ impl PerfMap {
     }
 }
 
-fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
+pub fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
     let line = String::from_utf8_lossy(line);
     let hex = |digits: &str| u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
     let (start, rest) =

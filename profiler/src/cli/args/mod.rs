@@ -111,6 +111,10 @@ pub struct Record {
     /// Log what the agent and its eBPF program do
     #[arg(short, long, help_heading = None::<&str>)]
     pub verbose: bool,
+    /// For the benchmark: only call bpf_get_stackid
+    #[arg(long, hide = true)]
+    pub floor: bool,
+
     /// For tests of collisions
     #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
     pub stack_slots: Option<u32>,

@@ -1,0 +1,224 @@
+//! Hands arbitrary bytes to every parser and walker that we wrote.
+//!
+//! `cargo xtask fuzz` drives these with libFuzzer, and the test below with seeded mutations.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use bytemuck::{Pod, Zeroable};
+use profiler_common::python::{Code, MAX_FRAMES, Process, ThreadSearch};
+use profiler_common::unwind::{self, Cursor, Node, NodeKey, Page, Rule, Tables};
+use profiler_common::{Arch, Memory, Registers, Sample};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::address::StackEntry;
+use crate::binary::{Binary, Source};
+use crate::format::{flame_graph, folded, pprof};
+use crate::process::{Location, Processes, Snapshot};
+use crate::profile::{Profile, Verdict};
+use crate::python::merge::{Native, Piece, merge};
+use crate::sampler::{RawSample, Walk};
+use crate::stack::{Step, UserStack};
+use crate::{advice, audit, history, procfs, python, repair, sampler, store, symbolize};
+
+/// One way in.
+pub struct Target {
+    /// As `cargo xtask fuzz` takes it.
+    pub name: &'static str,
+    /// Panics on a finding.
+    pub run: fn(&[u8]),
+    /// An input that gets far.
+    pub seed: fn() -> Vec<u8>,
+}
+
+/// All of them.
+pub const TARGETS: [Target; 7] = [
+    Target { name: "elf", run: elf, seed: || fs::read("/bin/true").unwrap_or_default() },
+    Target { name: "folded", run: folded_stacks, seed: || FOLDED.into() },
+    Target { name: "pprof", run: pprof_file, seed: pprof_seed },
+    Target { name: "text", run: text, seed: || TEXT.into() },
+    Target { name: "judge", run: judge, seed: small_words },
+    Target { name: "unwind", run: unwind_walker, seed: small_words },
+    Target { name: "python", run: python_walker, seed: small_words },
+];
+
+const FOLDED: &str =
+    "app;main;[truncated];f_[i];g (a.py:3);k_[k] 12\r\n\n# note\nb;[too deep];c 1\n";
+const TEXT: &str = "7f00-8f00 r-xp 00001000 fe:01 42 /a.so\n1f00 a0 JS:*work\n2026-12-25 03:10\n10m\n\
+    0000000042-20261225T031000.120Z-10000ms.pb.gz\n{'CFLAGS': '-O3' \"-g\"}\nGenerator: maturin";
+
+fn pprof_seed() -> Vec<u8> {
+    let (mut packed, mut bytes) = (Vec::new(), Vec::new());
+    pprof::write(&folded::read(FOLDED).expect("the seed is valid"), &mut packed).expect("memory");
+    io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut bytes).expect("it is gzip");
+    bytes
+}
+
+/// Read as memory, these point at each other.
+fn small_words() -> Vec<u8> {
+    (0..256_u64).flat_map(|index| (index * 37 % 200 * 8).to_le_bytes()).collect()
+}
+
+fn plain<T: Pod>(bytes: &[u8]) -> T {
+    let mut value = T::zeroed();
+    bytemuck::bytes_of_mut(&mut value)
+        .iter_mut()
+        .zip(bytes.iter().cycle())
+        .for_each(|(to, from)| *to = *from);
+    value
+}
+
+fn elf(bytes: &[u8]) {
+    let mut file = File::from(memfd_create("elf", MemfdFlags::CLOEXEC).expect("a descriptor"));
+    file.write_all(bytes).expect("memory");
+    let Ok(binary) = Binary::open(Source(Arc::new(file))) else { return };
+    drop((binary.dependencies(), repair::rows::Rows::of(&binary).nodes(1, |_| 1)));
+    drop(advice::Advice::new(advice::system::noted(&binary).as_ref(), Path::new("a"), &binary));
+    for function in audit::scan::scan(&binary).into_iter().flat_map(|scan| scan.functions).take(50)
+    {
+        let range = function.range;
+        for entry in
+            [StackEntry::InstructionPointer(range.start), StackEntry::ReturnAddress(range.end)]
+        {
+            binary.site(entry);
+            binary.starts_thread(entry);
+        }
+    }
+}
+
+fn folded_stacks(bytes: &[u8]) {
+    folded::read(&String::from_utf8_lossy(bytes)).iter().for_each(every_output_has_every_sample);
+}
+
+fn pprof_file(bytes: &[u8]) {
+    pprof::read(bytes).iter().for_each(every_output_has_every_sample);
+}
+
+fn every_output_has_every_sample(profile: &Profile) {
+    let (mut text, mut packed, mut unpacked) = (Vec::new(), Vec::new(), Vec::new());
+    folded::write(profile, &mut text).expect("memory");
+    let again = folded::read(str::from_utf8(&text).expect("it is text")).expect("it reads back");
+    assert_eq!(again.samples(), profile.samples());
+    pprof::write(profile, &mut packed).expect("memory");
+    io::copy(&mut flate2::read::GzDecoder::new(&packed[..]), &mut unpacked).expect("it is gzip");
+    assert_eq!(pprof::read(&unpacked).expect("it reads back").samples(), profile.samples());
+    if profile.samples() > 0 {
+        flame_graph::write(profile, "", io::sink()).expect("it can be drawn");
+    }
+    drop((profile.culprit_groups(), profile.hottest_python(), profile.names()));
+}
+
+fn text(bytes: &[u8]) {
+    for line in bytes.split(|&byte| byte == b'\n') {
+        let text = String::from_utf8_lossy(line);
+        drop((procfs::MappingRecord::parse(line), symbolize::perf_map::parse(line)));
+        drop((store::Window::parse(&text), audit::python::variable(&text, "CFLAGS")));
+        drop(history::TimeRange::new(text.parse().ok(), None, &jiff::ZonedDateTime::now()));
+        drop(advice::wheel::package(&text, line, Path::new(&*text)));
+    }
+    sampler::btf::offsets_in(bytes);
+}
+
+/// The judge has this very process for its code.
+fn judge(bytes: &[u8]) {
+    static OURSELVES: LazyLock<Arc<Snapshot>> = LazyLock::new(|| {
+        let mut processes = Processes::default();
+        processes.adopt(std::process::id());
+        processes.now(std::process::id()).expect("we are running").clone()
+    });
+    let code = Vec::from_iter(OURSELVES.code().map(|code| code.range));
+    let in_code = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word);
+        let Some(range) = code.get(word as usize % (code.len() + 1)) else { return word };
+        (range.start + (word >> 3) % (range.end - range.start)) | (word & !unwind::ADDRESS_MASK)
+    };
+    let mut record: Sample = plain(bytes);
+    record.flags |= Sample::HAS_REGISTERS;
+    let entries = bytes.as_chunks().0.iter().map(in_code).collect();
+    let user = Walk { entries, hit_limit: bytes.len() % 2 == 1 };
+    let sample = RawSample { record, user, kernel: Walk::default(), python: Default::default() };
+    let stack = UserStack::of(&sample, &OURSELVES);
+    let is_marked = stack.steps().iter().any(|step| matches!(step, Step::Marker(_)));
+    assert_eq!(is_marked, !Verdict::is_whole(stack.verdict()));
+    for caller in stack.steps().iter().skip(1).filter_map(Step::entry) {
+        assert!(!matches!(OURSELVES.locate(caller), Location::Unmapped), "a garbage frame");
+    }
+}
+
+struct ArbitraryTables(Page, Node, [Rule; 16]);
+
+impl Tables for ArbitraryTables {
+    fn page(&self, _: u32) -> Option<&Page> {
+        Some(&self.0)
+    }
+
+    fn node(&self, _: NodeKey) -> Option<&Node> {
+        Some(&self.1)
+    }
+
+    fn rule(&self, number: u16) -> Option<&Rule> {
+        self.2.get(usize::from(number % 16))
+    }
+}
+
+fn unwind_walker(memory: &[u8]) {
+    let (tables, registers) =
+        (ArbitraryTables(plain(memory), plain(memory), plain(memory)), plain::<Registers>(memory));
+    for arch in [Arch::X86_64, Arch::Aarch64] {
+        let mut cursor = Cursor::zeroed();
+        let leaf = cursor.begin(arch, &registers, &tables);
+        let walk = std::iter::successors(leaf, |_| cursor.step(arch, &registers, &tables, memory));
+        assert!(walk.take(unwind::MAX_FRAMES).all(|entry| entry & unwind::ADDRESS_MASK != 0));
+    }
+}
+
+fn python_walker(memory: &[u8]) {
+    python::line_at(memory, plain(memory), memory.len() as u32);
+    let versions =
+        [0x030b_00f0, 0x030c_00f0].map(|hex| python::layout::Version::of(memory, Some(hex)));
+    for layout in versions.into_iter().filter_map(|version| version?.layout(memory)) {
+        let process = Process { runtime: 0, pid_namespace: [0; 2], layout };
+        let (mut search, mut code) = (ThreadSearch::zeroed(), Code::zeroed());
+        search.wanted.id = memory.read(0).unwrap_or(0);
+        if search.begin(&process, memory, 8).is_some() {
+            (0..64).try_for_each(|_| search.step(&process, memory));
+        }
+        let frames = std::iter::from_fn(|| search.frames.step(&layout, memory, &mut code, true));
+        assert!(frames.take(MAX_FRAMES).all(|frame| frame.code != 0 || frame.is_entry != 0));
+        sampler::python_code::PythonCodes::default().learn(bytemuck::bytes_of(&code), 1);
+    }
+
+    let [groups, has_all, steps @ ..] = memory else { return };
+    let kinds = [Native::Other, Native::Evaluation, Native::Marker];
+    let native = Vec::from_iter(steps.iter().take(12).map(|&byte| kinds[usize::from(byte % 3)]));
+    let groups = usize::from(groups % 6);
+    if let Some(pieces) = merge(&native, groups, has_all % 2 == 0) {
+        let placed = pieces.into_iter().flat_map(|piece| match piece {
+            Piece::Groups(groups) => groups,
+            _ => 0..0,
+        });
+        assert!(placed.eq(0..groups), "each group stands once, in order");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_target_survives_seeded_mutations() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for target in super::TARGETS {
+            let seed = (target.seed)();
+            assert!(!seed.is_empty(), "{} has no seed", target.name);
+            for _ in 0..300 {
+                let mut bytes = seed.clone();
+                for _ in 0..random.usize(1..=seed.len() / 32 + 1).min(40) {
+                    bytes[random.usize(..seed.len())] = random.u8(..);
+                }
+                bytes.truncate(random.usize(..4 * seed.len()));
+                (target.run)(&bytes);
+            }
+        }
+    }
+}

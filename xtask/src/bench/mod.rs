@@ -1,0 +1,48 @@
+//! Measures fp-profile beside the tools that it replaces, in the same run.
+
+mod audit;
+mod bounds;
+mod daemon;
+mod figures;
+mod peers;
+mod rig;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use self::rig::Rig;
+
+/// One table of `docs/performance.md`.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    Service,
+    Wide,
+    Redis,
+    Storm,
+    Daemon,
+    Bounds,
+    Audit,
+}
+
+/// Prints the figures of `parts`, or of all if there are none.
+pub fn run(parts: &[Part]) -> Result<()> {
+    let rig = Rig::set_up()?;
+    for part in if parts.is_empty() { Part::value_variants() } else { parts } {
+        match part {
+            Part::Service => peers::on_service(&rig)?,
+            Part::Wide => peers::on_native(&rig, "wide.c", &rig.start("exec ./wide 3600")?)?,
+            Part::Redis => {
+                let (server, _client) = rig.redis_under_load()?;
+                peers::on_native(&rig, "Redis", &server)?;
+            }
+            Part::Storm => {
+                let storm = rig.start("while :; do ./shapes inlined 0.01; done")?;
+                peers::on_native(&rig, "10 ms processes", &storm)?;
+            }
+            Part::Daemon => daemon::run(&rig)?,
+            Part::Bounds => bounds::run(&rig)?,
+            Part::Audit => audit::run(&rig)?,
+        }
+    }
+    Ok(())
+}

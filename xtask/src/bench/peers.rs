@@ -1,0 +1,177 @@
+//! From attaching to an SVG: each tool in turn on the same running workload, round after round.
+
+use anyhow::Result;
+
+use super::figures::{Figures, ROUNDS};
+use super::rig::Rig;
+use crate::host::{self, Running};
+
+const SECONDS: u32 = 10;
+/// A peer's stack counts as whole if it has one of these.
+const ROOTS: [&str; 4] = ["__libc_start_", "start_thread", "_dl_start", "<module>"];
+const NATIVE: Tool = Tool::Ours("--no-python");
+const PYTHON: Tool = Tool::Ours("");
+const REPAIR: Tool = Tool::Ours("--repair");
+const FLOOR: Tool = Tool::Ours("--floor");
+const PERF: Tool = Tool::Perf("-g");
+const PERF_DWARF: Tool = Tool::Perf("--call-graph dwarf,65528");
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tool {
+    Ours(&'static str),
+    Perf(&'static str),
+    PySpy,
+    ProfileBee,
+}
+
+#[derive(Default)]
+struct Row {
+    agent: Figures,
+    kernel: Figures,
+    total: Figures,
+    megabytes: Figures,
+    samples: Figures,
+    lost: Figures,
+    whole: Figures,
+}
+
+struct Table(Vec<((Tool, u32), Row)>);
+
+pub fn on_service(rig: &Rig) -> Result<()> {
+    let service = rig.start("exec python service.py 7200")?;
+    let more = [(PYTHON, 99), (Tool::PySpy, 99), (PYTHON, 999), (Tool::PySpy, 999)];
+    let table = compare(rig, "service.py", &service, &more)?;
+    for hertz in [99, 999] {
+        let ratio = table.median((PYTHON, hertz), |it| &it.total)
+            / table.median((Tool::PySpy, hertz), |it| &it.total);
+        println!("With Python, agent and kernel, to py-spy at {hertz} Hz: {ratio:.3}");
+    }
+    Ok(())
+}
+
+pub fn on_native(rig: &Rig, name: &str, workload: &Running) -> Result<()> {
+    compare(rig, name, workload, &[]).map(drop)
+}
+
+fn compare(rig: &Rig, name: &str, workload: &Running, more: &[(Tool, u32)]) -> Result<Table> {
+    let bee = host::which("probee").map(|_| Tool::ProfileBee);
+    let usual =
+        [NATIVE, PERF, REPAIR, PERF_DWARF, FLOOR].into_iter().chain(bee).map(|tool| (tool, 99));
+    let mut table =
+        Table(usual.chain(more.iter().copied()).map(|run| (run, Row::default())).collect());
+    let pid = workload.0.id();
+    // This sees the workload through its start.
+    rig.measure(&format!("fp-profile -p {pid} -d 2"))?;
+    for _ in 0..ROUNDS {
+        table.0.iter_mut().try_for_each(|(run, row)| row.add(rig, *run, pid))?;
+    }
+
+    println!(
+        "\n## {name}\n\n| Tool | Hz | Agent, s | Kernel, ms | Peak MB | Samples | Lost | Whole, % |"
+    );
+    for ((tool, hertz), row) in &table.0 {
+        let Row { agent, kernel, megabytes, samples, lost, whole, .. } = row;
+        let [megabytes, samples, lost, whole] =
+            [megabytes, samples, lost, whole].map(Figures::median);
+        println!(
+            "| {} | {hertz} | {agent} | {kernel:.1} | {megabytes:.0} | {samples} | {lost} | {whole:.1} |",
+            tool.name()
+        );
+    }
+    let ratio = |ours, theirs, column: fn(&Row) -> &Figures| {
+        table.median((ours, 99), column) / table.median((theirs, 99), column)
+    };
+    println!("Native, agent, to perf: {:.2}", ratio(NATIVE, PERF, |it| &it.agent));
+    println!(
+        "Repair, agent and kernel, to perf's DWARF mode: {:.2}",
+        ratio(REPAIR, PERF_DWARF, |it| &it.total)
+    );
+    let [native, repair] = [NATIVE, REPAIR].map(|tool| ratio(tool, FLOOR, |it| &it.kernel));
+    println!("Kernel time to the floor: {native:.2} native, {repair:.2} with Python and repair");
+    Ok(table)
+}
+
+impl Table {
+    fn median(&self, run: (Tool, u32), column: fn(&Row) -> &Figures) -> f64 {
+        self.0
+            .iter()
+            .find(|(other, _)| *other == run)
+            .map_or(f64::NAN, |(_, row)| column(row).median())
+    }
+}
+
+impl Tool {
+    fn name(self) -> String {
+        match self {
+            Self::Ours(flags) => format!("fp-profile {flags}"),
+            Self::Perf(flags) => format!("perf {flags}"),
+            Self::PySpy => "py-spy --native".into(),
+            Self::ProfileBee => "profile-bee".into(),
+        }
+    }
+
+    /// Leaves `g.svg`. A peer also leaves `f.folded`.
+    fn script(self, hertz: u32, pid: u32) -> String {
+        let peer = match self {
+            Self::Ours(flags) => {
+                // The floor yields no samples, which is a failure.
+                let check = if self == FLOOR { "|| [ $? = 1 ]" } else { "" };
+                return format!(
+                    "fp-profile -p {pid} -d {SECONDS} -F {hertz} --no-inline --stats {flags} \
+                     -o g.svg --summary s.json {check}"
+                );
+            }
+            Self::Perf(flags) => format!(
+                "perf record {flags} -F {hertz} -p {pid} -- sleep {SECONDS}
+                 perf script --no-inline -F -period | inferno-collapse-perf >f.folded"
+            ),
+            // It counts only the time that it is not behind, so it has to be stopped.
+            Self::PySpy => format!(
+                "timeout --preserve-status -s INT {SECONDS} py-spy record --native -r {hertz} -p {pid} -f raw -o f.folded"
+            ),
+            Self::ProfileBee => {
+                format!(
+                    "probee --pid {pid} --frequency {hertz} --time {SECONDS}000 --collapse f.folded"
+                )
+            }
+        };
+        format!("{peer}\ninferno-flamegraph f.folded >g.svg")
+    }
+}
+
+impl Row {
+    fn add(&mut self, rig: &Rig, (tool, hertz): (Tool, u32), pid: u32) -> Result<()> {
+        let cost = rig.measure(&tool.script(hertz, pid))?;
+        self.agent.push(cost.cpu_seconds);
+        let (mut samples, mut whole) = (0.0, 0.0);
+        if let Tool::Ours(_) = tool {
+            let kernel = rig.summary("/overhead/bpf_cpu_s")?;
+            self.kernel.push(1e3 * kernel);
+            self.total.push(cost.cpu_seconds + kernel);
+            self.megabytes.push(rig.our_megabytes()?);
+            self.lost.push(rig.summary("/lost")?);
+            samples = rig.summary("/samples")?;
+            whole = rig.summary("/verdicts/complete")? + rig.summary("/verdicts/repaired")?;
+        } else {
+            self.total.push(cost.cpu_seconds);
+            self.megabytes.push(cost.peak_megabytes);
+            for (stack, count) in
+                rig.as_root("cat f.folded")?.lines().filter_map(|line| line.rsplit_once(' '))
+            {
+                let count: f64 = count.parse()?;
+                samples += count;
+                whole += if ROOTS.iter().any(|root| stack.contains(root)) { count } else { 0.0 };
+            }
+        }
+        if let Tool::Perf(_) = tool {
+            let sum = "awk '/PERF_RECORD_LOST/ { lost += $NF } END { print lost + 0 }'";
+            self.lost.push(
+                rig.as_root(&format!("perf script -F event --show-lost-events | {sum}"))?
+                    .parse()?,
+            );
+        }
+        self.samples.push(samples);
+        self.whole.push(100.0 * whole / samples);
+        Ok(())
+    }
+}
