@@ -8,6 +8,9 @@ pub const MAX_DEPTH: usize = 512;
 /// How much of the user stack a sample carries, to find the caller of a frameless leaf.
 pub const STACK_TOP_BYTES: usize = 256;
 
+/// The name of a kernel address, ended by a zero.
+pub type KernelName = [u8; 512];
+
 /// Where the frames of one stack are.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -14,6 +14,7 @@ mod record;
 mod registers;
 mod repair;
 mod stacks;
+mod symbols;
 
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::helpers::generated::{bpf_get_current_cgroup_id, bpf_get_current_comm};
@@ -66,6 +67,13 @@ pub fn task_forked(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_free")]
 pub fn task_freed(context: RawTracePointContext) -> u32 {
     filter::forget(context.arg(0));
+    0
+}
+
+/// Never attached: the agent runs it, with an address for its argument. From Linux 5.13.
+#[raw_tracepoint]
+pub fn name_address(context: RawTracePointContext) -> u32 {
+    symbols::name(context.arg(0));
     0
 }
 

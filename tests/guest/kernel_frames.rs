@@ -51,7 +51,9 @@ fn code_that_is_loaded_during_the_run_has_its_names() {
     // This program is gone by the end, and the next may get its address.
     let first = start_bpf_program(&machine, "first");
     first.let_run(WHILE);
-    wait_until("kernel symbols are read", || machine.read("stderr").contains("read kallsyms"));
+    wait_until("kernel symbols are read", || {
+        machine.read("stderr").contains("new kernel addresses")
+    });
     drop(first);
     start_bpf_program(&machine, "second").let_run(WHILE);
     machine.change(RAM_DISK, "rmmod brd");

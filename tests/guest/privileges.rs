@@ -34,7 +34,14 @@ fn another_users_process_needs_cap_sys_ptrace() {
     let script = |capabilities: &str| {
         format!("UNDER='{}'; profile -v {QUICK} --pid {}", tester_with(capabilities), alpha.pid())
     };
-    machine.run(&script(SAMPLING)).failed(1, &["no permission", "CAP_SYS_PTRACE"]);
+    // Newer kernels open the mappings to CAP_PERFMON.
+    let maps = machine.run(&format!("{} cat /proc/{}/maps", tester_with(SAMPLING), alpha.pid()));
+    let without = machine.run(&format!("{} -d 1", script(SAMPLING)));
+    if maps.code == Some(0) {
+        without.succeeded().assert_shows("alpha");
+    } else {
+        without.failed(1, &["no permission", "CAP_SYS_PTRACE"]);
+    }
     let profiler = machine.spawn(&script(&format!("{SAMPLING},+sys_ptrace"))).once_sampling();
     alpha.let_run(WHILE);
     profiler.interrupt().assert_shows("alpha");

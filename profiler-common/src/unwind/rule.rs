@@ -3,7 +3,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::{Arch, Registers};
 
 /// How to find the caller from one instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C, align(8))]
 pub struct Rule {
     /// One of the constants below.

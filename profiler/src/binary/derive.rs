@@ -29,7 +29,7 @@ const BASES: [(usize, Register); 7] =
 impl Binary {
     /// For the functions that have a symbol and no unwind entry, in order of address.
     pub fn derived_entries(&self) -> Vec<UnwindEntry> {
-        let mut functions = Vec::from_iter(self.symbols().iter().map(|symbol| symbol.range));
+        let mut functions = Vec::from_iter(self.symbols().ranges());
         functions.dedup_by_key(|range| range.start);
         let mut total = 0;
         let bare = functions.into_iter().filter(|range| self.is_bare(range.start));
@@ -67,18 +67,25 @@ fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
     let on_entry = FrameRule::on_entry(Arch::X86_64);
     let (mut rows, mut jumps, mut ahead) = (Vec::new(), Vec::new(), HashMap::default());
     let (mut state, mut falls_through, mut returns) = (State::on_entry(), true, false);
+    let mut rule = on_entry;
     let mut factory = InstructionInfoFactory::new();
     for instruction in Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE) {
         if !falls_through && let Some(arriving) = ahead.remove(&instruction.ip()) {
             (state, falls_through) = (arriving, true);
+            rule = state.rule()?;
         }
-        let rule = state.rule()?;
+
         if rows.last().is_none_or(|(_, last)| *last != rule) {
             rows.push((ElfAddress(instruction.ip()), rule));
         }
         match instruction.flow_control() {
+            // Nearly all of such code is vector arithmetic, which at most writes %rcx besides.
+            FlowControl::Next if instruction.op0_register().is_vector_register() => {
+                (state.registers[Reg::RCX.number()], falls_through) = (None, true);
+            }
             FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => {
                 state.apply(&instruction, &mut factory);
+                rule = state.rule()?;
                 falls_through |= instruction.mnemonic() != Mnemonic::Nop;
             }
             FlowControl::Return if rule == on_entry => (falls_through, returns) = (false, true),

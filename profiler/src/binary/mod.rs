@@ -125,7 +125,10 @@ impl Binary {
             &[object::elf::STT_OBJECT, object::elf::STT_NOTYPE],
         )
         .ok()?;
-        variables.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.range.start)
+        variables
+            .starting_with(&[name])
+            .find(|symbol| symbol.name == name)
+            .map(|symbol| symbol.range.start)
     }
 
     /// Whether there are symbols for more than the exported functions.

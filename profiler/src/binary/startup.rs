@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
 use profiler_common::Arch;
 
 use super::Binary;
@@ -73,18 +74,19 @@ impl Binary {
 
     /// Whether this is the dynamic loader, which runs before `_start`.
     pub fn is_loader(&self) -> bool {
-        let is_hook = |name: &str| matches!(name, "_dl_debug_state" | "_dl_rtld_di_serinfo");
+        let hooks = ["_dl_debug_state", "_dl_rtld_di_serinfo"];
         *self.is_loader.get_or_init(|| {
             let layout = &self.layout;
             layout.interpreter.is_none()
                 && layout.section(".gnu.version_d").is_some()
-                && self.symbols().iter().any(|symbol| is_hook(&symbol.name))
+                && self.symbols().starting_with(&hooks).next().is_some()
         })
     }
 
     fn find_start_functions(&self) -> Vec<Range<ElfAddress>> {
         let mut found = Vec::new();
-        for symbol in self.symbols().iter() {
+        let wanted = [START_FUNCTIONS, &[CPP_THREAD_LAUNCHER]].concat();
+        for symbol in self.symbols().starting_with(&wanted) {
             let name = symbol.name.split('@').next().unwrap_or_default().trim_end_matches(".abi0");
             if name == "__libc_start_main" {
                 found.extend(self.main_callers(symbol.range.clone()));
@@ -122,6 +124,14 @@ impl Binary {
 
     /// glibc's `start_thread`: it registers the thread's robust futexes, runs it and ends it.
     fn is_pthread_entry(&self, function: Range<ElfAddress>) -> bool {
+        // Decoding every culprit would cost more than all the rest of judging.
+        let system_call: &[u8] =
+            if self.arch() == Arch::X86_64 { &[0x0f, 0x05] } else { &[1, 0, 0, 0xd4] };
+        if function.end.bytes_after(function.start) > MAX_FUNCTION_BYTES
+            || memmem::find(&self.bytes(function.clone()), system_call).is_none()
+        {
+            return false;
+        }
         let actions = self.short_function(function);
         let calls = SystemCalls::of(self.arch());
         let signs = [

@@ -49,13 +49,31 @@ impl Symbols {
                 name: symbol.st_name.get(LE),
             })
             .collect();
-        entries.sort_by_key(|entry| (entry.start, entry.size));
+        entries.sort_unstable_by_key(|entry| (entry.start, entry.size, entry.name));
         Ok(Self { entries, names: source.read(names.extent.offset.0, names.extent.size)? })
     }
 
     /// In order of address. A function appears once for each of its names.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.entries.iter().map(|entry| self.symbol(entry))
+    }
+
+    /// Far quicker than a search through [`Self::iter`]. Each prefix has at least four bytes.
+    pub fn starting_with(&self, prefixes: &[&str]) -> impl Iterator<Item = Symbol<'_>> {
+        let is_wanted = |entry: &&Entry| {
+            let name = self.names.get(entry.name as usize..).unwrap_or_default();
+            let start = name.first_chunk::<4>();
+            prefixes
+                .iter()
+                .map(|prefix| prefix.as_bytes())
+                .any(|prefix| prefix.first_chunk() == start && name.starts_with(prefix))
+        };
+        self.entries.iter().filter(is_wanted).map(|entry| self.symbol(entry))
+    }
+
+    /// In order of address.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<ElfAddress>> {
+        self.entries.iter().map(|entry| entry.start..entry.start + entry.size.into())
     }
 
     /// The function that starts at `address` or covers it.

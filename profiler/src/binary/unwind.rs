@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, Encoding, EndianSlice,
-    Expression, Format, LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression,
-    UnwindSection, Vendor,
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset,
+    Encoding, EndianSlice, Expression, Format, LittleEndian, Operation, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
 };
 use profiler_common::Arch;
 
@@ -14,6 +14,26 @@ use super::{Error, Extent, Layout, Source, x86_64};
 use crate::address::ElfAddress;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// gimli's own has room for 192 registers, and copies all of that for each entry.
+struct Storage;
+
+impl UnwindContextStorage<usize> for Storage {
+    type Rules = [(gimli::Register, RegisterRule<usize>); 40];
+    type Stack = [UnwindTableRow<usize, Self>; 4];
+}
+
+/// What one entry leaves for the next, which nearly always has the same CIE.
+struct Context<'a> {
+    rows: UnwindContext<usize, Storage>,
+    common: Option<CommonInformationEntry<Reader<'a>>>,
+}
+
+impl Context<'_> {
+    fn new() -> Self {
+        Self { rows: UnwindContext::new_in(), common: None }
+    }
+}
 
 /// The rules of one function, or of one part of it.
 pub struct UnwindEntry {
@@ -61,7 +81,7 @@ impl UnwindTable {
 
     pub fn entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
         let after = self.index.partition_point(|(start, _)| *start <= address);
-        let entry = self.entry(self.index[..after].last()?.1, &mut UnwindContext::new()).ok()?;
+        let entry = self.entry(self.index[..after].last()?.1, &mut Context::new()).ok()?;
         entry.range.contains(&address).then_some(entry)
     }
 
@@ -75,7 +95,7 @@ impl UnwindTable {
 
     /// Entries are numbered in order of address.
     pub fn entries(&self, numbers: Range<usize>) -> Result<Vec<UnwindEntry>, Error> {
-        let mut context = UnwindContext::new();
+        let mut context = Context::new();
         self.index[numbers]
             .iter()
             .map(|&(_, offset)| Ok(self.entry(offset, &mut context)?))
@@ -84,7 +104,7 @@ impl UnwindTable {
 
     /// In order of address, without those that are corrupt.
     pub fn iter(&self) -> impl Iterator<Item = UnwindEntry> {
-        let mut context = UnwindContext::new();
+        let mut context = Context::new();
         self.index.iter().filter_map(move |&(_, offset)| self.entry(offset, &mut context).ok())
     }
 
@@ -111,13 +131,19 @@ impl UnwindTable {
         Ok(index)
     }
 
-    fn entry(&self, offset: u32, context: &mut UnwindContext<usize>) -> gimli::Result<UnwindEntry> {
+    fn entry<'a>(&'a self, offset: u32, context: &mut Context<'a>) -> gimli::Result<UnwindEntry> {
         let section = self.section();
         let offset = EhFrameOffset(offset as usize);
-        let entry = section.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset)?;
-        let mut table = entry.rows(&section, &self.bases, context)?;
+        let entry = section.fde_from_offset(&self.bases, offset, |section, bases, at| {
+            let known = context.common.take().filter(|common| common.offset() == at.0);
+            Ok(context
+                .common
+                .insert(known.map_or_else(|| section.cie_from_offset(bases, at), Ok)?)
+                .clone())
+        })?;
+        let mut table = entry.rows(&section, &self.bases, &mut context.rows)?;
         let roles = Roles::of(self.arch);
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(16);
         while let Some(row) = table.next_row()? {
             let slot = |register| self.slot(row.register(gimli::Register(register)));
             let (frame_pointer, return_address) =

@@ -39,7 +39,7 @@ impl Outcome {
 
 /// All that can be told without loading anything into the kernel.
 pub fn settings() -> Vec<Check> {
-    let held = capabilities(None).map_or(Caps::empty(), |sets| sets.effective);
+    let held = held();
     let checks = [
         ("capabilities", sampling_capabilities(held)),
         ("perf_event_paranoid", paranoia(held)),
@@ -188,6 +188,14 @@ fn deleted_files(held: Caps) -> Outcome {
         "without CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH, deleted and private libraries get no names",
         grant_capabilities(),
     )
+}
+
+pub fn may_read_kernel_symbols() -> bool {
+    matches!(kernel_symbols(held()), Outcome::Fine(_))
+}
+
+fn held() -> Caps {
+    capabilities(None).map_or(Caps::empty(), |sets| sets.effective)
 }
 
 /// Follows `kallsyms_show_value` in the kernel.

@@ -13,7 +13,7 @@ use crate::process::{Location, Snapshot, Unusable};
 use crate::profile::{Effect, Frame, FrameId, FrameKind, Marker, Profile, Stack, Unnamed, Verdict};
 use crate::sampler::{KernelCode, RawSample, Walk};
 use crate::stack::{Step, UserStack};
-use crate::symbolize::{self, Symbolizer};
+use crate::symbolize::Symbolizer;
 use crate::text::{file_name, printable};
 use crate::usage::Usage;
 
@@ -46,13 +46,8 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn new(names: symbolize::Options, python: python_frames::Options, by_thread: bool) -> Self {
-        Self {
-            by_thread,
-            python: PythonFrames::new(python),
-            symbolizer: Symbolizer::new(names),
-            ..Self::default()
-        }
+    pub fn new(symbolizer: Symbolizer, python: python_frames::Options, by_thread: bool) -> Self {
+        Self { by_thread, python: PythonFrames::new(python), symbolizer, ..Self::default() }
     }
 
     /// Returns how many of the samples have a whole stack.

@@ -27,7 +27,7 @@ pub use self::recording::{Cut, Recording};
 use crate::clock::Time;
 use crate::process::Processes;
 use crate::sampler::{self, ChangeKind, Counts, KernelCode, Sampler};
-use crate::symbolize;
+use crate::symbolize::{self, Symbolizer};
 use crate::target::{Command, Launched, RunningProcess, Target};
 
 /// Side-band records come in bursts, such as a process's libraries, so each wake-up waits for more.
@@ -84,8 +84,8 @@ impl Stopped {
 impl<'a> Pipeline<'a> {
     pub fn start(target: &'a Target, options: Options) -> Result<Self> {
         let now = Instant::now();
-        let mut sampler = Sampler::attach(target, &options.sampling)?;
-        let (interpreters, tables) = sampler.take_walker_maps()?;
+        let (sampler, handles) = Sampler::attach(target, &options.sampling)?;
+        let symbolizer = Symbolizer::new(options.names, handles.kernel_namer);
         let python = python_frames::Options {
             is_wanted: options.sampling.python,
             lines: options.sampling.python_lines,
@@ -94,10 +94,10 @@ impl<'a> Pipeline<'a> {
         let mut pipeline = Self {
             target,
             sampler,
-            briefing: Briefing::start(interpreters, tables)?,
+            briefing: Briefing::start(handles.interpreters, handles.tables)?,
             dormant: HashSet::default(),
             processes: Processes::default(),
-            queue: Queue::start(Analysis::new(options.names, python, options.by_thread))?,
+            queue: Queue::start(Analysis::new(symbolizer, python, options.by_thread))?,
             kernel_code: Vec::new(),
             launched: None,
             running: target.processes().iter().collect(),

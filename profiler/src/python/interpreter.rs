@@ -69,7 +69,8 @@ impl Interpreter {
         if section.is_none() && !is_standalone {
             return None;
         }
-        let evaluation = binary.symbols().iter().find(|symbol| symbol.name == EVALUATION);
+        let evaluation =
+            binary.symbols().starting_with(&[EVALUATION]).find(|symbol| symbol.name == EVALUATION);
         let evaluation = evaluation.map(|symbol| symbol.range);
         // A `python` that leaves the work to its `libpython` has neither.
         let runtime = section.map(|section| section.address);
@@ -101,7 +102,7 @@ impl Interpreter {
 
     /// Goes by its code, as an embedded interpreter has no sysconfig to ask.
     pub fn keeps_frame_pointers(binary: &Binary) -> bool {
-        let api = binary.symbols().iter().filter(|symbol| symbol.name.starts_with("PyObject_"));
+        let api = binary.symbols().starting_with(&["PyObject_"]);
         let functions = api.filter_map(|symbol| binary.unwind_entry_at(symbol.range.start));
         let with_frame = functions.filter(|entry| entry.rows.len() > 1).take(FUNCTIONS_SURVEYED);
         let (linking, others): (Vec<_>, _) =

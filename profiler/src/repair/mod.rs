@@ -19,8 +19,8 @@ pub struct Repair {
     maps: UnwindMaps,
     /// The one that was mapped longest ago comes first.
     tables: IndexMap<FileId, Table, RandomState>,
-    /// A rule's number is its place here.
-    rules: IndexSet<Rule, RandomState>,
+    /// The bits of each, which are quicker to hash. A rule's number is its place here.
+    rules: IndexSet<u128, RandomState>,
     /// What each process has in the kernel.
     mapped: HashMap<u32, Vec<(u64, Mapping)>>,
     last_number: u32,
@@ -49,7 +49,7 @@ impl Repair {
         Self {
             maps,
             tables: IndexMap::default(),
-            rules: IndexSet::from_iter([Rule::of_kind(Rule::FOLLOW)]),
+            rules: IndexSet::from_iter([bytemuck::cast(Rule::of_kind(Rule::FOLLOW))]),
             mapped: HashMap::default(),
             last_number: 0,
             report: Report::default(),
@@ -117,13 +117,18 @@ impl Repair {
         wanted: &HashSet<FileId>,
     ) -> Result<Vec<NodeKey>> {
         let known_rules = self.rules.len();
-        let nodes = rows.nodes(table, |rule| match self.rules.get_index_of(&rule) {
-            Some(number) => number as u16,
-            None if self.rules.len() < MAX_RULES as usize => self.rules.insert_full(rule).0 as u16,
-            None => 0,
+        let nodes = rows.nodes(table, |rule| {
+            let rule: u128 = bytemuck::cast(rule);
+            match self.rules.get_index_of(&rule) {
+                Some(number) => number as u16,
+                None if self.rules.len() < MAX_RULES as usize => {
+                    self.rules.insert_full(rule).0 as u16
+                }
+                None => 0,
+            }
         });
         for (number, rule) in self.rules.iter().enumerate().skip(known_rules) {
-            self.maps.set_rule(number as u32, rule)?;
+            self.maps.set_rule(number as u32, &bytemuck::cast(*rule))?;
         }
         while !self.maps.has_room_for(nodes.len()) {
             anyhow::ensure!(self.evict_unused(wanted), "the tables in use have reached their cap");

@@ -4,6 +4,7 @@ pub mod btf;
 mod clocks;
 mod cpu;
 mod event;
+mod kernel_namer;
 pub mod probe;
 mod program;
 pub mod python_code;
@@ -12,9 +13,11 @@ mod walker_maps;
 
 use std::future::poll_fn;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use aya::Ebpf;
 use aya::maps::{CgroupArray, HashMap, MapData, PerCpuArray};
 use aya::sys::{Stats, enable_stats};
 use aya_log::EbpfLogger;
@@ -22,11 +25,13 @@ use profiler_common::{Counter, Follow};
 
 use self::clocks::Clocks;
 pub use self::event::{Change, ChangeKind, Changes, KernelCode, PythonFrame, RawSample, Walk};
+pub use self::kernel_namer::KernelNamer;
 pub use self::program::MAX_DESCENDANTS;
 use self::program::{Program, Walker, take_map};
 use self::samples::Samples;
 pub use self::walker_maps::{InterpreterMap, MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 use crate::clock::Time;
+use crate::host::checks;
 use crate::target::Target;
 
 #[derive(Clone, Default)]
@@ -90,15 +95,23 @@ pub struct Sampler {
     logger: EbpfLogger<&'static dyn log::Log>,
     /// Run time is accounted while this is open.
     accounting: Option<OwnedFd>,
-    program: Program,
+    ebpf: Arc<Ebpf>,
     walker: Walker,
-    options: Options,
+    has_task_registers: bool,
+    wants_repair: bool,
+}
+
+/// What other threads use of the kernel program. Each is there if it is wanted and this kernel has it.
+pub struct Handles {
+    pub interpreters: Option<InterpreterMap>,
+    pub tables: Option<UnwindMaps>,
+    pub kernel_namer: Option<KernelNamer>,
 }
 
 impl Sampler {
     /// Changes are recorded from now on, and samples from the first [`Self::take_samples`].
-    pub fn attach(target: &Target, options: &Options) -> Result<Self> {
-        let mut sampler = Self::load(target, options).map_err(|error| {
+    pub fn attach(target: &Target, options: &Options) -> Result<(Self, Handles)> {
+        let (mut sampler, handles) = Self::load(target, options).map_err(|error| {
             let problem = probe::diagnose(&error);
             anyhow!("{}; {}", problem.cause, problem.remedy)
         })?;
@@ -107,36 +120,45 @@ impl Sampler {
             let refusal = "--stats needs CAP_SYS_ADMIN; run it with sudo, or leave the option out";
             sampler.accounting = Some(accounting.context(refusal)?);
         }
-        Ok(sampler)
+        Ok((sampler, handles))
     }
 
-    fn load(target: &Target, options: &Options) -> Result<Self> {
+    fn load(target: &Target, options: &Options) -> Result<(Self, Handles)> {
         let mut program = Program::prepare(options, target)?;
         let logger = EbpfLogger::init(&mut program.ebpf)?;
         let (walker, descriptor) = program.load_sampler(options)?;
         if program.settings.follows_processes != 0 {
             program.follow_forks()?;
         }
-        let ebpf = &mut program.ebpf;
-        let mut cgroups = take_map::<CgroupArray<_>>(ebpf, "CGROUPS")?;
+        let may_name = options.kernel_stacks && checks::may_read_kernel_symbols();
+        let namer = may_name.then(|| KernelNamer::load(&mut program).ok()).flatten();
+        let Program { mut ebpf, settings } = program;
+        let mut cgroups = take_map::<CgroupArray<_>>(&mut ebpf, "CGROUPS")?;
         for (cgroup, index) in target.cgroups().iter().zip(0..) {
             cgroups.set(index, cgroup.as_fd().as_raw_fd(), 0)?;
         }
+        let has_python = options.python && walker >= Walker::Python;
+        let interpreters = has_python.then(|| InterpreterMap::take(&mut ebpf)).transpose()?;
+        let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
+        let tables =
+            (walker == Walker::Repair).then(|| UnwindMaps::take(&mut ebpf, cap)).transpose()?;
         let mut sampler = Self {
             clocks: Clocks::open(Duration::from_secs(1) / options.frequency_hz, descriptor)?,
-            samples: Samples::new(ebpf, program.settings.depth as usize)?,
-            followed: take_map(ebpf, "FOLLOWED")?,
-            counters: take_map(ebpf, "COUNTERS")?,
+            samples: Samples::new(&mut ebpf, settings.depth as usize)?,
+            followed: take_map(&mut ebpf, "FOLLOWED")?,
+            counters: take_map(&mut ebpf, "COUNTERS")?,
             logger,
             accounting: None,
-            program,
+            ebpf: Arc::new(ebpf),
             walker,
-            options: options.clone(),
+            has_task_registers: settings.has_task_registers != 0,
+            wants_repair: options.repair,
         };
         for process in target.processes() {
             sampler.followed.insert(process.pid, Follow::ProcessAndChildren as u32, 0)?;
         }
-        Ok(sampler)
+        let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
+        Ok((sampler, Handles { interpreters, tables, kernel_namer }))
     }
 
     /// Whatever `fork` starts is sampled from its first instruction.
@@ -154,9 +176,8 @@ impl Sampler {
 
     /// What this kernel cannot do.
     pub fn reductions(&self) -> Vec<&'static str> {
-        let lacks_registers = self.program.settings.has_task_registers == 0;
-        let lacks_repair = self.options.repair && self.walker < Walker::Repair;
-        [(lacks_registers, probe::NO_TASK_REGISTERS), (lacks_repair, probe::NO_REPAIR)]
+        let lacks_repair = self.wants_repair && self.walker < Walker::Repair;
+        [(!self.has_task_registers, probe::NO_TASK_REGISTERS), (lacks_repair, probe::NO_REPAIR)]
             .into_iter()
             .filter_map(|(applies, note)| applies.then_some(note))
             .collect()
@@ -165,17 +186,6 @@ impl Sampler {
     /// Only worth saying once a Python process has been sampled.
     pub fn lacks_python(&self) -> bool {
         self.walker < Walker::Python
-    }
-
-    /// Those of the walkers that are running.
-    pub fn take_walker_maps(&mut self) -> Result<(Option<InterpreterMap>, Option<UnwindMaps>)> {
-        let (has_python, ebpf) =
-            (self.options.python && !self.lacks_python(), &mut self.program.ebpf);
-        let cap = self.options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
-        Ok((
-            has_python.then(|| InterpreterMap::take(ebpf)).transpose()?,
-            (self.walker == Walker::Repair).then(|| UnwindMaps::take(ebpf, cap)).transpose()?,
-        ))
     }
 
     pub async fn samples_pile_up(&self) {
@@ -205,7 +215,7 @@ impl Sampler {
     pub fn counts(&self) -> Result<Counts> {
         let total =
             |counter| anyhow::Ok(self.counters.get(&(counter as u32), 0)?.iter().sum::<u64>());
-        let loaded = self.program.ebpf.programs().filter_map(|(_, program)| program.info().ok());
+        let loaded = self.ebpf.programs().filter_map(|(_, program)| program.info().ok());
         Ok(Counts {
             ring_full: total(Counter::RingFull)?,
             late: self.samples.too_late,

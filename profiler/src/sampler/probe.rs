@@ -28,7 +28,7 @@ pub fn features() -> Vec<Check> {
     };
     let ourselves = RunningProcess::open(std::process::id()).into_iter().collect();
     let target = Target::Selected { processes: ourselves, cgroups: Vec::new() };
-    let loaded = Sampler::load(&target, &options).map(|sampler| sampler.walker);
+    let loaded = Sampler::load(&target, &options).map(|(sampler, _)| sampler.walker);
     let loading = match &loaded {
         Ok(_) => Outcome::Fine("loads and attaches".into()),
         Err(error) => Outcome::Blocked(diagnose(error)),

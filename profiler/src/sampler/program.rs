@@ -13,7 +13,7 @@ use profiler_common::{Arch, MAX_DEPTH, PidOffsets, Settings, unwind};
 
 use super::walker_maps::{MAX_INTERPRETERS, MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::{Options, btf};
-use crate::host::namespace;
+use crate::host::{limits, namespace};
 use crate::procfs::kernel_setting;
 use crate::target::Target;
 
@@ -66,7 +66,8 @@ impl Program {
         };
         let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
         let only_if = |is_used: bool, entries: u32| if is_used { entries } else { 1 };
-        let ebpf = EbpfLoader::new()
+        // `new` spends 30 ms and 15 MB on the kernel's BTF, unless it cannot open it. We need none.
+        let ebpf = limits::without_descriptors(EbpfLoader::new)
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
@@ -128,7 +129,7 @@ impl Program {
         Ok(())
     }
 
-    fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
+    pub fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
         self.ebpf
             .program_mut(name)
             .with_context(|| format!("the eBPF object has no program {name}"))

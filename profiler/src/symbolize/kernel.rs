@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use rangemap::RangeMap;
 
 use super::client::Client;
-use super::protocol::{Key, Table};
+use super::protocol::{Key, Symbol, Table};
 use crate::profile::{Frame, FrameKind, Unnamed};
-use crate::sampler::KernelCode;
+use crate::sampler::{KernelCode, KernelNamer};
 use crate::text::printable;
 
 const KERNEL: &str = "[kernel]";
@@ -18,11 +18,17 @@ const MAX_FUNCTION_BYTES: u64 = 128 << 10;
 pub struct KernelNames {
     /// Code that has come or gone since we started, which kallsyms may not show.
     generated: RangeMap<u64, String>,
-    /// The table in the symbolizer, and the modules that were loaded when it was read.
-    table: Option<(Key, Vec<String>)>,
+    /// Without it, the symbolizer reads kallsyms.
+    namer: Option<KernelNamer>,
+    table: Option<Key>,
+    modules: Vec<String>,
 }
 
 impl KernelNames {
+    pub fn new(namer: Option<KernelNamer>) -> Self {
+        Self { namer, ..Self::default() }
+    }
+
     pub fn add(&mut self, code: KernelCode) {
         if !code.range.is_empty() {
             self.generated.insert(code.range, printable(code.name));
@@ -30,19 +36,17 @@ impl KernelNames {
     }
 
     pub fn frames(&mut self, client: &mut Client, addresses: &[u64]) -> Vec<Frame> {
-        let key = self.current_table(client);
-        let kallsyms = File::open("/proc/kallsyms").ok();
-        let symbols = kallsyms
-            .and_then(|file| client.look_up(key, &file, Table::Kallsyms, addresses.to_vec()));
-        log::debug!("read kallsyms for {} new addresses", addresses.len());
-        let mut symbols = symbols.unwrap_or_default().into_iter();
+        let by_namer = |namer: &KernelNamer| {
+            let names = addresses.iter().map(|&address| Ok(namer.name(address)?.map(printable)));
+            names.collect::<anyhow::Result<Vec<_>>>().ok()
+        };
+        let names =
+            self.namer.as_ref().and_then(by_namer).or_else(|| self.listed(client, addresses));
+        log::debug!("looked up {} new kernel addresses", addresses.len());
+        let mut names = names.unwrap_or_default().into_iter();
         let frame = |address: &u64| {
-            let symbol = symbols
-                .next()
-                .flatten()
-                .filter(|symbol| address.wrapping_sub(symbol.start) < MAX_FUNCTION_BYTES);
-            let listed = || Some(printable(&symbol?.functions.first()?.name));
-            match self.generated.get(address).cloned().or_else(listed) {
+            let listed = names.next().flatten();
+            match self.generated.get(address).cloned().or(listed) {
                 Some(name) => Frame::new(FrameKind::Kernel, name),
                 None => Frame::new(FrameKind::Kernel, KERNEL).unnamed(Unnamed::KernelSymbolsHidden),
             }
@@ -50,18 +54,24 @@ impl KernelNames {
         addresses.iter().map(frame).map(|frame| frame.in_file(KERNEL)).collect()
     }
 
-    /// Whether a module has come or gone, so that names found earlier may no longer hold.
-    pub fn is_stale(&self) -> bool {
-        self.table.as_ref().is_some_and(|(_, modules)| *modules != loaded_modules())
+    /// Says whether a module has come or gone, so that names found earlier may no longer hold.
+    pub fn notice_modules(&mut self, client: &mut Client) -> bool {
+        let has_changed = std::mem::replace(&mut self.modules, loaded_modules()) != self.modules;
+        self.table.take_if(|_| has_changed).into_iter().for_each(|key| client.forget(key));
+        has_changed
     }
 
-    fn current_table(&mut self, client: &mut Client) -> Key {
-        if self.is_stale()
-            && let Some((key, _)) = self.table.take()
-        {
-            client.forget(key);
-        }
-        self.table.get_or_insert_with(|| (client.new_key(), loaded_modules())).0
+    fn listed(&mut self, client: &mut Client, addresses: &[u64]) -> Option<Vec<Option<String>>> {
+        let (key, file) = (
+            *self.table.get_or_insert_with(|| client.new_key()),
+            File::open("/proc/kallsyms").ok()?,
+        );
+        let symbols = client.look_up(key, &file, Table::Kallsyms, addresses.to_vec())?;
+        let name = |(symbol, address): (Option<Symbol>, &u64)| {
+            let symbol = symbol.filter(|it| address.wrapping_sub(it.start) < MAX_FUNCTION_BYTES)?;
+            Some(printable(&symbol.functions.first()?.name))
+        };
+        Some(symbols.into_iter().zip(addresses).map(name).collect())
     }
 }
 

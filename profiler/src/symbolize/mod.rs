@@ -23,7 +23,7 @@ use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::MappedFile;
 use crate::profile::Frame;
-use crate::sampler::KernelCode;
+use crate::sampler::{KernelCode, KernelNamer};
 use crate::usage::Usage;
 
 #[derive(Clone, Default)]
@@ -44,8 +44,8 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn new(options: Options) -> Self {
-        Self { options, ..Self::default() }
+    pub fn new(options: Options, kernel_namer: Option<KernelNamer>) -> Self {
+        Self { options, kernel: KernelNames::new(kernel_namer), ..Self::default() }
     }
 
     /// For each entry its function, then those inlined into it.
@@ -64,7 +64,7 @@ impl Symbolizer {
 
     /// Says whether kernel frames that were named earlier may no longer hold.
     pub fn update_kernel(&mut self, generated: Vec<KernelCode>) -> bool {
-        let has_changed = !generated.is_empty() || self.kernel.is_stale();
+        let has_changed = self.kernel.notice_modules(&mut self.client) || !generated.is_empty();
         generated.into_iter().for_each(|code| self.kernel.add(code));
         has_changed
     }

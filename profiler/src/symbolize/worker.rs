@@ -31,6 +31,8 @@ const MAX_COPY_BYTES: u64 = 1 << 30;
 
 /// Answers requests on stdin, a socket, until the agent closes it.
 pub fn serve() -> Result<()> {
+    // Started through /proc/self/exe, it would go by `exe`.
+    rustix::thread::set_name(c"fp-symbolizer")?;
     shed_privileges()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut files = HashMap::default();

@@ -1,0 +1,40 @@
+//! Has the kernel name its own addresses, which spares it printing all of kallsyms and us holding it.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{Array, MapData};
+use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
+use profiler_common::KernelName;
+
+use super::program::{Program, take_map};
+
+const PROGRAM: &str = "name_address";
+
+pub struct KernelNamer {
+    ebpf: Arc<Ebpf>,
+    answer: Array<MapData, KernelName>,
+}
+
+impl KernelNamer {
+    /// Fails without `bpf_snprintf`, from Linux 5.13. The result wants the object once that is shared.
+    pub(super) fn load(program: &mut Program) -> Result<impl FnOnce(Arc<Ebpf>) -> Self + use<>> {
+        <&mut RawTracePoint>::try_from(program.named(PROGRAM)?)?.load()?;
+        let answer = take_map(&mut program.ebpf, "KERNEL_NAME")?;
+        Ok(|ebpf| Self { ebpf, answer })
+    }
+
+    /// None for an address in no function that the kernel knows.
+    pub fn name(&self, address: u64) -> Result<Option<Vec<u8>>> {
+        let program: &RawTracePoint = self.ebpf.program(PROGRAM).context(PROGRAM)?.try_into()?;
+        let mut options = RawTracePointRunOptions::new();
+        options.args[0] = address;
+        program.test_run(options)?;
+        let answer = self.answer.get(&0, 0)?;
+        // It reads `function`, `function [module]`, or the address again.
+        let mut words = CStr::from_bytes_until_nul(&answer)?.to_bytes().split(|&byte| byte == b' ');
+        Ok(words.next().filter(|name| !name.starts_with(b"0x")).map(Vec::from))
+    }
+}
