@@ -63,7 +63,7 @@ fn what_a_stalled_agent_drops_is_counted() {
         scratch.start_recording(&format!("-F 999 --ring-bytes 65536 -p {}", workload.pid()));
     profiler.process.pause();
     workload.signal(Signal::CONT);
-    workload.let_run(2.0);
+    workload.let_run(if is_full_run() { 10.0 } else { 2.0 });
     profiler.process.signal(Signal::CONT);
     workload.let_run(1.0);
     workload.pause();

@@ -8,6 +8,7 @@ mod counting;
 mod files;
 mod flame_graph;
 mod install;
+mod limits;
 mod names;
 mod python;
 mod real_programs;

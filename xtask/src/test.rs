@@ -1,9 +1,9 @@
 //! Every check, cheapest first.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use xshell::{Shell, cmd};
 
 use crate::tools::{apt, python};
@@ -43,17 +43,25 @@ const PACKAGES: &[apt::Package] = &[
 const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_PYTHON,FP_PROFILE_OTHER_PYTHONS,\
     RUST_BACKTRACE,RUST_TEST_THREADS,RUSTUP_HOME,RUSTUP_TOOLCHAIN";
 
+const END_TO_END: &[&str] = &["-p", "fp-profile-tests"];
+const SOAK: &str = "service::soak::";
+
 /// Runs the checks, and stops at the first that fails.
 pub fn run(full: bool) -> Result<()> {
     apt::install(PACKAGES)?;
     let python = python::install()?;
-    let sh = host::shell()?;
-    lint(&sh, &python)?;
+    lint(&host::shell()?, &python)?;
     ebpf::check()?;
-    sh.set_var("FP_PROFILE_BIN", agent::build()?);
-    sh.set_var("FP_PROFILE_PYTHON", python);
-    host_tests(&sh, full)?;
-    vm::run(if full { Guest::ALL } else { &[Guest::Linux6_1] }, &[], vm::TIMEOUT)?;
+    let others = if full { python::install_others()? } else { Vec::new() };
+    let tests = Tests { agent: agent::build()?, python, others, full };
+    tests.run(&["--workspace", "--exclude", "fp-profile-tests"], &[])?;
+    tests.run(END_TO_END, &["--skip", SOAK])?;
+    // The soak is mostly idle, and no guest depends on the clock.
+    std::thread::scope(|scope| {
+        let soak = full.then(|| scope.spawn(|| tests.run(END_TO_END, &[SOAK])));
+        vm::run(if full { Guest::ALL } else { &[Guest::Linux6_1] }, &[], vm::TIMEOUT)?;
+        soak.map_or(Ok(()), |soak| soak.join().map_err(|_| anyhow!("the soak has panicked"))?)
+    })?;
     eprintln!("All checks passed.");
     Ok(())
 }
@@ -69,19 +77,31 @@ fn lint(sh: &Shell, python: &Path) -> Result<()> {
     ebpf::clippy()
 }
 
-fn host_tests(sh: &Shell, full: bool) -> Result<()> {
-    let runner = &sudo_runner()?;
-    let ignored = full.then_some("--include-ignored");
-    if full {
-        sh.set_var("FP_PROFILE_FULL", "1");
-        sh.set_var("FP_PROFILE_OTHER_PYTHONS", env::join_paths(python::install_others()?)?);
+struct Tests {
+    agent: PathBuf,
+    python: PathBuf,
+    others: Vec<PathBuf>,
+    full: bool,
+}
+
+impl Tests {
+    fn run(&self, packages: &[&str], filters: &[&str]) -> Result<()> {
+        let (sh, runner) = (host::shell()?, sudo_runner()?);
+        sh.set_var("FP_PROFILE_BIN", &self.agent);
+        sh.set_var("FP_PROFILE_PYTHON", &self.python);
+        if self.full {
+            sh.set_var("FP_PROFILE_FULL", "1");
+            sh.set_var("FP_PROFILE_OTHER_PYTHONS", env::join_paths(&self.others)?);
+        }
+        // They profile CPU-bound programs, which would starve each other.
+        sh.set_var("RUST_TEST_THREADS", "1");
+        let full: &[&str] = if self.full { &["--include-ignored", "--show-output"] } else { &[] };
+        Ok(cmd!(
+            sh,
+            "cargo test {runner...} --no-fail-fast {packages...} -- {full...} {filters...}"
+        )
+        .run()?)
     }
-    let test = |packages: &[&str]| {
-        cmd!(sh, "cargo test {runner...} --no-fail-fast {packages...} -- {ignored...}")
-    };
-    test(&["--workspace", "--exclude", "fp-profile-tests"]).run()?;
-    // These profile CPU-bound programs, which would starve each other.
-    Ok(test(&["-p", "fp-profile-tests"]).env("RUST_TEST_THREADS", "1").run()?)
 }
 
 /// Cargo options that run the tests as root, while the build stays the user's.

@@ -92,7 +92,7 @@ impl Cursor {
         let Some(code) = memory.read::<u64>(self.instruction) else { return };
         let is = |bytes: u32, wanted: u64| code & ((1 << (8 * bytes)) - 1) == wanted;
         let has_no_row = self.rule.kind == Rule::FOLLOW;
-        self.rule = match arch {
+        let rule = match arch {
             Arch::Aarch64 if is(4, ARM_RET) => Rule::on_entry(Arch::Aarch64),
             Arch::X86_64 if is(1, RET) => Rule::on_entry(Arch::X86_64),
             Arch::X86_64 if has_no_row && (is(1, PUSH_RBP) || is(5, ENDBR_PUSH_RBP)) => {
@@ -101,6 +101,7 @@ impl Cursor {
             Arch::X86_64 if has_no_row && is(3, MOV_RSP_RBP) => Rule::AFTER_PUSH,
             _ => return,
         };
+        self.rule = rule.by_sight();
     }
 
     #[inline(always)]

@@ -57,6 +57,12 @@ impl Rule {
     pub const AFTER_PUSH: Self =
         Self { offset: 16, frame_pointer: -16, ..Self::on_entry(Arch::X86_64) };
 
+    /// The same rule with another tag, which says that the walker has seen the instruction itself.
+    #[inline(always)]
+    pub const fn by_sight(self) -> Self {
+        Self { operand: 1, ..self }
+    }
+
     /// A short hash, which is zero for [`Self::FOLLOW`] alone.
     #[inline(always)]
     pub fn tag(&self) -> u16 {

@@ -1,6 +1,7 @@
 //! One ELF file: its layout, functions and unwind rules. The judge and the audit share all of it.
 
 mod aarch64;
+mod cfi;
 mod derive;
 mod dynamic;
 mod function;

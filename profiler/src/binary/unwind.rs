@@ -3,37 +3,15 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset,
-    Encoding, EndianSlice, Expression, Format, LittleEndian, Operation, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, LittleEndian, UnwindSection,
+    Vendor,
 };
 use profiler_common::Arch;
 
-use super::rule::{Cfa, FrameRule, Roles, Slot};
-use super::{Error, Extent, Layout, Source, x86_64};
+use super::cfi::{Program, Reader};
+use super::rule::FrameRule;
+use super::{Error, Extent, Layout, Source};
 use crate::address::ElfAddress;
-
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
-/// gimli's own has room for 192 registers, and copies all of that for each entry.
-struct Storage;
-
-impl UnwindContextStorage<usize> for Storage {
-    type Rules = [(gimli::Register, RegisterRule<usize>); 40];
-    type Stack = [UnwindTableRow<usize, Self>; 4];
-}
-
-/// What one entry leaves for the next, which nearly always has the same CIE.
-struct Context<'a> {
-    rows: UnwindContext<usize, Storage>,
-    common: Option<CommonInformationEntry<Reader<'a>>>,
-}
-
-impl Context<'_> {
-    fn new() -> Self {
-        Self { rows: UnwindContext::new_in(), common: None }
-    }
-}
 
 /// The rules of one function, or of one part of it.
 pub struct UnwindEntry {
@@ -81,7 +59,7 @@ impl UnwindTable {
 
     pub fn entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
         let after = self.index.partition_point(|(start, _)| *start <= address);
-        let entry = self.entry(self.index[..after].last()?.1, &mut Context::new()).ok()?;
+        let entry = self.entry(self.index[..after].last()?.1, &mut None).ok()?;
         entry.range.contains(&address).then_some(entry)
     }
 
@@ -95,17 +73,14 @@ impl UnwindTable {
 
     /// Entries are numbered in order of address.
     pub fn entries(&self, numbers: Range<usize>) -> Result<Vec<UnwindEntry>, Error> {
-        let mut context = Context::new();
-        self.index[numbers]
-            .iter()
-            .map(|&(_, offset)| Ok(self.entry(offset, &mut context)?))
-            .collect()
+        let mut last = None;
+        self.index[numbers].iter().map(|&(_, offset)| Ok(self.entry(offset, &mut last)?)).collect()
     }
 
     /// In order of address, without those that are corrupt.
     pub fn iter(&self) -> impl Iterator<Item = UnwindEntry> {
-        let mut context = Context::new();
-        self.index.iter().filter_map(move |&(_, offset)| self.entry(offset, &mut context).ok())
+        let mut last = None;
+        self.index.iter().filter_map(move |&(_, offset)| self.entry(offset, &mut last).ok())
     }
 
     fn section(&self) -> EhFrame<Reader<'_>> {
@@ -131,84 +106,33 @@ impl UnwindTable {
         Ok(index)
     }
 
-    fn entry<'a>(&'a self, offset: u32, context: &mut Context<'a>) -> gimli::Result<UnwindEntry> {
+    /// `last` is left for the next entry, which nearly always has the same CIE.
+    fn entry<'a>(
+        &'a self,
+        offset: u32,
+        last: &mut Option<Program<'a>>,
+    ) -> gimli::Result<UnwindEntry> {
         let section = self.section();
-        let offset = EhFrameOffset(offset as usize);
-        let entry = section.fde_from_offset(&self.bases, offset, |section, bases, at| {
-            let known = context.common.take().filter(|common| common.offset() == at.0);
-            Ok(context
-                .common
-                .insert(known.map_or_else(|| section.cie_from_offset(bases, at), Ok)?)
-                .clone())
-        })?;
-        let mut table = entry.rows(&section, &self.bases, &mut context.rows)?;
-        let roles = Roles::of(self.arch);
-        let mut rows = Vec::with_capacity(16);
-        while let Some(row) = table.next_row()? {
-            let slot = |register| self.slot(row.register(gimli::Register(register)));
-            let (frame_pointer, return_address) =
-                (slot(roles.frame_pointer), slot(roles.return_address));
-            let rule =
-                FrameRule::new(self.arch, self.cfa(row.cfa()), frame_pointer, return_address);
-            if rows.last().is_none_or(|(_, last)| *last != rule) {
-                rows.push((ElfAddress(row.start_address()), rule));
-            }
-        }
-        let start = ElfAddress(entry.initial_address());
-        let is_signal_frame = entry.is_signal_trampoline();
-        Ok(UnwindEntry { range: start..start + entry.len(), rows, is_signal_frame })
+        let partial =
+            section.partial_fde_from_offset(&self.bases, EhFrameOffset(offset as usize))?;
+        let program = match last.take_if(|last| last.common.offset() == partial.cie_offset().0) {
+            Some(same) => same,
+            None => Program::new(
+                self.arch,
+                section,
+                &self.bases,
+                section.cie_from_offset(&self.bases, partial.cie_offset())?,
+            )?,
+        };
+        let program = last.insert(program);
+        let entry = partial.parse(|_, _, _| Ok(program.common.clone()))?;
+        let (start, rows) = (ElfAddress(entry.initial_address()), program.rows(&entry)?);
+        Ok(UnwindEntry {
+            range: start..start + entry.len(),
+            rows,
+            is_signal_frame: entry.is_signal_trampoline(),
+        })
     }
-
-    fn cfa(&self, rule: &CfaRule<usize>) -> Cfa {
-        match *rule {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                Cfa::Register { register: register.0, offset }
-            }
-            CfaRule::Expression(expression) => {
-                let bytes = self.expression(expression);
-                x86_64::plt_stub(bytes).or_else(|| indirect(bytes)).unwrap_or(Cfa::Expression)
-            }
-        }
-    }
-
-    fn slot(&self, rule: Option<RegisterRule<usize>>) -> Slot {
-        let at_frame_pointer = [gimli::DW_OP_breg0.0 + Roles::of(self.arch).frame_pointer as u8, 0];
-        match rule {
-            None | Some(RegisterRule::SameValue) => Slot::Unchanged,
-            Some(RegisterRule::Undefined) => Slot::Undefined,
-            Some(RegisterRule::Offset(offset)) => Slot::AtCfa(offset),
-            Some(RegisterRule::Register(register)) => Slot::InRegister(register.0),
-            Some(RegisterRule::Expression(at)) if self.expression(at) == at_frame_pointer => {
-                Slot::AtFramePointer
-            }
-            Some(_) => Slot::Elsewhere,
-        }
-    }
-
-    fn expression(&self, expression: UnwindExpression<usize>) -> &[u8] {
-        expression.get(&self.section()).map_or(&[], |expression| expression.0.slice())
-    }
-}
-
-/// `DW_OP_bregN offset; DW_OP_deref`, and perhaps `DW_OP_plus_uconst addend`.
-fn indirect(expression: &[u8]) -> Option<Cfa> {
-    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
-    let operations = Expression(Reader::new(expression, LittleEndian)).operations(encoding);
-    let operations: Vec<_> = operations.take(4).collect::<Result<_, _>>().ok()?;
-    let [
-        Operation::RegisterOffset { register, offset, .. },
-        Operation::Deref { size: 8, .. },
-        ref rest @ ..,
-    ] = operations[..]
-    else {
-        return None;
-    };
-    let addend = match *rest {
-        [] => 0,
-        [Operation::PlusConstant { value }] => value,
-        _ => return None,
-    };
-    Some(Cfa::Indirect { register: register.0, offset, addend })
 }
 
 /// `.eh_frame_hdr`, the linker's sorted index.

@@ -195,7 +195,7 @@ fn notes(counts: &Counts, reductions: &[&str]) -> Vec<String> {
         ),
         (
             cpus_added > 0,
-            "a CPU came online during the run; up to 0.25 s of its time is missing".into(),
+            "a CPU came online during the run; up to a second of its time is missing".into(),
         ),
     ];
     let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));

@@ -100,11 +100,10 @@ pub(super) fn draw(
 ) -> io::Result<()> {
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
-    let svg = with_legend(&String::from_utf8_lossy(&svg), legend);
-    out.write_all(
-        svg.ok_or_else(|| io::Error::other("inferno's SVG has no place for the legend"))?
-            .as_bytes(),
-    )
+    let svg = String::from_utf8_lossy(&svg);
+    let (head, body, foot) = with_legend(&svg, legend)
+        .ok_or_else(|| io::Error::other("inferno's SVG has no place for the legend"))?;
+    write!(out, "{head}{body}{foot}")
 }
 
 fn subtitle(profile: &Profile) -> String {
@@ -117,7 +116,7 @@ fn subtitle(profile: &Profile) -> String {
 }
 
 /// inferno has no legend, so the picture grows by a strip at its foot.
-fn with_legend(svg: &str, entries: &[(Color, &str)]) -> Option<String> {
+fn with_legend<'a>(svg: &'a str, entries: &[(Color, &str)]) -> Option<(String, &'a str, String)> {
     let (head, body) = svg.split_at(svg.find("<defs")?);
     let height: usize = head.split_once(" height=\"")?.1.split_once('"')?.0.parse().ok()?;
     let head = head.replace(&format!("{height}\""), &format!("{}\"", height + LEGEND_HEIGHT));
@@ -132,5 +131,5 @@ fn with_legend(svg: &str, entries: &[(Color, &str)]) -> Option<String> {
         legend += &format!(r#"<text x="{}" y="{}">{meaning}</text>"#, x + 17, y + 10);
         x += 36 + 8 * meaning.len();
     }
-    Some(format!("{head}{}{legend}</g></svg>\n", body.trim_end().strip_suffix("</svg>")?))
+    Some((head, body.trim_end().strip_suffix("</svg>")?, legend + "</g></svg>\n"))
 }

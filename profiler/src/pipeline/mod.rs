@@ -148,25 +148,26 @@ impl<'a> Pipeline<'a> {
     /// exits. Nothing is lost if it is cancelled.
     pub async fn advance(&mut self) -> Result<()> {
         loop {
-            let changes_arrive = async {
-                sleep_until(self.last_changes + CHANGE_INTERVAL).await;
-                self.sampler.changes_arrive().await;
-            };
             let first_to_exit = poll_fn(|context| {
                 let exited = self.running.iter().position(|it| it.poll_exit(context).is_ready());
                 exited.map_or(Poll::Pending, Poll::Ready)
             });
             tokio::select! {
-                index = first_to_exit => {
-                    let pid = self.running.swap_remove(index).pid;
-                    self.sampler.unfollow(pid)?;
-                    log::debug!("pid {pid} has exited");
-                    return Ok(());
-                }
-                () = changes_arrive => self.apply_changes(),
-                () = self.sampler.samples_pile_up() => return self.poll(true),
-                () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
+                            index = first_to_exit => {
+                                let pid = self.running.swap_remove(index).pid;
+                                self.sampler.unfollow(pid)?;
+                                log::debug!("pid {pid} has exited");
+                                return Ok(());
+                            }
+                            () = self.sampler.changes_arrive() => {
+            // This blocks on purpose: a timer would leave the runtime to wake for each record.
+            std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()));
+            self.apply_changes();
+            tokio::task::yield_now().await;
             }
+                            () = self.sampler.samples_pile_up() => return self.poll(true),
+                            () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
+                        }
         }
     }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
-use profiler_common::unwind::{MAX_RULES, Mapping, NodeKey, Rule};
+use profiler_common::unwind::{MAX_RULES, Mapping, Node, NodeKey, Rule};
 
 use self::rows::Rows;
 use crate::address::ElfAddress;
@@ -93,10 +93,11 @@ impl Repair {
     }
 
     fn load(&mut self, code: &Code<'_>, wanted: &HashSet<FileId>) -> Table {
-        let rows = Rows::of(code.binary);
         self.last_number += 1;
         let (file, number) = (Arc::downgrade(code.file), self.last_number);
-        let nodes = self.upload(&rows, number, wanted).unwrap_or_else(|error| {
+        let rows = Rows::of(code.binary, |rule| self.number_of(rule));
+        let (origin, nodes) = (rows.origin, rows.nodes(number));
+        let nodes = self.upload(nodes, wanted).unwrap_or_else(|error| {
             log::warn!("no unwind table for {}: {error:#}", code.file.shown_path);
             self.report.left_out = Some(code.file.shown_path.clone());
             Vec::new()
@@ -107,29 +108,26 @@ impl Repair {
             nodes.len() as u64 * NODE_BYTES / 1024
         );
         self.report.peak_bytes = self.report.peak_bytes.max(self.maps.bytes());
-        Table { file, number, nodes, origin: rows.origin }
+        Table { file, number, nodes, origin }
+    }
+
+    /// Past the last number, the walker follows the frame pointer.
+    fn number_of(&mut self, rule: Rule) -> u16 {
+        let bits: u128 = bytemuck::cast(rule);
+        let known = self.rules.get_index_of(&bits);
+        let next = self.rules.len() as u32;
+        let add = || {
+            (next < MAX_RULES && self.maps.set_rule(next, &rule).is_ok())
+                .then(|| self.rules.insert_full(bits).0)
+        };
+        known.or_else(add).unwrap_or(0) as u16
     }
 
     fn upload(
         &mut self,
-        rows: &Rows,
-        table: u32,
+        nodes: Vec<(NodeKey, Node)>,
         wanted: &HashSet<FileId>,
     ) -> Result<Vec<NodeKey>> {
-        let known_rules = self.rules.len();
-        let nodes = rows.nodes(table, |rule| {
-            let rule: u128 = bytemuck::cast(rule);
-            match self.rules.get_index_of(&rule) {
-                Some(number) => number as u16,
-                None if self.rules.len() < MAX_RULES as usize => {
-                    self.rules.insert_full(rule).0 as u16
-                }
-                None => 0,
-            }
-        });
-        for (number, rule) in self.rules.iter().enumerate().skip(known_rules) {
-            self.maps.set_rule(number as u32, &bytemuck::cast(*rule))?;
-        }
         while !self.maps.has_room_for(nodes.len()) {
             anyhow::ensure!(self.evict_unused(wanted), "the tables in use have reached their cap");
         }

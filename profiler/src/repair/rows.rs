@@ -11,22 +11,28 @@ const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
 const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
 const MAX_VDSO_BYTES: u64 = 64 << 10;
 
-pub struct Rows {
+pub struct Rows<F> {
     pub origin: ElfAddress,
-    /// Each rule holds from its address up to the next one.
-    rows: Vec<(u32, Rule)>,
+    /// Each rule, by its number, holds from its address up to the next one.
+    rows: Vec<(u32, u16)>,
+    /// Gives zero for [`FOLLOW`].
+    number_of: F,
 }
 
-impl Rows {
-    pub fn of(binary: &Binary) -> Self {
+impl<F: FnMut(Rule) -> u16> Rows<F> {
+    pub fn of(binary: &Binary, number_of: F) -> Self {
         let arch = binary.arch();
         let code = binary.layout.segments.iter().filter(|segment| segment.executable);
         let origin = code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
-        let mut table = Self { origin, rows: vec![(0, FOLLOW)] };
+        let mut table = Self { origin, rows: vec![(0, 0)], number_of };
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
         let described = binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.iter());
         let mut derived = binary.derived_entries().into_iter().peekable();
-        let mut described = described.filter(|entry| !binary.hides_its_frame(entry)).peekable();
+        // The judge refuses the rule of a short one that hides its frame. Reading them all is slow.
+        let is_short = |entry: &UnwindEntry| entry.range.end.bytes_after(entry.range.start) < 512;
+        let mut described =
+            described.filter(|entry| is_short(entry) || !binary.hides_its_frame(entry)).peekable();
+        let mut packed = Vec::new();
         let mut next_function = || {
             let limit = described.peek().map(|entry| entry.range.start);
             derived
@@ -37,23 +43,27 @@ impl Rows {
             while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= entry.range.start) {
                 table.push(at, rule);
             }
-            table.push_function(arch, &entry);
+            table.push_function(arch, &entry, &mut packed);
         }
         undescribed.for_each(|(at, rule)| table.push(at, rule));
         table
     }
 
-    fn push_function(&mut self, arch: Arch, entry: &UnwindEntry) {
+    fn push_function(
+        &mut self,
+        arch: Arch,
+        entry: &UnwindEntry,
+        rows: &mut Vec<(ElfAddress, Rule)>,
+    ) {
         let end = entry.range.end;
         if entry.is_signal_frame {
             self.push(entry.range.start, Rule::of_kind(Rule::SIGNAL));
         } else {
-            let mut rows: Vec<_> =
-                entry.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))).collect();
+            rows.extend(entry.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))));
             if arch == Arch::X86_64 {
-                leave_out_usual_frame(&mut rows, end);
+                leave_out_usual_frame(rows, end);
             }
-            rows.into_iter().filter(|&(at, _)| at < end).for_each(|(at, rule)| self.push(at, rule));
+            rows.drain(..).filter(|&(at, _)| at < end).for_each(|(at, rule)| self.push(at, rule));
         }
         self.push(end, FOLLOW);
     }
@@ -61,6 +71,7 @@ impl Rows {
     /// Rows that come out of order, as in a corrupt file, are passed over.
     fn push(&mut self, at: ElfAddress, rule: Rule) {
         let Ok(at) = u32::try_from(at.bytes_after(self.origin)) else { return };
+        let rule = (self.number_of)(rule);
         self.rows.pop_if(|(last, _)| *last == at);
         if self.rows.last().is_none_or(|&(last, last_rule)| last < at && last_rule != rule) {
             self.rows.push((at, rule));
@@ -68,16 +79,12 @@ impl Rows {
     }
 
     /// Level by level, so the root is last. There are none if frame pointers do everywhere.
-    pub fn nodes(
-        &self,
-        table: u32,
-        mut number_of: impl FnMut(Rule) -> u16,
-    ) -> Vec<(NodeKey, Node)> {
-        let mut nodes = Vec::new();
-        if self.rows == [(0, FOLLOW)] {
+    pub fn nodes(self, table: u32) -> Vec<(NodeKey, Node)> {
+        let (mut rows, mut nodes) = (self.rows, Vec::new());
+        if rows == [(0, 0)] {
             return nodes;
         }
-        let mut rows: Vec<_> = self.rows.iter().map(|&(at, rule)| (at, number_of(rule))).collect();
+        nodes.reserve(rows.len() / (ROWS_PER_NODE - 1) + 3);
         for level in 0.. {
             let chunks = rows.chunks(ROWS_PER_NODE);
             nodes.extend(

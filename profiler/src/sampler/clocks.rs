@@ -10,6 +10,9 @@ use super::cpu::CpuClock;
 use super::event::{Change, Changes};
 use crate::clock::Time;
 
+/// Each look interrupts every CPU.
+const HOTPLUG_INTERVAL: Duration = Duration::from_millis(900);
+
 pub struct Clocks {
     by_cpu: BTreeMap<u32, CpuClock>,
     period: Duration,
@@ -58,6 +61,9 @@ impl Clocks {
 
     /// Starts on CPUs that have come online. Says since when one may have run unobserved.
     pub fn follow_hotplug(&mut self) -> Option<Time> {
+        if Time::now().since(self.last_check) < HOTPLUG_INTERVAL {
+            return None;
+        }
         let last_check = std::mem::replace(&mut self.last_check, Time::now());
         self.by_cpu.retain(|_, clock| !clock.has_stopped());
         let before: Vec<_> = self.by_cpu.keys().copied().collect();

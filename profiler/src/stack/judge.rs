@@ -171,10 +171,15 @@ impl<C: CodeMap> Judge<'_, C> {
         }
         let is_interrupted = matches!(entry, StackEntry::InstructionPointer(_));
         let rules = match code {
-            Code::Described(rule) => &[rule.packed(self.arch)][..],
+            Code::Described(rule) => {
+                let rule = rule.packed(self.arch);
+                &[rule, rule.by_sight()][..]
+            }
             Code::SignalTrampoline => &[Rule::of_kind(Rule::SIGNAL)],
             // The walker has seen a prologue or a return.
-            Code::Undescribed if is_interrupted => &[Rule::on_entry(self.arch), Rule::AFTER_PUSH],
+            Code::Undescribed if is_interrupted => {
+                &[Rule::on_entry(self.arch), Rule::AFTER_PUSH].map(Rule::by_sight)
+            }
             _ => &[],
         };
         let tag = self.walk.first().map(|&next| unwind::tag_of(next));

@@ -5,6 +5,7 @@ mod history;
 mod monitoring;
 mod push;
 mod pyroscope;
+mod soak;
 mod survival;
 
 use std::fs;

@@ -39,8 +39,18 @@ struct Table(Vec<((Tool, u32), Row)>);
 
 pub fn on_service(rig: &Rig) -> Result<()> {
     let service = rig.start("exec python service.py 7200")?;
-    let more = [(PYTHON, 99), (Tool::PySpy, 99), (PYTHON, 999), (Tool::PySpy, 999)];
+    let more = [
+        (PYTHON, 99),
+        (Tool::PySpy, 99),
+        (PYTHON, 999),
+        (Tool::PySpy, 999),
+        (REPAIR, 999),
+        (PERF_DWARF, 999),
+    ];
     let table = compare(rig, "service.py", &service, &more)?;
+    let ratio = table.median((REPAIR, 999), |it| &it.total)
+        / table.median((PERF_DWARF, 999), |it| &it.total);
+    println!("Repair, agent and kernel, to perf's DWARF mode at 999 Hz: {ratio:.2}");
     for hertz in [99, 999] {
         let ratio = table.median((PYTHON, hertz), |it| &it.total)
             / table.median((Tool::PySpy, hertz), |it| &it.total);

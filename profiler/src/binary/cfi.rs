@@ -1,0 +1,180 @@
+//! Runs an unwind entry's instructions for the three things that a walk needs.
+//!
+//! gimli's own table follows every register, which takes twice as long over a whole library.
+
+use gimli::{
+    BaseAddresses, CallFrameInstruction as Op, CallFrameInstructionIter, CommonInformationEntry,
+    EhFrame, Encoding, EndianSlice, Expression, Format, FrameDescriptionEntry, LittleEndian,
+    Operation, UnwindExpression,
+};
+use profiler_common::Arch;
+
+use super::rule::{Cfa, FrameRule, Roles, Slot};
+use super::x86_64;
+use crate::address::ElfAddress;
+
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+#[derive(Clone, Copy)]
+struct State {
+    cfa: Cfa,
+    /// Of the frame pointer and the return address.
+    slots: [Slot; 2],
+}
+
+const UNSET: State = State { cfa: Cfa::Expression, slots: [Slot::Unchanged; 2] };
+
+/// Runs the entries that share one CIE.
+pub struct Program<'a> {
+    arch: Arch,
+    section: EhFrame<Reader<'a>>,
+    bases: &'a BaseAddresses,
+    pub common: CommonInformationEntry<Reader<'a>>,
+    initial: State,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(
+        arch: Arch,
+        section: EhFrame<Reader<'a>>,
+        bases: &'a BaseAddresses,
+        common: CommonInformationEntry<Reader<'a>>,
+    ) -> gimli::Result<Self> {
+        let blank = Self { arch, section, bases, common, initial: UNSET };
+        let instructions = blank.common.instructions(&blank.section, bases);
+        Ok(Self { initial: blank.run(instructions, 0, |_, _| {})?, ..blank })
+    }
+
+    /// Each rule holds from its address up to the next one.
+    pub fn rows(
+        &self,
+        entry: &FrameDescriptionEntry<Reader<'a>>,
+    ) -> gimli::Result<Vec<(ElfAddress, FrameRule)>> {
+        let mut rows = Vec::with_capacity(16);
+        let instructions = entry.instructions(&self.section, self.bases);
+        self.run(instructions, entry.initial_address(), |address, &State { cfa, slots }| {
+            let rule = FrameRule::new(self.arch, cfa, slots[0], slots[1]);
+            if rows.last().is_none_or(|(_, last)| *last != rule) {
+                rows.push((ElfAddress(address), rule));
+            }
+        })?;
+        Ok(rows)
+    }
+
+    fn run(
+        &self,
+        mut instructions: CallFrameInstructionIter<'_, Reader<'a>>,
+        mut address: u64,
+        mut end_row: impl FnMut(u64, &State),
+    ) -> gimli::Result<State> {
+        let (mut state, mut remembered) = (self.initial, Vec::new());
+        while let Some(instruction) = instructions.next()? {
+            match instruction {
+                Op::AdvanceLoc { delta } => {
+                    end_row(address, &state);
+                    let bytes = self.common.code_alignment_factor().saturating_mul(delta.into());
+                    address = address.saturating_add(bytes);
+                }
+                Op::SetLoc { address: next } => {
+                    end_row(address, &state);
+                    address = address.max(next);
+                }
+                Op::RememberState => remembered.push(state),
+                Op::RestoreState => {
+                    state = remembered.pop().ok_or(gimli::Error::PopWithEmptyStack)?
+                }
+                _ => self.apply(instruction, &mut state),
+            }
+        }
+        end_row(address, &state);
+        Ok(state)
+    }
+
+    fn apply(&self, instruction: Op<usize>, state: &mut State) {
+        let roles = Roles::of(self.arch);
+        let scaled = |factor: i64| factor.wrapping_mul(self.common.data_alignment_factor());
+        let mut save = |register: gimli::Register, slot: &dyn Fn(usize) -> Slot| {
+            let wanted = [roles.frame_pointer, roles.return_address];
+            if let Some(index) = wanted.iter().position(|&wanted| wanted == register.0) {
+                state.slots[index] = slot(index);
+            }
+        };
+        let based =
+            |register: gimli::Register, offset| Cfa::Register { register: register.0, offset };
+        let at_frame_pointer = [gimli::DW_OP_breg0.0 + roles.frame_pointer as u8, 0];
+        match (instruction, &mut state.cfa) {
+            (Op::DefCfa { register, offset }, cfa) => *cfa = based(register, offset as i64),
+            (Op::DefCfaSf { register, factored_offset }, cfa) => {
+                *cfa = based(register, scaled(factored_offset))
+            }
+            (Op::DefCfaRegister { register: new }, Cfa::Register { register, .. }) => {
+                *register = new.0
+            }
+            (Op::DefCfaOffset { offset: new }, Cfa::Register { offset, .. }) => {
+                *offset = new as i64
+            }
+            (Op::DefCfaOffsetSf { factored_offset }, Cfa::Register { offset, .. }) => {
+                *offset = scaled(factored_offset)
+            }
+            (
+                Op::DefCfaRegister { .. } | Op::DefCfaOffset { .. } | Op::DefCfaOffsetSf { .. },
+                cfa,
+            ) => *cfa = Cfa::Expression,
+            (Op::DefCfaExpression { expression }, cfa) => {
+                let bytes = self.bytes(expression);
+                *cfa =
+                    x86_64::plt_stub(bytes).or_else(|| indirect(bytes)).unwrap_or(Cfa::Expression);
+            }
+            (Op::Offset { register, factored_offset }, _) => {
+                save(register, &|_| Slot::AtCfa(scaled(factored_offset as i64)))
+            }
+            (Op::OffsetExtendedSf { register, factored_offset }, _) => {
+                save(register, &|_| Slot::AtCfa(scaled(factored_offset)))
+            }
+            (Op::Restore { register }, _) => save(register, &|index| self.initial.slots[index]),
+            (Op::SameValue { register }, _) => save(register, &|_| Slot::Unchanged),
+            (Op::Undefined { register }, _) => save(register, &|_| Slot::Undefined),
+            (Op::Register { dest_register, src_register }, _) => {
+                save(dest_register, &|_| Slot::InRegister(src_register.0))
+            }
+            (Op::Expression { register, expression }, _)
+                if self.bytes(expression) == at_frame_pointer =>
+            {
+                save(register, &|_| Slot::AtFramePointer)
+            }
+            (
+                Op::Expression { register, .. }
+                | Op::ValExpression { register, .. }
+                | Op::ValOffset { register, .. }
+                | Op::ValOffsetSf { register, .. },
+                _,
+            ) => save(register, &|_| Slot::Elsewhere),
+            _ => {}
+        }
+    }
+
+    fn bytes(&self, expression: UnwindExpression<usize>) -> &'a [u8] {
+        expression.get(&self.section).map_or(&[], |expression| expression.0.slice())
+    }
+}
+
+/// `DW_OP_bregN offset; DW_OP_deref`, and perhaps `DW_OP_plus_uconst addend`.
+fn indirect(expression: &[u8]) -> Option<Cfa> {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
+    let operations = Expression(Reader::new(expression, LittleEndian)).operations(encoding);
+    let operations: Vec<_> = operations.take(4).collect::<Result<_, _>>().ok()?;
+    let [
+        Operation::RegisterOffset { register, offset, .. },
+        Operation::Deref { size: 8, .. },
+        ref rest @ ..,
+    ] = operations[..]
+    else {
+        return None;
+    };
+    let addend = match *rest {
+        [] => 0,
+        [Operation::PlusConstant { value }] => value,
+        _ => return None,
+    };
+    Some(Cfa::Indirect { register: register.0, offset, addend })
+}

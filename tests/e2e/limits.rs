@@ -1,0 +1,32 @@
+//! Input past a stated limit is refused by name, under a cap on memory and CPU time.
+
+use fp_profile_tests::{Scratch, needs};
+
+/// Far less than it would take to read any of these inputs whole.
+const CAPS: &str = "ulimit -d 800000 -t 10";
+
+#[test]
+fn each_oversized_input_is_refused_within_the_caps() {
+    needs!("gzip", "readelf");
+    let scratch = Scratch::default();
+    scratch.sh("truncate -s 100G huge.folded huge.toml huge.whl
+        head -c 64M /dev/zero | gzip -1 > part; for n in $(seq 100); do cat part; done > bomb.pb.gz
+        echo 'a;b 9999999999999999' > many.folded");
+    // Its .eh_frame claims a terabyte, which the file has.
+    scratch.sh(r#"cp /bin/true wide.so; truncate -s 2T wide.so
+        table=$(readelf -h wide.so | awk '/Start of section headers/ { print $5 }')
+        index=$(readelf -SW wide.so | sed -n 's/.*\[ *\([0-9]*\)\] \.eh_frame .*/\1/p')
+        printf '\0\0\0\0\0\1\0\0' | dd of=wide.so bs=1 seek=$((table + 64 * index + 32)) conv=notrunc"#);
+    for (arguments, limit) in [
+        ("report huge.folded", "256 MiB"),
+        ("report bomb.pb.gz", "256 MiB"),
+        ("report - < /dev/zero", "256 MiB"),
+        ("report many.folded", "samples"),
+        ("diff huge.folded many.folded", "256 MiB"),
+        ("daemon --check --config huge.toml", "1 MiB"),
+        ("audit huge.whl", "4 GiB"),
+        ("audit wide.so", "256 MiB"),
+    ] {
+        scratch.run(&format!("{CAPS}; exec $BIN {arguments}")).failed(1, &[limit]);
+    }
+}
