@@ -12,6 +12,7 @@ use std::{fs, io};
 
 use crate::clock::since_boot;
 
+const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x20_0000;
 
 /// An executable mapping, from `/proc/PID/maps` or from a side-band record.
@@ -96,7 +97,8 @@ fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
 pub struct Stat {
     pub name: Vec<u8>,
     /// The main thread has exited.
-    pub is_zombie: bool,
+    /// A zombie, or on its way to being one.
+    pub is_exiting: bool,
     pub is_kernel_thread: bool,
     pub started: SystemTime,
 }
@@ -111,7 +113,7 @@ impl Stat {
         let age = since_boot().saturating_sub(Duration::from_secs(number(19)?) / ticks_per_second);
         Some(Self {
             name: stat[open + 1..close].to_vec(),
-            is_zombie: *fields.first()? == "Z",
+            is_exiting: number(6)? & PF_EXITING != 0,
             is_kernel_thread: number(6)? & PF_KTHREAD != 0,
             started: SystemTime::now() - age,
         })

@@ -16,6 +16,16 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     line
 }
 
+/// A symbol as its source spells it, without the version that follows `@`.
+pub fn demangled(symbol: &str) -> String {
+    let raw = symbol.split('@').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
+    let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(raw).ok()?));
+    // Without the prefix it would read a type, and turn the C function `f` into `float`.
+    let cpp =
+        || raw.starts_with("_Z").then(|| cpp_demangle::Symbol::new(raw).ok()?.demangle().ok())?;
+    printable(rust().or_else(cpp).as_deref().unwrap_or(raw))
+}
+
 pub fn printable_path(path: &Path) -> String {
     printable(path.as_os_str().as_bytes())
 }
@@ -40,6 +50,12 @@ mod tests {
         assert_eq!(printable("größe 関数"), "größe 関数");
         assert_eq!(printable(b"a\x1b[2J\n\xff"), "a\u{fffd}[2J\u{fffd}\u{fffd}");
         assert_eq!(printable("a\u{202e}\u{ffff}"), "a\u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        let names = ["f", "_Z1fi@@V2", "_ZN4core3fmt5write17h0123456789abcdefE"];
+        assert_eq!(names.map(demangled), ["f", "f(int)", "core::fmt::write"]);
     }
 
     #[test]

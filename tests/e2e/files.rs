@@ -86,11 +86,12 @@ fn a_bad_input_is_named_with_its_remedy() {
     scratch.sh(
         "printf 'a;b 1\\nnonsense\\n' > bad.folded; : > empty.folded; echo 'a 1' > good.folded
         seq 9999 | gzip | head -c 99 > cut.pb.gz; truncate -s 1T huge.folded
-        head -c 300M /dev/zero | gzip -1 > bomb.pb.gz",
+        echo 'a;b 10 12' > diff.folded; head -c 300M /dev/zero | gzip -1 > bomb.pb.gz",
     );
     for (inputs, words) in [
         ("bad.folded", "bad.folded: line 2 is not a folded stack"),
         ("empty.folded", "the input is empty"),
+        ("diff.folded", "two counts"),
         ("cut.pb.gz", "cut off or corrupt"),
         ("huge.folded", "limit of 256 MiB"),
         ("bomb.pb.gz", "limit of 256 MiB"),

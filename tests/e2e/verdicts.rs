@@ -63,6 +63,30 @@ fn stripping_everything_changes_no_verdict() {
 }
 
 #[test]
+fn code_without_true_unwind_data_is_doubted_but_not_blamed() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build_chain("");
+    for (flags, verdict, stack) in [
+        (FRAME_POINTERS, "complete", BUILDS[0].2),
+        (BUILDS[1].0, "skipped", BUILDS[1].2),
+        (BUILDS[2].0, "unverified", "chain;[unverified];bridge;callee"),
+    ] {
+        // No entry at all, and one that is opened and says nothing.
+        for dropped in ["/.cfi_/d", "/.cfi_/ { /proc/!d }"] {
+            scratch.sh(&format!(
+                "gcc -O2 -fPIC {flags} -S $W/bridge.c; sed -i '{dropped}' bridge.s
+                gcc -shared bridge.s -o libbridge.so"
+            ));
+            let outcome = scratch.record("-F 499 -- ./chain 0.5");
+            outcome.assert_verdict(verdict, 98);
+            outcome.assert_share(98, |found| found.ends_with(stack));
+            assert!(outcome.culprits().iter().all(|it| it["function"] != "bridge"), "{outcome}");
+        }
+    }
+}
+
+#[test]
 fn a_frameless_leaf_shows_its_caller() {
     needs!(root, "gcc");
     let outcome = shape("leaf");

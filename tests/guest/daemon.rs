@@ -3,6 +3,7 @@
 use std::fs;
 
 use fp_profile_tests::wait_until;
+use rustix::process::Signal;
 
 use crate::checks::Checks;
 use crate::machine::Machine;
@@ -24,6 +25,8 @@ fn a_clock_step_is_reported_and_the_history_stays() {
     for (seconds, steps) in [(86_400, 1), (-86_400, 2)] {
         machine.sh(&format!("date -s @$(($(date +%s) + {seconds}))"));
         wait_until("the step is reported", || count("the clock has jumped") == steps);
+        daemon.signal(Signal::HUP);
+        wait_until("it has reloaded", || count("sampling started") > steps);
         let_windows_pass();
     }
     daemon.pause();

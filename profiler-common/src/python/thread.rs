@@ -79,10 +79,13 @@ impl ThreadSearch {
         let (layout, wanted) = (&process.layout, &self.wanted);
         let mut c_frame: u64 =
             if layout.c_frame == 0 { 0 } else { memory.field(self.state, layout.c_frame)? };
-        // 3.11 leaves the parent's id in the state of a thread that has forked.
-        let has_forked = wanted.id == wanted.process
-            && c_frame.wrapping_sub(wanted.stack_pointer) < NEARBY_STACK_BYTES;
-        if !has_forked && memory.field::<u64>(self.state, layout.thread_id)? != wanted.id.into() {
+        // 3.11 leaves the parent's id in the state of a thread that has forked, which is the oldest.
+        let has_forked = || {
+            wanted.id == wanted.process
+                && c_frame.wrapping_sub(wanted.stack_pointer) < NEARBY_STACK_BYTES
+                && memory.field::<u64>(self.state, layout.next_thread) == Some(0)
+        };
+        if memory.field::<u64>(self.state, layout.thread_id)? != wanted.id.into() && !has_forked() {
             return None;
         }
         let holder = if layout.c_frame == 0 { self.state } else { c_frame };

@@ -11,7 +11,7 @@ use super::{Listing, Options};
 use crate::advice::{Advice, fix};
 use crate::binary::Binary;
 use crate::profile::percent;
-use crate::text::{file_name, printable};
+use crate::text::{demangled, file_name};
 
 const MAX_PERCENT_TRUNCATING: f64 = 1.0;
 
@@ -128,9 +128,5 @@ fn name(function: &Function, binary: &Binary, file: &str) -> String {
     let Some(symbol) = binary.symbols().at(function.range.start) else {
         return format!("{file}+{:#x}", function.range.start.0);
     };
-    let raw = symbol.name.split('@').next().unwrap_or_default();
-    let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(raw).ok()?));
-    let cpp =
-        || cpp_demangle::Symbol::new(raw).ok().filter(|_| raw.starts_with("_Z"))?.demangle().ok();
-    printable(rust().or_else(cpp).as_deref().unwrap_or(raw))
+    demangled(&symbol.name)
 }

@@ -22,6 +22,11 @@ struct State {
     slots: [Slot; 2],
 }
 
+// Any user can craft these. Compilers stay far below.
+const MAX_REMEMBERED: usize = 64;
+const MAX_CIE_BYTES: usize = 256;
+const MAX_FDE_BYTES: usize = 1 << 20;
+
 const UNSET: State = State { cfa: Cfa::Expression, slots: [Slot::Unchanged; 2] };
 
 /// Runs the entries that share one CIE.
@@ -40,6 +45,9 @@ impl<'a> Program<'a> {
         bases: &'a BaseAddresses,
         common: CommonInformationEntry<Reader<'a>>,
     ) -> gimli::Result<Self> {
+        if common.entry_len() > MAX_CIE_BYTES {
+            return Err(gimli::Error::StackFull);
+        }
         let blank = Self { arch, section, bases, common, initial: UNSET };
         let instructions = blank.common.instructions(&blank.section, bases);
         Ok(Self { initial: blank.run(instructions, 0, |_, _| {})?, ..blank })
@@ -50,6 +58,9 @@ impl<'a> Program<'a> {
         &self,
         entry: &FrameDescriptionEntry<Reader<'a>>,
     ) -> gimli::Result<Vec<(ElfAddress, FrameRule)>> {
+        if entry.entry_len() > MAX_FDE_BYTES {
+            return Err(gimli::Error::StackFull);
+        }
         let mut rows = Vec::with_capacity(16);
         let instructions = entry.instructions(&self.section, self.bases);
         self.run(instructions, entry.initial_address(), |address, &State { cfa, slots }| {
@@ -78,6 +89,9 @@ impl<'a> Program<'a> {
                 Op::SetLoc { address: next } => {
                     end_row(address, &state);
                     address = address.max(next);
+                }
+                Op::RememberState if remembered.len() == MAX_REMEMBERED => {
+                    return Err(gimli::Error::StackFull);
                 }
                 Op::RememberState => remembered.push(state),
                 Op::RestoreState => {

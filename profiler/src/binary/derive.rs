@@ -40,26 +40,25 @@ impl Binary {
         affordable.filter_map(|range| self.derive(range)).collect()
     }
 
-    /// For an address that no unwind entry describes.
+    /// For an address that has no unwind entry, or one that hides its frame.
     pub fn derived_entry_at(&self, address: ElfAddress) -> Option<Arc<UnwindEntry>> {
-        let range = self.symbols().at(address)?.range;
+        if let Some(hiding) = self.unwind_entry_at(address).map(|entry| entry.range) {
+            let entry = || self.derive(hiding.clone()).or_else(|| self.unlinked(hiding.clone()));
+            return self.derived.get(hiding.start, || entry().map(Arc::new));
+        }
+        let range = Some(self.symbols().at(address)?.range).filter(|it| self.is_bare(it.start))?;
         self.derived.get(range.start, || self.derive(range).map(Arc::new))
     }
 
     /// Go keeps frame pointers, and moves its stacks.
-    fn is_bare(&self, start: ElfAddress) -> bool {
-        let is_described = self
-            .unwind_table()
-            .ok()
-            .flatten()
-            .is_some_and(|table| table.starts_at(start) || table.entry_at(start).is_some());
-        !is_described && self.arch() == Arch::X86_64 && self.layout.section(".gopclntab").is_none()
+    pub fn derive(&self, range: Range<ElfAddress>) -> Option<UnwindEntry> {
+        let is_sized = (1..=MAX_FUNCTION_BYTES).contains(&range.end.bytes_after(range.start));
+        (is_sized && self.arch() == Arch::X86_64 && self.layout.section(".gopclntab").is_none())
+            .then(|| derive(&self.bytes(range.clone()), range))?
     }
 
-    fn derive(&self, range: Range<ElfAddress>) -> Option<UnwindEntry> {
-        let is_sized = (1..=MAX_FUNCTION_BYTES).contains(&range.end.bytes_after(range.start));
-        (is_sized && self.is_bare(range.start))
-            .then(|| derive(&self.bytes(range.clone()), range))?
+    fn is_bare(&self, start: ElfAddress) -> bool {
+        !self.unwind_table().ok().flatten().is_some_and(|table| table.covers(start))
     }
 }
 

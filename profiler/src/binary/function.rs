@@ -67,6 +67,14 @@ impl Binary {
                 .any(|action| matches!(action, Action::GrowsStack | Action::SavesFramePointer))
     }
 
+    /// All that is known of a hidden frame that cannot be followed: whether its prologue links it.
+    pub(super) fn unlinked(&self, range: Range<ElfAddress>) -> Option<UnwindEntry> {
+        let prologue = self.actions(range.start..range.end.min(range.start + PROLOGUE_BYTES));
+        let rule = FrameRule::new(self.arch(), Cfa::Expression, Slot::Elsewhere, Slot::Elsewhere);
+        let entry = UnwindEntry { rows: vec![(range.start, rule)], range, is_signal_frame: false };
+        (!prologue.contains(&Action::SetsFramePointer)).then_some(entry)
+    }
+
     /// A function that uses x29 for data saves it next to x30 too, but never points it there.
     fn saves_pair_without_linking(&self, entry: &UnwindEntry) -> bool {
         match entry.rows.iter().find(|(_, rule)| rule.link == Link::Linked) {

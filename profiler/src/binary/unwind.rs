@@ -63,8 +63,19 @@ impl UnwindTable {
         entry.range.contains(&address).then_some(entry)
     }
 
-    pub fn starts_at(&self, address: ElfAddress) -> bool {
-        self.index.binary_search_by_key(&address, |(start, _)| *start).is_ok()
+    /// Far quicker than [`Self::entry_at`].
+    pub fn covers(&self, address: ElfAddress) -> bool {
+        let after = self.index.partition_point(|(start, _)| *start <= address);
+        self.index[..after].last().is_some_and(|&(start, offset)| {
+            let parse = || {
+                self.section().fde_from_offset(
+                    &self.bases,
+                    EhFrameOffset(offset as usize),
+                    EhFrame::cie_from_offset,
+                )
+            };
+            start == address || parse().is_ok_and(|entry| entry.contains(address.0))
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -80,7 +91,14 @@ impl UnwindTable {
     /// In order of address, without those that are corrupt.
     pub fn iter(&self) -> impl Iterator<Item = UnwindEntry> {
         let mut last = None;
-        self.index.iter().filter_map(move |&(_, offset)| self.entry(offset, &mut last).ok())
+        // A crafted index can list the same long entry again and again.
+        let mut unread = self.bytes.len();
+        let honest = self.index.iter().map_while(move |&(_, offset)| {
+            let length = self.bytes.get(offset as usize..).and_then(<[_]>::first_chunk);
+            unread = unread.checked_sub(length.map_or(0, |&it| u32::from_le_bytes(it) as usize))?;
+            Some(offset)
+        });
+        honest.filter_map(move |offset| self.entry(offset, &mut last).ok())
     }
 
     fn section(&self) -> EhFrame<Reader<'_>> {

@@ -114,7 +114,7 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
         sampling: sampler::Options {
             frequency_hz: wanted,
             kernel_stacks: !arguments.frames.no_kernel,
-            python: !arguments.frames.no_python,
+            python: !arguments.no_python,
             python_lines: lines,
             repair: arguments.repair,
             measure_run_time: arguments.stats,

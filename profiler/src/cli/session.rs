@@ -49,12 +49,12 @@ pub async fn run(
     loop {
         line.set_message(status(pipeline.started().elapsed(), duration, &pipeline.progress()));
         tokio::select! {
-        advanced = pipeline.advance() => advanced?,
-        () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
-        _ = signals.interrupt.recv() => return Ok(Ending::Interrupted),
-        _ = signals.terminate.recv() => return Ok(Ending::Terminated),
-        _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
-        _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
+            advanced = pipeline.advance() => advanced?,
+            () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
+            _ = signals.interrupt.recv() => return Ok(Ending::Interrupted),
+            _ = signals.terminate.recv() => return Ok(Ending::Terminated),
+            _ = signals.hang_up.recv() => return Ok(Ending::Terminated),
+            _ = if_some(command.as_mut().map(|command| command.wait())) => return Ok(Ending::TargetExited),
         }
         let is_gone = matches!(target, Target::Selected { .. })
             && pipeline.running_pids().is_empty()

@@ -13,7 +13,7 @@ use super::metrics::Metrics;
 use super::push::Pusher;
 use crate::format::pprof;
 use crate::pipeline::{Cut, Recording};
-use crate::store::Writer;
+use crate::store::{Ends, Writer};
 use crate::usage::Usage;
 
 /// Windows wait in memory while the disk is full, up to this much.
@@ -24,7 +24,7 @@ const MAX_NOTES: usize = 100;
 
 pub struct Keeper {
     cuts: mpsc::Sender<Cut>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle<Ends>,
 }
 
 impl Keeper {
@@ -54,6 +54,7 @@ impl Keeper {
                 shelf.metrics.health().expect_window_in(window);
             }
             shelf.give_up(0);
+            shelf.writer.close()
         })?;
         Ok(Self { cuts, thread })
     }
@@ -63,7 +64,7 @@ impl Keeper {
     }
 
     /// Returns once all is stored, and the store is unlocked.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<Ends> {
         drop(self.cuts);
         self.thread.join().map_err(|_| anyhow!("the store's thread has failed"))
     }

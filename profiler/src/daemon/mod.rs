@@ -25,6 +25,7 @@ use self::push::{Client, Pusher};
 use self::selection::Selection;
 use self::session::Session;
 use crate::host::{checks, limits};
+use crate::store::Ends;
 
 /// Reads the config and the files that it names, and changes nothing.
 pub fn check(path: Option<&Path>) -> Result<()> {
@@ -48,12 +49,12 @@ pub async fn run(path: Option<&Path>) -> Result<()> {
         log::error!("the old config stays in force: {error:#}");
         metrics.failed_reloads.inc();
     };
-    let mut pids = config.pids();
+    let (mut pids, mut ends) = (config.pids(), Ends::default());
     // What to go back to, should a new config fail to start.
     let mut previous = None;
     loop {
         let selection = Selection::new(&config, &mut pids);
-        let started = Session::start(&config, &selection, &metrics, &pusher).await;
+        let started = Session::start(&config, &selection, &metrics, &pusher, &ends).await;
         let mut session = match (started, previous.take()) {
             (Ok(session), _) => session,
             (Err(error), None) => return Err(error),
@@ -85,7 +86,7 @@ pub async fn run(path: Option<&Path>) -> Result<()> {
         if matches!(next, Ok(None)) {
             notify(NotifyState::Stopping);
         }
-        let running = session.stop().await;
+        let running = session.stop(&mut ends).await;
         let Some(next) = next? else {
             log::info!("stopped");
             return running.map(drop);

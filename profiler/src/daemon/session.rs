@@ -15,7 +15,7 @@ use super::push::{Client, Pusher};
 use super::selection::Selection;
 use super::windows::Schedule;
 use crate::pipeline::{self, Pipeline};
-use crate::store::{Limits, Writer};
+use crate::store::{Ends, Limits, Writer};
 use crate::text::printable_path;
 use crate::{sampler, symbolize};
 
@@ -37,11 +37,12 @@ impl<'a> Session<'a> {
         selection: &'a Selection,
         metrics: &Arc<Metrics>,
         pusher: &Pusher,
+        ends: &Ends,
     ) -> Result<Self> {
         let client =
             config.push.as_ref().map(|push| Client::new(push, &config.labels)).transpose()?;
         let limits = Limits { age: config.retention, bytes: config.max_store_size };
-        let writer = Writer::open(&config.store, limits)?;
+        let writer = Writer::open(&config.store, limits, ends)?;
         let listener = match config.listen {
             Some(address) => Some(http::listen(address).await?),
             None => None,
@@ -86,10 +87,10 @@ impl<'a> Session<'a> {
     }
 
     /// Stores the open window. Returns the pids that are still running.
-    pub async fn stop(mut self) -> Result<Vec<u32>> {
+    pub async fn stop(mut self, ends: &mut Ends) -> Result<Vec<u32>> {
         let running = self.pipeline.running_pids();
         let kept = self.pipeline.stop().and_then(|stopped| self.keeper.keep(stopped.finish()?));
-        self.keeper.finish()?;
+        *ends = self.keeper.finish()?;
         self.server.shutdown().await;
         kept.map(|()| running)
     }

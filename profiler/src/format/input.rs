@@ -13,8 +13,6 @@ use crate::text::printable_path;
 
 /// Of a file, and of its contents once unpacked.
 const MAX_BYTES: u64 = 256 << 20;
-/// Keeps every sum far from overflow. Folded stacks that count nanoseconds reach it after 13 days.
-pub(super) const MAX_SAMPLES: u64 = 1 << 50;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// pprof files go by many names, so their compression tells them from folded stacks. `-` is stdin.
@@ -23,7 +21,10 @@ pub fn read(path: &Path) -> Result<Profile> {
         let bytes = if path == "-" { bounded(io::stdin()) } else { bounded(open(path)?) }?;
         if bytes.starts_with(&GZIP_MAGIC) {
             unpack(&bytes)
-        } else if path.extension().is_some_and(|extension| extension == "pb") {
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "pb" || extension == "pprof")
+        {
             pprof::read(&bytes)
         } else {
             folded::read(&String::from_utf8_lossy(&bytes))

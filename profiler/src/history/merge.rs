@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::profile::{MAX_STACKS, Profile, RARE_STACKS, View};
+use crate::profile::{Profile, View, thinning_note};
 
 #[derive(Default)]
 pub struct Merged {
@@ -14,13 +14,17 @@ pub struct Merged {
 
 impl Merged {
     pub fn add(&mut self, profile: Profile) {
-        match self.by_frequency.entry(profile.frequency_hz) {
-            Entry::Vacant(first) => drop(first.insert(profile)),
-            Entry::Occupied(sum) => {
-                let sum = sum.into_mut();
-                sum.absorb(&profile, View::ALL, |_| true);
-                self.is_thinned |= sum.thin();
+        let sum = match self.by_frequency.entry(profile.frequency_hz) {
+            Entry::Vacant(first) => first.insert(profile),
+            Entry::Occupied(mut sum) => {
+                sum.get_mut().absorb(&profile, View::ALL, |_| true);
+                sum.into_mut()
             }
+        };
+        if sum.thin() {
+            // Lets go of the frames that no stack has any more.
+            *sum = sum.view(View::ALL);
+            self.is_thinned = true;
         }
     }
 
@@ -38,12 +42,7 @@ impl Merged {
             }
             sum.absorb(&profile, View::ALL, |_| true);
         }
-        if self.is_thinned {
-            notes.push(format!(
-                "there were over {MAX_STACKS} distinct stacks, so the rarest are merged under \
-                 {RARE_STACKS}; ask about less to see them"
-            ));
-        }
+        notes.extend(self.is_thinned.then(thinning_note));
         (sum, notes)
     }
 }

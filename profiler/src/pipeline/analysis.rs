@@ -24,6 +24,7 @@ pub struct Findings {
     pub profile: Profile,
     pub symbolizer_usage: Usage,
     pub python: Seen,
+    pub is_thinned: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +37,7 @@ pub struct Batch {
 #[derive(Default)]
 pub struct Analysis {
     profile: Profile,
+    is_thinned: bool,
     by_thread: bool,
     symbolizer: Symbolizer,
     native: NativeFrames,
@@ -68,6 +70,7 @@ impl Analysis {
             self.profile.add(stack, 1);
         }
         drop(samples);
+        self.is_thinned |= self.profile.thin();
         self.jit.settle(false, &mut self.profile);
         self.native.forget_closed();
         self.python.forget_closed();
@@ -87,7 +90,8 @@ impl Analysis {
             self.kernel = HashMap::default();
         }
         let python = std::mem::take(&mut self.python.seen);
-        Findings { profile, symbolizer_usage: self.symbolizer.usage(), python }
+        let is_thinned = std::mem::take(&mut self.is_thinned);
+        Findings { profile, symbolizer_usage: self.symbolizer.usage(), python, is_thinned }
     }
 
     fn learn_native_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)], judged: &[UserStack]) {

@@ -153,21 +153,21 @@ impl<'a> Pipeline<'a> {
                 exited.map_or(Poll::Pending, Poll::Ready)
             });
             tokio::select! {
-                            index = first_to_exit => {
-                                let pid = self.running.swap_remove(index).pid;
-                                self.sampler.unfollow(pid)?;
-                                log::debug!("pid {pid} has exited");
-                                return Ok(());
-                            }
-                            () = self.sampler.changes_arrive() => {
-            // This blocks on purpose: a timer would leave the runtime to wake for each record.
-            std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()));
-            self.apply_changes();
-            tokio::task::yield_now().await;
+                index = first_to_exit => {
+                    let pid = self.running.swap_remove(index).pid;
+                    self.sampler.unfollow(pid)?;
+                    log::debug!("pid {pid} has exited");
+                    return Ok(());
+                }
+                () = self.sampler.changes_arrive() => {
+                    // This blocks on purpose: a timer would leave the runtime to wake for each record.
+                    std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()));
+                    self.apply_changes();
+                    tokio::task::yield_now().await;
+                }
+                () = self.sampler.samples_pile_up() => return self.poll(true),
+                () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
             }
-                            () = self.sampler.samples_pile_up() => return self.poll(true),
-                            () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
-                        }
         }
     }
 

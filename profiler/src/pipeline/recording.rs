@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use super::analysis::Findings;
 use super::python_frames::Seen;
 use super::queue;
-use crate::profile::Profile;
 use crate::profile::findings::PythonBuild;
+use crate::profile::{Profile, thinning_note};
 use crate::repair;
 use crate::sampler::{Counts, MAX_TABLE_BYTES, probe};
 use crate::usage::Usage;
@@ -21,7 +21,7 @@ pub struct Recording {
     pub interpreters: Vec<PythonBuild>,
     /// The most kernel memory that the tables of `--repair` have taken.
     pub table_bytes: u64,
-    /// What the walkers could not do.
+    /// What had to be left out.
     pub notes: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Span {
 
 impl Cut {
     pub fn wait(self) -> Result<Recording> {
-        let Findings { mut profile, symbolizer_usage, python } =
+        let Findings { mut profile, symbolizer_usage, python, is_thinned } =
             self.findings.recv().context(queue::FAILED)?;
         let Span { counts, frequency_hz, ended, duration, lacks_python, tables } = self.span;
         profile.lost = counts.lost();
@@ -55,6 +55,7 @@ impl Cut {
                 MAX_TABLE_BYTES >> 20
             )
         }));
+        notes.extend(is_thinned.then(thinning_note));
         let interpreters = python.known.into_values().collect();
         Ok(Recording {
             profile,
@@ -75,7 +76,7 @@ fn python_notes(seen: &Seen, lacks_walker: bool) -> Vec<String> {
     let kernel = (lacks_walker && !seen.known.is_empty()).then(|| probe::NO_PYTHON.into());
     let contradictions = (seen.contradictions > 0).then(|| {
         "some samples have no Python frames, because those did not fit the native stack, as when \
-         something other than CPython evaluates them"
+         something other than CPython evaluates them, or 3.11 throws into a coroutine"
             .into()
     });
     unknown.chain(kernel).chain(contradictions).collect()

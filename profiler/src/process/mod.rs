@@ -137,7 +137,7 @@ impl Processes {
         self.changed.insert(pid);
         let timeline = self.tracked.entry(pid).or_default();
         timeline.threads = procfs::threads(pid).collect();
-        if Stat::of(pid).is_none_or(|stat| stat.is_zombie) {
+        if Stat::of(pid).is_none_or(|stat| stat.is_exiting) {
             timeline.threads.remove(&pid);
         }
         timeline.read_at = Time::now();
@@ -170,17 +170,12 @@ impl Processes {
         {
             return;
         }
-        let mut snapshot = timeline.latest();
-        if time < timeline.read_at {
-            timeline.retract(|too_early| too_early.mappings.remove(record.range.clone()));
-        }
+        let snapshot = timeline.map(time, record.range.clone(), mapping);
         let may_be_generated = record.inode == 0 || record.original_path() != record.path;
         if may_be_generated && snapshot.perf_map.is_none() && !record.path.starts_with("[vdso]") {
-            snapshot.perf_map = perf_map_place(pid, &snapshot);
+            snapshot.perf_map = perf_map_place(pid, snapshot);
         }
-        snapshot.mappings.insert(record.range.clone(), mapping);
         self.changed.insert(pid);
-        timeline.push(time, snapshot);
     }
 
     fn update(&mut self, pid: u32, tid: u32, time: Time, kind: ChangeKind) {

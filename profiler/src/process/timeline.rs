@@ -1,17 +1,23 @@
 //! What one pid has been over time, through exec and reuse.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::snapshot::Snapshot;
+use super::snapshot::{Mapping, Snapshot};
 use crate::clock::Time;
+
+/// Mappings over all the snapshots of one process, past which a burst of new ones shares a snapshot.
+const MAX_COPIED_MAPPINGS: usize = 500_000;
 
 #[derive(Default)]
 pub struct Timeline {
     /// Each holds from its time to that of the next.
     snapshots: VecDeque<(Time, Arc<Snapshot>)>,
+    /// The last snapshot but one stands for a burst, and lacks every range that changed during it.
+    is_in_burst: bool,
     /// When `/proc` was last read. It may have shown changes whose records are yet to be replayed.
     pub read_at: Time,
     pub threads: HashSet<u32>,
@@ -34,6 +40,29 @@ impl Timeline {
     pub fn push(&mut self, since: Time, snapshot: Snapshot) {
         let since = self.snapshots.back().map_or(since, |(last, _)| since.max(*last));
         self.snapshots.push_back((since, Arc::new(snapshot)));
+        self.is_in_burst = false;
+    }
+
+    /// Returns the snapshot that has it, and holds from `time` on.
+    pub(super) fn map(&mut self, time: Time, range: Range<u64>, mapping: Mapping) -> &mut Snapshot {
+        if !self.is_in_burst {
+            let latest = self.latest();
+            let is_crowded = self.snapshots.len() * latest.mappings.len() > MAX_COPIED_MAPPINGS;
+            if is_crowded {
+                self.push(time, latest.clone());
+            }
+            self.push(time, latest);
+            self.is_in_burst = is_crowded;
+        }
+        let last = self.snapshots.len() - 1;
+        if (self.is_in_burst || time < self.read_at) && last > 0 {
+            Arc::make_mut(&mut self.snapshots[last - 1].1).mappings.remove(range.clone());
+        }
+        let (since, snapshot) = &mut self.snapshots[last];
+        *since = time.max(*since);
+        let snapshot = Arc::make_mut(snapshot);
+        snapshot.mappings.insert(range, mapping);
+        snapshot
     }
 
     /// Takes back from the latest snapshot what turns out not to have held from its start.
@@ -45,6 +74,7 @@ impl Timeline {
 
     /// From `time` on, keeps only the mappings that `fresh` bears out.
     pub fn distrust_since(&mut self, time: Time, fresh: &Snapshot) {
+        self.is_in_burst = false;
         let mut later = self.snapshots.partition_point(|(since, _)| *since <= time);
         if let Some(snapshot) = self.at(time).cloned() {
             self.snapshots.insert(later, (time, snapshot));
@@ -59,8 +89,26 @@ impl Timeline {
 
     /// Drops the snapshots that were over by `time`.
     pub fn forget_before(&mut self, time: Time) {
+        self.is_in_burst = false;
         while self.snapshots.get(1).is_some_and(|(since, _)| *since <= time) {
             self.snapshots.pop_front();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_takes_bounded_memory_and_shows_no_mapping_early() {
+        let mut timeline = Timeline::default();
+        for n in 0..20_000 {
+            timeline.map(Time(n), 2 * n..2 * n + 1, Mapping::Anonymous);
+        }
+        let copied: usize = timeline.snapshots.iter().map(|(_, it)| it.mappings.len()).sum();
+        assert!(copied < MAX_COPIED_MAPPINGS, "{copied}");
+        let has = |time, n: u64| timeline.at(Time(time)).unwrap().mappings.contains_key(&(2 * n));
+        assert!((1..20_000).all(|n| has(n, 0) && !has(n - 1, n) && has(20_000, n)));
     }
 }

@@ -11,20 +11,20 @@ pub struct View {
     pub threads: bool,
     pub inlined: bool,
     pub kernel: bool,
-    pub python: bool,
+
     pub pids: bool,
 }
 
 impl View {
     pub const ALL: Self =
-        Self { lines: true, threads: true, inlined: true, kernel: true, python: true, pids: true };
+        Self { lines: true, threads: true, inlined: true, kernel: true, pids: true };
 
     fn frame(self, frame: &Frame) -> Option<Cow<'_, Frame>> {
         match frame.kind {
             FrameKind::Thread if !self.threads => None,
             FrameKind::Inlined if !self.inlined => None,
             FrameKind::Kernel if !self.kernel => None,
-            FrameKind::Python if !self.python => None,
+
             _ if frame.line.is_some() && !self.lines => {
                 Some(Cow::Owned(Frame { line: None, ..frame.clone() }))
             }

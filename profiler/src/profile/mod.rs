@@ -16,7 +16,7 @@ use indexmap::IndexSet;
 
 pub use self::frame::{Blame, Frame, FrameKind, SourceLine, Unnamed};
 pub use self::merge::{Scale, View};
-pub use self::thin::{MAX_STACKS, RARE_STACKS};
+pub use self::thin::{RARE_STACKS, thinning_note};
 pub use self::verdict::{Effect, Marker, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

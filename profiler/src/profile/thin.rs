@@ -1,15 +1,22 @@
 //! Keeps a long profile within bounds by merging its rarest stacks.
 
-use super::{Frame, FrameId, FrameKind, Origin, Profile, Stack, View};
+use super::{Frame, FrameId, FrameKind, Origin, Profile, Stack};
 
 /// Stands where the frames in which rare stacks differed have been taken out.
 pub const RARE_STACKS: &str = "[rare stacks]";
 /// About 30 MB of typical stacks.
-pub const MAX_STACKS: usize = 100_000;
+const MAX_STACKS: usize = 100_000;
+
+/// Tells the user that [`Profile::thin`] has been at work.
+pub fn thinning_note() -> String {
+    format!(
+        "there were over {MAX_STACKS} distinct stacks, so the rarest are merged under {RARE_STACKS}; ask about less to see them"
+    )
+}
 
 impl Profile {
     /// Past [`MAX_STACKS`], cuts the middle out of the rarest ones, and says so. The counts of
-    /// verdicts, culprits, processes and leaves stay exact.
+    /// verdicts, culprits, processes and leaves stay exact, and frames keep their ids.
     pub fn thin(&mut self) -> bool {
         self.thin_to(MAX_STACKS)
     }
@@ -34,7 +41,7 @@ impl Profile {
             }
         }
         rare.into_iter().for_each(|(stack, samples)| self.add(stack, samples));
-        *self = self.view(View::ALL);
+
         true
     }
 

@@ -40,6 +40,8 @@ struct Table {
     number: u32,
     /// Empty if frame pointers do everywhere in the file, or if there was no room.
     nodes: Vec<NodeKey>,
+    /// How many nodes found no room.
+    refused: usize,
     /// The table's addresses count from here.
     origin: ElfAddress,
 }
@@ -78,8 +80,12 @@ impl Repair {
     }
 
     fn mapping(&mut self, code: &Code<'_>, wanted: &HashSet<FileId>) -> Option<(u64, Mapping)> {
-        let table =
-            self.tables.shift_remove(&code.file.id).unwrap_or_else(|| self.load(code, wanted));
+        let stands = |table: &Table| table.refused == 0 || !self.maps.has_room_for(table.refused);
+        let table = self
+            .tables
+            .shift_remove(&code.file.id)
+            .filter(stands)
+            .unwrap_or_else(|| self.load(code, wanted));
         let table = self.tables.entry(code.file.id).or_insert(table);
         let start = code.range.start.max(code.load_bias.wrapping_add(table.origin.0));
         let first_address = start.wrapping_sub(code.load_bias).checked_sub(table.origin.0)?;
@@ -97,6 +103,7 @@ impl Repair {
         let (file, number) = (Arc::downgrade(code.file), self.last_number);
         let rows = Rows::of(code.binary, |rule| self.number_of(rule));
         let (origin, nodes) = (rows.origin, rows.nodes(number));
+        let needed = nodes.len();
         let nodes = self.upload(nodes, wanted).unwrap_or_else(|error| {
             log::warn!("no unwind table for {}: {error:#}", code.file.shown_path);
             self.report.left_out = Some(code.file.shown_path.clone());
@@ -108,7 +115,7 @@ impl Repair {
             nodes.len() as u64 * NODE_BYTES / 1024
         );
         self.report.peak_bytes = self.report.peak_bytes.max(self.maps.bytes());
-        Table { file, number, nodes, origin }
+        Table { file, number, refused: needed - nodes.len(), nodes, origin }
     }
 
     /// Past the last number, the walker follows the frame pointer.

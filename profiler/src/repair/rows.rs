@@ -28,10 +28,7 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
         let described = binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.iter());
         let mut derived = binary.derived_entries().into_iter().peekable();
-        // The judge refuses the rule of a short one that hides its frame. Reading them all is slow.
-        let is_short = |entry: &UnwindEntry| entry.range.end.bytes_after(entry.range.start) < 512;
-        let mut described =
-            described.filter(|entry| is_short(entry) || !binary.hides_its_frame(entry)).peekable();
+        let mut described = described.filter_map(|entry| revealed(binary, entry)).peekable();
         let mut packed = Vec::new();
         let mut next_function = || {
             let limit = described.peek().map(|entry| entry.range.start);
@@ -96,6 +93,16 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
             rows = chunks.map(|rows| rows[0]).collect();
         }
         nodes
+    }
+}
+
+/// The judge refuses the rule of a short function that hides its frame. Reading them all is slow.
+fn revealed(binary: &Binary, entry: UnwindEntry) -> Option<UnwindEntry> {
+    let is_short = entry.range.end.bytes_after(entry.range.start) < 512;
+    if is_short || !binary.hides_its_frame(&entry) {
+        Some(entry)
+    } else {
+        binary.derive(entry.range)
     }
 }
 

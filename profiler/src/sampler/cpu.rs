@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use perf_event::data::Record;
+use bytemuck::{AnyBitPattern, pod_read_unaligned};
+use perf_event::data::{KSymbolFlags, Record};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
 
@@ -21,6 +22,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// A mapping with a path of `PATH_MAX`.
 const LARGEST_RECORD_BYTES: usize = 4096 + 128;
 const RECORD_HEADER_BYTES: usize = 8;
+const RECORD_MMAP2: u32 = 10;
 const MISC_COMM_EXEC: u16 = 1 << 13;
 /// An event's clock may only count scheduler ticks, which are at most this long.
 const CLOCK_TOLERANCE: Duration = Duration::from_millis(10);
@@ -86,16 +88,19 @@ impl CpuClock {
         while let Some(record) = self.event.next_record() {
             bytes += RECORD_HEADER_BYTES + record.len();
             // The parser drops the trailing sample id, which here is only the time.
-            let stamp = record.to_contiguous().last_chunk().copied();
+            let body = record.to_contiguous();
+            let stamp = body.last_chunk().copied();
             let time = stamp.map_or(started, |stamp| Time(u64::from_ne_bytes(stamp)));
-            match record.parse_record() {
-                Ok(Record::Throttle(_)) => throttles += 1,
-                Ok(Record::KSymbol(symbol)) => changes.kernel_code.push(KernelCode {
+            match (record.ty() != RECORD_MMAP2).then(|| record.parse_record()) {
+                None => changes.processes.extend(mapping(&body, time)),
+                Some(Ok(Record::Throttle(_))) => throttles += 1,
+                Some(Ok(Record::KSymbol(symbol))) => changes.kernel_code.push(KernelCode {
                     range: symbol.addr..symbol.addr.saturating_add(symbol.len.into()),
                     name: symbol.name.into_owned(),
+                    is_freed: symbol.flags.contains(KSymbolFlags::UNREGISTER),
                 }),
-                Ok(Record::Lost(_)) | Err(_) => missed_since = missed_since.or(Some(latest)),
-                Ok(parsed) => changes.processes.extend(change(parsed, record.misc(), time)),
+                Some(Ok(Record::Lost(_)) | Err(_)) => missed_since = missed_since.or(Some(latest)),
+                Some(Ok(parsed)) => changes.processes.extend(change(parsed, record.misc(), time)),
             }
             latest = latest.max(time);
         }
@@ -122,18 +127,37 @@ fn change(record: Record<'_>, misc: u16, time: Time) -> Option<Change> {
         Record::Comm(task) if task.pid == task.tid => {
             (task.pid, task.tid, ChangeKind::Renamed { name: task.comm.into_owned() })
         }
-        Record::Mmap2(mapping) => {
-            let record = MappingRecord {
-                range: mapping.addr..mapping.addr.checked_add(mapping.len)?,
-                offset: mapping.pgoff,
-                device: (mapping.maj()?, mapping.min()?),
-                inode: mapping.ino()?,
-                path: OsStr::from_bytes(&mapping.filename).into(),
-            };
-            (mapping.pid, mapping.tid, ChangeKind::Mapped(record))
-        }
         _ => return None,
     };
     // A task outside our PID namespace is pid 0.
     (pid != 0).then_some(Change { time, pid, tid, kind })
+}
+
+/// The start of a `PERF_RECORD_MMAP2`. The path follows.
+#[derive(Clone, Copy, AnyBitPattern)]
+#[repr(C)]
+struct Mmap2 {
+    pid: u32,
+    tid: u32,
+    address: u64,
+    length: u64,
+    offset: u64,
+    device: [u32; 2],
+    inode: u64,
+    _generation_protection_and_flags: [u64; 2],
+}
+
+/// The crate's parser believes the header's build-id flag. The kernel leaves that set in our record
+/// once it has served another perf user who asked for build ids.
+fn mapping(body: &[u8], time: Time) -> Option<Change> {
+    let (fixed, path) = body.split_at_checked(size_of::<Mmap2>())?;
+    let Mmap2 { pid, tid, address, length, offset, device, inode, .. } = pod_read_unaligned(fixed);
+    let record = MappingRecord {
+        range: address..address.checked_add(length)?,
+        offset,
+        device: device.into(),
+        inode,
+        path: OsStr::from_bytes(path.split(|&byte| byte == 0).next()?).into(),
+    };
+    (pid != 0).then_some(Change { time, pid, tid, kind: ChangeKind::Mapped(record) })
 }

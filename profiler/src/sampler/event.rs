@@ -83,6 +83,7 @@ pub enum ChangeKind {
 pub struct KernelCode {
     pub range: Range<u64>,
     pub name: Vec<u8>,
+    pub is_freed: bool,
 }
 
 #[derive(Default)]

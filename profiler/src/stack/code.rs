@@ -34,7 +34,7 @@ pub enum Role {
 
 pub trait CodeMap {
     fn code(&self, entry: StackEntry) -> Code;
-    /// What `--repair` has worked out for undescribed code.
+    /// What the instructions of undescribed code say.
     fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
     fn role(&self, entry: StackEntry) -> Role;
     /// Whether the function at `entry` is known never to link a frame.

@@ -141,7 +141,12 @@ impl<C: CodeMap> Judge<'_, C> {
                 return self.cross_gap(false);
             }
         };
-        let may_blame = || may_blame && self.code.role(entry) == Role::Ordinary;
+        // A derived rule is enough to doubt the walk. Only a repair proves it enough to blame.
+        let may_blame = || {
+            may_blame
+                && self.code.role(entry) == Role::Ordinary
+                && self.code.code(entry) != Code::Undescribed
+        };
         match link {
             Link::Outermost => None,
             Link::Linked if self.upcoming(0).is_some_and(|next| self.is_plausible(next)) => {
@@ -215,7 +220,7 @@ impl<C: CodeMap> Judge<'_, C> {
 
     fn code_at(&self, entry: StackEntry) -> Code {
         match self.code.code(entry) {
-            Code::Undescribed if self.was_found_by_table() => {
+            Code::Undescribed => {
                 self.code.derived_rule(entry).map_or(Code::Undescribed, Code::Described)
             }
             code => code,

@@ -9,7 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, anyhow, bail};
 
 pub use self::window::Window;
-pub use self::writer::{Limits, Writer};
+pub use self::writer::{Ends, Limits, Writer};
 use crate::format::input;
 use crate::profile::Profile;
 use crate::root::open_regular;

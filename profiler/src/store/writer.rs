@@ -8,7 +8,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use jiff::Timestamp;
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{FORMAT, FORMAT_FILE, Store, WINDOWS, Window};
 use crate::clock::since_boot;
@@ -33,15 +34,19 @@ pub struct Writer {
     _lock: File,
 }
 
+/// When each window ended, on a clock that cannot be set. One writer hands it on to the next.
+#[derive(Default)]
+pub struct Ends(HashMap<(u64, i64), SignedDuration>);
+
 struct Held {
     window: Window,
     bytes: u64,
     /// Since boot, so that setting the clock forward does not wipe out the history.
-    expires: Duration,
+    ended: SignedDuration,
 }
 
 impl Writer {
-    pub fn open(directory: &Path, limits: Limits) -> Result<Self> {
+    pub fn open(directory: &Path, limits: Limits, known: &Ends) -> Result<Self> {
         let shown = printable_path(directory);
         let unusable = |error: io::Error| {
             anyhow!("cannot write the store {shown}: {}; set `store` to another path", error.kind())
@@ -76,10 +81,15 @@ impl Writer {
             Self { store, limits, held: VecDeque::new(), bytes: 0, last_number, _lock: lock };
         for window in writer.store.windows()? {
             let bytes = fs::metadata(writer.store.path(&window)).map_or(0, |file| file.len());
-            let age = Timestamp::now().duration_since(window.end()).try_into().unwrap_or_default();
-            writer.hold(window, bytes, age);
+            let age = Timestamp::now().duration_since(window.end()).max(SignedDuration::ZERO);
+            let ended = known.0.get(&identity(&window)).copied();
+            writer.hold(window, bytes, ended.unwrap_or_else(|| now() - age));
         }
         Ok(writer)
+    }
+
+    pub fn close(self) -> Ends {
+        Ends(self.held.iter().map(|held| (identity(&held.window), held.ended)).collect())
     }
 
     pub fn store(&self) -> &Store {
@@ -100,21 +110,20 @@ impl Writer {
         self.expire(on_disk(pprof.len() as u64));
         let window = Window { number: self.last_number + 1, start, length };
         replace(&self.store.path(&window), pprof)?;
-        self.hold(window, pprof.len() as u64, Duration::ZERO);
+        self.hold(window, pprof.len() as u64, now());
         Ok(window)
     }
 
-    fn hold(&mut self, window: Window, bytes: u64, age: Duration) {
-        let expires = since_boot().saturating_add(self.limits.age).saturating_sub(age);
-        self.held.push_back(Held { window, bytes: on_disk(bytes), expires });
+    fn hold(&mut self, window: Window, bytes: u64, ended: SignedDuration) {
+        self.held.push_back(Held { window, bytes: on_disk(bytes), ended });
         self.bytes += on_disk(bytes);
         self.last_number = self.last_number.max(window.number);
     }
 
     fn expire(&mut self, room: u64) {
-        let now = since_boot();
+        let is_old = |held: &Held| (now() - held.ended).unsigned_abs() >= self.limits.age;
         while let Some(oldest) = (self.held)
-            .pop_front_if(|oldest| oldest.expires <= now || self.bytes + room > self.limits.bytes)
+            .pop_front_if(|oldest| is_old(oldest) || self.bytes + room > self.limits.bytes)
         {
             self.bytes -= oldest.bytes;
             let path = self.store.path(&oldest.window);
@@ -126,6 +135,15 @@ impl Writer {
             }
         }
     }
+}
+
+fn now() -> SignedDuration {
+    since_boot().try_into().unwrap_or_default()
+}
+
+/// As much as a file's name holds.
+fn identity(window: &Window) -> (u64, i64) {
+    (window.number, window.start.as_millisecond())
 }
 
 fn on_disk(bytes: u64) -> u64 {

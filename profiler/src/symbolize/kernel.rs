@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 
 use super::client::Client;
 use super::protocol::{Key, Symbol, Table};
@@ -18,6 +18,8 @@ const MAX_FUNCTION_BYTES: u64 = 128 << 10;
 pub struct KernelNames {
     /// Code that has come or gone since we started, which kallsyms may not show.
     generated: RangeMap<u64, String>,
+    /// Still names the samples that came with the news, and no later ones.
+    freed: RangeSet<u64>,
     /// Without it, the symbolizer reads kallsyms.
     namer: Option<KernelNamer>,
     table: Option<Key>,
@@ -29,10 +31,18 @@ impl KernelNames {
         Self { namer, ..Self::default() }
     }
 
-    pub fn add(&mut self, code: KernelCode) {
-        if !code.range.is_empty() {
+    /// Says whether any name may have changed.
+    pub fn update_generated(&mut self, news: Vec<KernelCode>) -> bool {
+        let has_changed = !news.is_empty() || !self.freed.is_empty();
+        std::mem::take(&mut self.freed).into_iter().for_each(|range| self.generated.remove(range));
+        for code in news.into_iter().filter(|code| !code.range.is_empty()) {
+            match code.is_freed {
+                true => self.freed.insert(code.range.clone()),
+                false => self.freed.remove(code.range.clone()),
+            }
             self.generated.insert(code.range, printable(code.name));
         }
+        has_changed
     }
 
     pub fn frames(&mut self, client: &mut Client, addresses: &[u64]) -> Vec<Frame> {
@@ -79,4 +89,22 @@ impl KernelNames {
 fn loaded_modules() -> Vec<String> {
     let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
     modules.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_code_keeps_its_name_for_one_batch() {
+        let mut names = KernelNames::default();
+        names.update_generated(vec![KernelCode {
+            range: 16..32,
+            name: "old".into(),
+            is_freed: true,
+        }]);
+        assert!(names.generated.contains_key(&20));
+        assert!(names.update_generated(Vec::new()));
+        assert!(!names.generated.contains_key(&20));
+    }
 }

@@ -64,9 +64,7 @@ impl Symbolizer {
 
     /// Says whether kernel frames that were named earlier may no longer hold.
     pub fn update_kernel(&mut self, generated: Vec<KernelCode>) -> bool {
-        let has_changed = self.kernel.notice_modules(&mut self.client) || !generated.is_empty();
-        generated.into_iter().for_each(|code| self.kernel.add(code));
-        has_changed
+        self.kernel.notice_modules(&mut self.client) | self.kernel.update_generated(generated)
     }
 
     /// Lets go of the files that no process has mapped any more.

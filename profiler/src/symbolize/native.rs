@@ -13,7 +13,7 @@ use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::{FileId, MappedFile};
 use crate::profile::{Frame, FrameKind, SourceLine, Unnamed};
-use crate::text::{file_name, printable};
+use crate::text::{demangled, file_name, printable};
 
 #[derive(Default)]
 pub struct NativeNames {
@@ -95,11 +95,17 @@ impl NativeNames {
 
 /// A symbol without a size matches every address after it, its stripped neighbours included.
 fn covers(symbol: &Symbol, binary: &Binary, entry: StackEntry<ElfAddress>) -> bool {
-    symbol.has_size
-        || match binary.unwind_entry_at(entry.instruction()) {
-            Some(function) => symbol.start >= function.range.start.0,
-            None => binary.has_all_symbols() || symbol.start == entry.instruction().0,
-        }
+    let at = entry.instruction();
+    // It may also be a label within a function, or one of arm64's marks of code and data.
+    let is_label = || {
+        binary.symbols().at(at).is_some_and(|function| !function.range.is_empty())
+            || symbol.functions.first().is_some_and(|function| function.name.starts_with('$'))
+    };
+    let is_near = || match binary.unwind_entry_at(at) {
+        Some(function) => symbol.start >= function.range.start.0,
+        None => binary.has_all_symbols() || symbol.start == at.0,
+    };
+    symbol.is_bounded || (is_near() && !is_label())
 }
 
 /// The symbol's name, which DWARF may only have in short, with DWARF's lines and inlined calls.
@@ -122,12 +128,11 @@ fn named(mut functions: Vec<Function>, file: &MappedFile, options: &Options) -> 
     functions.retain(|function| !function.name.is_empty());
     let frames = functions.into_iter().enumerate().map(|(depth, function)| {
         let kind = if depth == 0 { FrameKind::Native } else { FrameKind::Inlined };
-        let unversioned = function.name.split('@').next().filter(|name| !name.is_empty());
+
         let line = function.line.filter(|_| options.lines);
         Frame {
             line: line.map(|(path, number)| SourceLine { file: printable(path), number }),
-            ..Frame::new(kind, printable(unversioned.unwrap_or(&function.name)))
-                .in_file(file.shown_path.clone())
+            ..Frame::new(kind, printable(&function.name)).in_file(file.shown_path.clone())
         }
     });
     frames.collect()
@@ -144,11 +149,11 @@ fn fallback(
     entry: StackEntry<ElfAddress>,
     why: Unnamed,
 ) -> Frame {
-    // blazesym passes over a name that is not UTF-8.
+    // blazesym passes over a name that is not UTF-8, and over a function for a label within it.
     if let Some(symbol) =
         binary.symbols().at(entry.instruction()).filter(|symbol| !symbol.name.is_empty())
     {
-        return Frame::new(FrameKind::Native, printable(&*symbol.name))
+        return Frame::new(FrameKind::Native, demangled(&symbol.name))
             .in_file(file.shown_path.clone());
     }
     let start = binary.site(entry).function.unwrap_or(entry.instruction());

@@ -40,7 +40,8 @@ pub type Response = Result<Vec<Option<Symbol>>, String>;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Symbol {
     pub start: u64,
-    pub has_size: bool,
+    /// Its end is known, so the address is surely within it.
+    pub is_bounded: bool,
     /// The function, then each one inlined into the one before.
     pub functions: Vec<Function>,
 }

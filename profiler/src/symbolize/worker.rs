@@ -22,7 +22,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new
 
 use super::protocol::{self, Function, Key, Request, Response, Symbol, Table};
 use crate::root::path_of;
-use crate::text::printable;
+use crate::text::{demangled, printable};
 
 const NOBODY: u32 = 65_534;
 const MAX_HEAP_BYTES: u64 = 4 << 30;
@@ -119,7 +119,7 @@ fn load(mut file: File, table: Table) -> Result<Loaded> {
 
 fn symbol(found: &Sym<'_>) -> Symbol {
     let function = |name: &str, code: Option<&CodeInfo<'_>>| Function {
-        name: printable(name),
+        name: demangled(name),
         line: code.and_then(|code| {
             Some((printable(code.to_path().as_os_str().as_encoded_bytes()), code.line?))
         }),
@@ -127,7 +127,8 @@ fn symbol(found: &Sym<'_>) -> Symbol {
     let inlined = found.inlined.iter().map(|each| function(&each.name, each.code_info.as_ref()));
     Symbol {
         start: found.addr,
-        has_size: found.size.is_some_and(|size| size > 0),
+        // DWARF gives neither start nor size for a function in several parts, such as hot and cold.
+        is_bounded: found.size.map_or(found.addr == 0, |size| size > 0),
         functions: [function(&found.name, found.code_info.as_deref())]
             .into_iter()
             .chain(inlined)

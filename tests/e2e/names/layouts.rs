@@ -29,6 +29,17 @@ fn every_layout_has_right_names_and_whole_stacks() {
 }
 
 #[test]
+fn short_names_cold_parts_and_labels_mislead_nobody() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.sh("gcc -O2 -g $FP $W/awkward_names.c -o awkward; nm awkward | grep split.cold");
+    let outcome = scratch.record("-F 999 -- ./awkward");
+    for ending in [";main;f", ";main;split;inlined_[i]", ";main;labelled"] {
+        outcome.assert_share(25, |stack| stack.ends_with(ending));
+    }
+}
+
+#[test]
 fn go_is_complete_with_its_frameless_leaves() {
     needs!(root, "go");
     let scratch = Scratch::default();

@@ -22,8 +22,8 @@ pub struct Pyroscope {
 #[derive(Default)]
 pub struct State {
     pub is_down: bool,
-    /// By their id, which a repeat shares.
-    pub profiles: BTreeMap<String, Received>,
+    /// By their series and millisecond, of which Pyroscope shows only one.
+    pub profiles: BTreeMap<(String, u64), Received>,
     pub refusals: Vec<&'static str>,
 }
 
@@ -77,15 +77,19 @@ impl State {
             () if !is_allowed => 401,
             () => {
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
-                let taken =
-                    body["series"].as_array().unwrap().iter().try_for_each(|it| self.take(it));
+                let mut bytes = 0;
+                let taken = body["series"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .try_for_each(|it| self.take(it, &mut bytes));
                 self.refusals.extend(taken.err());
                 if taken.is_ok() { 200 } else { 400 }
             }
         }
     }
 
-    fn take(&mut self, series: &Value) -> Result<(), &'static str> {
+    fn take(&mut self, series: &Value, request_bytes: &mut usize) -> Result<(), &'static str> {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let pairs = series["labels"].as_array().unwrap().iter();
         let labels: BTreeMap<_, _> =
@@ -98,7 +102,8 @@ impl State {
             let (packed, mut bytes) =
                 (STANDARD.decode(text(&sample["rawProfile"])).unwrap(), Vec::new());
             flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
-            require(bytes.len() <= 4 << 20, "too large")?;
+            *request_bytes += bytes.len();
+            require(*request_bytes <= 2 << 20, "larger than a burst")?;
             let profile = Profile::decode(&bytes[..]).map_err(|_| "invalid, or not UTF-8")?;
             profile.check(labels.len())?;
             let nanoseconds: i64 = profile.samples.iter().map(|sample| sample.values[0]).sum();
@@ -108,7 +113,7 @@ impl State {
                 stacks: profile.samples.len(),
                 strings: profile.strings,
             };
-            self.profiles.insert(text(&sample["ID"]), received);
+            self.profiles.insert((format!("{labels:?}"), profile.time_nanos / 1_000_000), received);
         }
         Ok(())
     }

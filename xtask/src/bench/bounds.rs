@@ -40,7 +40,7 @@ fn latencies(rig: &Rig) -> Result<()> {
         let stop = repeat(|| {
             // Without job control the shell would make it ignore SIGINT.
             let nanoseconds = rig.as_root(&format!(
-                "set -m; fp-profile -p {} {flags} -o g.svg --summary s.json 2>log & sleep 5
+                "set -m; fp-profile -p {} {flags} -o g.svg --summary s.json 2>log & set +m; sleep 5
                  asked=$(date +%s%N); kill -INT $!; wait $!; echo $(($(date +%s%N) - asked))",
                 service.0.id()
             ))?;

@@ -100,6 +100,9 @@ pub struct Record {
     pub results: Results,
     #[command(flatten)]
     pub frames: Frames,
+    /// Show the interpreter's native frames in place of Python frames
+    #[arg(long, help_heading = "Frames")]
+    pub no_python: bool,
     /// Show the interpreter's own calls between Python frames
     #[arg(long, conflicts_with = "no_python", help_heading = "Frames")]
     pub interpreter_frames: bool,
@@ -192,23 +195,12 @@ pub struct Frames {
     /// Leave out kernel frames
     #[arg(long)]
     pub no_kernel: bool,
-
-    /// Leave out Python frames
-    #[arg(long)]
-    pub no_python: bool,
 }
 
 impl Frames {
     pub fn view(&self) -> View {
-        let Self { threads, lines, no_inline, no_kernel, no_python } = *self;
-        View {
-            lines,
-            threads,
-            inlined: !no_inline,
-            kernel: !no_kernel,
-            python: !no_python,
-            pids: false,
-        }
+        let Self { threads, lines, no_inline, no_kernel } = *self;
+        View { lines, threads, inlined: !no_inline, kernel: !no_kernel, pids: false }
     }
 }
 

@@ -8,18 +8,17 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::format::pprof::{self, Values};
+use crate::format::pprof::{self, Reader};
 use crate::profile::{Profile, Stack, View};
 
 const MAX_SAMPLES: usize = 16_000;
-/// Of one profile, before compression. We hold a whole request to it too.
-const MAX_BYTES: usize = 4 << 20;
+/// Of a request, before compression. One over the rate limit's burst of 2 MiB would never pass.
+const MAX_BYTES: usize = 1 << 20;
 /// As `docker ps` shows it.
 const SHORT_CONTAINER_ID: usize = 12;
 
 /// JSON bodies with a series for each service. The same window always gives the same ids.
 pub fn bodies(window: &Profile, labels: &BTreeMap<String, String>) -> io::Result<Vec<String>> {
-    // Pyroscope makes a series of each set of sample labels, and pids would make no end of them.
     let profile = window.view(View { pids: false, ..View::ALL });
     let mut services = BTreeMap::<_, Vec<_>>::new();
     for (stack, samples) in profile.entries() {
@@ -36,7 +35,9 @@ pub fn bodies(window: &Profile, labels: &BTreeMap<String, String>) -> io::Result
             .chain(labels.iter().map(|(name, value)| (name.as_str(), value.as_str())))
             .map(|(name, value)| json!({"name": name, "value": value}))
             .collect();
-        for (index, part) in parts(&profile, &stacks).into_iter().enumerate() {
+        let mut parts = Vec::new();
+        split(&profile, &stacks, &mut parts);
+        for (index, part) in parts.into_iter().enumerate() {
             let identity = format!("{:?} {labels:?} {index}", profile.started);
             let id = Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()).to_string();
             let series = json!({
@@ -64,13 +65,15 @@ fn service_name<'a>(profile: &'a Profile, stack: &'a Stack) -> &'a str {
     container.or_else(unit).or_else(process).filter(|name| !name.is_empty()).unwrap_or("unknown")
 }
 
-fn parts(profile: &Profile, stacks: &[(&Stack, u64)]) -> Vec<Vec<u8>> {
+fn split(profile: &Profile, stacks: &[(&Stack, u64)], parts: &mut Vec<Vec<u8>>) {
     if stacks.len() <= MAX_SAMPLES {
-        let encoded = pprof::encode(profile, stacks.iter().copied(), Values::Time);
+        let reader = Reader::Pyroscope { part: parts.len() };
+        let encoded = pprof::encode(profile, stacks.iter().copied(), reader);
         if encoded.len() <= MAX_BYTES || stacks.len() == 1 {
-            return vec![encoded];
+            return parts.push(encoded);
         }
     }
     let (first, second) = stacks.split_at(stacks.len() / 2);
-    [parts(profile, first), parts(profile, second)].concat()
+    split(profile, first, parts);
+    split(profile, second, parts);
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use foldhash::HashMap;
 
-use crate::format::input::MAX_SAMPLES;
+use crate::format::MAX_SAMPLES;
 use crate::profile::{
     Blame, Effect, Frame, FrameKind, Marker, Origin, Profile, RARE_STACKS, Stack, Verdict,
 };
@@ -15,7 +15,7 @@ const UNKNOWN_FIX: &str = "folded stacks do not say; record to a .pb.gz, or run 
 pub fn read(text: &str) -> Result<Profile> {
     let mut profile = Profile::default();
     let mut known = HashMap::default();
-    let mut total = 0_u64;
+    let (mut total, mut has_one_count) = (0_u64, false);
     for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
             continue;
@@ -28,6 +28,8 @@ pub fn read(text: &str) -> Result<Profile> {
                  give folded stacks or a pprof file"
             );
         };
+        has_one_count |=
+            labels.rsplit_once(' ').is_none_or(|(_, last)| last.parse::<u64>().is_err());
         total = total.saturating_add(samples);
         ensure!(total <= MAX_SAMPLES, "line {number} takes it past {MAX_SAMPLES} samples");
         let (mut verdict, mut above) = (Verdict::Unverified, None);
@@ -47,6 +49,10 @@ pub fn read(text: &str) -> Result<Profile> {
             profile.add(Stack { verdict, origin: Origin::default(), frames }, samples);
         }
     }
+    ensure!(
+        has_one_count || total == 0,
+        "each line has two counts, as a difference does; give the two profiles"
+    );
     Ok(profile)
 }
 

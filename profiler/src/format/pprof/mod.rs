@@ -1,11 +1,12 @@
 //! Google's pprof format. What it has no place for goes into fields that other readers pass over.
 
+mod census;
 mod proto;
 mod read;
 mod write;
 
 pub use self::read::read;
-pub use self::write::{Values, compress, encode, write};
+pub use self::write::{Reader, compress, encode, write};
 
 /// The keys of a sample's labels.
 mod label {

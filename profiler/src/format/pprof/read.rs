@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, label};
-use crate::format::input::MAX_SAMPLES;
+use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, census, label};
+use crate::format::MAX_SAMPLES;
 use crate::profile::{
     Blame, Frame, FrameId, FrameKind, Origin, Profile, SourceLine, Stack, Unnamed, Verdict,
 };
@@ -17,9 +17,15 @@ use crate::text::{file_name, printable};
 
 /// Over all stacks. A small file can name a long location many times.
 const MAX_FRAMES: usize = 1 << 27;
+const MAX_DECODED_BYTES: u64 = 1 << 30;
 const DANGLING: &str = "it is corrupt (it refers to an entry that it lacks); record it again";
 
 pub fn read(bytes: &[u8]) -> Result<Profile> {
+    ensure!(
+        census::decoded_bytes(bytes) <= MAX_DECODED_BYTES,
+        "its entries would take more than the limit of {} GiB; split it",
+        MAX_DECODED_BYTES >> 30
+    );
     let message = proto::Profile::decode(bytes).ok().filter(|found| !found.sample_types.is_empty());
     let message = message.context("it is not a pprof profile; give one, or folded stacks")?;
     let reader = Reader {
@@ -93,6 +99,9 @@ impl Reader<'_> {
         match (find(COUNT), find(CPU_TIME), self.period()) {
             (Some(counts), ..) => Ok((counts, 1)),
             (_, Some(times), Some(period)) => Ok((times, period)),
+            (_, Some(_), None) => bail!(
+                "it has CPU time but no period, so its samples cannot be counted; record it again"
+            ),
             _ => bail!(
                 "it has no CPU samples, but {}; give a CPU profile",
                 types.first().map_or("", |first| self.text(first.kind))
@@ -101,8 +110,8 @@ impl Reader<'_> {
     }
 
     fn period(&self) -> Option<u64> {
-        let unit = self.text(self.message.period_type.as_ref()?.unit);
-        u64::try_from(self.message.period).ok().filter(|&period| period > 0 && unit == CPU_TIME.1)
+        let is_cpu_time = self.is(self.message.period_type.as_ref()?, CPU_TIME);
+        u64::try_from(self.message.period).ok().filter(|&period| period > 0 && is_cpu_time)
     }
 
     /// Pushes the frames of the process and the thread.

@@ -1,7 +1,8 @@
 //! From a profile to pprof.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -13,15 +14,19 @@ use super::proto::{self, Text};
 use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, label};
 use crate::profile::{Frame, FrameId, FrameKind, Profile, Stack};
 
-/// What each sample holds.
+/// Who will read it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Values {
-    CountAndTime,
-    Time,
+pub enum Reader {
+    Any,
+    /// It makes a series of each set of labels, keeps one profile of a series for each millisecond,
+    /// and tells functions apart by name alone. `part` numbers the profiles of one window.
+    Pyroscope {
+        part: usize,
+    },
 }
 
 pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
-    out.write_all(&compress(&encode(profile, profile.entries(), Values::CountAndTime))?)
+    out.write_all(&compress(&encode(profile, profile.entries(), Reader::Any))?)
 }
 
 pub fn compress(encoded: &[u8]) -> io::Result<Vec<u8>> {
@@ -34,15 +39,15 @@ pub fn compress(encoded: &[u8]) -> io::Result<Vec<u8>> {
 pub fn encode<'a>(
     profile: &'a Profile,
     stacks: impl IntoIterator<Item = (&'a Stack, u64)>,
-    values: Values,
+    reader: Reader,
 ) -> Vec<u8> {
-    let mut tables = Tables::new(profile);
+    let mut tables = Tables::new(profile, reader);
     let period = match profile.frequency_hz {
         0 => None,
         hertz => Some((NANOSECONDS_PER_SECOND / f64::from(hertz)).round() as i64),
     };
     // Viewers show the last column first.
-    let count = (values == Values::CountAndTime || period.is_none()).then_some((COUNT, 1));
+    let count = (reader == Reader::Any || period.is_none()).then_some((COUNT, 1));
     let columns: Vec<_> =
         count.into_iter().chain(period.map(|period| (CPU_TIME, period))).collect();
     let samples = stacks.into_iter().map(|(stack, samples)| proto::Sample {
@@ -50,12 +55,16 @@ pub fn encode<'a>(
         ..tables.sample(stack)
     });
     let since_epoch = profile.started.and_then(|started| started.duration_since(UNIX_EPOCH).ok());
+    let delay = match reader {
+        Reader::Any => Duration::ZERO,
+        Reader::Pyroscope { part } => Duration::from_millis(part as u64),
+    };
     let message = proto::Profile {
         samples: samples.collect(),
         sample_types: columns.iter().map(|&(kind, _)| tables.value_type(kind)).collect(),
         period_type: period.map(|_| tables.value_type(CPU_TIME)),
         period: period.unwrap_or(0),
-        time_nanos: since_epoch.unwrap_or_default().as_nanos() as i64,
+        time_nanos: (since_epoch.unwrap_or_default() + delay).as_nanos() as i64,
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
         ..tables.finish()
@@ -66,7 +75,8 @@ pub fn encode<'a>(
 /// An entry's id is its index plus one.
 struct Tables<'a> {
     profile: &'a Profile,
-    strings: IndexSet<&'a str, RandomState>,
+    reader: Reader,
+    strings: IndexSet<Cow<'a, str>, RandomState>,
     /// By file and build id.
     mappings: IndexSet<(Text, Text), RandomState>,
     functions: IndexSet<proto::Function, RandomState>,
@@ -75,10 +85,11 @@ struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    fn new(profile: &'a Profile) -> Self {
+    fn new(profile: &'a Profile, reader: Reader) -> Self {
         Self {
             profile,
-            strings: IndexSet::from_iter([""]),
+            reader,
+            strings: IndexSet::from_iter(["".into()]),
             mappings: IndexSet::default(),
             functions: IndexSet::default(),
             locations: IndexMap::default(),
@@ -94,11 +105,17 @@ impl<'a> Tables<'a> {
             code = &code[usize::from(frame.kind == kind)..];
             (frame.kind == kind).then_some(frame.name.as_str())
         };
+        let (process, thread) = (take_name(FrameKind::Process), take_name(FrameKind::Thread));
+        let (process, origin) = match self.reader {
+            Reader::Any => (process, Some(&stack.origin)),
+            // The series names the service, and kernel threads are numbered after a slash.
+            Reader::Pyroscope { .. } => (process.and_then(|name| name.split('/').next()), None),
+        };
         let texts = [
-            (label::PROCESS, take_name(FrameKind::Process)),
-            (label::THREAD, take_name(FrameKind::Thread)),
-            (label::UNIT, stack.origin.unit.as_deref()),
-            (label::CONTAINER, stack.origin.container.as_deref()),
+            (label::PROCESS, process),
+            (label::THREAD, thread),
+            (label::UNIT, origin.and_then(|origin| origin.unit.as_deref())),
+            (label::CONTAINER, origin.and_then(|origin| origin.container.as_deref())),
             (label::VERDICT, Some(stack.verdict.into())),
         ];
         let mut labels: Vec<_> = (texts.into_iter())
@@ -107,7 +124,7 @@ impl<'a> Tables<'a> {
                 Some(proto::Label { key: self.text(key), text, number: 0 })
             })
             .collect();
-        if let Some(pid) = stack.origin.pid {
+        if let Some(pid) = origin.and_then(|origin| origin.pid) {
             labels.push(proto::Label { key: self.text(label::PID), text: 0, number: pid.into() });
         }
         let functions = code.chunk_by(|_, &next| profile.frame(next).kind == FrameKind::Inlined);
@@ -141,11 +158,13 @@ impl<'a> Tables<'a> {
         let blame = frame.blame.as_ref();
         let python_file = frame.file.as_deref().filter(|_| frame.kind == FrameKind::Python);
         let source_file = frame.line.as_ref().map(|line| line.file.as_str()).or(python_file);
+        let name =
+            if self.reader == Reader::Any { frame.name.as_str().into() } else { frame.title() };
         let function = proto::Function {
             id: 0,
-            name: self.text(&frame.name),
+            name: self.text(name),
             source_file: self.optional(source_file),
-            kind: self.text(frame.kind.into()),
+            kind: self.text(<&str>::from(frame.kind)),
             why_unnamed: self.optional(frame.unnamed.map(Into::into)),
             effect: self.optional(blame.map(|blame| blame.effect.into())),
             package: self.optional(blame.and_then(|blame| blame.package.as_deref())),
@@ -161,8 +180,8 @@ impl<'a> Tables<'a> {
         proto::ValueType { kind: self.text(kind), unit: self.text(unit) }
     }
 
-    fn text(&mut self, text: &'a str) -> Text {
-        self.strings.insert_full(text).0 as Text
+    fn text(&mut self, text: impl Into<Cow<'a, str>>) -> Text {
+        self.strings.insert_full(text.into()).0 as Text
     }
 
     fn optional(&mut self, text: Option<&'a str>) -> Text {
@@ -186,7 +205,7 @@ impl<'a> Tables<'a> {
             mappings: self.mappings.into_iter().zip(1..).map(mapping).collect(),
             functions: self.functions.into_iter().zip(1..).map(function).collect(),
             locations: self.locations.into_values().collect(),
-            strings: self.strings.into_iter().map(Vec::from).collect(),
+            strings: self.strings.into_iter().map(|text| text.into_owned().into()).collect(),
             ..proto::Profile::default()
         }
     }
