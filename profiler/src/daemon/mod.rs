@@ -42,6 +42,7 @@ pub async fn run(path: Option<&Path>) -> Result<()> {
         bail!("{}; {}", problem.cause, problem.remedy);
     }
     limits::raise();
+    limits::return_freed_memory();
     let metrics = Arc::new(Metrics::new()?);
     let pusher = Pusher::start(metrics.clone())?;
     let mut watchdog = Watchdog::from_environment();
