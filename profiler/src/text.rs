@@ -1,5 +1,6 @@
 //! Makes text from a profiled process safe to show.
 
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -28,6 +29,14 @@ pub fn demangled(symbol: &str) -> String {
 
 pub fn printable_path(path: &Path) -> String {
     printable(path.as_os_str().as_bytes())
+}
+
+/// What went wrong, without the error's number.
+pub fn cause(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "no such file or directory".into(),
+        kind => kind.to_string(),
+    }
 }
 
 /// The last part of a path that is already text.

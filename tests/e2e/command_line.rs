@@ -75,6 +75,29 @@ fn an_unwritable_path_is_refused_before_the_command_runs() {
 }
 
 #[test]
+fn a_stray_word_gets_a_tip() {
+    let outcome = Scratch::default().run("$BIN ./program");
+    assert!(
+        outcome.code == Some(2) && outcome.stderr.contains("a command after `--`"),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn children_that_outlive_the_command_are_noted() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("shapes");
+    let outcome =
+        scratch.record("-- sh -c 'sleep 60 >/dev/null 2>&1 & echo $! >pid; ./shapes leaf 0.2'");
+    let pid = scratch.sh("kill $(cat pid); cat pid");
+    assert!(
+        outcome.stderr.contains(&format!("1 program running, such as pid {}", pid.trim())),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn stacks_are_rescued_when_their_directory_vanishes() {
     needs!(root, "gcc");
     let scratch = with_shapes();

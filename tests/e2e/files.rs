@@ -131,6 +131,11 @@ fn a_diff_is_normalized_and_shows_what_has_gone() {
         changed.stderr.contains("50% of the stacks are known to be broken before, and 10% after")
     );
     assert!(scratch.read("diff.folded").contains("app;main;parse 300 900\n"));
+
+    scratch
+        .run("$BIN diff before.folded after.folded -o ./before.folded")
+        .failed(1, &["is an input"]);
+    assert_eq!(scratch.read("before.folded"), FOLDED);
 }
 
 #[test]

@@ -30,6 +30,19 @@ fn assert_whole(what: &str, outcome: &Outcome) {
 }
 
 #[test]
+fn a_frameless_main_has_the_root_that_frame_pointers_give() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    let hottest = ["$FP", "-fomit-frame-pointer"].map(|flags| {
+        scratch.sh(&format!("gcc -O2 {flags} $W/chain.c $W/bridge.c -fno-inline -o chain"));
+        let outcome = repair(&scratch, &start(&scratch, "./chain 60", 0.05), 0.2);
+        outcome.assert_share(95, |stack| stack.ends_with(WHOLE));
+        scratch.sh("sort -rnk2 out.folded | sed 's/ .*//; q'")
+    });
+    assert_eq!(hottest[0], hottest[1]);
+}
+
+#[test]
 fn broken_builds_get_the_intact_stack_and_keep_their_culprit() {
     needs!(root, "gcc");
     let scratch = Scratch::default();

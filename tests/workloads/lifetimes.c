@@ -21,7 +21,7 @@ KEEP void call(const char *library, const char *name, double seconds) {
 KEEP void with_alpha(void) { call("./libalpha.so", "alpha", 0.05); NO_TAIL_CALL(); }
 KEEP void with_omega(void) { call("./libomega.so", "omega", 0.05); NO_TAIL_CALL(); }
 
-KEEP void *brief(void *unused) { BURN(20000000); return unused; }
+KEEP void *brief(void *unused) { BURN(200000000); return unused; }
 KEEP void *relay(void *seconds) {
     FOR_CPU_SECONDS(atof(seconds)) {
         pthread_t thread;

@@ -73,7 +73,7 @@ def generators(seconds):
         next(shared)
 
     def second_resumer():
-        for _ in zip(range(3), shared):
+        for _ in zip(range(3), shared, strict=False):
             pass
 
     shared = relay()

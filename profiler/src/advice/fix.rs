@@ -9,7 +9,7 @@ const DISTRIBUTIONS: &str = "Ubuntu 24.04 and Fedora 38 and later keep frame poi
 /// Who built a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Builder {
-    Wheel { project: String, backend: Backend, vendored: bool },
+    Wheel { project: String, version: String, backend: Backend, vendored: bool },
     Distribution,
     Conda,
     Unknown,
@@ -64,9 +64,10 @@ pub fn text(builder: &Builder, language: Language) -> String {
         Builder::Wheel { project, vendored: true, .. } => format!(
             "a library bundled in a wheel binary: {rebuild} and build {project} against it, or ask its maintainers to"
         ),
-        Builder::Wheel { project, backend, .. } => {
+        Builder::Wheel { project, version, backend, .. } => {
+            let pin = if version.is_empty() { "" } else { "==" };
             let install = format!(
-                "pip install --force-reinstall --no-deps --no-cache-dir --no-binary {project} {project}"
+                "pip install --force-reinstall --no-deps --no-cache-dir --no-binary {project} {project}{pin}{version}"
             );
             let command = match (backend, language) {
                 (Backend::Maturin, _) | (_, Language::Rust) => {

@@ -37,6 +37,7 @@ pub fn package(stem: &str, description: &[u8], member: &Path) -> Package {
         name: format!("{project} {}", plain(version)).trim_end().into(),
         builder: Builder::Wheel {
             project,
+            version: plain(version),
             backend: Backend::of_wheel(&String::from_utf8_lossy(description)),
             vendored: member.components().any(is_bundle),
         },

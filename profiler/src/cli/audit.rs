@@ -57,7 +57,9 @@ fn status(report: &Report, strict: bool) -> Status {
     let least = if strict { FileVerdict::Ok } else { FileVerdict::NoEvidence };
     if !report.errors.is_empty() {
         Status::Failed
-    } else if report.files.iter().any(|file| !file.ignored && file.verdict < least) {
+    } else if (strict && report.files.is_empty())
+        || report.files.iter().any(|file| !file.ignored && file.verdict < least)
+    {
         Status::CheckFailed
     } else {
         Status::Done

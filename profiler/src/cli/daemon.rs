@@ -15,9 +15,9 @@ use crate::text::printable_path;
 pub async fn run(arguments: &Daemon) -> Result<Status> {
     let config = arguments.config.as_deref();
     if arguments.check {
-        daemon::check(config)?;
+        let scope = daemon::check(config)?;
         match config.or(Some(Path::new(DEFAULT_CONFIG)).filter(|default| default.exists())) {
-            Some(path) => say(format!("{} is valid.", printable_path(path))),
+            Some(path) => say(format!("{} is valid. It profiles {scope}.", printable_path(path))),
             None => say(format!("There is no {DEFAULT_CONFIG}, so the defaults apply.")),
         }
     } else {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Status;
 use super::args::Diff;
-use super::output::{Destination, Format};
+use super::output::{Destination, Format, ProfileOutput};
 use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint, print, say, shortened};
 use crate::format::{differential, input};
 use crate::profile::diff::{Change, changes};
@@ -24,6 +24,15 @@ const NAME_WIDTH: usize = 70;
 pub fn run(arguments: &Diff) -> Result<Status> {
     let destinations = arguments.output.iter().map(|output| Destination::check(&output.path));
     let destinations: Vec<_> = destinations.collect::<Result<_>>()?;
+    for input in [&arguments.before, &arguments.after] {
+        let place = input.canonicalize().ok();
+        let is_overwritten = |output: &ProfileOutput| output.path.canonicalize().ok() == place;
+        ensure!(
+            place.is_none() || !arguments.output.iter().any(is_overwritten),
+            "{} is an input, and would be lost; give -o another file",
+            printable_path(input)
+        );
+    }
     let read = |path: &Path| {
         let profile = input::read(path)?.view(arguments.frames.view());
         ensure!(profile.samples() > 0, "{} has no samples; record it again", printable_path(path));
@@ -62,10 +71,10 @@ fn wholeness_difference(before: &Profile, after: &Profile) -> Option<String> {
         let verdicts = Verdict::ALL.into_iter().filter(|&verdict| verdict > Verdict::Unverified);
         percent(verdicts.map(|verdict| profile.samples_with(verdict)).sum(), profile.samples())
     };
-    let shares = [
-        ("whole", before.percent_whole(), after.percent_whole()),
-        ("broken", broken(before), broken(after)),
-    ];
+    let is_judged = |profile: &Profile| profile.percent_whole() > 0.0;
+    let whole = ("whole", before.percent_whole(), after.percent_whole());
+    let whole = Some(whole).filter(|_| is_judged(before) && is_judged(after));
+    let shares = whole.into_iter().chain([("broken", broken(before), broken(after))]);
     let (what, before, after) =
         shares.into_iter().find(|(_, before, after)| (before - after).abs() >= WHOLENESS_GAP)?;
     Some(format!("{before:.0}% of the stacks are known to be {what} before, and {after:.0}% after"))

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use self::args::{Action, Arguments};
+use self::args::{Action, Arguments, with_tip};
 use self::style::{BAD, paint, say};
 use crate::symbolize;
 
@@ -36,7 +36,7 @@ enum Status {
 
 /// Runs the `fp-profile` command line, with this process's arguments.
 pub fn run() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let action = arguments.action.unwrap_or_else(|| Action::Record(Box::new(arguments.record)));
     match perform(action).unwrap_or_else(|error| report_error(&error)) {
         Status::Done => ExitCode::SUCCESS,

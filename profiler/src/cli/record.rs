@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::{DEFAULT_GRAPH, Record};
 use super::results::Outputs;
 use super::session::{self, Ending, StopSignals};
-use super::style::say;
+use super::style::{counted, say};
 use super::{Status, terminal_summary};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::{checks, limits};
-use crate::pipeline::{self, Pipeline, Recording};
+use crate::pipeline::{self, Pipeline, Recording, Stopped};
 use crate::procfs::{kernel_setting, own_map_bytes};
 use crate::sampler::{self, Counts, MAX_DESCENDANTS};
 use crate::symbolize;
@@ -48,7 +48,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     let map_bytes = own_map_bytes();
     let stopped = pipeline.stop();
     // The command ends before the names are final, as a JVM only writes its perf map on exit.
-    let mut command = None;
+    let (mut command, mut orphans) = (None, Vec::new());
     if let Some(launched) = &mut launched {
         let patience = if matches!(ending, Ok(Ending::Interrupted)) {
             INTERRUPT_GRACE
@@ -56,6 +56,9 @@ pub async fn run(arguments: &Record) -> Result<Status> {
             Duration::ZERO
         };
         command = Some(CommandEnd::new(launched.pid, launched.end(patience).await));
+        orphans.extend(
+            stopped.iter().flat_map(Stopped::living_pids).filter(|&pid| pid != launched.pid),
+        );
     }
     let (
         ending,
@@ -80,7 +83,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         interpreters,
         table_bytes: arguments.repair.then_some(table_bytes),
         could_repair: !arguments.repair && reductions.is_empty(),
-        notes: [notes(&counts, &reductions), walker_notes].concat(),
+        notes: [notes(&counts, &reductions, &orphans), walker_notes].concat(),
     };
     if profile.samples() == 0 {
         let why = why_no_samples(ending, profile.duration, arguments.frequency);
@@ -174,7 +177,7 @@ fn title(arguments: &Record) -> String {
     format!("CPU profile of {target}")
 }
 
-fn notes(counts: &Counts, reductions: &[&str]) -> Vec<String> {
+fn notes(counts: &Counts, reductions: &[&str], orphans: &[u32]) -> Vec<String> {
     let lost = counts.lost();
     let Counts { throttles, unfollowed_tasks, cpus_added, .. } = *counts;
     let notes = [
@@ -196,6 +199,14 @@ fn notes(counts: &Counts, reductions: &[&str]) -> Vec<String> {
         (
             cpus_added > 0,
             "a CPU came online during the run; up to a second of its time is missing".into(),
+        ),
+        (
+            !orphans.is_empty(),
+            format!(
+                "the command has left {} running, such as pid {}",
+                counted(orphans.len() as u64, "program"),
+                orphans.iter().min().unwrap_or(&0)
+            ),
         ),
     ];
     let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));

@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::push::{LabelName, LabelValue, MAX_LABELS, Push};
 use crate::store;
-use crate::text::{printable, printable_path};
+use crate::text::{cause, printable, printable_path};
 
 pub const DEFAULT_PATH: &str = "/etc/fp-profile/config.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -37,6 +37,7 @@ pub struct Config {
     pub debug_info: bool,
     pub python: bool,
     pub repair: bool,
+
     pub pids: Vec<NonZeroU32>,
     #[serde(deserialize_with = "names")]
     pub cgroups: Vec<String>,
@@ -75,6 +76,12 @@ impl Config {
         BTreeSet::from_iter(self.pids.iter().map(|pid| pid.get())).into_iter().collect()
     }
 
+    /// What it profiles, in words. Empty lists mean the whole host, which may come as a surprise.
+    pub fn scope(&self) -> &'static str {
+        let is_all = self.pids.is_empty() && self.cgroups.is_empty() && self.units.is_empty();
+        if is_all { "the whole host" } else { "the listed pids, cgroups and units" }
+    }
+
     /// Without a path, the default file is read if there is one.
     pub fn load(named: Option<&Path>) -> Result<Self> {
         let path = named.unwrap_or(Path::new(DEFAULT_PATH));
@@ -83,7 +90,7 @@ impl Config {
         let file = std::fs::File::open(path);
         match file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {}
-            Err(error) => bail!("cannot read {shown}: {}; check its path and mode", error.kind()),
+            Err(error) => bail!("cannot read {shown}: {}; check its path and mode", cause(&error)),
             Ok(size) => ensure!(
                 size as u64 <= MAX_FILE_BYTES,
                 "{shown} is over the limit of 1 MiB; is it the right file?"
@@ -108,8 +115,11 @@ fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
 }
 
 fn directory<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
-    let advice = r#"`store` must be a directory in quotes, such as "/var/lib/fp-profile""#;
-    checked(input, advice, |path: String| std::path::absolute(path).ok())
+    let advice =
+        r#"`store` must be a directory in quotes, without `~`, such as "/var/lib/fp-profile""#;
+    checked(input, advice, |path: String| {
+        (!path.starts_with('~')).then(|| std::path::absolute(path).ok())?
+    })
 }
 
 fn frequency<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {

@@ -14,6 +14,7 @@ use super::push::Pusher;
 use crate::format::pprof;
 use crate::pipeline::{Cut, Recording};
 use crate::store::{Ends, Writer};
+use crate::text::cause;
 use crate::usage::Usage;
 
 /// Windows wait in memory while the disk is full, up to this much.
@@ -115,7 +116,7 @@ impl Shelf {
     fn flush(&mut self) {
         let problem = self.write_all().err().map(|error| {
             self.metrics.store_failures.inc();
-            format!("cannot write to the store: {}", error.kind())
+            format!("cannot write to the store: {}", cause(&error))
         });
         let before = std::mem::replace(&mut self.metrics.health().store_problem, problem.clone());
         match (before, problem) {

@@ -27,9 +27,9 @@ use self::session::Session;
 use crate::host::{checks, limits};
 use crate::store::Ends;
 
-/// Reads the config and the files that it names, and changes nothing.
-pub fn check(path: Option<&Path>) -> Result<()> {
-    load(path).map(drop)
+/// Reads the config and the files that it names, and changes nothing. Says what it profiles.
+pub fn check(path: Option<&Path>) -> Result<&'static str> {
+    Ok(load(path)?.scope())
 }
 
 /// Returns on SIGTERM or SIGINT, with every sample stored.

@@ -57,8 +57,9 @@ impl<'a> Session<'a> {
             server.spawn(http::serve(listener, metrics.clone()));
         }
         log::info!(
-            "sampling started at {} Hz, into {}",
+            "sampling started at {} Hz, on {}, into {}",
             config.frequency,
+            config.scope(),
             printable_path(&config.store)
         );
         let schedule = Schedule::new(config.window);

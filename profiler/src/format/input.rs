@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::{folded, pprof};
 use crate::profile::Profile;
-use crate::text::printable_path;
+use crate::text::{cause, printable_path};
 
 /// Of a file, and of its contents once unpacked.
 const MAX_BYTES: u64 = 256 << 20;
@@ -48,7 +48,7 @@ fn unpack(bytes: &[u8]) -> Result<Profile> {
 }
 
 fn open(path: &Path) -> Result<File> {
-    let file = File::open(path).map_err(|error| anyhow!("{}; check the path", error.kind()))?;
+    let file = File::open(path).map_err(|error| anyhow!("{}; check the path", cause(&error)))?;
     let metadata = file.metadata()?;
     ensure!(!metadata.is_dir(), "it is a directory; give files, or read a store with --store");
     ensure!(metadata.len() <= MAX_BYTES, too_large());

@@ -70,10 +70,14 @@ pub struct Stopped {
     queue: Queue,
     span: Span,
     /// While a process is tracked, its generated code waits for names.
-    _processes: Processes,
+    processes: Processes,
 }
 
 impl Stopped {
+    pub fn living_pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.living()
+    }
+
     pub fn finish(self) -> Result<Cut> {
         let findings = self.queue.request_findings()?;
         self.queue.finish()?;
@@ -181,7 +185,7 @@ impl<'a> Pipeline<'a> {
         self.poll(false)?;
         // Picks up a sample that was under way.
         self.poll(false)?;
-        Ok(Stopped { span: self.end_span()?, queue: self.queue, _processes: self.processes })
+        Ok(Stopped { span: self.end_span()?, queue: self.queue, processes: self.processes })
     }
 
     fn end_span(&mut self) -> Result<Span> {

@@ -45,6 +45,13 @@ impl Processes {
         self.tracked.get(&pid).filter(|timeline| timeline.exited_at.is_none())?.at(Time(u64::MAX))
     }
 
+    pub fn living(&self) -> impl Iterator<Item = u32> {
+        let is_living = |&pid: &u32| {
+            self.now(pid).is_some() && Stat::of(pid).is_some_and(|stat| !stat.is_exiting)
+        };
+        self.tracked.keys().copied().filter(is_living)
+    }
+
     /// The processes for which [`Self::now`] may have other mappings than at the last call.
     pub fn take_changed(&mut self) -> HashSet<u32> {
         std::mem::take(&mut self.changed)

@@ -78,7 +78,8 @@ impl Unnamed {
             Self::SymbolizerFailed => "its symbols are corrupt or past a limit; -v says which",
             Self::Unmapped => "the process ended or changed before its mappings could be read",
             Self::NoPerfMap => {
-                "have the runtime write a perf map: node --perf-basic-prof, python -X perf, \
+                "have the runtime write a perf map: node --perf-basic-prof \
+                 --interpreted-frames-native-stack, python -X perf, \
                  java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit or jcmd PID Compiler.perfmap"
             }
             Self::KernelSymbolsHidden => {

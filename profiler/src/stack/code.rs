@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::address::StackEntry;
-use crate::binary::Arrival;
 use crate::binary::rule::FrameRule;
+use crate::binary::{Arrival, Binary};
 use crate::clock::Time;
 use crate::process::{Location, Snapshot};
 
@@ -37,6 +37,8 @@ pub trait CodeMap {
     /// What the instructions of undescribed code say.
     fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
     fn role(&self, entry: StackEntry) -> Role;
+    /// Whether `entry` is in the program's start function, and `caller` in a library's.
+    fn is_main(&self, entry: StackEntry, caller: StackEntry) -> bool;
     /// Whether the function at `entry` is known never to link a frame.
     fn is_frameless(&self, entry: StackEntry) -> bool;
     /// Whether the call before `entry` names a function that links a frame.
@@ -90,6 +92,19 @@ impl CodeMap for Moment<'_> {
         } else {
             Role::Ordinary
         }
+    }
+
+    fn is_main(&self, entry: StackEntry, caller: StackEntry) -> bool {
+        let starting_file = |entry| match self.process.locate(entry) {
+            Location::Binary { file, binary, entry } => {
+                binary.starts_thread(entry).then_some((file.id, binary))
+            }
+            _ => None,
+        };
+        let is_library = |binary: &Binary| binary.layout.section(".gnu.version_d").is_some();
+        starting_file(entry)
+            .zip(starting_file(caller))
+            .is_some_and(|((one, binary), (other, _))| one != other && !is_library(binary))
     }
 
     fn is_frameless(&self, entry: StackEntry) -> bool {

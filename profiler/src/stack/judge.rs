@@ -171,7 +171,10 @@ impl<C: CodeMap> Judge<'_, C> {
         link: Link,
         may_blame: bool,
     ) -> Option<StackEntry> {
-        if link != Link::Linked && self.has_reached_start() {
+        // Frame pointers lead from `main` into the C library, so a repair goes as far.
+        let is_at_start = link != Link::Linked && self.has_reached_start();
+        let leaves_main = || self.upcoming(0).is_some_and(|next| self.code.is_main(entry, next));
+        if is_at_start && !leaves_main() {
             return None;
         }
         let is_interrupted = matches!(entry, StackEntry::InstructionPointer(_));
@@ -207,7 +210,8 @@ impl<C: CodeMap> Judge<'_, C> {
             };
         };
         self.has_lost_stack_pointer = false;
-        self.judged.is_repaired |= link != Link::Linked || code == Code::SignalTrampoline;
+        self.judged.is_repaired |=
+            !is_at_start && (link != Link::Linked || code == Code::SignalTrampoline);
         if link != Link::Linked && may_blame && self.code.role(entry) == Role::Ordinary {
             self.blame(Some(if link == Link::Untouched {
                 Effect::Skips

@@ -53,6 +53,10 @@ impl CodeMap for Program {
         if entry.address().0 == START { Role::ThreadStart } else { Role::Ordinary }
     }
 
+    fn is_main(&self, _: StackEntry, _: StackEntry) -> bool {
+        false
+    }
+
     fn is_frameless(&self, entry: StackEntry) -> bool {
         [UNTOUCHED, CLOBBERS].contains(&entry.address().0)
     }

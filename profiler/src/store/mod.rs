@@ -13,6 +13,7 @@ pub use self::writer::{Ends, Limits, Writer};
 use crate::format::input;
 use crate::profile::Profile;
 use crate::root::open_regular;
+use crate::text::cause;
 use crate::text::{printable, printable_path};
 
 pub const DEFAULT_PATH: &str = "/var/lib/fp-profile";
@@ -53,7 +54,7 @@ impl Store {
     pub fn windows(&self) -> Result<Vec<Window>> {
         let folder = self.directory.join(WINDOWS);
         let entries = fs::read_dir(&folder).map_err(|error| {
-            anyhow!("cannot list {}: {}", printable_path(&folder), error.kind())
+            anyhow!("cannot list {}: {}", printable_path(&folder), cause(&error))
         })?;
         let names = entries.flatten().map(|entry| entry.file_name());
         let mut windows: Vec<_> = names.filter_map(|name| Window::parse(name.to_str()?)).collect();

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{FORMAT, FORMAT_FILE, Store, WINDOWS, Window};
 use crate::clock::since_boot;
-use crate::text::printable_path;
+use crate::text::{cause, printable_path};
 
 const PARTIAL: &str = ".partial-";
 /// A file takes whole blocks.
@@ -49,7 +49,10 @@ impl Writer {
     pub fn open(directory: &Path, limits: Limits, known: &Ends) -> Result<Self> {
         let shown = printable_path(directory);
         let unusable = |error: io::Error| {
-            anyhow!("cannot write the store {shown}: {}; set `store` to another path", error.kind())
+            anyhow!(
+                "cannot write the store {shown}: {}; set `store` to another path",
+                cause(&error)
+            )
         };
         let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o750).create(path);
         create(directory).map_err(unusable)?;

@@ -54,7 +54,7 @@ impl Cgroup {
         ensure!(
             answer.status.success(),
             "systemd gave no answer about {shown} ({}); use --cgroup",
-            printable(answer.stderr.trim_ascii())
+            printable(answer.stderr.split(|&byte| byte == b'\n').next().unwrap_or_default())
         );
         let properties = String::from_utf8_lossy(&answer.stdout);
         let property = |key| properties.lines().find_map(|line| line.strip_prefix(key));

@@ -70,6 +70,9 @@ impl Command {
 
     fn explain(&self, error: &io::Error) -> anyhow::Error {
         let remedy = match error.kind() {
+            io::ErrorKind::NotFound if self.program.as_encoded_bytes().contains(&b'/') => {
+                "; check the path"
+            }
             io::ErrorKind::NotFound => "; give its full path, as sudo resets PATH",
             io::ErrorKind::PermissionDenied if self.user.is_some() => {
                 "; it runs as the user who called sudo, unless you pass --as-root"

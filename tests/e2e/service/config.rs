@@ -18,6 +18,7 @@ fn a_mistake_is_refused_with_its_line_however_the_file_was_saved() {
     for (mistake, words) in [
         ("frequncy = 19", "unknown field `frequncy`"),
         ("frequency = 0", "from 1 to 1000"),
+        ("store = '~/profiles'", "without `~`"),
         ("window = 10", "in quotes"),
         ("retention = 'soon'", "such as \"7d\""),
         ("max_store_size = '1 bucket'", "such as \"1GiB\""),
@@ -47,7 +48,8 @@ fn every_line_of_the_sample_is_valid() {
     assert!(uncommented.contains("\nfrequency = 19\n"));
     for text in [sample, &uncommented] {
         let checked = check(&scratch, text);
-        assert_eq!((checked.code, &*checked.stderr), (Some(0), "config.toml is valid.\n"));
+        assert_eq!(checked.code, Some(0));
+        assert!(checked.stderr.starts_with("config.toml is valid. It profiles the "));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command line. Parsing it has no side effects.
 
+mod tip;
 mod values;
 
 use std::ffi::OsString;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+pub use self::tip::with_tip;
 use self::values::{difference_output, duration, frequency, percentage, pid, profile_output};
 use super::output::ProfileOutput;
 use crate::history::Moment;
@@ -148,7 +150,7 @@ pub struct Audit {
     /// The share of a file's call sites that must be in a linked frame
     #[arg(long, value_name = "PCT", default_value_t = 99.0, value_parser = percentage, allow_negative_numbers = true)]
     pub min_linked: f64,
-    /// Also exit with 3 for a file that gives no evidence
+    /// Also exit with 3 for a file that gives no evidence, or if there is no ELF file
     #[arg(long)]
     pub strict: bool,
     /// Accept files whose name or path matches: they are reported, but fail nothing; may be repeated

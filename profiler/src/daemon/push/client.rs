@@ -15,7 +15,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 use super::{LabelName, LabelValue, Push};
 use crate::procfs::kernel_setting;
-use crate::text::{printable, printable_path};
+use crate::text::{cause, printable, printable_path};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: u64 = 300;
@@ -116,7 +116,7 @@ fn roots(path: &Path) -> Result<RootCerts> {
 
 fn read(key: &str, path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| {
-        let (path, cause) = (printable_path(path), error.kind());
+        let (path, cause) = (printable_path(path), cause(&error));
         anyhow!("cannot read the `{key}` {path}: {cause}; check its path and mode")
     })
 }
