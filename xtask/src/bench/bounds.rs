@@ -8,6 +8,7 @@ use super::rig::Rig;
 pub fn run(rig: &Rig) -> Result<()> {
     println!("\n## Bounds\n");
     latencies(rig)?;
+    repair_of_assembly(rig)?;
 
     let each_core = "sh -c 'for _ in $(seq $(nproc)); do ./wide 60 & done; wait'";
     let cost = rig.measure(&format!(
@@ -50,6 +51,15 @@ fn latencies(rig: &Rig) -> Result<()> {
         println!("fp-profile {flags}: sampling after {start} s; from Ctrl-C to exit {stop} s.");
     }
     println!("Tables of --repair: {:.1} MB.", rig.summary("/overhead/repair_table_bytes")? / 1e6);
+    Ok(())
+}
+
+fn repair_of_assembly(rig: &Rig) -> Result<()> {
+    let speed =
+        "openssl speed -seconds 1 -bytes 1024 md5 sha256 sha512 aes-128-cbc rsa2048 ecdsap256";
+    rig.measure(&format!("fp-profile --repair -F 999 -o g.svg --summary s.json -- {speed}"))?;
+    let whole = rig.summary("/verdicts/complete")? + rig.summary("/verdicts/repaired")?;
+    println!("`{speed}`: {:.1}% whole with --repair.", 100.0 * whole / rig.summary("/samples")?);
     Ok(())
 }
 

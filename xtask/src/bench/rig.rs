@@ -37,6 +37,7 @@ impl Rig {
             ("binutils", Some("objdump")),
             ("build-essential", Some("gcc")),
             ("linux-perf", Some("perf")),
+            ("openssl", Some("openssl")),
             ("redis-server", Some("redis-server")),
             ("redis-tools", Some("redis-benchmark")),
             ("time", None),
