@@ -5,9 +5,22 @@ use std::collections::HashMap;
 use fp_profile_tests::{Outcome, Running, Scratch, is_full_run, needs};
 use rustix::process::Signal;
 
-#[track_caller]
-fn assert_close(count: u64, expected: f64) {
-    assert!((count as f64 / expected - 1.0).abs() < 0.03, "{count} samples, not about {expected}");
+/// Time that a hypervisor takes from a running thread is sampled, but is not its CPU time.
+struct Steal(f64);
+
+impl Steal {
+    fn so_far() -> Self {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap();
+        let ticks: f64 = stat.split_whitespace().nth(8).unwrap().parse().unwrap();
+        Self(ticks / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    #[track_caller]
+    fn assert_count(&self, count: u64, cpu_seconds: f64) {
+        let stolen = Self::so_far().0 - self.0;
+        let expected = 0.97 * cpu_seconds..1.03 * cpu_seconds + stolen;
+        assert!(expected.contains(&(count as f64 / 999.0)), "{count} samples in {expected:?} s");
+    }
 }
 
 /// `wide.c` has 4^23 paths, so two samples share one only by falling in the same few microseconds.
@@ -31,10 +44,10 @@ fn thousands_of_distinct_stacks_are_all_kept() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
     scratch.build("wide");
-    let seconds = if is_full_run() { 10.0 } else { 4.0 };
+    let (seconds, steal) = (if is_full_run() { 10.0 } else { 4.0 }, Steal::so_far());
     let outcome = scratch.record(&format!("-F 999 -- ./wide {seconds}"));
     assert_eq!(outcome.summary["lost"], 0);
-    assert_close(outcome.samples(), seconds * 999.0);
+    steal.assert_count(outcome.samples(), seconds);
     assert_no_stack_repeats(&outcome);
 }
 
@@ -43,10 +56,11 @@ fn a_collision_costs_no_sample_and_no_stack() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
     scratch.build("wide");
+    let steal = Steal::so_far();
     let outcome = scratch.record("-F 999 --stack-slots 2 -- ./wide 3");
     assert!(outcome.summary["stack_collisions"].as_u64().unwrap() > outcome.samples() * 9 / 10);
     assert_eq!(outcome.summary["lost"], 0);
-    assert_close(outcome.samples(), 3.0 * 999.0);
+    steal.assert_count(outcome.samples(), 3.0);
     assert_no_stack_repeats(&outcome);
     outcome.assert_verdict("complete", 99);
 }
@@ -58,7 +72,7 @@ fn what_a_stalled_agent_drops_is_counted() {
     scratch.build("wide");
     let workload = Running::start(scratch.command("./wide").arg("60"));
     workload.pause();
-    let before = workload.cpu_seconds();
+    let (before, steal) = (workload.cpu_seconds(), Steal::so_far());
     let profiler =
         scratch.start_recording(&format!("-F 999 --ring-bytes 65536 -p {}", workload.pid()));
     profiler.process.pause();
@@ -70,7 +84,7 @@ fn what_a_stalled_agent_drops_is_counted() {
     let outcome = profiler.interrupt();
     let lost = outcome.summary["lost"].as_u64().unwrap();
     assert!(lost > 1000 && outcome.stderr.contains("samples were lost"), "{outcome}");
-    assert_close(outcome.samples() + lost, (workload.cpu_seconds() - before) * 999.0);
+    steal.assert_count(outcome.samples() + lost, workload.cpu_seconds() - before);
 }
 
 #[test]

@@ -121,7 +121,10 @@ fn in_a_container_and_under_x_perf_nothing_appears_twice() {
     runtime.0.stdin.take();
     let outcome = profiler.finish().succeeded();
     assert_true_stacks(&scratch, &outcome);
-    assert!(outcome.count(|stack| stack.contains("py::")) * 100 <= outcome.samples(), "{outcome}");
+    // A trampoline that is itself interrupted has no Python frame yet, and so stands for it.
+    let has_trampoline =
+        |stack: &str| stack.rsplit(';').skip(1).any(|frame| frame.starts_with("py::"));
+    assert!(outcome.count(has_trampoline) * 100 <= outcome.samples(), "{outcome}");
 }
 
 #[test]

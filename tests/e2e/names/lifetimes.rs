@@ -159,8 +159,8 @@ fn descriptors_and_memory_stay_flat_over_many_binaries() {
             let counts = scratch.sh(&format!("for pid in {pids}; do {each}; done"));
             counts.split_whitespace().map(|count| count.parse::<u64>().unwrap()).sum()
         };
-        // The 64 most recent files stay open, with three descriptors each.
-        wait_until("files are let go", || measure("ls /proc/$pid/fd | wc -l") < 300);
+        // The 64 most recent files stay open, with three descriptors each, and so do the last batch's.
+        wait_until("files are let go", || measure("ls /proc/$pid/fd | wc -l") < 450);
         measure("awk '/RssAnon/ { print $2 }' /proc/$pid/status")
     };
     let (first, second) = (after_round(), after_round());
