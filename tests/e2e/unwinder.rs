@@ -37,7 +37,7 @@ fn unwind(scratch: &Scratch, process: &Running) -> Vec<TrueFrame> {
     listing.lines().filter_map(frame).collect()
 }
 
-/// Our one stack, leaf first. None if the process was not about to run.
+/// Our one stack of the main thread, leaf first. None if the process was not about to run.
 fn sample_in_place(
     scratch: &Scratch,
     process: &Running,
@@ -54,17 +54,19 @@ fn sample_in_place(
     memory.write_all_at(&JUMP_TO_SELF, address).unwrap();
     process.signal(Signal::CONT);
     let outcome = scratch.run(&format!(
-        "profile -F 999 -d 0.03 --no-inline --no-kernel --no-python {options} -p {}",
+        "profile -F 999 -d 0.03 --no-inline --no-kernel --no-python --threads {options} -p {}",
         process.pid()
     ));
     process.pause();
     memory.write_all_at(&original, address).unwrap();
+    // Another thread, such as jemalloc's, may run into the same jump.
     let stack = outcome
         .stacks
         .iter()
+        .filter(|stack| stack.frames[1] == stack.frames[0])
         .max_by_key(|stack| stack.samples)
         .filter(|stack| stack.samples > 5)?;
-    Some(stack.frames[1..].iter().rev().cloned().collect())
+    Some(stack.frames[2..].iter().rev().cloned().collect())
 }
 
 /// One function can have many names, and the two tools need not pick the same.
