@@ -23,4 +23,8 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         }
         answers.entry(question).or_insert_with(work_out).clone()
     }
+
+    pub fn forget(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = HashMap::default();
+    }
 }

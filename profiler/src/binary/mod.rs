@@ -107,6 +107,15 @@ impl Binary {
         })
     }
 
+    /// Frees what has been worked out about single addresses.
+    pub fn forget_answers(&self) {
+        self.sites.forget();
+        self.thread_starts.forget();
+        self.linking.forget();
+        self.parts.forget();
+        self.derived.forget();
+    }
+
     pub fn arch(&self) -> Arch {
         self.layout.arch
     }

@@ -1,6 +1,7 @@
 //! Judges and names each sample, and counts it in the profile.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
@@ -9,6 +10,7 @@ use super::native_frames::NativeFrames;
 use super::origins::Origins;
 use super::python_frames::{self, PythonFrames, Seen};
 use crate::address::{RuntimeAddress, StackEntry};
+use crate::clock::Time;
 use crate::process::{Location, Snapshot, Unusable};
 use crate::profile::{Effect, Frame, FrameId, FrameKind, Marker, Profile, Stack, Unnamed, Verdict};
 use crate::sampler::{KernelCode, RawSample, Walk};
@@ -19,6 +21,8 @@ use crate::usage::Usage;
 
 /// Frames and addresses that are kept from one window to the next, at about 100 bytes each.
 const MAX_REMEMBERED: usize = 100_000;
+/// They are looked up afresh this often, so that rare addresses and code that is gone do not pile up.
+const REMEMBERED_FOR: Duration = Duration::from_mins(4);
 
 pub struct Findings {
     pub profile: Profile,
@@ -45,11 +49,13 @@ pub struct Analysis {
     python: PythonFrames,
     origins: Origins,
     kernel: HashMap<u64, FrameId>,
+    remembered_since: Time,
 }
 
 impl Analysis {
     pub fn new(symbolizer: Symbolizer, python: python_frames::Options, by_thread: bool) -> Self {
-        Self { by_thread, python: PythonFrames::new(python), symbolizer, ..Self::default() }
+        let (python, remembered_since) = (PythonFrames::new(python), Time::now());
+        Self { by_thread, python, symbolizer, remembered_since, ..Self::default() }
     }
 
     /// Returns how many of the samples have a whole stack.
@@ -83,7 +89,10 @@ impl Analysis {
         self.jit.settle(true, &mut self.profile);
         let profile = self.profile.take();
         let addresses = self.native.len() + self.python.len() + self.kernel.len();
-        if self.profile.frame_count() + addresses > MAX_REMEMBERED {
+        if self.profile.frame_count() + addresses > MAX_REMEMBERED
+            || Time::now().since(self.remembered_since) > REMEMBERED_FOR
+        {
+            self.remembered_since = Time::now();
             self.profile = Profile::default();
             self.native.clear();
             self.python.clear();

@@ -102,9 +102,16 @@ impl NativeFrames {
         self.files.values().map(|known| known.frames.len()).sum()
     }
 
-    /// For a profile that has none of the frames handed out so far.
+    /// For a profile that has none of the frames handed out so far. The files start afresh too.
     pub fn clear(&mut self) {
-        self.files.values_mut().for_each(|known| known.frames = HashMap::default());
+        for known in self.files.values_mut() {
+            known.frames = HashMap::default();
+            if let Some(file) = known.file.upgrade()
+                && let Ok(binary) = file.binary()
+            {
+                binary.forget_answers();
+            }
+        }
     }
 
     pub fn forget_closed(&mut self) {
