@@ -74,7 +74,10 @@ fn elf(bytes: &[u8]) {
     let mut file = File::from(memfd_create("elf", MemfdFlags::CLOEXEC).expect("a descriptor"));
     file.write_all(bytes).expect("memory");
     let Ok(binary) = Binary::open(Source(Arc::new(file))) else { return };
-    drop((binary.dependencies(), repair::rows::Rows::of(&binary, |rule| rule.tag()).nodes(1)));
+    drop((
+        binary.dependencies(),
+        repair::rows::Rows::of(&binary, |rule| rule.tag()).tree().nodes().count(),
+    ));
     drop(advice::Advice::new(advice::system::noted(&binary).as_ref(), Path::new("a"), &binary));
     for function in audit::scan::scan(&binary).into_iter().flat_map(|scan| scan.functions).take(50)
     {

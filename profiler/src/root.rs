@@ -68,7 +68,8 @@ impl Root {
             .map(|entry| directory.join(std::ffi::OsStr::from_bytes(entry.file_name().to_bytes())))
             .take(MAX_ENTRIES)
             .collect();
-        paths.sort();
+        // As bytes, which is far quicker than part by part.
+        paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
         paths
     }
 

@@ -27,6 +27,9 @@ const MAX_REMEMBERED: usize = 64;
 const MAX_CIE_BYTES: usize = 256;
 const MAX_FDE_BYTES: usize = 1 << 20;
 
+/// A row seldom takes fewer.
+const BYTES_PER_ROW: usize = 3;
+
 const UNSET: State = State { cfa: Cfa::Expression, slots: [Slot::Unchanged; 2] };
 
 /// Runs the entries that share one CIE.
@@ -49,120 +52,137 @@ impl<'a> Program<'a> {
             return Err(gimli::Error::StackFull);
         }
         let blank = Self { arch, section, bases, common, initial: UNSET };
-        let instructions = blank.common.instructions(&blank.section, bases);
-        Ok(Self { initial: blank.run(instructions, 0, |_, _| {})?, ..blank })
+        let mut instructions = blank.common.instructions(&blank.section, bases);
+        let (mut initial, mut remembered) = (UNSET, Vec::new());
+        while blank.run_row(&mut instructions, 0, &mut initial, &mut remembered)?.is_some() {}
+        Ok(Self { initial, ..blank })
     }
 
-    /// Each rule holds from its address up to the next one.
-    pub fn rows(
+    /// Each rule, in the form that `reduce` gives it, holds from its address up to the next one.
+    pub fn rows<R: PartialEq>(
         &self,
         entry: &FrameDescriptionEntry<Reader<'a>>,
-    ) -> gimli::Result<Vec<(ElfAddress, FrameRule)>> {
+        reduce: impl Fn(FrameRule) -> R,
+    ) -> gimli::Result<Vec<(ElfAddress, R)>> {
         if entry.entry_len() > MAX_FDE_BYTES {
             return Err(gimli::Error::StackFull);
         }
-        let mut rows = Vec::with_capacity(16);
-        let instructions = entry.instructions(&self.section, self.bases);
-        self.run(instructions, entry.initial_address(), |address, &State { cfa, slots }| {
-            let rule = FrameRule::new(self.arch, cfa, slots[0], slots[1]);
+        let mut rows = Vec::with_capacity(entry.entry_len() / BYTES_PER_ROW);
+        let mut instructions = entry.instructions(&self.section, self.bases);
+        let (mut state, mut remembered) = (self.initial, Vec::new());
+        let mut address = Some(entry.initial_address());
+        while let Some(start) = address {
+            address = self.run_row(&mut instructions, start, &mut state, &mut remembered)?;
+            let State { cfa, slots: [frame_pointer, return_address] } = state;
+            let rule = reduce(FrameRule::new(self.arch, cfa, frame_pointer, return_address));
             if rows.last().is_none_or(|(_, last)| *last != rule) {
-                rows.push((ElfAddress(address), rule));
+                rows.push((ElfAddress(start), rule));
             }
-        })?;
+        }
         Ok(rows)
     }
 
-    fn run(
+    /// Returns where the next row starts, if there is one.
+    #[inline(always)]
+    fn run_row(
         &self,
-        mut instructions: CallFrameInstructionIter<'_, Reader<'a>>,
-        mut address: u64,
-        mut end_row: impl FnMut(u64, &State),
-    ) -> gimli::Result<State> {
-        let (mut state, mut remembered) = (self.initial, Vec::new());
-        while let Some(instruction) = instructions.next()? {
-            match instruction {
+        instructions: &mut CallFrameInstructionIter<'_, Reader<'a>>,
+        start: u64,
+        state: &mut State,
+        remembered: &mut Vec<State>,
+    ) -> gimli::Result<Option<u64>> {
+        loop {
+            // In place: to move what gimli has only just written stalls the CPU for longer than all the rest.
+            let next = instructions.next();
+            let instruction = match &next {
+                Ok(Some(instruction)) => instruction,
+                Ok(None) => return Ok(None),
+                Err(error) => return Err(*error),
+            };
+            match *instruction {
                 Op::AdvanceLoc { delta } => {
-                    end_row(address, &state);
                     let bytes = self.common.code_alignment_factor().saturating_mul(delta.into());
-                    address = address.saturating_add(bytes);
+                    return Ok(Some(start.saturating_add(bytes)));
                 }
-                Op::SetLoc { address: next } => {
-                    end_row(address, &state);
-                    address = address.max(next);
-                }
+                Op::SetLoc { address } => return Ok(Some(start.max(address))),
                 Op::RememberState if remembered.len() == MAX_REMEMBERED => {
                     return Err(gimli::Error::StackFull);
                 }
-                Op::RememberState => remembered.push(state),
+                Op::RememberState => remembered.push(*state),
                 Op::RestoreState => {
-                    state = remembered.pop().ok_or(gimli::Error::PopWithEmptyStack)?
+                    *state = remembered.pop().ok_or(gimli::Error::PopWithEmptyStack)?
                 }
-                _ => self.apply(instruction, &mut state),
+                _ => self.apply(instruction, state),
             }
         }
-        end_row(address, &state);
-        Ok(state)
     }
 
-    fn apply(&self, instruction: Op<usize>, state: &mut State) {
+    #[inline(always)]
+    fn apply(&self, instruction: &Op<usize>, state: &mut State) {
         let roles = Roles::of(self.arch);
         let scaled = |factor: i64| factor.wrapping_mul(self.common.data_alignment_factor());
-        let mut save = |register: gimli::Register, slot: &dyn Fn(usize) -> Slot| {
-            let wanted = [roles.frame_pointer, roles.return_address];
-            if let Some(index) = wanted.iter().position(|&wanted| wanted == register.0) {
-                state.slots[index] = slot(index);
+        let place = |register: gimli::Register| {
+            [roles.frame_pointer, roles.return_address].iter().position(|&it| it == register.0)
+        };
+        let mut save = |register, slot| {
+            if let Some(place) = place(register) {
+                state.slots[place] = slot;
             }
         };
         let based =
             |register: gimli::Register, offset| Cfa::Register { register: register.0, offset };
         let at_frame_pointer = [gimli::DW_OP_breg0.0 + roles.frame_pointer as u8, 0];
         match (instruction, &mut state.cfa) {
-            (Op::DefCfa { register, offset }, cfa) => *cfa = based(register, offset as i64),
-            (Op::DefCfaSf { register, factored_offset }, cfa) => {
+            (&Op::DefCfa { register, offset }, cfa) => *cfa = based(register, offset as i64),
+            (&Op::DefCfaSf { register, factored_offset }, cfa) => {
                 *cfa = based(register, scaled(factored_offset))
             }
-            (Op::DefCfaRegister { register: new }, Cfa::Register { register, .. }) => {
+            (&Op::DefCfaRegister { register: new }, Cfa::Register { register, .. }) => {
                 *register = new.0
             }
-            (Op::DefCfaOffset { offset: new }, Cfa::Register { offset, .. }) => {
+            (&Op::DefCfaOffset { offset: new }, Cfa::Register { offset, .. }) => {
                 *offset = new as i64
             }
-            (Op::DefCfaOffsetSf { factored_offset }, Cfa::Register { offset, .. }) => {
+            (&Op::DefCfaOffsetSf { factored_offset }, Cfa::Register { offset, .. }) => {
                 *offset = scaled(factored_offset)
             }
             (
                 Op::DefCfaRegister { .. } | Op::DefCfaOffset { .. } | Op::DefCfaOffsetSf { .. },
                 cfa,
             ) => *cfa = Cfa::Expression,
-            (Op::DefCfaExpression { expression }, cfa) => {
+            (&Op::DefCfaExpression { expression }, cfa) => {
                 let bytes = self.bytes(expression);
                 *cfa =
                     x86_64::plt_stub(bytes).or_else(|| indirect(bytes)).unwrap_or(Cfa::Expression);
             }
-            (Op::Offset { register, factored_offset }, _) => {
-                save(register, &|_| Slot::AtCfa(scaled(factored_offset as i64)))
+            (&Op::Offset { register, factored_offset }, _) => {
+                save(register, Slot::AtCfa(scaled(factored_offset as i64)))
             }
-            (Op::OffsetExtendedSf { register, factored_offset }, _) => {
-                save(register, &|_| Slot::AtCfa(scaled(factored_offset)))
+            (&Op::OffsetExtendedSf { register, factored_offset }, _) => {
+                save(register, Slot::AtCfa(scaled(factored_offset)))
             }
-            (Op::Restore { register }, _) => save(register, &|index| self.initial.slots[index]),
-            (Op::SameValue { register }, _) => save(register, &|_| Slot::Unchanged),
-            (Op::Undefined { register }, _) => save(register, &|_| Slot::Undefined),
-            (Op::Register { dest_register, src_register }, _) => {
-                save(dest_register, &|_| Slot::InRegister(src_register.0))
+            (&Op::Restore { register }, _) => {
+                if let Some(place) = place(register) {
+                    state.slots[place] = self.initial.slots[place];
+                }
             }
-            (Op::Expression { register, expression }, _)
+            (&Op::SameValue { register }, _) => save(register, Slot::Unchanged),
+            (&Op::Undefined { register }, _) => save(register, Slot::Undefined),
+            (&Op::Register { dest_register, src_register }, _) => {
+                save(dest_register, Slot::InRegister(src_register.0))
+            }
+            (&Op::Expression { register, expression }, _)
                 if self.bytes(expression) == at_frame_pointer =>
             {
-                save(register, &|_| Slot::AtFramePointer)
+                save(register, Slot::AtFramePointer)
             }
             (
-                Op::Expression { register, .. }
-                | Op::ValExpression { register, .. }
-                | Op::ValOffset { register, .. }
-                | Op::ValOffsetSf { register, .. },
+                &Op::Expression { register, .. }
+                | &Op::ValExpression { register, .. }
+                | &Op::ValOffset { register, .. }
+                | &Op::ValOffsetSf { register, .. },
                 _,
-            ) => save(register, &|_| Slot::Elsewhere),
+            ) => save(register, Slot::Elsewhere),
             _ => {}
         }
     }

@@ -68,7 +68,10 @@ fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
     let (mut state, mut falls_through, mut returns) = (State::on_entry(), true, false);
     let mut rule = on_entry;
     let mut factory = InstructionInfoFactory::new();
-    for instruction in Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE) {
+    let mut decoder = Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE);
+    let mut instruction = Instruction::default();
+    while decoder.can_decode() {
+        decoder.decode_out(&mut instruction);
         if !falls_through && let Some(arriving) = ahead.remove(&instruction.ip()) {
             (state, falls_through) = (arriving, true);
             rule = state.rule()?;
@@ -83,8 +86,10 @@ fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
                 (state.registers[Reg::RCX.number()], falls_through) = (None, true);
             }
             FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => {
-                state.apply(&instruction, &mut factory);
-                rule = state.rule()?;
+                if !state.is_plainly_kept_by(&instruction) {
+                    state.apply(&instruction, &mut factory);
+                    rule = state.rule()?;
+                }
                 falls_through |= instruction.mnemonic() != Mnemonic::Nop;
             }
             FlowControl::Return if rule == on_entry => (falls_through, returns) = (false, true),
@@ -124,6 +129,23 @@ impl State {
         })?;
         (self.frame_pointer != Slot::Elsewhere)
             .then(|| FrameRule::new(Arch::X86_64, cfa, self.frame_pointer, Slot::AtCfa(-8)))
+    }
+
+    /// True of most instructions, and far quicker than to ask what each one writes.
+    fn is_plainly_kept_by(&self, instruction: &Instruction) -> bool {
+        use Mnemonic::{Add, And, Cmp, Dec, Inc, Lea, Mov, Nop, Prefetcht0, Sar, Sub, Test};
+        let is_idle = |register: Reg| {
+            let number = register.full_register().number();
+            !register.is_gpr() || (number != RBP && self.registers[number].is_none())
+        };
+        let (to, from) = (instruction.op0_register(), instruction.op1_register());
+        match instruction.mnemonic() {
+            Cmp | Test | Nop | Prefetcht0 => true,
+            Add | And | Dec | Inc | Lea | Mov | Sar | Sub => {
+                [to, from, instruction.memory_base()].into_iter().all(is_idle)
+            }
+            _ => instruction.op0_kind() == OpKind::Memory && from.is_vector_register(),
+        }
     }
 
     fn apply(&mut self, instruction: &Instruction, factory: &mut InstructionInfoFactory) {

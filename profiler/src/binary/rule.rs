@@ -88,6 +88,7 @@ pub struct FrameRule {
 }
 
 impl FrameRule {
+    #[inline(always)]
     pub fn new(arch: Arch, cfa: Cfa, frame_pointer: Slot, return_address: Slot) -> Self {
         let is_linked = match arch {
             Arch::X86_64 => x86_64::is_linked(cfa, frame_pointer),
@@ -103,10 +104,12 @@ impl FrameRule {
     }
 
     /// As the kernel's walker takes it. A rule that it cannot apply leaves it to the frame pointer.
+    #[inline(always)]
     pub fn packed(&self, arch: Arch) -> Rule {
         self.try_pack(arch).unwrap_or(Rule::of_kind(Rule::FOLLOW))
     }
 
+    #[inline(always)]
     fn try_pack(&self, arch: Arch) -> Option<Rule> {
         if self.link == Link::Outermost {
             return Some(Rule::of_kind(Rule::OUTERMOST));

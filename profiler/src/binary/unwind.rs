@@ -1,5 +1,6 @@
 //! Reads `.eh_frame`, which stripped files keep.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use gimli::{
@@ -7,6 +8,7 @@ use gimli::{
     Vendor,
 };
 use profiler_common::Arch;
+use profiler_common::unwind::Rule;
 
 use super::cfi::{Program, Reader};
 use super::rule::FrameRule;
@@ -14,10 +16,10 @@ use super::{Error, Extent, Layout, Source};
 use crate::address::ElfAddress;
 
 /// The rules of one function, or of one part of it.
-pub struct UnwindEntry {
+pub struct UnwindEntry<R = FrameRule> {
     pub range: Range<ElfAddress>,
     /// Each rule holds from its address up to the next one.
-    pub rows: Vec<(ElfAddress, FrameRule)>,
+    pub rows: Vec<(ElfAddress, R)>,
     pub is_signal_frame: bool,
 }
 
@@ -25,6 +27,11 @@ impl UnwindEntry {
     pub fn rule_at(&self, address: ElfAddress) -> Option<FrameRule> {
         let after = self.rows.partition_point(|(start, _)| *start <= address);
         self.rows[..after].last().map(|(_, rule)| *rule)
+    }
+
+    pub fn packed(self, arch: Arch) -> UnwindEntry<Rule> {
+        let rows = self.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))).collect();
+        UnwindEntry { range: self.range, rows, is_signal_frame: self.is_signal_frame }
     }
 }
 
@@ -59,7 +66,7 @@ impl UnwindTable {
 
     pub fn entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
         let after = self.index.partition_point(|(start, _)| *start <= address);
-        let entry = self.entry(self.index[..after].last()?.1, &mut None).ok()?;
+        let entry = self.entry(self.index[..after].last()?.1, &mut None, identity).ok()?;
         entry.range.contains(&address).then_some(entry)
     }
 
@@ -85,11 +92,14 @@ impl UnwindTable {
     /// Entries are numbered in order of address.
     pub fn entries(&self, numbers: Range<usize>) -> Result<Vec<UnwindEntry>, Error> {
         let mut last = None;
-        self.index[numbers].iter().map(|&(_, offset)| Ok(self.entry(offset, &mut last)?)).collect()
+        self.index[numbers]
+            .iter()
+            .map(|&(_, offset)| Ok(self.entry(offset, &mut last, identity)?))
+            .collect()
     }
 
     /// In order of address, without those that are corrupt.
-    pub fn iter(&self) -> impl Iterator<Item = UnwindEntry> {
+    pub fn packed_entries(&self) -> impl Iterator<Item = UnwindEntry<Rule>> {
         let mut last = None;
         // A crafted index can list the same long entry again and again.
         let mut unread = self.bytes.len();
@@ -98,7 +108,9 @@ impl UnwindTable {
             unread = unread.checked_sub(length.map_or(0, |&it| u32::from_le_bytes(it) as usize))?;
             Some(offset)
         });
-        honest.filter_map(move |offset| self.entry(offset, &mut last).ok())
+        honest.filter_map(move |offset| {
+            self.entry(offset, &mut last, |rule| rule.packed(self.arch)).ok()
+        })
     }
 
     fn section(&self) -> EhFrame<Reader<'_>> {
@@ -125,26 +137,24 @@ impl UnwindTable {
     }
 
     /// `last` is left for the next entry, which nearly always has the same CIE.
-    fn entry<'a>(
+    fn entry<'a, R: PartialEq>(
         &'a self,
         offset: u32,
         last: &mut Option<Program<'a>>,
-    ) -> gimli::Result<UnwindEntry> {
+        reduce: impl Fn(FrameRule) -> R,
+    ) -> gimli::Result<UnwindEntry<R>> {
         let section = self.section();
         let partial =
             section.partial_fde_from_offset(&self.bases, EhFrameOffset(offset as usize))?;
-        let program = match last.take_if(|last| last.common.offset() == partial.cie_offset().0) {
-            Some(same) => same,
-            None => Program::new(
-                self.arch,
-                section,
-                &self.bases,
-                section.cie_from_offset(&self.bases, partial.cie_offset())?,
-            )?,
+        let program = match last {
+            Some(same) if same.common.offset() == partial.cie_offset().0 => same,
+            _ => {
+                let common = section.cie_from_offset(&self.bases, partial.cie_offset())?;
+                last.insert(Program::new(self.arch, section, &self.bases, common)?)
+            }
         };
-        let program = last.insert(program);
         let entry = partial.parse(|_, _, _| Ok(program.common.clone()))?;
-        let (start, rows) = (ElfAddress(entry.initial_address()), program.rows(&entry)?);
+        let (start, rows) = (ElfAddress(entry.initial_address()), program.rows(&entry, reduce)?);
         Ok(UnwindEntry {
             range: start..start + entry.len(),
             rows,

@@ -7,10 +7,10 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
-use indexmap::{IndexMap, IndexSet};
-use profiler_common::unwind::{MAX_RULES, Mapping, Node, NodeKey, Rule};
+use indexmap::IndexMap;
+use profiler_common::unwind::{MAX_RULES, Mapping, NodeKey, Rule};
 
-use self::rows::Rows;
+use self::rows::{Rows, Tree};
 use crate::address::ElfAddress;
 use crate::process::{Code, FileId, MappedFile, Snapshot};
 use crate::sampler::{NODE_BYTES, UnwindMaps};
@@ -19,8 +19,8 @@ pub struct Repair {
     maps: UnwindMaps,
     /// The one that was mapped longest ago comes first.
     tables: IndexMap<FileId, Table, RandomState>,
-    /// The bits of each, which are quicker to hash. A rule's number is its place here.
-    rules: IndexSet<u128, RandomState>,
+    /// The number of each, by its bits, which are quicker to hash.
+    rules: HashMap<u128, u16>,
     /// What each process has in the kernel.
     mapped: HashMap<u32, Vec<(u64, Mapping)>>,
     last_number: u32,
@@ -51,7 +51,7 @@ impl Repair {
         Self {
             maps,
             tables: IndexMap::default(),
-            rules: IndexSet::from_iter([bytemuck::cast(Rule::of_kind(Rule::FOLLOW))]),
+            rules: HashMap::from_iter([(bytemuck::cast(Rule::of_kind(Rule::FOLLOW)), 0)]),
             mapped: HashMap::default(),
             last_number: 0,
             report: Report::default(),
@@ -102,9 +102,10 @@ impl Repair {
         self.last_number += 1;
         let (file, number) = (Arc::downgrade(code.file), self.last_number);
         let rows = Rows::of(code.binary, |rule| self.number_of(rule));
-        let (origin, nodes) = (rows.origin, rows.nodes(number));
-        let needed = nodes.len();
-        let nodes = self.upload(nodes, wanted).unwrap_or_else(|error| {
+        let (origin, tree) = (rows.origin, rows.tree());
+        let keys = tree.keys(number);
+        let needed = keys.len();
+        let nodes = self.upload(keys, &tree, wanted).unwrap_or_else(|error| {
             log::warn!("no unwind table for {}: {error:#}", code.file.shown_path);
             self.report.left_out = Some(code.file.shown_path.clone());
             Vec::new()
@@ -118,28 +119,34 @@ impl Repair {
         Table { file, number, refused: needed - nodes.len(), nodes, origin }
     }
 
-    /// Past the last number, the walker follows the frame pointer.
+    #[inline(always)]
     fn number_of(&mut self, rule: Rule) -> u16 {
-        let bits: u128 = bytemuck::cast(rule);
-        let known = self.rules.get_index_of(&bits);
-        let next = self.rules.len() as u32;
-        let add = || {
-            (next < MAX_RULES && self.maps.set_rule(next, &rule).is_ok())
-                .then(|| self.rules.insert_full(bits).0)
-        };
-        known.or_else(add).unwrap_or(0) as u16
+        let known = self.rules.get(&bytemuck::cast::<_, u128>(rule)).copied();
+        known.unwrap_or_else(|| self.add_rule(rule))
+    }
+
+    /// Past the last number, the walker follows the frame pointer.
+    #[cold]
+    fn add_rule(&mut self, rule: Rule) -> u16 {
+        let number = self.rules.len() as u32;
+        if number == MAX_RULES || self.maps.set_rule(number, &rule).is_err() {
+            return 0;
+        }
+        self.rules.insert(bytemuck::cast(rule), number as u16);
+        number as u16
     }
 
     fn upload(
         &mut self,
-        nodes: Vec<(NodeKey, Node)>,
+        keys: Vec<NodeKey>,
+        tree: &Tree,
         wanted: &HashSet<FileId>,
     ) -> Result<Vec<NodeKey>> {
-        while !self.maps.has_room_for(nodes.len()) {
+        while !self.maps.has_room_for(keys.len()) {
             anyhow::ensure!(self.evict_unused(wanted), "the tables in use have reached their cap");
         }
-        self.maps.insert_nodes(&nodes)?;
-        Ok(nodes.into_iter().map(|(key, _)| key).collect())
+        self.maps.insert_nodes(&keys, tree.nodes())?;
+        Ok(keys)
     }
 
     fn evict_unused(&mut self, wanted: &HashSet<FileId>) -> bool {

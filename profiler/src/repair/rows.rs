@@ -26,10 +26,11 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         let origin = code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
         let mut table = Self { origin, rows: vec![(0, 0)], number_of };
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
-        let described = binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.iter());
-        let mut derived = binary.derived_entries().into_iter().peekable();
+        let described =
+            binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.packed_entries());
+        let mut derived = binary.derived_entries().into_iter().map(|it| it.packed(arch)).peekable();
         let mut described = described.filter_map(|entry| revealed(binary, entry)).peekable();
-        let mut packed = Vec::new();
+
         let mut next_function = || {
             let limit = described.peek().map(|entry| entry.range.start);
             derived
@@ -40,32 +41,31 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
             while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= entry.range.start) {
                 table.push(at, rule);
             }
-            table.push_function(arch, &entry, &mut packed);
+            table.push_function(arch, entry);
         }
         undescribed.for_each(|(at, rule)| table.push(at, rule));
         table
     }
 
-    fn push_function(
-        &mut self,
-        arch: Arch,
-        entry: &UnwindEntry,
-        rows: &mut Vec<(ElfAddress, Rule)>,
-    ) {
+    fn push_function(&mut self, arch: Arch, mut entry: UnwindEntry<Rule>) {
         let end = entry.range.end;
         if entry.is_signal_frame {
             self.push(entry.range.start, Rule::of_kind(Rule::SIGNAL));
         } else {
-            rows.extend(entry.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))));
             if arch == Arch::X86_64 {
-                leave_out_usual_frame(rows, end);
+                leave_out_usual_frame(&mut entry.rows, end);
             }
-            rows.drain(..).filter(|&(at, _)| at < end).for_each(|(at, rule)| self.push(at, rule));
+            entry
+                .rows
+                .iter()
+                .filter(|(at, _)| *at < end)
+                .for_each(|&(at, rule)| self.push(at, rule));
         }
         self.push(end, FOLLOW);
     }
 
     /// Rows that come out of order, as in a corrupt file, are passed over.
+    #[inline(always)]
     fn push(&mut self, at: ElfAddress, rule: Rule) {
         let Ok(at) = u32::try_from(at.bytes_after(self.origin)) else { return };
         let rule = (self.number_of)(rule);
@@ -75,34 +75,44 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         }
     }
 
-    /// Level by level, so the root is last. There are none if frame pointers do everywhere.
-    pub fn nodes(self, table: u32) -> Vec<(NodeKey, Node)> {
-        let (mut rows, mut nodes) = (self.rows, Vec::new());
-        if rows == [(0, 0)] {
-            return nodes;
-        }
-        nodes.reserve(rows.len() / (ROWS_PER_NODE - 1) + 3);
-        for level in 0.. {
-            let chunks = rows.chunks(ROWS_PER_NODE);
-            nodes.extend(
-                chunks.clone().zip(0..).map(|(rows, index)| ([table, level, index], node(rows))),
-            );
-            if chunks.len() == 1 {
-                break;
-            }
-            rows = chunks.map(|rows| rows[0]).collect();
-        }
-        nodes
+    pub fn tree(self) -> Tree {
+        let leaves = Some(self.rows).filter(|rows| *rows != [(0, 0)]);
+        let above = |rows: &Vec<_>| {
+            let firsts = || rows.iter().step_by(ROWS_PER_NODE).copied().collect();
+            (rows.len() > ROWS_PER_NODE).then(firsts)
+        };
+        Tree { levels: std::iter::successors(leaves, above).collect() }
+    }
+}
+
+pub struct Tree {
+    /// The root is last. There are none if frame pointers do everywhere.
+    levels: Vec<Vec<(u32, u16)>>,
+}
+
+impl Tree {
+    /// In the order of [`Self::nodes`].
+    pub fn keys(&self, table: u32) -> Vec<NodeKey> {
+        let of_level = |(rows, level): (&Vec<_>, u32)| {
+            (0..rows.len().div_ceil(ROWS_PER_NODE) as u32).map(move |index| [table, level, index])
+        };
+        self.levels.iter().zip(0..).flat_map(of_level).collect()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.levels.iter().flat_map(|rows| rows.chunks(ROWS_PER_NODE)).map(node)
     }
 }
 
 /// The judge refuses the rule of a short function that hides its frame. Reading them all is slow.
-fn revealed(binary: &Binary, entry: UnwindEntry) -> Option<UnwindEntry> {
-    let is_short = entry.range.end.bytes_after(entry.range.start) < 512;
-    if is_short || !binary.hides_its_frame(&entry) {
-        Some(entry)
+fn revealed(binary: &Binary, entry: UnwindEntry<Rule>) -> Option<UnwindEntry<Rule>> {
+    let is_suspect = entry.rows.len() == 1 && entry.range.end.bytes_after(entry.range.start) >= 512;
+    let hides =
+        || binary.unwind_entry_at(entry.range.start).is_some_and(|it| binary.hides_its_frame(&it));
+    if is_suspect && hides() {
+        Some(binary.derive(entry.range)?.packed(binary.arch()))
     } else {
-        binary.derive(entry.range)
+        Some(entry)
     }
 }
 

@@ -74,12 +74,18 @@ impl UnwindMaps {
     }
 
     /// All of them, or none.
-    pub fn insert_nodes(&mut self, nodes: &[(NodeKey, Node)]) -> Result<()> {
-        self.bytes += nodes.len() as u64 * NODE_BYTES;
-        let inserted =
-            nodes.iter().try_for_each(|(key, node)| self.nodes.insert(key, Plain(*node), 0));
+    pub fn insert_nodes(
+        &mut self,
+        keys: &[NodeKey],
+        nodes: impl Iterator<Item = Node>,
+    ) -> Result<()> {
+        self.bytes += keys.len() as u64 * NODE_BYTES;
+        let inserted = keys
+            .iter()
+            .zip(nodes)
+            .try_for_each(|(key, node)| self.nodes.insert(key, Plain(node), 0));
         if inserted.is_err() {
-            self.remove_nodes(&Vec::from_iter(nodes.iter().map(|(key, _)| *key)));
+            self.remove_nodes(keys);
         }
         Ok(inserted?)
     }
