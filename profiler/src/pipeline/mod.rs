@@ -62,7 +62,6 @@ pub struct Pipeline<'a> {
     started: Instant,
     counted: Counts,
     last_poll: Instant,
-    last_changes: Instant,
 }
 
 /// Sampling is over. Names are not final yet, as a JVM only writes its perf map on exit.
@@ -110,7 +109,6 @@ impl<'a> Pipeline<'a> {
             started: now,
             counted: Counts::default(),
             last_poll: now,
-            last_changes: now,
         };
         // Changes are being recorded already, so none falls between this look and the first sample.
         for pid in target.members() {
@@ -163,12 +161,13 @@ impl<'a> Pipeline<'a> {
                     log::debug!("pid {pid} has exited");
                     return Ok(());
                 }
-                () = self.sampler.changes_arrive() => {
+                // The records that came during the last wait have left a wake-up behind.
+                () = self.sampler.changes_arrive() => if self.sampler.collect_changes() {
                     // This blocks on purpose: a timer would leave the runtime to wake for each record.
-                    std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()));
+                    std::thread::sleep(CHANGE_INTERVAL);
                     self.apply_changes();
                     tokio::task::yield_now().await;
-                }
+                },
                 () = self.sampler.samples_pile_up() => return self.poll(true),
                 () = sleep_until(self.last_poll + self.poll_interval) => return self.poll(true),
             }
@@ -238,7 +237,6 @@ impl<'a> Pipeline<'a> {
     }
 
     fn apply_changes(&mut self) {
-        self.last_changes = Instant::now();
         let changes = self.sampler.take_changes();
         self.kernel_code.extend(changes.kernel_code);
         for change in changes.processes {

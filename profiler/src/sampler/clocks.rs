@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::cpu::CpuClock;
-use super::event::{Change, Changes};
+use super::event::Changes;
 use crate::clock::Time;
 
 /// Each look interrupts every CPU.
@@ -17,8 +17,8 @@ pub struct Clocks {
     by_cpu: BTreeMap<u32, CpuClock>,
     period: Duration,
     program: OwnedFd,
-    /// Records that are too new to be sure of their order.
-    held: Vec<Change>,
+    /// Read, but not yet taken, or too new to be sure of their order.
+    held: Changes,
     last_check: Time,
     pub throttles: u64,
     pub cpus_added: u64,
@@ -30,7 +30,7 @@ impl Clocks {
             by_cpu: BTreeMap::new(),
             period,
             program,
-            held: Vec::new(),
+            held: Changes::default(),
             last_check: Time::now(),
             throttles: 0,
             cpus_added: 0,
@@ -44,18 +44,24 @@ impl Clocks {
         if ready.count() > 0 || !self.held.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     }
 
+    /// Empties the buffers, and says whether any records are waiting.
+    pub fn collect(&mut self) -> bool {
+        for clock in self.by_cpu.values_mut() {
+            self.throttles += clock.drain(&mut self.held);
+        }
+        !self.held.is_empty()
+    }
+
     /// All records from before this call.
     pub fn changes(&mut self) -> Changes {
         // A later record may be read ahead of its cause, which went to a buffer that was read first.
         let horizon = Time::now();
-        let mut changes =
-            Changes { processes: std::mem::take(&mut self.held), ..Changes::default() };
-        for clock in self.by_cpu.values_mut() {
-            self.throttles += clock.drain(&mut changes);
-        }
+        self.collect();
+        let mut changes = std::mem::take(&mut self.held);
         let processes = &mut changes.processes;
         processes.sort_by_key(|change| change.time);
-        self.held = processes.split_off(processes.partition_point(|change| change.time <= horizon));
+        self.held.processes =
+            processes.split_off(processes.partition_point(|change| change.time <= horizon));
         changes
     }
 

@@ -94,3 +94,9 @@ pub struct Changes {
     /// Records may have been missed from then until now.
     pub blind_since: Option<Time>,
 }
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty() && self.kernel_code.is_empty() && self.blind_since.is_none()
+    }
+}

@@ -202,6 +202,11 @@ impl Sampler {
         self.samples.take(go_on)
     }
 
+    /// Says whether any are waiting to be taken.
+    pub fn collect_changes(&mut self) -> bool {
+        self.clocks.collect()
+    }
+
     /// All changes from before this call.
     pub fn take_changes(&mut self) -> Changes {
         self.clocks.changes()
