@@ -30,10 +30,11 @@ pub struct Files {
 
 impl Files {
     /// The file that thread `tid` had mapped at `time`. None for anonymous memory.
+    /// A new file brings `root` up to date.
     pub fn open(
         &mut self,
         tid: u32,
-        last_known_root: Option<&Arc<Root>>,
+        root: &mut Option<Arc<Root>>,
         record: &MappingRecord,
         time: Time,
     ) -> Option<Arc<MappedFile>> {
@@ -47,9 +48,9 @@ impl Files {
         // While we hold a file its inode cannot be reused.
         let known = self.by_inode.get(&key).and_then(Weak::upgrade);
         let file = known.filter(|file| file.has_same_version()).unwrap_or_else(|| {
-            let root = self.root_of(tid).or_else(|| last_known_root.cloned());
+            self.refresh_root(tid, root);
             let (path, file) = find(tid, root.as_deref(), record, time.on_wall_clock());
-            let file = Arc::new(MappedFile::new(path, root, file));
+            let file = Arc::new(MappedFile::new(path, root.clone(), file));
             self.by_inode.insert(key, Arc::downgrade(&file));
             file
         });
@@ -57,6 +58,11 @@ impl Files {
         self.recent.truncate(RECENT_FILES - 1);
         self.recent.push_front(file.clone());
         Some(file)
+    }
+
+    /// A thread that is gone keeps the root that was last seen.
+    pub fn refresh_root(&mut self, tid: u32, root: &mut Option<Arc<Root>>) {
+        *root = self.root_of(tid).or(root.take());
     }
 
     /// Processes that see the same files share one descriptor.

@@ -77,11 +77,11 @@ impl Processes {
                 }
             }
             ChangeKind::Executed { name } if self.is_tracked(pid) || is_wanted(pid) => {
-                let inherited = || self.tracked.get(&pid)?.current()?.root.clone();
+                let inherited = self.tracked.get(&pid).and_then(|it| it.current()?.root.clone());
                 let snapshot = Snapshot {
                     name: Some(printable(name).into()),
                     executed_at: Some(time),
-                    root: self.files.root_of(pid).or_else(inherited),
+                    root: inherited.or_else(|| self.files.root_of(pid)),
                     ..Snapshot::default()
                 };
                 self.begin(pid, time, snapshot);
@@ -132,7 +132,7 @@ impl Processes {
         if let Ok(space) = procfs::address_space(pid) {
             snapshot.root = self.files.root_of(space.tid);
             for record in &space.mappings {
-                let file = self.files.open(space.tid, snapshot.root.as_ref(), record, Time::now());
+                let file = self.files.open(space.tid, &mut snapshot.root, record, Time::now());
                 snapshot.mappings.insert(record.range.clone(), Mapping::new(record, file));
             }
             snapshot.perf_map = perf_map_place(pid, &snapshot);
@@ -168,8 +168,8 @@ impl Processes {
 
     fn map(&mut self, pid: u32, tid: u32, time: Time, record: &MappingRecord) {
         let timeline = self.tracked.entry(pid).or_default();
-        let root = timeline.current().and_then(|snapshot| snapshot.root.as_ref());
-        let mapping = Mapping::new(record, self.files.open(tid, root, record, time));
+        let mut root = timeline.current().and_then(|snapshot| snapshot.root.clone());
+        let mapping = Mapping::new(record, self.files.open(tid, &mut root, record, time));
         // JIT compilers make the same memory executable again and again.
         let is_old = |now: &Snapshot| now.has(&record.range, &mapping) && now.perf_map.is_some();
         if record.range.is_empty()
@@ -178,8 +178,10 @@ impl Processes {
             return;
         }
         let snapshot = timeline.map(time, record.range.clone(), mapping);
+        snapshot.root = root;
         let may_be_generated = record.inode == 0 || record.original_path() != record.path;
         if may_be_generated && snapshot.perf_map.is_none() && !record.path.starts_with("[vdso]") {
+            self.files.refresh_root(tid, &mut snapshot.root);
             snapshot.perf_map = perf_map_place(pid, snapshot);
         }
         self.changed.insert(pid);
