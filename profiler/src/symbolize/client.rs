@@ -99,8 +99,7 @@ impl Client {
             Some(worker) => worker,
             none => none.insert(Worker::start()?),
         };
-        protocol::send_file(&worker.socket, file)?;
-        protocol::send(&worker.socket, request)?;
+        protocol::send_request(&worker.socket, file, request)?;
         protocol::receive(&worker.socket)
     }
 }

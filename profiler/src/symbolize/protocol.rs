@@ -52,10 +52,14 @@ pub struct Function {
     pub line: Option<(String, u32)>,
 }
 
+/// Each message goes in one write, as each write wakes the other side.
 pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    socket.write_all(&framed(message)?)
+}
+
+fn framed(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    socket.write_all(&(bytes.len() as u32).to_ne_bytes())?;
-    socket.write_all(&bytes)
+    Ok([&(bytes.len() as u32).to_ne_bytes(), &bytes[..]].concat())
 }
 
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
@@ -70,13 +74,15 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
 
-pub fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
+/// The file rides on a byte ahead of the request.
+pub fn send_request(mut socket: &UnixStream, file: &File, request: &Request) -> io::Result<()> {
+    let bytes = [&[0], &framed(request)?[..]].concat();
     let descriptors = [file.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
-    Ok(())
+    let sent = sendmsg(socket, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL)?;
+    socket.write_all(&bytes[sent..])
 }
 
 /// None once the other side has gone.
