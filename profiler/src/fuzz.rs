@@ -180,7 +180,7 @@ fn unwind_walker(memory: &[u8]) {
 fn python_walker(memory: &[u8]) {
     python::line_at(memory, plain(memory), memory.len() as u32);
     let versions =
-        [0x030b_00f0, 0x030c_00f0].map(|hex| python::layout::Version::of(memory, Some(hex)));
+        [0x030b_00f0, 0x030c_00f0].map(|hex| python::layout::Version::of(memory, || Some(hex)));
     for layout in versions.into_iter().filter_map(|version| version?.layout(memory)) {
         let process = Process { runtime: 0, pid_namespace: [0; 2], layout };
         let (mut search, mut code) = (ThreadSearch::zeroed(), Code::zeroed());

@@ -76,10 +76,10 @@ impl Interpreter {
         let runtime = section.map(|section| section.address);
         let runtime = runtime.or(evaluation.as_ref().map(|_| ElfAddress(0)))?;
         let header = binary.bytes(runtime..runtime + DEBUG_OFFSETS_BYTES);
-        let exported = binary.address_of("Py_Version").and_then(|address| {
+        let version = Version::of(&header, || {
+            let address = binary.address_of("Py_Version")?;
             Some(u32::from_le_bytes(binary.bytes(address..address + 4).try_into().ok()?))
         });
-        let version = Version::of(&header, exported);
         Some(Self {
             file: file.id,
             shown_path: file.shown_path.clone(),

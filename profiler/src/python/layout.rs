@@ -18,12 +18,12 @@ pub const DEBUG_OFFSETS_BYTES: u64 = 1024;
 const RELEASE_CANDIDATE: u32 = 0xc;
 
 impl Version {
-    /// `exported` is `Py_Version`, which came with 3.11.
-    pub fn of(runtime: &[u8], exported: Option<u32>) -> Option<Self> {
+    /// `exported` reads `Py_Version`, which came with 3.11.
+    pub fn of(runtime: &[u8], exported: impl FnOnce() -> Option<u32>) -> Option<Self> {
         if runtime.starts_with(COOKIE) {
             Some(Self { hex: word(runtime, 1)? as u32, is_free_threaded: word(runtime, 2)? != 0 })
         } else {
-            exported.map(|hex| Self { hex, is_free_threaded: false })
+            exported().map(|hex| Self { hex, is_free_threaded: false })
         }
     }
 
