@@ -94,8 +94,11 @@ fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
             }
             FlowControl::Return if rule == on_entry => (falls_through, returns) = (false, true),
             flow @ (FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) => {
-                jumps.push((ElfAddress(instruction.near_branch_target()), rule));
-                ahead.insert(instruction.near_branch_target(), state);
+                let target = instruction.near_branch_target();
+                jumps.push((ElfAddress(target), rule));
+                if target > instruction.ip() {
+                    ahead.insert(target, state);
+                }
                 falls_through &= flow == FlowControl::ConditionalBranch;
             }
             _ => return None,
@@ -229,6 +232,25 @@ mod tests {
         let loop_on_rbp = [0xff, 0xcd, 0x75, 0xfc];
         let on_rbx = Cfa::Register { register: 3, offset: 24 };
         assert_eq!(rule_in(&loop_on_rbp), Some((on_rbx, Slot::AtCfa(-16))));
+    }
+
+    #[test]
+    fn the_short_cut_only_passes_over_what_changes_nothing() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let code = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(1 << 18));
+        let (mut factory, mut passed_over) = (InstructionInfoFactory::new(), 0);
+        for instruction in Decoder::new(64, &code, DecoderOptions::NONE) {
+            let mut before = State::on_entry();
+            before.registers[random.usize(..16)] = Some(-24);
+            if before.is_plainly_kept_by(&instruction) {
+                let mut after = before;
+                after.apply(&instruction, &mut factory);
+                let known = |state: State| (state.registers, state.frame_pointer);
+                assert_eq!(known(after), known(before), "{:?}", instruction.code());
+                passed_over += 1;
+            }
+        }
+        assert!(passed_over > 10_000, "{passed_over}");
     }
 
     #[test]
