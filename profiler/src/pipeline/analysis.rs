@@ -50,6 +50,7 @@ pub struct Analysis {
     origins: Origins,
     kernel: HashMap<u64, FrameId>,
     remembered_since: Time,
+    is_between_windows: bool,
 }
 
 impl Analysis {
@@ -60,6 +61,9 @@ impl Analysis {
 
     /// Returns how many of the samples have a whole stack.
     pub fn add(&mut self, batch: Batch) -> u64 {
+        if std::mem::take(&mut self.is_between_windows) {
+            self.forget_if_due(Time::now());
+        }
         if self.symbolizer.update_kernel(batch.kernel_code) {
             self.kernel.clear();
         }
@@ -88,19 +92,24 @@ impl Analysis {
     pub fn take(&mut self) -> Findings {
         self.jit.settle(true, &mut self.profile);
         let profile = self.profile.take();
+        self.is_between_windows = true;
+        let python = std::mem::take(&mut self.python.seen);
+        let is_thinned = std::mem::take(&mut self.is_thinned);
+        Findings { profile, symbolizer_usage: self.symbolizer.usage(), python, is_thinned }
+    }
+
+    /// Only while the profile has no samples.
+    fn forget_if_due(&mut self, now: Time) {
         let addresses = self.native.len() + self.python.len() + self.kernel.len();
         if self.profile.frame_count() + addresses > MAX_REMEMBERED
-            || Time::now().since(self.remembered_since) > REMEMBERED_FOR
+            || now.since(self.remembered_since) > REMEMBERED_FOR
         {
-            self.remembered_since = Time::now();
+            self.remembered_since = now;
             self.profile = Profile::default();
             self.native.clear();
             self.python.clear();
             self.kernel = HashMap::default();
         }
-        let python = std::mem::take(&mut self.python.seen);
-        let is_thinned = std::mem::take(&mut self.is_thinned);
-        Findings { profile, symbolizer_usage: self.symbolizer.usage(), python, is_thinned }
     }
 
     fn learn_native_names(&mut self, samples: &[(RawSample, Arc<Snapshot>)], judged: &[UserStack]) {
@@ -247,4 +256,35 @@ fn unsupported() -> Frame {
 
 fn stand_in(name: &str, why: Unnamed) -> Frame {
     Frame::new(FrameKind::Native, name).in_file(name).unnamed(why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remembering(addresses: usize) -> Analysis {
+        let mut analysis = Analysis::default();
+        let frame = analysis.profile.intern(unsupported());
+        analysis.kernel.extend((0..addresses as u64).map(|address| (address, frame)));
+        analysis
+    }
+
+    #[test]
+    fn addresses_are_forgotten_once_they_are_old() {
+        let (mut analysis, lifetime) = (remembering(1), REMEMBERED_FOR.as_nanos() as u64);
+        analysis.forget_if_due(Time(lifetime));
+        assert_eq!((analysis.kernel.len(), analysis.profile.frame_count()), (1, 1));
+        analysis.forget_if_due(Time(lifetime + 1));
+        assert_eq!((analysis.kernel.len(), analysis.profile.frame_count()), (0, 0));
+    }
+
+    #[test]
+    fn nothing_is_forgotten_within_a_window() {
+        let mut analysis = remembering(MAX_REMEMBERED);
+        analysis.add(Batch::default());
+        analysis.take();
+        assert_eq!(analysis.kernel.len(), MAX_REMEMBERED);
+        analysis.add(Batch::default());
+        assert_eq!(analysis.kernel.len(), 0);
+    }
 }

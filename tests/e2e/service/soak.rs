@@ -41,7 +41,8 @@ fn memory_descriptors_and_maps_stay_flat() {
     println!("heap in KiB, descriptors and bytes of maps in each quarter: {quarters:?}");
     let stored = daemon.stop();
     for (early, late) in quarters[0].into_iter().zip(quarters[3]) {
-        assert!(late <= early + early / 4, "{quarters:?}");
+        // A heap whose caches never expire grows by nearly a quarter.
+        assert!(late <= early + early / 6, "{quarters:?}");
     }
     let outcome = report(&scratch, "").succeeded();
     assert_eq!((outcome.samples(), &outcome.summary["lost"]), (stored, &0.into()));
