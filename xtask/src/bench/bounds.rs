@@ -58,7 +58,7 @@ fn repair_of_assembly(rig: &Rig) -> Result<()> {
     let speed =
         "openssl speed -seconds 1 -bytes 1024 md5 sha256 sha512 aes-128-cbc rsa2048 ecdsap256";
     rig.measure(&format!("fp-profile --repair -F 999 -o g.svg --summary s.json -- {speed}"))?;
-    let whole = rig.summary("/verdicts/complete")? + rig.summary("/verdicts/repaired")?;
+    let whole = rig.our_whole_samples()?;
     println!("`{speed}`: {:.1}% whole with --repair.", 100.0 * whole / rig.summary("/samples")?);
     Ok(())
 }

@@ -161,7 +161,7 @@ impl Row {
             self.megabytes.push(rig.our_megabytes()?);
             self.lost.push(rig.summary("/lost")?);
             samples = rig.summary("/samples")?;
-            whole = rig.summary("/verdicts/complete")? + rig.summary("/verdicts/repaired")?;
+            whole = rig.our_whole_samples()?;
         } else {
             self.total.push(cost.cpu_seconds);
             self.megabytes.push(cost.peak_megabytes);

@@ -119,6 +119,10 @@ impl Rig {
         summary.pointer(pointer).and_then(Value::as_f64).with_context(|| format!("no {pointer}"))
     }
 
+    pub fn our_whole_samples(&self) -> Result<f64> {
+        Ok(self.summary("/verdicts/complete")? + self.summary("/verdicts/repaired")?)
+    }
+
     /// The agent, its symbolizer and its maps.
     pub fn our_megabytes(&self) -> Result<f64> {
         Ok((self.summary("/overhead/peak_rss_bytes")? + self.summary("/overhead/bpf_map_bytes")?)
