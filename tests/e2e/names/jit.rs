@@ -28,6 +28,19 @@ fn a_growing_map_with_bad_lines_is_read_as_the_target_sees_it() {
 }
 
 #[test]
+fn a_program_that_ran_outside_first_has_its_map_read_inside() {
+    needs!(root, "gcc", "unshare");
+    let scratch = Scratch::default();
+    scratch.build("lifetimes");
+    let inside = "unshare --mount sh -ec 'mount -t tmpfs none /tmp; exec ./lifetimes jit'";
+    // So no new file makes the agent look at the new root.
+    let outside = "./lifetimes nothing; mount --version; unshare --version";
+    scratch.sh(&format!("echo \"{outside}; {inside}\" >both"));
+    let outcome = scratch.record("-F 499 --no-inline --no-python -- sh both");
+    outcome.assert_share(80, |stack| stack.ends_with(" method_[j]"));
+}
+
+#[test]
 fn a_map_that_cannot_be_trusted_is_not_read() {
     needs!(root, "gcc", "unshare");
     for prepare in [
