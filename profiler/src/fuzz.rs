@@ -76,7 +76,7 @@ fn elf(bytes: &[u8]) {
     let Ok(binary) = Binary::open(Source(Arc::new(file))) else { return };
     drop((
         binary.dependencies(),
-        repair::rows::Rows::of(&binary, |rule| rule.tag()).tree().nodes().count(),
+        repair::rows::Rows::of(&binary, |rule| rule.tag()).tree().nodes(1).count(),
     ));
     drop(advice::Advice::new(advice::system::noted(&binary).as_ref(), Path::new("a"), &binary));
     for function in audit::scan::scan(&binary).into_iter().flat_map(|scan| scan.functions).take(50)

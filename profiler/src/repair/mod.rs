@@ -103,9 +103,8 @@ impl Repair {
         let (file, number) = (Arc::downgrade(code.file), self.last_number);
         let rows = Rows::of(code.binary, |rule| self.number_of(rule));
         let (origin, tree) = (rows.origin, rows.tree());
-        let keys = tree.keys(number);
-        let needed = keys.len();
-        let nodes = self.upload(keys, &tree, wanted).unwrap_or_else(|error| {
+
+        let nodes = self.upload(&tree, number, wanted).unwrap_or_else(|error| {
             log::warn!("no unwind table for {}: {error:#}", code.file.shown_path);
             self.report.left_out = Some(code.file.shown_path.clone());
             Vec::new()
@@ -116,7 +115,7 @@ impl Repair {
             nodes.len() as u64 * NODE_BYTES / 1024
         );
         self.report.peak_bytes = self.report.peak_bytes.max(self.maps.bytes());
-        Table { file, number, refused: needed - nodes.len(), nodes, origin }
+        Table { file, number, refused: tree.node_count() - nodes.len(), nodes, origin }
     }
 
     #[inline(always)]
@@ -138,15 +137,14 @@ impl Repair {
 
     fn upload(
         &mut self,
-        keys: Vec<NodeKey>,
         tree: &Tree,
+        number: u32,
         wanted: &HashSet<FileId>,
     ) -> Result<Vec<NodeKey>> {
-        while !self.maps.has_room_for(keys.len()) {
+        while !self.maps.has_room_for(tree.node_count()) {
             anyhow::ensure!(self.evict_unused(wanted), "the tables in use have reached their cap");
         }
-        self.maps.insert_nodes(&keys, tree.nodes())?;
-        Ok(keys)
+        self.maps.insert_nodes(tree.nodes(number))
     }
 
     fn evict_unused(&mut self, wanted: &HashSet<FileId>) -> bool {

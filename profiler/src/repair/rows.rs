@@ -10,6 +10,8 @@ const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
 /// The vDSO of arm64 has no unwind entry for it.
 const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
 const MAX_VDSO_BYTES: u64 = 64 << 10;
+/// The judge refuses the rule of a shorter function that hides its frame. Reading them all is slow.
+const MIN_REVEALED_BYTES: u64 = 512;
 
 pub struct Rows<F> {
     pub origin: ElfAddress,
@@ -30,7 +32,6 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
             binary.unwind_table().ok().flatten().into_iter().flat_map(|it| it.packed_entries());
         let mut derived = binary.derived_entries().into_iter().map(|it| it.packed(arch)).peekable();
         let mut described = described.filter_map(|entry| revealed(binary, entry)).peekable();
-
         let mut next_function = || {
             let limit = described.peek().map(|entry| entry.range.start);
             derived
@@ -55,11 +56,8 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
             if arch == Arch::X86_64 {
                 leave_out_usual_frame(&mut entry.rows, end);
             }
-            entry
-                .rows
-                .iter()
-                .filter(|(at, _)| *at < end)
-                .for_each(|&(at, rule)| self.push(at, rule));
+            let within = entry.rows.iter().filter(|(at, _)| *at < end);
+            within.for_each(|&(at, rule)| self.push(at, rule));
         }
         self.push(end, FOLLOW);
     }
@@ -91,22 +89,22 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// In the order of [`Self::nodes`].
-    pub fn keys(&self, table: u32) -> Vec<NodeKey> {
-        let of_level = |(rows, level): (&Vec<_>, u32)| {
-            (0..rows.len().div_ceil(ROWS_PER_NODE) as u32).map(move |index| [table, level, index])
-        };
-        self.levels.iter().zip(0..).flat_map(of_level).collect()
+    pub fn node_count(&self) -> usize {
+        self.levels.iter().map(|rows| rows.len().div_ceil(ROWS_PER_NODE)).sum()
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = Node> {
-        self.levels.iter().flat_map(|rows| rows.chunks(ROWS_PER_NODE)).map(node)
+    pub fn nodes(&self, table: u32) -> impl Iterator<Item = (NodeKey, Node)> {
+        self.levels.iter().zip(0..).flat_map(move |(rows, level)| {
+            let chunks = rows.chunks(ROWS_PER_NODE).zip(0..);
+            chunks.map(move |(rows, index)| ([table, level, index], node(rows)))
+        })
     }
 }
 
-/// The judge refuses the rule of a short function that hides its frame. Reading them all is slow.
+/// Gives derived rules to a function that hides its frame behind a single row.
 fn revealed(binary: &Binary, entry: UnwindEntry<Rule>) -> Option<UnwindEntry<Rule>> {
-    let is_suspect = entry.rows.len() == 1 && entry.range.end.bytes_after(entry.range.start) >= 512;
+    let length = entry.range.end.bytes_after(entry.range.start);
+    let is_suspect = entry.rows.len() == 1 && length >= MIN_REVEALED_BYTES;
     let hides =
         || binary.unwind_entry_at(entry.range.start).is_some_and(|it| binary.hides_its_frame(&it));
     if is_suspect && hides() {

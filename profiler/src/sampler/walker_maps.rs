@@ -76,23 +76,23 @@ impl UnwindMaps {
     /// All of them, or none.
     pub fn insert_nodes(
         &mut self,
-        keys: &[NodeKey],
-        nodes: impl Iterator<Item = Node>,
-    ) -> Result<()> {
-        self.bytes += keys.len() as u64 * NODE_BYTES;
-        let inserted = keys
-            .iter()
-            .zip(nodes)
-            .try_for_each(|(key, node)| self.nodes.insert(key, Plain(node), 0));
-        if inserted.is_err() {
-            self.remove_nodes(keys);
+        nodes: impl Iterator<Item = (NodeKey, Node)>,
+    ) -> Result<Vec<NodeKey>> {
+        let mut keys = Vec::new();
+        for (key, node) in nodes {
+            if let Err(error) = self.nodes.insert(key, Plain(node), 0) {
+                self.remove_nodes(&keys);
+                return Err(error.into());
+            }
+            self.bytes += NODE_BYTES;
+            keys.push(key);
         }
-        Ok(inserted?)
+        Ok(keys)
     }
 
     pub fn remove_nodes(&mut self, keys: &[NodeKey]) {
         self.bytes -= keys.len() as u64 * NODE_BYTES;
-        // It only fails for a node that never got there.
+        // It cannot fail for a node that got there.
         keys.iter().for_each(|key| drop(self.nodes.remove(key)));
     }
 
