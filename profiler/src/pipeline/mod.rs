@@ -30,7 +30,9 @@ use crate::sampler::{self, ChangeKind, Counts, KernelCode, Sampler};
 use crate::symbolize::{self, Symbolizer};
 use crate::target::{Command, Launched, RunningProcess, Target};
 
-/// Side-band records come in bursts, such as a process's libraries, so each wake-up waits for more.
+/// Side-band records come in bursts. A new process has its libraries in about this time.
+const BURST: Duration = Duration::from_millis(1);
+/// On a busy host one burst follows another, and they are applied no more often than this.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
 /// How long a sample can take from its timestamp to the ring buffer.
 const SAMPLE_LATENCY_NS: u64 = 20_000_000;
@@ -62,6 +64,7 @@ pub struct Pipeline<'a> {
     started: Instant,
     counted: Counts,
     last_poll: Instant,
+    last_changes: Instant,
 }
 
 /// Sampling is over. Names are not final yet, as a JVM only writes its perf map on exit.
@@ -109,6 +112,7 @@ impl<'a> Pipeline<'a> {
             started: now,
             counted: Counts::default(),
             last_poll: now,
+            last_changes: now,
         };
         // Changes are being recorded already, so none falls between this look and the first sample.
         for pid in target.members() {
@@ -161,10 +165,10 @@ impl<'a> Pipeline<'a> {
                     log::debug!("pid {pid} has exited");
                     return Ok(());
                 }
-                // The records that came during the last wait have left a wake-up behind.
+                // Records that were taken after the last wait still wake us, for nothing.
                 () = self.sampler.changes_arrive() => if self.sampler.collect_changes() {
                     // This blocks on purpose: a timer would leave the runtime to wake for each record.
-                    std::thread::sleep(CHANGE_INTERVAL);
+                    std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()).max(BURST));
                     self.apply_changes();
                     tokio::task::yield_now().await;
                 },
@@ -237,6 +241,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn apply_changes(&mut self) {
+        self.last_changes = Instant::now();
         let changes = self.sampler.take_changes();
         self.kernel_code.extend(changes.kernel_code);
         for change in changes.processes {
