@@ -31,10 +31,20 @@ KEEP void *relay(void *seconds) {
     exit(0);
 }
 
+KEEP void *executable_page(void *unused) {
+    return mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+KEEP void *page_from_a_thread(void) {
+    pthread_t thread;
+    void *page;
+    pthread_create(&thread, 0, executable_page, 0);
+    pthread_join(thread, &page);
+    return page;
+}
+
 /* Generates `mov $N, %ecx; 1: dec %ecx; jnz 1b; ret` in a frame, and adds `line` to the perf map. */
-KEEP void generate(const char *line) {
+KEEP void generate(const char *line, void (*function)(void)) {
     static const char code[] = "\x55\x48\x89\xe5\xb9\x00\x00\x20\x00\xff\xc9\x75\xfc\x5d\xc3";
-    void (*function)(void) = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(function, code, sizeof code);
     char path[64];
     sprintf(path, "/tmp/perf-%d.map", getpid());
@@ -58,8 +68,10 @@ int main(int argc, char **argv) {
         sendfile(copy, open(argv[2], O_RDONLY), 0, 1 << 30);
         fexecve(copy, argv + 2, environ);
     } else if (!strcmp(argv[1], "jit")) {
-        generate("first method");
-        generate("second method");
+        generate("first method", executable_page(0));
+        generate("second method", executable_page(0));
+    } else if (!strcmp(argv[1], "jit-thread")) {
+        generate("only method", page_from_a_thread());
     }
     return 0;
 }

@@ -69,6 +69,9 @@ impl Processes {
         let Change { time, pid, tid, kind } = change;
         match kind {
             ChangeKind::Forked { parent } => {
+                if let Some(timeline) = self.tracked.get_mut(&parent) {
+                    confirm_root(parent, timeline, &mut self.files);
+                }
                 match self.tracked.get(&parent).map(Timeline::latest) {
                     Some(parent) => self.begin(pid, time, Snapshot { perf_map: None, ..parent }),
                     // A reused pid is no longer the process that we knew.
@@ -85,6 +88,7 @@ impl Processes {
                     ..Snapshot::default()
                 };
                 self.begin(pid, time, snapshot);
+                self.tracked.entry(pid).or_default().has_inherited_root = true;
             }
             _ if !self.is_tracked(pid) => {
                 if matches!(kind, ChangeKind::Executed { .. } | ChangeKind::Mapped(_)) {
@@ -112,10 +116,11 @@ impl Processes {
         }
     }
 
-    /// Lets go of all that only a sample from before `time` could need.
+    /// Lets go of all that only a sample from before `time` could need, and looks at the survivors' roots.
     pub fn forget_before(&mut self, time: Time) {
         self.untracked.retain(|_, changed| *changed > time);
-        self.tracked.retain(|_, timeline| {
+        self.tracked.retain(|&pid, timeline| {
+            confirm_root(pid, timeline, &mut self.files);
             timeline.forget_before(time);
             timeline.exited_at.is_none_or(|exit| exit > time)
         });
@@ -194,11 +199,21 @@ impl Processes {
                 let name = Some(printable(name).into());
                 timeline.push(time, Snapshot { name, ..timeline.latest() });
             }
-            ChangeKind::ThreadStarted => drop(timeline.threads.insert(tid)),
+            ChangeKind::ThreadStarted => {
+                timeline.threads.insert(tid);
+                confirm_root(pid, timeline, &mut self.files);
+            }
             _ => drop(timeline.threads.remove(&tid)),
         }
         timeline.exited_at = timeline.threads.is_empty().then_some(time);
         self.changed.extend(timeline.exited_at.map(|_| pid));
+    }
+}
+
+/// While the process lives: a child or a thread may be gone by the time that we hear of its files.
+fn confirm_root(pid: u32, timeline: &mut Timeline, files: &mut Files) {
+    if std::mem::take(&mut timeline.has_inherited_root) && timeline.exited_at.is_none() {
+        timeline.retract(|snapshot| files.refresh_root(pid, &mut snapshot.root));
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Snapshot {
     pub is_kernel_thread: bool,
     /// Known only if we saw it happen.
     pub executed_at: Option<Time>,
-    /// As last seen, perhaps in an ancestor. To look at each exec is too costly.
+    /// As last seen, perhaps in an ancestor.
     pub root: Option<Arc<Root>>,
     pub perf_map: Option<Arc<PerfMapPlace>>,
     pub(super) mappings: RangeMap<u64, Mapping>,

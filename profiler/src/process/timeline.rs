@@ -22,6 +22,8 @@ pub struct Timeline {
     pub read_at: Time,
     pub threads: HashSet<u32>,
     pub exited_at: Option<Time>,
+    /// It has not been looked at since an exec. That is costly, and most short processes never need it.
+    pub has_inherited_root: bool,
 }
 
 impl Timeline {

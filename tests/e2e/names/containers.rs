@@ -47,3 +47,21 @@ fn a_running_container_is_named_from_its_own_files() {
     fp_profile_tests::wait_until("the container runs", || !scratch.sh(&find).is_empty());
     assert_alpha(&scratch.record(&format!("-F 999 -d 1 -p {}", scratch.sh(&find).trim())));
 }
+
+#[test]
+fn programs_that_are_gone_at_once_are_found_in_the_root_of_their_parent() {
+    needs!(root, "gcc", "unshare");
+    let scratch = Scratch::default();
+    // The shell's own files are known from outside. Its mounts go with it, so it works on for a while.
+    scratch.sh(r#"echo 'int main(void) { for (volatile int i = 0; i < 200000; i++); }' >brief.c
+        gcc -static brief.c -o brief; mkdir private
+        echo 'mount -t tmpfs none private; for n in $(seq 50); do cp brief private/p$n; done
+              for n in $(seq 50); do private/p$n; done; seq 50000000 >/dev/null' >inside
+        echo 'mount --version; unshare --version; seq 1; cp --version; unshare --mount sh -e inside' >both"#);
+    let outcome = scratch.record("-F 4999 --no-kernel -- sh -e both");
+    assert!(
+        outcome.count(|stack| stack.starts_with('p') && stack.ends_with(";main")) > 0,
+        "{outcome}"
+    );
+    assert_eq!(outcome.count(|stack| stack.contains(";[p")), 0, "{outcome}");
+}

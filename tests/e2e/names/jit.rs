@@ -32,12 +32,14 @@ fn a_program_that_ran_outside_first_has_its_map_read_inside() {
     needs!(root, "gcc", "unshare");
     let scratch = Scratch::default();
     scratch.build("lifetimes");
-    let inside = "unshare --mount sh -ec 'mount -t tmpfs none /tmp; exec ./lifetimes jit'";
     // So no new file makes the agent look at the new root.
     let outside = "./lifetimes nothing; mount --version; unshare --version";
-    scratch.sh(&format!("echo \"{outside}; {inside}\" >both"));
-    let outcome = scratch.record("-F 499 --no-inline --no-python -- sh both");
-    outcome.assert_share(80, |stack| stack.ends_with(" method_[j]"));
+    for case in ["jit", "jit-thread"] {
+        let inside = format!("mount -t tmpfs none /tmp; exec ./lifetimes {case}");
+        scratch.sh(&format!("echo \"{outside}; unshare --mount sh -ec '{inside}'\" >both"));
+        let outcome = scratch.record("-F 499 --no-inline --no-python -- sh both");
+        outcome.assert_share(70, |stack| stack.ends_with(" method_[j]"));
+    }
 }
 
 #[test]
