@@ -89,7 +89,10 @@ impl Clerk {
                     Message::Fence(fence) => fences.push(fence),
                 }
             }
-            self.apply(&Vec::from_iter(latest.into_values()));
+            let mut updates = Vec::from_iter(latest.into_values());
+            // Exits come first, as they make room for the tables of the others.
+            updates.sort_by_key(|update| update.process.is_some());
+            self.apply(&updates);
         }
     }
 
