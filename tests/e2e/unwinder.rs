@@ -69,6 +69,12 @@ fn sample_in_place(
     Some(stack.frames[2..].iter().rev().cloned().collect())
 }
 
+/// lld gives its stubs no unwind entry. elfutils then follows the frame pointer, past their caller.
+fn is_bare_stub(scratch: &Scratch, ours: &str, theirs: &TrueFrame) -> bool {
+    ours.ends_with("@plt")
+        && scratch.sh(&format!("readelf -p .comment '{}'", theirs.file)).contains("Linker: LLD")
+}
+
 /// One function can have many names, and the two tools need not pick the same.
 struct Aliases<'a> {
     scratch: &'a Scratch,
@@ -148,6 +154,7 @@ fn compare(scratch: &Scratch, process: &Running, options: &str) -> BTreeMap<Stri
         // elfutils gives up on code without unwind data.
         if truth.last().is_some_and(|frame| frame.name == "_start")
             && let Some(ours) = sample_in_place(scratch, process, truth[0].address, options)
+            && !is_bare_stub(scratch, &ours[0], &truth[0])
         {
             let marker = ours.iter().rfind(|frame| frame.starts_with('[') && frame.ends_with(']'));
             *compared.entry(marker.map_or("complete", String::as_str).to_owned()).or_default() += 1;
