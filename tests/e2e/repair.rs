@@ -89,6 +89,21 @@ fn awkward_frames_are_crossed() {
 }
 
 #[test]
+fn a_frame_kept_in_a_register_is_crossed_only_if_the_leaf_spares_it() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("subroutines");
+    for (leaf, root) in
+        [("sparing", ";main;caller"), ("spilling", ";main;caller"), ("misleading", ";[truncated]")]
+    {
+        let process = start(&scratch, &format!("./subroutines {leaf} 60"), 0.05);
+        let outcome = repair(&scratch, &process, 0.3);
+        outcome.assert_share(98, |stack| stack.ends_with(&format!("{root};routine;{leaf}")));
+        outcome.assert_none(|stack| stack.contains(";main;routine"));
+    }
+}
+
+#[test]
 fn real_programs_reach_their_start() {
     needs!(root, "redis-server", "redis-benchmark", "python3.11", "rustc");
     let scratch = Scratch::default();

@@ -13,11 +13,11 @@ use iced_x86::{
 };
 use profiler_common::Arch;
 
+use super::function::MAX_FUNCTION_BYTES;
 use super::rule::{Cfa, FrameRule, Register, Slot};
 use super::{Binary, UnwindEntry};
 use crate::address::ElfAddress;
 
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 /// Of one file, which bounds the time that its table takes.
 const MAX_TOTAL_BYTES: u64 = 16 << 20;
 const RBP: usize = 5;

@@ -5,12 +5,14 @@ use std::ops::Range;
 use profiler_common::Arch;
 
 use super::instruction::{Action, Destination};
-use super::rule::{Cfa, FrameRule, Link, Slot};
+use super::rule::{Cfa, FrameRule, Link, Register, Slot};
 use super::{Binary, UnwindEntry, aarch64, x86_64};
 use crate::address::ElfAddress;
 
 /// A prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
+/// The longest function whose instructions are all followed.
+pub(super) const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 impl Binary {
     /// The entry with rules that can be trusted, or none if it does not describe its code.
@@ -33,6 +35,17 @@ impl Binary {
             let jumps_back = |action| matches!(action, Action::Jump(Destination::Direct(to)) if to > whole.start && to < whole.end);
             entry.rule_at(part) != Some(FrameRule::on_entry(self.arch()))
                 && self.actions(entry.range).into_iter().any(jumps_back)
+        })
+    }
+
+    /// Whether `register` is the same all through the function that starts at `start`.
+    pub fn spares(&self, start: ElfAddress, register: Register) -> bool {
+        self.sparing.get((start, register), || {
+            self.function_at(start).is_some_and(|range| {
+                self.arch() == Arch::X86_64
+                    && range.end.bytes_after(range.start) <= MAX_FUNCTION_BYTES
+                    && x86_64::spares(&self.bytes(range), register)
+            })
         })
     }
 
@@ -64,7 +77,7 @@ impl Binary {
             && !self.is_plt(start)
             && (self.actions(prologue).into_iter())
                 .take_while(|action| !matches!(action, Action::Return | Action::Jump(_)))
-                .any(|action| matches!(action, Action::GrowsStack | Action::SavesFramePointer))
+                .any(|action| matches!(action, Action::MovesStack | Action::SavesFramePointer))
     }
 
     /// All that is known of a hidden frame that cannot be followed: whether its prologue links it.

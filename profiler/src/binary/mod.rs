@@ -26,6 +26,7 @@ pub use self::dynamic::Dependencies;
 use self::instruction::Action;
 pub use self::layout::{Extent, Layout};
 use self::memo::Memo;
+use self::rule::Register;
 pub use self::site::{Arrival, Site};
 pub use self::source::Source;
 use self::symbols::Symbols;
@@ -87,6 +88,7 @@ pub struct Binary {
     thread_starts: Memo<StackEntry<ElfAddress>, bool>,
     linking: Memo<ElfAddress, Option<bool>>,
     parts: Memo<(ElfAddress, ElfAddress), bool>,
+    sparing: Memo<(ElfAddress, Register), bool>,
     derived: Memo<ElfAddress, Option<Arc<UnwindEntry>>>,
 }
 
@@ -103,6 +105,7 @@ impl Binary {
             thread_starts: Memo::default(),
             linking: Memo::default(),
             parts: Memo::default(),
+            sparing: Memo::default(),
             derived: Memo::default(),
         })
     }
@@ -113,6 +116,7 @@ impl Binary {
         self.thread_starts.forget();
         self.linking.forget();
         self.parts.forget();
+        self.sparing.forget();
         self.derived.forget();
     }
 

@@ -158,6 +158,15 @@ impl FrameRule {
             && self.frame_pointer != Slot::AtFramePointer
     }
 
+    /// The register that the CFA is based on, unless it is one that a walk keeps track of.
+    pub fn untracked_base(&self, arch: Arch) -> Option<Register> {
+        let (Cfa::Register { register, .. } | Cfa::Indirect { register, .. }) = self.cfa else {
+            return None;
+        };
+        let roles = Roles::of(arch);
+        (register != roles.stack_pointer && register != roles.frame_pointer).then_some(register)
+    }
+
     /// The rule at any function's first instruction, and again at its return.
     pub fn on_entry(arch: Arch) -> Self {
         let (offset, return_address) = match arch {

@@ -1,6 +1,9 @@
 //! x86-64 frames and instructions.
 
-use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, OpKind, Register as Reg};
+use iced_x86::{
+    Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register as Reg,
+};
 
 use super::instruction::{Action, Destination, Instruction};
 use super::rule::{Cfa, Register, Roles, Slot};
@@ -12,6 +15,11 @@ pub const ROLES: Roles = Roles { frame_pointer: RBP, stack_pointer: RSP, return_
 
 /// Compilers base the CFA on these alone. GCC uses r10 or r13 while it realigns the stack.
 pub const COMPILER_CFA_REGISTERS: &[Register] = &[RBP, RSP, 10, 13];
+
+const BY_DWARF_NUMBER: [Reg; 16] = {
+    use Reg::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+    [RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15]
+};
 
 /// Every length that a call can have, the direct form first.
 pub const CALL_LENGTHS: &[u64] = &[5, 6, 2, 3, 4, 7, 8];
@@ -44,6 +52,31 @@ pub fn decode(code: &[u8], start: ElfAddress) -> impl Iterator<Item = Instructio
     })
 }
 
+/// Whether a function returns without writing `register`, or running other code that might.
+pub fn spares(code: &[u8], register: Register) -> bool {
+    let Some(&register) = BY_DWARF_NUMBER.get(usize::from(register)) else { return false };
+    let mut factory = InstructionInfoFactory::new();
+    let mut is_closed = false;
+    let is_spared = Decoder::new(64, code, DecoderOptions::NONE).into_iter().all(|instruction| {
+        let flow = instruction.flow_control();
+        is_closed = matches!(flow, FlowControl::Return | FlowControl::UnconditionalBranch);
+        let stays = match flow {
+            FlowControl::Next | FlowControl::Return => true,
+            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
+                instruction.near_branch_target() < code.len() as u64
+            }
+            _ => false,
+        };
+        let mut used = factory.info(&instruction).used_registers().iter();
+        stays
+            && used.all(|used| {
+                used.register().full_register() != register
+                    || matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+            })
+    });
+    is_spared && is_closed
+}
+
 fn action(instruction: &iced_x86::Instruction) -> Action {
     let (to, from) = (instruction.op0_register(), instruction.op1_register());
     let fixed_operand = || instruction.ip_rel_memory_address();
@@ -54,10 +87,13 @@ fn action(instruction: &iced_x86::Instruction) -> Action {
         Mnemonic::Ret => Action::Return,
         Mnemonic::Syscall => Action::SystemCall,
         Mnemonic::Push if to == Reg::RBP => Action::SavesFramePointer,
-        Mnemonic::Push => Action::GrowsStack,
-        Mnemonic::Sub if to == Reg::RSP => Action::GrowsStack,
+        Mnemonic::Push => Action::MovesStack,
+        Mnemonic::Sub | Mnemonic::Add | Mnemonic::Lea if to == Reg::RSP => Action::MovesStack,
         Mnemonic::Mov if (to, from) == (Reg::RBP, Reg::RSP) => Action::SetsFramePointer,
-        Mnemonic::Mov if from == Reg::RBP && on_stack() => Action::SavesFramePointer,
+        Mnemonic::Mov if from == Reg::RBP && on_stack() => {
+            let is_in_red_zone = (instruction.memory_displacement64() as i64) < 0;
+            if is_in_red_zone { Action::SavesFramePointer } else { Action::StoresFramePointer }
+        }
         Mnemonic::Lea if to == Reg::RBP && on_stack() => Action::SetsFramePointer,
         Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Action::Loads(fixed_operand()),
         Mnemonic::Mov if to != Reg::None => match instruction.code() {
@@ -76,5 +112,31 @@ fn destination(instruction: &iced_x86::Instruction) -> Destination {
         OpKind::NearBranch64 => Destination::Direct(ElfAddress(instruction.near_branch64())),
         _ if instruction.is_ip_rel_memory_operand() => Destination::Slot,
         _ => Destination::Computed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_register_is_spared_only_if_nothing_can_write_it() {
+        const RAX: Register = 0;
+        let reads_it_in_a_loop = [0x48, 0x01, 0xc1, 0x75, 0xfb, 0xc3];
+        assert!(spares(&reads_it_in_a_loop, RAX));
+        assert!(!spares(&reads_it_in_a_loop, 2));
+        let cases: [(&str, &[u8]); 8] = [
+            ("writes %al", &[0xb0, 1, 0xc3]),
+            ("multiplies", &[0x48, 0xf7, 0xe1, 0xc3]),
+            ("calls", &[0xff, 0xd1, 0xc3]),
+            ("enters the kernel", &[0x0f, 0x05, 0xc3]),
+            ("jumps out ahead", &[0x75, 0x01, 0xc3]),
+            ("jumps out behind", &[0x75, 0xfd, 0xc3]),
+            ("runs off its end", &[0x90]),
+            ("cannot be read", &[]),
+        ];
+        for (what, code) in cases {
+            assert!(!spares(code, RAX), "{what}");
+        }
     }
 }

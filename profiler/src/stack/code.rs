@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::address::StackEntry;
-use crate::binary::rule::FrameRule;
+use crate::binary::rule::{FrameRule, Register};
 use crate::binary::{Arrival, Binary};
 use crate::clock::Time;
 use crate::process::{Location, Snapshot};
@@ -45,6 +45,8 @@ pub trait CodeMap {
     fn calls_linking_function(&self, entry: StackEntry) -> bool;
     /// Whether the call before `caller` names the function at `leaf`.
     fn calls(&self, caller: StackEntry, leaf: StackEntry) -> bool;
+    /// Whether the function at `entry` is known never to change `register`.
+    fn spares(&self, entry: StackEntry, register: Register) -> bool;
 }
 
 /// A process at the time of a sample.
@@ -132,5 +134,12 @@ impl CodeMap for Moment<'_> {
         };
         let function = binary.site(leaf).function.filter(|_| file.id == leaf_file.id);
         function.is_some() && binary.site(caller).arrival == Arrival::Call(function)
+    }
+
+    fn spares(&self, entry: StackEntry, register: Register) -> bool {
+        let Location::Binary { binary, entry, .. } = self.process.locate(entry) else {
+            return false;
+        };
+        binary.site(entry).function.is_some_and(|start| binary.spares(start, register))
     }
 }

@@ -120,6 +120,9 @@ impl<C: CodeMap> Judge<'_, C> {
         let is_trampoline = code == Code::SignalTrampoline;
         let named =
             if is_trampoline { StackEntry::InstructionPointer(entry.address()) } else { entry };
+        if self.was_found_by_table() && self.has_lost_base(code) {
+            (self.walk, self.hit_limit) = (&[], false);
+        }
         self.judged.steps.push(Step::Frame { entry: named, blame: None });
         if self.was_found_by_table() {
             let link = if let Code::Described(rule) = code { rule.link } else { Link::Linked };
@@ -233,6 +236,16 @@ impl<C: CodeMap> Judge<'_, C> {
 
     fn was_found_by_table(&self) -> bool {
         self.is_tagged && self.walk.first().is_some_and(|&next| unwind::tag_of(next) != 0)
+    }
+
+    /// The walker only has the leaf's registers. Its caller's are the same if the leaf spares them.
+    fn has_lost_base(&self, code: Code) -> bool {
+        let Code::Described(rule) = code else { return false };
+        rule.untracked_base(self.arch).is_some_and(|base| match self.judged.steps[..] {
+            [] => false,
+            [Step::Frame { entry: leaf, .. }] => !self.code.spares(leaf, base),
+            _ => true,
+        })
     }
 
     fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {

@@ -7,7 +7,7 @@ use super::code::{Code, CodeMap, Role};
 use super::judge::{Judge, Judged, Step};
 use super::leaf::Machine;
 use crate::address::StackEntry;
-use crate::binary::rule::{Cfa, FrameRule, Roles, Slot};
+use crate::binary::rule::{Cfa, FrameRule, Register, Roles, Slot};
 
 const LINKED: u64 = 0x100;
 const UNTOUCHED: u64 = 0x200;
@@ -20,6 +20,8 @@ const START: u64 = 0x600;
 const PROLOGUE: u64 = 0x700;
 /// `pop %rbp` has run, and the rule still names its slot.
 const EPILOGUE: u64 = 0x800;
+/// Its frame's address is in `%rax`, which only `UNTOUCHED` spares.
+const ON_RAX: u64 = 0x900;
 const GARBAGE: u64 = 0x2a;
 
 const SP: u64 = 0x7000;
@@ -39,6 +41,7 @@ impl CodeMap for Program {
             UNTOUCHED => Code::Described(FrameRule::on_entry(self.0)),
             CLOBBERS | START | PROLOGUE => saved(roles.stack_pointer, 16),
             EPILOGUE => saved(roles.stack_pointer, 8),
+            ON_RAX => saved(0, 8),
             JIT => Code::Undescribed,
             SIGNAL => Code::SignalTrampoline,
             _ => Code::Implausible,
@@ -67,6 +70,10 @@ impl CodeMap for Program {
 
     fn calls(&self, _: StackEntry, _: StackEntry) -> bool {
         false
+    }
+
+    fn spares(&self, entry: StackEntry, _: Register) -> bool {
+        entry.address().0 == UNTOUCHED
     }
 }
 
@@ -214,4 +221,17 @@ fn a_table_is_believed_only_where_it_has_the_files_own_rule() {
     assert_eq!(judged(by_rule_of(UNTOUCHED, LINKED + 1)), "100 300 [unverified]");
     assert_eq!(judged(by_rule_of(CLOBBERS, GARBAGE)), "100 300 [unverified]");
     assert_eq!(judged(LINKED + 1), "100 300! [truncated]");
+}
+
+#[test]
+fn a_sampled_register_holds_in_the_leaf_and_in_a_caller_for_which_it_is_spared() {
+    let judged = |below: &[u64]| {
+        let entries = [below, &[by_rule_of(ON_RAX, LINKED), START]].concat();
+        Case { is_tagged: true, stack_top: &[ON_RAX], ..walk(&entries) }.judged()
+    };
+    let from_untouched = by_rule_of(UNTOUCHED, ON_RAX);
+    assert_eq!(judged(&[ON_RAX]), "900! 100 600");
+    assert_eq!(judged(&[UNTOUCHED, from_untouched]), "200 900! 100 600");
+    assert_eq!(judged(&[LINKED, ON_RAX]), "100 900! [truncated]");
+    assert_eq!(judged(&[LINKED, UNTOUCHED, from_untouched]), "100 200! 900! [truncated]");
 }
