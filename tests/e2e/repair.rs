@@ -89,17 +89,24 @@ fn awkward_frames_are_crossed() {
 }
 
 #[test]
-fn a_frame_kept_in_a_register_is_crossed_only_if_the_leaf_spares_it() {
+fn subroutines_without_a_calling_convention_are_crossed_or_marked() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
     scratch.build("subroutines");
-    for (leaf, root) in
-        [("sparing", ";main;caller"), ("spilling", ";main;caller"), ("misleading", ";[truncated]")]
-    {
-        let process = start(&scratch, &format!("./subroutines {leaf} 60"), 0.05);
-        let outcome = repair(&scratch, &process, 0.3);
-        outcome.assert_share(98, |stack| stack.ends_with(&format!("{root};routine;{leaf}")));
-        outcome.assert_none(|stack| stack.contains(";main;routine"));
+    for (name, expected) in [
+        ("sparing", ";outer;caller;call_sparing;sparing"),
+        ("spilling", ";outer;caller;call_spilling;spilling"),
+        ("misleading", ";[truncated];call_misleading;misleading"),
+        ("jumping", ";[truncated];call_jumping;sparing"),
+        ("in_callers_frame", ";[unverified];in_callers_frame"),
+        ("in_red_zone", ";outer;caller;call_in_red_zone;in_red_zone"),
+    ] {
+        let command = format!("./subroutines {name}");
+        let repaired = repair(&scratch, &start(&scratch, &format!("{command} 60"), 0.05), 0.3);
+        repaired.assert_share(98, |stack| stack.ends_with(expected));
+        for outcome in [repaired, scratch.record(&format!("-F 999 -- {command} 0.1"))] {
+            outcome.assert_none(|stack| stack.contains(";outer;call_"));
+        }
     }
 }
 

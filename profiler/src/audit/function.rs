@@ -60,16 +60,14 @@ impl Function {
 
     /// For code without unwind data: the frame is linked from the usual two instructions on.
     pub fn by_prologue(range: Range<ElfAddress>, code: &[Instruction]) -> Self {
-        let saved = code.iter().position(|each| {
-            matches!(each.action, Action::SavesFramePointer | Action::StoresFramePointer)
-        });
+        let saved = code.iter().position(|each| each.action == Action::SavesFramePointer);
         let linked = saved.and_then(|saved| {
             // Compilers schedule other work between the two.
             let next = code[saved + 1..].iter().find(|each| {
                 matches!(
                     each.action,
                     Action::SetsFramePointer
-                        | Action::MovesStack
+                        | Action::GrowsStack
                         | Action::Call(_)
                         | Action::Return
                 )

@@ -71,9 +71,14 @@ impl<'a> Program<'a> {
         let mut instructions = entry.instructions(&self.section, self.bases);
         let (mut state, mut remembered) = (self.initial, Vec::new());
         let mut address = Some(entry.initial_address());
+        let mut has_been_pushed = false;
         while let Some(start) = address {
             address = self.run_row(&mut instructions, start, &mut state, &mut remembered)?;
-            let State { cfa, slots: [frame_pointer, return_address] } = state;
+            let State { cfa, slots: [mut frame_pointer, return_address] } = state;
+            if !has_been_pushed {
+                frame_pointer = frame_pointer.unpopped(self.arch, cfa);
+                has_been_pushed = matches!(frame_pointer, Slot::AtCfa(_));
+            }
             let rule = reduce(FrameRule::new(self.arch, cfa, frame_pointer, return_address));
             if rows.last().is_none_or(|(_, last)| *last != rule) {
                 rows.push((ElfAddress(start), rule));

@@ -130,8 +130,9 @@ impl State {
         let cfa = BASES[is_linked.into()..].iter().find_map(|&(number, register)| {
             Some(Cfa::Register { register, offset: self.registers[number]?.checked_neg()? })
         })?;
-        (self.frame_pointer != Slot::Elsewhere)
-            .then(|| FrameRule::new(Arch::X86_64, cfa, self.frame_pointer, Slot::AtCfa(-8)))
+        let frame_pointer = self.frame_pointer.unpopped(Arch::X86_64, cfa);
+        (frame_pointer != Slot::Elsewhere)
+            .then(|| FrameRule::new(Arch::X86_64, cfa, frame_pointer, Slot::AtCfa(-8)))
     }
 
     /// True of most instructions, and far quicker than to ask what each one writes.

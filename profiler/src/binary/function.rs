@@ -73,11 +73,17 @@ impl Binary {
     pub fn hides_its_frame(&self, entry: &UnwindEntry) -> bool {
         let [(start, only_rule)] = entry.rows[..] else { return false };
         let prologue = start..entry.range.end.min(start + PROLOGUE_BYTES / 4);
+        let mut is_overwritten = false;
         only_rule == FrameRule::on_entry(self.arch())
             && !self.is_plt(start)
             && (self.actions(prologue).into_iter())
                 .take_while(|action| !matches!(action, Action::Return | Action::Jump(_)))
-                .any(|action| matches!(action, Action::MovesStack | Action::SavesFramePointer))
+                .any(|action| {
+                    // OpenSSL's subroutines use the register freely once their caller has saved it.
+                    is_overwritten |= action == Action::OverwritesFramePointer;
+                    action == Action::GrowsStack
+                        || (action == Action::SavesFramePointer && !is_overwritten)
+                })
     }
 
     /// All that is known of a hidden frame that cannot be followed: whether its prologue links it.

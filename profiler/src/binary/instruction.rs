@@ -22,14 +22,14 @@ pub enum Action {
     Loads(u64),
     /// Puts the word at this address in a register.
     LoadsFrom(ElfAddress),
-    /// Stores the frame pointer in the function's own part of the stack.
+    /// Stores the frame pointer on the stack.
     SavesFramePointer,
-    /// Stores it in room that was there before, which may be the caller's.
-    StoresFramePointer,
     /// Points the frame pointer at the stack.
     SetsFramePointer,
-    /// Pushes anything else, or makes or frees room for locals.
-    MovesStack,
+    /// Puts a sum of other registers in the frame pointer.
+    OverwritesFramePointer,
+    /// Pushes anything else, or makes room for locals.
+    GrowsStack,
     Other,
 }
 

@@ -53,16 +53,41 @@ pub enum Cfa {
     Expression,
 }
 
+impl Cfa {
+    /// Whether the slot at that offset is below the stack pointer.
+    #[inline(always)]
+    fn is_below_stack(self, arch: Arch, slot: i64) -> bool {
+        matches!(self, Self::Register { register, offset }
+            if register == Roles::of(arch).stack_pointer && offset.saturating_add(slot) < 0)
+    }
+}
+
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     Unchanged,
+    /// If that is below the stack pointer, it has been popped.
     AtCfa(i64),
+    /// At that offset from the CFA, and below the stack pointer from the start.
+    InRedZone(i64),
     /// Where the frame pointer points, as in a realigned frame.
     AtFramePointer,
     InRegister(Register),
     Undefined,
     Elsewhere,
+}
+
+impl Slot {
+    /// The same slot, given that it has not been popped.
+    #[inline(always)]
+    pub fn unpopped(self, arch: Arch, cfa: Cfa) -> Self {
+        match self {
+            Self::AtCfa(slot) if arch == Arch::X86_64 && cfa.is_below_stack(arch, slot) => {
+                Self::InRedZone(slot)
+            }
+            _ => self,
+        }
+    }
 }
 
 /// What the walk's next entry is worth, going by the state of the frame pointer.
@@ -127,9 +152,6 @@ impl FrameRule {
             Cfa::Expression => return None,
         };
         let in_frame = |slot: i64| i32::try_from(slot).ok().filter(|&slot| slot < 0);
-        let is_popped = |slot: i64| {
-            (kind, register) == (Rule::DIRECT, stack_pointer) && offset.saturating_add(slot) < 0
-        };
         Some(Rule {
             kind,
             base: Registers::index_of_dwarf_register(arch, register)? as u8,
@@ -137,8 +159,8 @@ impl FrameRule {
             offset: offset.try_into().ok()?,
             frame_pointer: match self.frame_pointer {
                 Slot::Unchanged => Rule::UNCHANGED,
-                Slot::AtCfa(slot) if is_popped(slot) => Rule::UNCHANGED,
-                Slot::AtCfa(slot) => in_frame(slot)?,
+                Slot::AtCfa(slot) if self.cfa.is_below_stack(arch, slot) => Rule::UNCHANGED,
+                Slot::AtCfa(slot) | Slot::InRedZone(slot) => in_frame(slot)?,
                 Slot::AtFramePointer => Rule::AT_FRAME_POINTER,
                 _ => return None,
             },

@@ -87,15 +87,13 @@ fn action(instruction: &iced_x86::Instruction) -> Action {
         Mnemonic::Ret => Action::Return,
         Mnemonic::Syscall => Action::SystemCall,
         Mnemonic::Push if to == Reg::RBP => Action::SavesFramePointer,
-        Mnemonic::Push => Action::MovesStack,
-        Mnemonic::Sub | Mnemonic::Add | Mnemonic::Lea if to == Reg::RSP => Action::MovesStack,
+        Mnemonic::Push => Action::GrowsStack,
+        Mnemonic::Sub if to == Reg::RSP => Action::GrowsStack,
         Mnemonic::Mov if (to, from) == (Reg::RBP, Reg::RSP) => Action::SetsFramePointer,
-        Mnemonic::Mov if from == Reg::RBP && on_stack() => {
-            let is_in_red_zone = (instruction.memory_displacement64() as i64) < 0;
-            if is_in_red_zone { Action::SavesFramePointer } else { Action::StoresFramePointer }
-        }
+        Mnemonic::Mov if from == Reg::RBP && on_stack() => Action::SavesFramePointer,
         Mnemonic::Lea if to == Reg::RBP && on_stack() => Action::SetsFramePointer,
         Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Action::Loads(fixed_operand()),
+        Mnemonic::Lea if to == Reg::RBP => Action::OverwritesFramePointer,
         Mnemonic::Mov if to != Reg::None => match instruction.code() {
             Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 => Action::Loads(instruction.immediate(1)),
             Code::Mov_r64_rm64 if instruction.is_ip_rel_memory_operand() => {
@@ -125,10 +123,11 @@ mod tests {
         let reads_it_in_a_loop = [0x48, 0x01, 0xc1, 0x75, 0xfb, 0xc3];
         assert!(spares(&reads_it_in_a_loop, RAX));
         assert!(!spares(&reads_it_in_a_loop, 2));
-        let cases: [(&str, &[u8]); 8] = [
+        let cases: [(&str, &[u8]); 9] = [
             ("writes %al", &[0xb0, 1, 0xc3]),
             ("multiplies", &[0x48, 0xf7, 0xe1, 0xc3]),
-            ("calls", &[0xff, 0xd1, 0xc3]),
+            ("calls itself", &[0xe8, 0xfb, 0xff, 0xff, 0xff, 0xc3]),
+            ("calls by a pointer", &[0xff, 0xd1, 0xc3]),
             ("enters the kernel", &[0x0f, 0x05, 0xc3]),
             ("jumps out ahead", &[0x75, 0x01, 0xc3]),
             ("jumps out behind", &[0x75, 0xfd, 0xc3]),

@@ -120,7 +120,8 @@ impl<C: CodeMap> Judge<'_, C> {
         let is_trampoline = code == Code::SignalTrampoline;
         let named =
             if is_trampoline { StackEntry::InstructionPointer(entry.address()) } else { entry };
-        if self.was_found_by_table() && self.has_lost_base(code) {
+        if self.was_found_by_table() && self.has_lost_base(entry, code) {
+            // The rest of the walk began at a guess.
             (self.walk, self.hit_limit) = (&[], false);
         }
         self.judged.steps.push(Step::Frame { entry: named, blame: None });
@@ -238,12 +239,15 @@ impl<C: CodeMap> Judge<'_, C> {
         self.is_tagged && self.walk.first().is_some_and(|&next| unwind::tag_of(next) != 0)
     }
 
-    /// The walker only has the leaf's registers. Its caller's are the same if the leaf spares them.
-    fn has_lost_base(&self, code: Code) -> bool {
+    /// The walker only has the leaf's registers. One of them is the caller's too if nothing else has
+    /// run since the call, and the leaf spares it.
+    fn has_lost_base(&self, entry: StackEntry, code: Code) -> bool {
         let Code::Described(rule) = code else { return false };
         rule.untracked_base(self.arch).is_some_and(|base| match self.judged.steps[..] {
             [] => false,
-            [Step::Frame { entry: leaf, .. }] => !self.code.spares(leaf, base),
+            [Step::Frame { entry: leaf, .. }] => {
+                !(self.code.calls(entry, leaf) && self.code.spares(leaf, base))
+            }
             _ => true,
         })
     }

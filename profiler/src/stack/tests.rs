@@ -68,8 +68,8 @@ impl CodeMap for Program {
         false
     }
 
-    fn calls(&self, _: StackEntry, _: StackEntry) -> bool {
-        false
+    fn calls(&self, caller: StackEntry, _: StackEntry) -> bool {
+        caller.address().0 == ON_RAX
     }
 
     fn spares(&self, entry: StackEntry, _: Register) -> bool {
@@ -232,6 +232,7 @@ fn a_sampled_register_holds_in_the_leaf_and_in_a_caller_for_which_it_is_spared()
     let from_untouched = by_rule_of(UNTOUCHED, ON_RAX);
     assert_eq!(judged(&[ON_RAX]), "900! 100 600");
     assert_eq!(judged(&[UNTOUCHED, from_untouched]), "200 900! 100 600");
+    assert_eq!(judged(&[UNTOUCHED, from_untouched + 1]), "200 901! [truncated]");
     assert_eq!(judged(&[LINKED, ON_RAX]), "100 900! [truncated]");
     assert_eq!(judged(&[LINKED, UNTOUCHED, from_untouched]), "100 200! 900! [truncated]");
 }
