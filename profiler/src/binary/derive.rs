@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory,
-    InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register as Reg,
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind,
+    Register as Reg,
 };
 use profiler_common::Arch;
 
 use super::function::MAX_FUNCTION_BYTES;
 use super::rule::{Cfa, FrameRule, Register, Slot};
+use super::x86_64::{BY_DWARF_NUMBER, written_registers};
 use super::{Binary, UnwindEntry};
 use crate::address::ElfAddress;
 
@@ -22,9 +23,8 @@ use crate::address::ElfAddress;
 const MAX_TOTAL_BYTES: u64 = 16 << 20;
 const RBP: usize = 5;
 const RSP: usize = 4;
-/// The registers that can be the CFA's base, best first, each with its DWARF number.
-const BASES: [(usize, Register); 7] =
-    [(RSP, 7), (RBP, 6), (3, 3), (12, 12), (13, 13), (14, 14), (15, 15)];
+/// The registers that can be the CFA's base, best first: `%rsp`, `%rbp`, `%rbx`, `%r12` to `%r15`.
+const BASES: [Register; 7] = [7, 6, 3, 12, 13, 14, 15];
 
 impl Binary {
     /// For the functions that have a symbol and no unwind entry, in order of address.
@@ -127,7 +127,8 @@ impl State {
 
     fn rule(&self) -> Option<FrameRule> {
         let is_linked = (self.registers[RBP], self.frame_pointer) == (Some(-16), Slot::AtCfa(-16));
-        let cfa = BASES[is_linked.into()..].iter().find_map(|&(number, register)| {
+        let cfa = BASES[is_linked.into()..].iter().find_map(|&register| {
+            let number = BY_DWARF_NUMBER[usize::from(register)].number();
             Some(Cfa::Register { register, offset: self.registers[number]?.checked_neg()? })
         })?;
         let frame_pointer = self.frame_pointer.unpopped(Arch::X86_64, cfa);
@@ -162,14 +163,10 @@ impl State {
             .filter(|_| instruction.memory_index() == Reg::None);
         let immediate = || instruction.try_immediate(1).ok();
 
-        let info = factory.info_options(instruction, InstructionInfoOptions::NO_MEMORY_USAGE);
-        for used in info.used_registers().iter().filter(|used| used.register().is_gpr()) {
-            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
-                let number = used.register().full_register().number();
-                self.registers[number] = None;
-                if (number, self.frame_pointer) == (RBP, Slot::Unchanged) {
-                    self.frame_pointer = Slot::Elsewhere;
-                }
+        for written in written_registers(instruction, factory) {
+            self.registers[written.number()] = None;
+            if (written, self.frame_pointer) == (Reg::RBP, Slot::Unchanged) {
+                self.frame_pointer = Slot::Elsewhere;
             }
         }
 

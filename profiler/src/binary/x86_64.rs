@@ -1,8 +1,8 @@
 //! x86-64 frames and instructions.
 
 use iced_x86::{
-    Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
-    Register as Reg,
+    Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, InstructionInfoOptions,
+    Mnemonic, OpAccess, OpKind, Register as Reg,
 };
 
 use super::instruction::{Action, Destination, Instruction};
@@ -16,7 +16,7 @@ pub const ROLES: Roles = Roles { frame_pointer: RBP, stack_pointer: RSP, return_
 /// Compilers base the CFA on these alone. GCC uses r10 or r13 while it realigns the stack.
 pub const COMPILER_CFA_REGISTERS: &[Register] = &[RBP, RSP, 10, 13];
 
-const BY_DWARF_NUMBER: [Reg; 16] = {
+pub const BY_DWARF_NUMBER: [Reg; 16] = {
     use Reg::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
     [RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15]
 };
@@ -67,14 +67,21 @@ pub fn spares(code: &[u8], register: Register) -> bool {
             }
             _ => false,
         };
-        let mut used = factory.info(&instruction).used_registers().iter();
-        stays
-            && used.all(|used| {
-                used.register().full_register() != register
-                    || matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-            })
+        stays && written_registers(&instruction, &mut factory).all(|written| written != register)
     });
     is_spared && is_closed
+}
+
+/// The general registers that it may change, each by its 64-bit name.
+pub fn written_registers(
+    instruction: &iced_x86::Instruction,
+    factory: &mut InstructionInfoFactory,
+) -> impl Iterator<Item = Reg> {
+    let info = factory.info_options(instruction, InstructionInfoOptions::NO_MEMORY_USAGE);
+    (info.used_registers().iter())
+        .filter(|used| used.register().is_gpr())
+        .filter(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        .map(|used| used.register().full_register())
 }
 
 fn action(instruction: &iced_x86::Instruction) -> Action {
