@@ -28,9 +28,10 @@ static RUNTIMES: HashMap<u32, Process> = HashMap::with_max_entries(1, 0);
 #[map]
 static RUNTIME_WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(1, 0);
 
-/// A check and a key. The check also fails if two CPUs have written to the slot at once.
+/// Two pairs of a check and a key, so that two hot functions do not keep evicting each other.
+/// A check also fails if two CPUs have written to the slot at once.
 #[map]
-static SENT_FUNCTIONS: Array<[u64; 2]> = Array::with_max_entries(SENT_SLOTS, 0);
+static SENT_FUNCTIONS: Array<[[u64; 2]; 2]> = Array::with_max_entries(SENT_SLOTS, 0);
 
 /// Those of one process, for as long as the agent is sure to keep them.
 struct Sent {
@@ -46,7 +47,7 @@ impl Sent {
     }
 
     #[inline(always)]
-    fn slot(identity: u64) -> Option<&'static mut [u64; 2]> {
+    fn slot(identity: u64) -> Option<&'static mut [[u64; 2]; 2]> {
         let slot = (identity != 0)
             .then(|| SENT_FUNCTIONS.get_ptr_mut((identity >> 32) as u32 % SENT_SLOTS))??;
         // SAFETY: the pointer is into the map.
@@ -55,7 +56,8 @@ impl Sent {
 
     #[inline(always)]
     fn add(&self, identity: u64, key: u64) -> Option<()> {
-        *Self::slot(identity)? = [identity ^ self.salt ^ key, key];
+        let slot = Self::slot(identity)?;
+        *slot = [[identity ^ self.salt ^ key, key], slot[0]];
         Some(())
     }
 }
@@ -63,8 +65,8 @@ impl Sent {
 impl SentFunctions for Sent {
     #[inline(always)]
     fn key_of(&self, identity: u64) -> Option<u64> {
-        let [check, key] = *Self::slot(identity)?;
-        (check == identity ^ self.salt ^ key).then_some(key)
+        let is_it = |&[check, key]: &[u64; 2]| (check == identity ^ self.salt ^ key).then_some(key);
+        Self::slot(identity)?.iter().find_map(is_it)
     }
 }
 

@@ -104,6 +104,9 @@ impl Walk {
             Next::UNKNOWN => None,
             Next::FOUND => cursor.jump(&current.caller, Rule::of_kind(Rule::RUNTIME)),
             Next::ON_ENTRY => cursor.jump(&current.caller, Rule::on_entry(Arch::X86_64)),
+            _ if runtime == Runtime::V8 => {
+                cursor.step(Arch::X86_64, registers, tables, &v8.enter(memory, &current.at))
+            }
             _ => cursor.step(Arch::X86_64, registers, tables, memory),
         };
         *entry = next.unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::table::rule_at;
+use super::table::{Gaps, rule_at};
 use super::{ADDRESS_BITS, ADDRESS_MASK, Rule, Tables};
 use crate::{Arch, Memory, Registers};
 
@@ -17,6 +17,8 @@ pub struct Cursor {
     address_mask: u64,
     /// That of the process's mappings, or zero if it has none.
     version: u64,
+    /// Of that version. They are kept from one walk to the next.
+    gaps: Gaps,
     /// How the frame came to stop: one of the constants below.
     arrival: u64,
     /// The call that `rule` is for, as recursion meets it again at once. Otherwise zero.
@@ -55,8 +57,12 @@ impl Cursor {
         self.stack_pointer = registers.stack_pointer(arch);
         self.frame_pointer = registers.0[Registers::frame_pointer_index(arch)];
         self.link_register = registers.link_register();
+        let before = self.version;
         (self.version, self.address_mask) =
             tables.page(0).map_or((0, ADDRESS_MASK), |page| (page.version, page.address_mask));
+        if self.version != before {
+            self.gaps = Gaps::zeroed();
+        }
         if arch == Arch::X86_64 {
             self.address_mask = u64::MAX;
         }
@@ -78,7 +84,7 @@ impl Cursor {
         if self.version == 0 {
             self.rule = Rule::of_kind(Rule::FOLLOW);
         } else if self.arrival != CALLING || looked_up != self.last_call {
-            self.rule = rule_at(tables, self.version, looked_up);
+            self.rule = rule_at(tables, self.version, &mut self.gaps, looked_up);
         }
         self.last_call = looked_up;
         if self.arrival != CALLING {

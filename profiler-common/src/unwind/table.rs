@@ -80,16 +80,39 @@ pub trait Tables {
     }
 }
 
+/// The last two stretches of a process that were found to have no table, each as its start and length.
+///
+/// A runtime's own file is one and its generated code the other. Their many addresses would flood the cache.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Gaps([[u64; 2]; 2]);
+
+impl Gaps {
+    #[inline(always)]
+    fn contains(&self, address: u64) -> bool {
+        self.0.iter().any(|&[start, length]| address.wrapping_sub(start) < length)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, start: u64, end: u64) {
+        self.0 = [[start, end.saturating_sub(start)], self.0[0]];
+    }
+}
+
 /// Between two ticks the CPU's caches lose the tables, and a search misses them a dozen times.
 #[inline(always)]
-pub(super) fn rule_at(tables: &impl Tables, version: u64, address: u64) -> Rule {
+pub(super) fn rule_at(tables: &impl Tables, version: u64, gaps: &mut Gaps, address: u64) -> Rule {
+    const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
+    if gaps.contains(address) {
+        return FOLLOW;
+    }
     let hash = mix(mix(0, version), address);
     if let Some([check, low, high]) = tables.cache(hash).map(Cell::get)
         && check == hash ^ low ^ high
     {
         return bytemuck::cast([low, high]);
     }
-    let rule = search(tables, address).copied().unwrap_or(Rule::of_kind(Rule::FOLLOW));
+    let Some(&rule) = search(tables, gaps, address) else { return FOLLOW };
     let [low, high] = bytemuck::cast(rule);
     if let Some(cached) = tables.cache(hash) {
         cached.set([hash ^ low ^ high, low, high]);
@@ -99,7 +122,7 @@ pub(super) fn rule_at(tables: &impl Tables, version: u64, address: u64) -> Rule 
 
 /// None where no table says anything.
 #[inline(always)]
-fn search(tables: &impl Tables, address: u64) -> Option<&Rule> {
+fn search<'a>(tables: &'a impl Tables, gaps: &mut Gaps, address: u64) -> Option<&'a Rule> {
     let mut page = tables.page(0)?;
     for number in 1..MAX_PAGES {
         if address < page.end {
@@ -108,8 +131,14 @@ fn search(tables: &impl Tables, address: u64) -> Option<&Rule> {
         page = tables.page(number)?;
     }
     let place = last_at_or_below(&page.starts, address);
-    let (mapping, within) = (&page.mappings[place], address.wrapping_sub(page.starts[place]));
-    if within >= mapping.length.into() {
+    let (mapping, start) = (&page.mappings[place], page.starts[place]);
+    let within = address.wrapping_sub(start);
+    if address < start {
+        gaps.add(0, start);
+        return None;
+    } else if within >= mapping.length.into() {
+        let next = page.starts.get(black_box(place) + 1).map_or(page.end, |&it| it.min(page.end));
+        gaps.add(start.wrapping_add(mapping.length.into()), next);
         return None;
     }
     let address = mapping.first_address.wrapping_add(within as u32).into();

@@ -73,6 +73,12 @@ pub struct Characters {
     pub width: u16,
 }
 
+/// What is in the function's slot, unless a marker in the context's says that the frame has none.
+#[inline(always)]
+pub(super) fn function_beside(function: u64, context: u64) -> Option<u64> {
+    (context & 7 == OBJECT_TAG).then_some(function)
+}
+
 impl Layout {
     /// A member of an object.
     #[inline(always)]
@@ -94,13 +100,6 @@ impl Layout {
             map = memory.read(map)?;
         }
         Self::member(memory, map, self.instance_type)
-    }
-
-    /// What is in the function's slot, unless a marker says that the frame has none.
-    #[inline(always)]
-    pub(super) fn function_in(&self, memory: &(impl Memory + ?Sized), frame: u64) -> Option<u64> {
-        let [function, context]: [u64; 2] = memory.read(frame.wrapping_sub(16))?;
-        (context & 7 == OBJECT_TAG).then_some(function)
     }
 
     #[inline(always)]
@@ -140,12 +139,17 @@ impl Layout {
     }
 
     /// No other function of an isolate ever has the same. Its upper half is the script's id.
+    ///
+    /// `last` is a script and its id, which saves a read for as long as no script can have moved.
     #[inline(always)]
-    pub fn function_id(&self, memory: &(impl Memory + ?Sized), shared: u64) -> Option<u64> {
+    pub fn function_id(&self, memory: &(impl Memory + ?Sized), shared: u64, last: &mut [u64; 2]) -> Option<u64> {
         let script = Self::member::<u64>(memory, shared, self.shared_script)
             .filter(|it| it & 7 == OBJECT_TAG)?;
         let number: u32 = Self::member(memory, shared, self.shared_number)?;
-        Some(Self::member::<u64>(memory, script, self.script_id)? | u64::from(number))
+        if last[0] != script {
+            *last = [script, Self::member(memory, script, self.script_id)?];
+        }
+        Some(last[1] | u64::from(number))
     }
 
     /// None unless it is a string whose characters are all in one place.

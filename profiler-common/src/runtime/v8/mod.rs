@@ -10,14 +10,17 @@
 //! A native frame may have the same in those slots. The agent knows whose code each frame runs.
 
 mod heap;
+mod stack;
 
 use core::hint::black_box;
 
 use bytemuck::{Pod, Zeroable};
 
 pub use self::heap::{Characters, Layout};
+use self::stack::{Stack, WithStack};
 use super::frame::{Current, Next, SentFunctions};
 use crate::code_object::mix;
+use crate::unwind::Position;
 use crate::{Arch, CodeObject, Memory, Registers};
 
 /// Generated code starts at a multiple of this.
@@ -51,12 +54,27 @@ pub(super) struct Walk {
     /// The code around the leaf, and where in that a prologue has its last byte.
     block: [u8; CODE_ALIGNMENT as usize],
     prologue_end: u64,
+    /// The last frame's script, and its id.
+    script: [u64; 2],
+    stack: Stack,
 }
 
 impl Walk {
     #[inline(always)]
     pub fn begin(&mut self) {
-        self.in_transit = 0;
+        (self.in_transit, self.script[0]) = (0, 0);
+        self.stack.forget();
+    }
+
+    /// Reads the frame that `at` may have. Returns the memory from which to find its caller.
+    #[inline(always)]
+    pub fn enter<'a>(&'a mut self, memory: &'a (impl Memory + ?Sized), at: &Position) -> impl Memory {
+        if at.frame_pointer >= at.stack_pointer.wrapping_add(16) {
+            self.stack.enter(memory, at.frame_pointer);
+        } else {
+            self.stack.forget();
+        }
+        WithStack(&black_box(self).stack, memory)
     }
 
     /// Finds the function and the caller of a leaf that is in its prologue or its epilogue.
@@ -69,7 +87,10 @@ impl Walk {
         current: &mut Current,
     ) -> Option<()> {
         let (at, sp) = (current.at.instruction, current.at.stack_pointer);
-        let in_popped_frame = |frame: u64| layout.function_in(memory, frame);
+        let in_popped_frame = |frame: u64| {
+            let [function, context] = memory.read(frame.wrapping_sub(16))?;
+            heap::function_beside(function, context)
+        };
         let called = registers.0[Registers::first_argument_index(Arch::X86_64)];
         // The frame ends this far above the stack pointer, unless it is linked.
         let (function, end) = match self.bytes_after_prologue(memory, at) {
@@ -101,15 +122,13 @@ impl Walk {
     ) -> Option<()> {
         let (mut function, at) = (core::mem::take(&mut self.in_transit), &current.at);
         if function == 0 {
-            if !is_left || at.frame_pointer < at.stack_pointer.wrapping_add(16) {
-                return None;
-            }
-            current.frame.detail = memory.read(at.frame_pointer.wrapping_sub(8))?;
-            function = layout.function_in(memory, at.frame_pointer)?;
+            let header = self.stack.header().filter(|_| is_left)?;
+            current.frame.detail = header.context;
+            function = heap::function_beside(header.function, header.context)?;
         }
         // Only a `SharedFunctionInfo` can have the identity of one, so a known one needs no checks.
         let shared = Layout::member(memory, function, layout.function_shared)?;
-        let id = layout.function_id(memory, shared)?;
+        let id = layout.function_id(memory, shared, &mut self.script)?;
         current.identity = mix(mix(0, shared), id);
         let key = sent.key_of(current.identity).or_else(|| {
             layout.describe(memory, layout.shared_of(memory, function)?, code).map(|()| code.key)

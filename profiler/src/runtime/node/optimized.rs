@@ -143,7 +143,7 @@ impl Code {
 impl Functions {
     fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<Function>> {
         let (script, id) =
-            (v8.walker.script_of(memory, shared)?, v8.walker.function_id(memory, shared)?);
+            (v8.walker.script_of(memory, shared)?, v8.walker.function_id(memory, shared, &mut [0; 2])?);
         if let Entry::Vacant(vacant) = self.0.entry((shared, id)) {
             let mut code = CodeObject::zeroed();
             v8.walker.describe(memory, shared, &mut code)?;
