@@ -163,3 +163,60 @@ fn last_at_or_below<T: Copy + Into<u64>, const N: usize>(sorted: &[T; N], wanted
     }
     found % N
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::unwind::{Cursor, tag_of};
+    use crate::{Arch, Registers};
+
+    /// Has [`Rule::AFTER_PUSH`] throughout 16 bytes from each start.
+    struct Uniform(Page, Node);
+
+    impl Uniform {
+        fn new(version: u64, starts: &[u64]) -> Self {
+            let mut page =
+                Page { version, end: u64::MAX, starts: [i64::MAX as u64; _], ..Page::zeroed() };
+            page.starts[..starts.len()].copy_from_slice(starts);
+            page.mappings[..starts.len()].fill(Mapping { length: 16, ..Mapping::zeroed() });
+            Self(page, Node::zeroed())
+        }
+    }
+
+    impl Tables for Uniform {
+        fn page(&self, _: u32) -> Option<&Page> {
+            Some(&self.0)
+        }
+
+        fn node(&self, _: NodeKey) -> Option<&Node> {
+            Some(&self.1)
+        }
+
+        fn rule(&self, _: u16) -> Option<&Rule> {
+            Some(&Rule::AFTER_PUSH)
+        }
+    }
+
+    #[test]
+    fn a_gap_hides_no_table() {
+        let (tables, mut gaps) = (Uniform::new(1, &[16, 48]), Gaps::zeroed());
+        for address in (0..80).chain((0..80).rev()) {
+            let has_rule = rule_at(&tables, 1, &mut gaps, address) == Rule::AFTER_PUSH;
+            assert_eq!(has_rule, matches!(address, 16..32 | 48..64), "{address}");
+        }
+        assert!(gaps.contains(0) && gaps.contains(64));
+    }
+
+    #[test]
+    fn a_file_that_is_mapped_into_a_gap_has_its_table() {
+        let (mut cursor, mut registers) = (Cursor::zeroed(), Registers::zeroed());
+        // The instruction pointer is in the second mapping, and every word a return address.
+        registers.0.fill(48);
+        let memory: &[u8] = bytemuck::cast_slice(&[1_u64; 16]);
+        let tags = [Uniform::new(1, &[16]), Uniform::new(2, &[16, 48])].map(|tables| {
+            cursor.begin(Arch::X86_64, &registers, &tables);
+            cursor.step(Arch::X86_64, &registers, &tables, memory).map(tag_of)
+        });
+        assert_eq!(tags, [Some(0), Some(Rule::AFTER_PUSH.tag())]);
+    }
+}

@@ -142,7 +142,12 @@ impl Layout {
     ///
     /// `last` is a script and its id, which saves a read for as long as no script can have moved.
     #[inline(always)]
-    pub fn function_id(&self, memory: &(impl Memory + ?Sized), shared: u64, last: &mut [u64; 2]) -> Option<u64> {
+    pub fn function_id(
+        &self,
+        memory: &(impl Memory + ?Sized),
+        shared: u64,
+        last: &mut [u64; 2],
+    ) -> Option<u64> {
         let script = Self::member::<u64>(memory, shared, self.shared_script)
             .filter(|it| it & 7 == OBJECT_TAG)?;
         let number: u32 = Self::member(memory, shared, self.shared_number)?;

@@ -68,7 +68,11 @@ impl Walk {
 
     /// Reads the frame that `at` may have. Returns the memory from which to find its caller.
     #[inline(always)]
-    pub fn enter<'a>(&'a mut self, memory: &'a (impl Memory + ?Sized), at: &Position) -> impl Memory {
+    pub fn enter<'a>(
+        &'a mut self,
+        memory: &'a (impl Memory + ?Sized),
+        at: &Position,
+    ) -> impl Memory {
         if at.frame_pointer >= at.stack_pointer.wrapping_add(16) {
             self.stack.enter(memory, at.frame_pointer);
         } else {
