@@ -9,11 +9,13 @@ const MAX_CHARACTERS: usize = 1024;
 
 /// The bytes as one line that a terminal and an XML parser both take as plain text.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    let text = String::from_utf8_lossy(bytes.as_ref());
-    let mut characters =
-        text.chars().map(|c| if is_unprintable(c) { char::REPLACEMENT_CHARACTER } else { c });
-    let mut line: String = characters.by_ref().take(MAX_CHARACTERS).collect();
-    line.extend(characters.next().map(|_| '…'));
+    let mut line = String::from_utf8_lossy(bytes.as_ref()).replace(is_unprintable, "\u{fffd}");
+    if line.len() > MAX_CHARACTERS
+        && let Some((end, _)) = line.char_indices().nth(MAX_CHARACTERS)
+    {
+        line.replace_range(end.., "…");
+        line.shrink_to_fit();
+    }
     line
 }
 

@@ -227,7 +227,7 @@ fn runtime_walkers(memory: &[u8]) {
         jit::jitdump::JitDump::default()
             .read(&mut io::BufReader::new(io::Cursor::new(file)), length),
     );
-    crate::runtime::node::positions::decode(memory, 1);
+    crate::runtime::node::positions::decode(memory, (1, u32::MAX), true);
     crate::runtime::hotspot::stream::Stream { bytes: memory, bias: 1 }.lines();
 }
 

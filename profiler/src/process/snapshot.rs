@@ -64,7 +64,7 @@ impl Snapshot {
     }
 
     pub fn locator(&self) -> Locator<'_> {
-        Locator { mappings: &self.mappings, last: Cell::new(None) }
+        Locator { mappings: &self.mappings, last: Cell::new([None; 2]) }
     }
 
     /// In order of address.
@@ -92,12 +92,15 @@ impl Snapshot {
     }
 }
 
-/// Locates the entries of one stack. Most are in the same mapping as the one before.
+/// Locates the entries of one stack. Most are in one of the last two mappings, as a runtime's
+/// frames alternate between its own file and its generated code.
 pub struct Locator<'a> {
     mappings: &'a Mappings,
-    /// With its start and its end.
-    last: Cell<Option<(u64, u64, &'a Mapping)>>,
+    last: Cell<[Option<Located<'a>>; 2]>,
 }
+
+/// A mapping, after its start and its end.
+type Located<'a> = (u64, u64, &'a Mapping);
 
 impl<'a> Locator<'a> {
     pub fn locate(&self, entry: StackEntry) -> Location<'a> {
@@ -121,10 +124,14 @@ impl<'a> Locator<'a> {
     }
 
     fn mapping_at(&self, address: u64) -> Option<&'a Mapping> {
-        if self.last.get().is_none_or(|(start, end, _)| !(start..end).contains(&address)) {
-            let found = self.mappings.at(address);
-            self.last.set(found.map(|(range, mapping)| (range.start, range.end, mapping)));
+        let last = self.last.get();
+        if let Some(&(.., mapping)) =
+            last.iter().flatten().find(|it| (it.0..it.1).contains(&address))
+        {
+            return Some(mapping);
         }
-        self.last.get().map(|(.., mapping)| mapping)
+        let (range, mapping) = self.mappings.at(address)?;
+        self.last.set([Some((range.start, range.end, mapping)), last[0]]);
+        Some(mapping)
     }
 }

@@ -72,5 +72,7 @@ fn decode(text: &Text) -> Option<String> {
         let code_point = unit.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte));
         char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER)
     });
-    Some(printable(String::from_iter(start.chars().chain(characters))))
+    let mut text = String::with_capacity(start.len() + bytes.len());
+    text.extend(start.chars().chain(characters));
+    Some(printable(text))
 }

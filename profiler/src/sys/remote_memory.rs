@@ -10,7 +10,8 @@ use nix::unistd::Pid;
 use profiler_common::Memory;
 
 const PAGE_BYTES: usize = 4096;
-const MAX_CACHED_PAGES: usize = 1024;
+const OBJECT_BLOCK_BYTES: usize = 2048;
+const MAX_CACHED_BLOCKS: usize = 1024;
 
 /// Through any living thread of the process.
 #[derive(Clone, Copy)]
@@ -38,20 +39,34 @@ impl Memory for RemoteMemory {
     }
 }
 
-/// Reads whole pages and keeps them, so it only suits memory that does not change meanwhile.
+/// Reads whole blocks and keeps them, so it only suits memory that does not change meanwhile.
 pub struct CachedMemory {
     memory: RemoteMemory,
-    pages: RefCell<HashMap<u64, Vec<u8>>>,
+    block_bytes: usize,
+    blocks: RefCell<Blocks>,
+}
+
+#[derive(Default)]
+struct Blocks {
+    /// Where each is in `bytes`, by its address.
+    offsets: HashMap<u64, usize>,
+    /// It outlasts the blocks, as allocating one costs half as much as reading it.
+    bytes: Vec<u8>,
 }
 
 impl CachedMemory {
     pub fn new(tid: u32) -> Self {
-        Self { memory: RemoteMemory { tid }, pages: RefCell::default() }
+        Self { memory: RemoteMemory { tid }, block_bytes: PAGE_BYTES, blocks: RefCell::default() }
+    }
+
+    /// For small objects that are scattered over a heap.
+    pub fn for_objects(tid: u32) -> Self {
+        Self { block_bytes: OBJECT_BLOCK_BYTES, ..Self::new(tid) }
     }
 
     /// None unless all of it can be read. Much is read past the cache.
     pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
-        if length > PAGE_BYTES {
+        if length > self.block_bytes {
             return self.memory.bytes(address, length);
         }
         let mut bytes = vec![0; length];
@@ -62,46 +77,85 @@ impl CachedMemory {
     pub fn read_through(&mut self, tid: u32) {
         self.memory.tid = tid;
     }
-}
 
-/// Keeps the pages of one process at a time, and each only for a moment.
-#[derive(Default)]
-pub struct RecentMemory(Option<(CachedMemory, Instant)>);
-
-impl RecentMemory {
-    const LIFETIME: Duration = Duration::from_millis(10);
-
-    /// None also if we were held up, so that the pages may be from times far apart.
-    pub fn read<T>(
-        &mut self,
-        pid: u32,
-        read: impl FnOnce(&CachedMemory) -> Option<T>,
-    ) -> Option<T> {
-        self.0.take_if(|(memory, since)| {
-            memory.memory.tid != pid || since.elapsed() > Self::LIFETIME
-        });
-        let (memory, since) =
-            self.0.get_or_insert_with(|| (CachedMemory::new(pid), Instant::now()));
-        read(memory).filter(|_| since.elapsed() < 5 * Self::LIFETIME)
+    pub fn clear(&mut self) {
+        self.blocks.get_mut().offsets.clear();
     }
 }
 
 impl Memory for CachedMemory {
     fn read_into(&self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
-        let mut pages = self.pages.borrow_mut();
+        let mut blocks = self.blocks.borrow_mut();
         while !buffer.is_empty() {
-            let offset = address as usize % PAGE_BYTES;
-            let start = address - offset as u64;
-            if !pages.contains_key(&start) {
-                if pages.len() >= MAX_CACHED_PAGES {
-                    pages.clear();
-                }
-                pages.insert(start, self.memory.bytes(start, PAGE_BYTES)?);
-            }
-            let part = buffer.split_off_mut(..buffer.len().min(PAGE_BYTES - offset))?;
-            part.copy_from_slice(&pages[&start][offset..][..part.len()]);
+            let offset = address as usize & (self.block_bytes - 1);
+            let rest =
+                &blocks.get(self.memory, address - offset as u64, self.block_bytes)?[offset..];
+            let part = buffer.split_off_mut(..buffer.len().min(rest.len()))?;
+            part.copy_from_slice(&rest[..part.len()]);
             address = address.checked_add(part.len() as u64)?;
         }
         Some(())
+    }
+}
+
+impl Blocks {
+    fn get(&mut self, memory: RemoteMemory, start: u64, size: usize) -> Option<&[u8]> {
+        if let Some(&offset) = self.offsets.get(&start) {
+            return Some(&self.bytes[offset..][..size]);
+        }
+        if self.offsets.len() >= MAX_CACHED_BLOCKS {
+            self.offsets.clear();
+        }
+        let offset = self.offsets.len() * size;
+        self.bytes.resize(self.bytes.len().max(offset + size), 0);
+        let block = &mut self.bytes[offset..][..size];
+        memory.read_into(start, block)?;
+        self.offsets.insert(start, offset);
+        Some(block)
+    }
+}
+
+/// Keeps the objects of one process at a time, and each only for a moment.
+pub struct RecentMemory {
+    memory: CachedMemory,
+    /// None while it keeps nothing.
+    since: Option<Instant>,
+}
+
+impl Default for RecentMemory {
+    fn default() -> Self {
+        Self { memory: CachedMemory::for_objects(0), since: None }
+    }
+}
+
+impl RecentMemory {
+    const LIFETIME: Duration = Duration::from_millis(10);
+
+    /// It drops what it has of another process, or has had for too long.
+    pub fn of(&mut self, pid: u32) -> &CachedMemory {
+        if self.memory.memory.tid != pid || self.is_older_than(Self::LIFETIME) {
+            self.clear();
+            self.memory.read_through(pid);
+        }
+        self.since.get_or_insert_with(Instant::now);
+        &self.memory
+    }
+
+    /// For objects that move. None also if we were held up, so that they may be from times far apart.
+    pub fn read<T>(
+        &mut self,
+        pid: u32,
+        read: impl FnOnce(&CachedMemory) -> Option<T>,
+    ) -> Option<T> {
+        read(self.of(pid)).filter(|_| !self.is_older_than(5 * Self::LIFETIME))
+    }
+
+    fn is_older_than(&self, age: Duration) -> bool {
+        self.since.is_some_and(|since| since.elapsed() > age)
+    }
+
+    pub fn clear(&mut self) {
+        self.memory.clear();
+        self.since = None;
     }
 }

@@ -93,12 +93,18 @@ impl Compiled {
 
     /// For other code: the scopes that all entries of its loop have in common, if a safepoint shows
     /// whose loop that is. The next entry, which is usually taken, may be of any method nearby.
+    /// None if that proves no inlined method.
     pub fn around(&mut self, memory: &CachedMemory, blob: u64, offset: u32) -> Option<Vec<Scope>> {
+        // Its loop has at least one of the entries on either side of it.
+        let next = self.first_from(offset);
+        let is_inlined = |entry| self.scopes_at(entry).is_some_and(|scopes| scopes.len() > 1);
+        (next.saturating_sub(1)..=next).any(is_inlined).then_some(())?;
         if self.loops.is_none() {
             let code =
                 blob.wrapping_add(self.code.start.into())..blob.wrapping_add(self.code.end.into());
             let entries = self.addresses.iter().map(|&(offset, _)| offset);
-            self.loops = Some(loops::with_safepoint(&table(memory, code)?, entries));
+            let is_inlined = |offset| is_inlined(self.first_from(offset));
+            self.loops = Some(loops::with_safepoint(&table(memory, code)?, entries, is_inlined));
         }
         let code = self.loops.iter().flatten().find(|code| code.contains(&offset))?;
         let mut scopes = self.in_common(self.first_from(code.start)..self.first_from(code.end))?;

@@ -14,7 +14,7 @@ use crate::address::StackEntry;
 use crate::profile::{Frame, FrameKind, Profile};
 use crate::runtime::code_objects::CodeObjects;
 use crate::runtime::function::{Detail, Frames, PlainFrames};
-use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
+use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
 /// Of what has been read, over all processes. Past it, all is read anew.
 const MAX_CACHED_BYTES: usize = 32 << 20;
@@ -27,6 +27,8 @@ pub struct JavaFrames {
     plain: PlainFrames,
     /// By the address of the `Jvm`, which is held so that no other gets it.
     processes: HashMap<usize, JavaProcess>,
+    /// Of this batch alone, so that all that is read is from after the samples.
+    memory: RecentMemory,
 }
 
 /// By their place in [`Compiled::methods`].
@@ -36,8 +38,6 @@ struct JavaProcess {
     pid: u32,
     jvm: Arc<Jvm>,
     detail: Detail,
-    /// Of this batch alone, so that all its pages are from after the samples.
-    memory: CachedMemory,
     /// By compile id, each with the methods that have been read. None if it was gone too soon.
     compiled: HashMap<u32, Option<(Compiled, Methods)>>,
     /// By a frame's function, its detail and whether it is the leaf.
@@ -64,21 +64,18 @@ impl JavaFrames {
                 pid,
                 jvm: jvm.clone(),
                 detail: self.detail,
-                memory: CachedMemory::new(pid),
                 compiled: HashMap::default(),
                 frames: HashMap::default(),
                 bytes: 0,
             });
-        let detailed = process.detailed(entry, frame, profile);
+        let detailed = process.detailed(&mut self.memory, entry, frame, profile);
         detailed.or_else(|| self.plain.get((key, code_objects), frame_of, profile))
     }
 
     pub fn end_batch(&mut self) {
         let is_full = self.processes.values().map(|it| it.bytes).sum::<usize>() > MAX_CACHED_BYTES;
-        self.processes.retain(|_, process| {
-            process.memory = CachedMemory::new(process.pid);
-            !is_full && Arc::strong_count(&process.jvm) > 1
-        });
+        self.processes.retain(|_, process| !is_full && Arc::strong_count(&process.jvm) > 1);
+        self.memory.clear();
     }
 
     pub fn clear(&mut self) {
@@ -89,6 +86,7 @@ impl JavaFrames {
 impl JavaProcess {
     fn detailed(
         &mut self,
+        memory: &mut RecentMemory,
         entry: StackEntry,
         frame: runtime::Frame,
         profile: &mut Profile,
@@ -105,14 +103,14 @@ impl JavaProcess {
             }
             hotspot::Detail::Interpreted { method, index } if self.detail.lines => {
                 // Its class may have been unloaded since the sample.
-                let method = Method::read(&self.jvm, &self.memory, method, true)
+                let method = Method::read(&self.jvm, memory.of(self.pid), method, true)
                     .filter(|it| it.key == frame.function);
                 method.map(|it| {
                     [profile.intern(Frame { line: it.line_at(index.into()), ..it.frame })].into()
                 })
             }
             hotspot::Detail::Compiled { id, offset } if self.detail.is_wanted() => {
-                self.compiled((id, offset), entry, frame.function, profile)
+                self.compiled(memory.of(self.pid), (id, offset), entry, frame.function, profile)
             }
             _ => return None,
         };
@@ -122,12 +120,13 @@ impl JavaProcess {
 
     fn compiled(
         &mut self,
+        memory: &CachedMemory,
         (id, offset): (u32, u32),
         entry: StackEntry,
         key: u64,
         profile: &mut Profile,
     ) -> Option<Frames> {
-        let (jvm, memory) = (&*self.jvm, &self.memory);
+        let jvm = &*self.jvm;
         let (blob, bytes_before) = (entry.address().0.wrapping_sub(offset.into()), self.bytes);
         let slot = self.compiled.entry(id).or_insert_with(|| {
             let compiled = Compiled::read(jvm, memory, blob)?;
@@ -136,13 +135,11 @@ impl JavaProcess {
         });
         let (compiled, methods) = slot.as_mut()?;
         let offset = offset.wrapping_sub(compiled.code.start);
-        let (scopes, had_loops) = match entry {
-            StackEntry::ReturnAddress(_) => (compiled.at_call(offset), true),
-            _ if jvm.describes_all_code => (compiled.at_instruction(offset), true),
-            _ => {
-                let had_loops = compiled.has_loops();
-                (compiled.around(memory, blob, offset), had_loops)
-            }
+        let had_loops = compiled.has_loops();
+        let scopes = match entry {
+            StackEntry::ReturnAddress(_) => compiled.at_call(offset),
+            _ if jvm.describes_all_code => compiled.at_instruction(offset),
+            _ => compiled.around(memory, blob, offset),
         };
         // The kernel has named the method itself.
         let scopes = scopes.filter(|scopes| scopes.len() > 1 || self.detail.lines);
@@ -156,7 +153,7 @@ impl JavaProcess {
             }
         }
         // While it is there, so are its tables and the classes of its methods.
-        if (self.bytes > bytes_before || !had_loops)
+        if (self.bytes > bytes_before || compiled.has_loops() != had_loops)
             && !is_there(jvm, RemoteMemory { tid: self.pid }, blob, id)
         {
             *slot = None;

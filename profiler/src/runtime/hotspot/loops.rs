@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
 /// Finding each safepoint's loop takes time for each pair of them.
 const MAX_LOOPS: usize = 1024;
@@ -10,33 +10,50 @@ const MAX_LOOPS: usize = 1024;
 /// The innermost loop of each safepoint among `entries`, in offsets. The shortest comes first.
 ///
 /// A safepoint is on the way back of a loop of its own method. A loop without one, as a counted
-/// loop may be, could be of any method.
-pub fn with_safepoint(code: &[u8], entries: impl Iterator<Item = u32>) -> Vec<Range<u32>> {
-    let decode = |code| Decoder::new(64, code, DecoderOptions::NONE).into_iter();
-    let jumps = decode(code).filter(|it| {
-        matches!(
-            it.flow_control(),
-            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
-        ) && it.near_branch_target() <= it.ip()
-    });
-    let mut all = Vec::from_iter(
-        jumps.take(MAX_LOOPS).map(|it| it.near_branch_target() as u32..it.next_ip32()),
-    );
-    all.sort_by_key(Range::len);
+/// loop may be, could be of any method. There are none unless some safepoint `is_inlined`, as
+/// finding them means decoding all the code.
+pub fn with_safepoint(
+    code: &[u8],
+    entries: impl Iterator<Item = u32>,
+    is_inlined: impl Fn(u32) -> bool,
+) -> Vec<Range<u32>> {
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
     // It is a `test` that reads a page which the JVM can protect. Other entries follow a call.
     let is_safepoint = |&offset: &u32| {
-        let instruction = code.get(offset as usize..).and_then(|rest| decode(rest).next());
-        instruction.is_some_and(|it| {
+        decoder.set_position(offset as usize).is_ok() && {
+            let it = decoder.decode();
             it.mnemonic() == Mnemonic::Test
                 && it.op0_kind() == OpKind::Memory
                 && it.op1_kind() == OpKind::Register
-        })
+        }
     };
-    let safepoints = entries.filter(is_safepoint).take(MAX_LOOPS);
-    let mut loops =
-        Vec::from_iter(safepoints.filter_map(|at| all.iter().find(|it| it.contains(&at)).cloned()));
+    let safepoints = Vec::from_iter(entries.filter(is_safepoint).take(MAX_LOOPS));
+    if !safepoints.iter().copied().any(is_inlined) {
+        return Vec::new();
+    }
+    let all = backward_jumps(code);
+    let innermost = |at| all.iter().find(|it| it.contains(at)).cloned();
+    let mut loops = Vec::from_iter(safepoints.iter().filter_map(innermost));
     loops.sort_by_key(Range::len);
     loops
+}
+
+/// From each target to the end of its jump. The shortest comes first.
+fn backward_jumps(code: &[u8]) -> Vec<Range<u32>> {
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let (mut it, mut jumps) = (Instruction::default(), Vec::new());
+    while decoder.can_decode() && jumps.len() < MAX_LOOPS {
+        decoder.decode_out(&mut it);
+        if matches!(
+            it.flow_control(),
+            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
+        ) && it.near_branch_target() <= it.ip()
+        {
+            jumps.push(it.near_branch_target() as u32..it.next_ip32());
+        }
+    }
+    jumps.sort_by_key(Range::len);
+    jumps
 }
 
 #[cfg(test)]
@@ -47,6 +64,9 @@ mod tests {
     fn a_loop_with_only_a_call_in_it_is_nobodys() {
         // A call, and a jump back to it. Then a safepoint, and a jump back to that.
         let code = [0xe8, 0, 0, 0, 0, 0x7c, 0xf9, 0x41, 0x85, 0x02, 0x7c, 0xfb];
-        assert_eq!(with_safepoint(&code, [5, 7].into_iter()), [Range { start: 7, end: 12 }]);
+        assert_eq!(
+            with_safepoint(&code, [5, 7].into_iter(), |_| true),
+            [Range { start: 7, end: 12 }]
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::layout::V8;
 use super::lines::Lines;
@@ -22,11 +22,15 @@ const ENTRY_BYTES: usize = 64;
 pub struct CodeCache {
     pid: u32,
     detail: Detail,
-    /// By its start.
-    code: BTreeMap<u64, Cached>,
+    /// All that has been read, also what has been replaced since.
+    code: Vec<Code>,
+    /// For each of those, the last batch for which it is known to be there. None once it is gone.
+    checked_for: Vec<Option<u64>>,
+    /// Their indexes, by where they start.
+    starts: BTreeMap<u64, usize>,
+    /// The index of each one's code and its frames there. None if no code was found for it.
+    places: HashMap<Place, Option<(usize, Option<Frames>)>>,
     functions: Functions,
-    /// The addresses and fingerprints that no code was found for.
-    misses: HashSet<(u64, u32)>,
     /// By the script's address and its id, which alone may be the same in two workers.
     lines: HashMap<(u64, u64), Option<Lines>>,
     pub bytes: usize,
@@ -34,15 +38,8 @@ pub struct CodeCache {
     pub has_hidden_calls: bool,
 }
 
-struct Cached {
-    code: Code,
-    /// The last batch for which it is known to be there.
-    checked_for: u64,
-    frames: HashMap<StackEntry, Option<Frames>>,
-}
-
 /// An address in the code of a function, as the kernel has seen it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
     pub entry: StackEntry,
     pub key: u64,
@@ -51,8 +48,20 @@ pub struct Place {
 
 impl CodeCache {
     pub fn new(pid: u32, detail: Detail) -> Self {
-        let (code, functions, misses, lines) = Default::default();
-        Self { pid, detail, code, functions, misses, lines, bytes: 0, has_hidden_calls: false }
+        let (code, checked_for, starts, places, functions, lines) = Default::default();
+        let (bytes, has_hidden_calls) = (0, false);
+        Self {
+            pid,
+            detail,
+            code,
+            checked_for,
+            starts,
+            places,
+            functions,
+            lines,
+            bytes,
+            has_hidden_calls,
+        }
     }
 
     /// None unless it is in optimized code that can still be read.
@@ -62,71 +71,91 @@ impl CodeCache {
         (place, batch): (Place, u64),
         profile: &mut Profile,
     ) -> Option<Frames> {
-        let start = self.find((v8, memory), place, batch)?;
-        let Cached { code, frames, .. } = self.code.get_mut(&start)?;
-        self.has_hidden_calls |= code.hides_calls();
-        let name = || {
-            self.bytes += ENTRY_BYTES;
-            let mut line_of = |function: &Function, character| {
-                let lines =
-                    self.lines.entry((function.script, function.id >> 32)).or_insert_with(|| {
-                        let lines = Lines::of(v8, RemoteMemory { tid: self.pid }, function);
-                        self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);
-                        lines
-                    });
-                let number = lines.as_ref()?.at(character)?;
-                Some(SourceLine { file: function.names.file.clone(), number })
-            };
-            let calls = code.calls(place.entry.instruction().0)?.into_iter().map(
-                |(function, character)| {
-                    let line = character
-                        .filter(|_| self.detail.lines)
-                        .and_then(|it| line_of(function, it));
-                    (frame_of(&function.names), line)
-                },
-            );
-            Some(self.detail.frames(calls, FrameKind::InlinedJavascript, profile))
-        };
-        frames.entry(place.entry).or_insert_with(name).clone()
+        if let Some(known) = self.places.get(&place) {
+            let (index, frames) = known.clone()?;
+            if self.is_there(index, batch) {
+                return frames;
+            }
+        }
+        let index = self.find(place, batch).or_else(|| self.read((v8, memory), place, batch));
+        let found = index.map(|index| (index, self.calls_at(v8, index, place.entry, profile)));
+        self.bytes += ENTRY_BYTES;
+        self.places.insert(place, found.clone());
+        found?.1
     }
 
-    /// Returns where its code starts.
-    fn find(
+    /// Among the code that has been read.
+    fn find(&mut self, place: Place, batch: u64) -> Option<usize> {
+        let (_, &index) = self.starts.range(..=place.entry.address().0).next_back()?;
+        (may_have(&self.code[index], place) && self.is_there(index, batch)).then_some(index)
+    }
+
+    fn read(
         &mut self,
         (v8, memory): (&V8, &mut RecentMemory),
         place: Place,
         batch: u64,
-    ) -> Option<u64> {
-        let (Place { key, fingerprint, .. }, address) = (place, place.entry.address().0);
-        let checked_for =
-            |code: &Code| batch + if code.has_detail() { 0 } else { BATCHES_PER_CHECK };
-        if let Some((&start, known)) = self.code.range_mut(..=address).next_back()
-            && known.code.range.contains(&address)
-            && (known.code.has(key, address, fingerprint) || !known.code.has_detail())
-            && (known.checked_for >= batch
-                || !known.code.is_replaced(&RemoteMemory { tid: self.pid }))
-        {
-            if known.checked_for < batch {
-                known.checked_for = checked_for(&known.code);
-            }
-            return known.code.has_detail().then_some(start);
+    ) -> Option<usize> {
+        let (address, index) = (place.entry.address().0, self.code.len());
+        let code = memory.read(self.pid, |it| {
+            Code::at(v8, it, address, &mut self.functions, self.detail.lines)
+        })?;
+        self.has_hidden_calls |= code.hides_calls;
+        self.bytes += ENTRY_BYTES + code.bytes();
+        for (_, replaced) in self.starts.extract_if(code.range.clone(), |_, _| true) {
+            self.checked_for[replaced] = None;
         }
-        if self.misses.contains(&(address, fingerprint)) {
-            return None;
-        }
-        let code = memory
-            .read(self.pid, |it| Code::at(v8, it, address, &mut self.functions, self.detail.lines));
-        let start =
-            code.as_ref().filter(|it| it.has(key, address, fingerprint)).map(|it| it.range.start);
-        self.misses.extend(start.is_none().then_some((address, fingerprint)));
-        self.bytes += ENTRY_BYTES;
-        let code = code?;
-        self.code.extract_if(code.range.clone(), |_, _| true).for_each(drop);
-        self.bytes += code.bytes();
-        let (checked_for, frames) = (checked_for(&code), HashMap::default());
-        self.code.insert(code.range.start, Cached { code, checked_for, frames });
-        start
+        self.starts.insert(code.range.start, index);
+        self.checked_for.push(Some(last_trusted_batch(&code, batch)));
+        self.code.push(code);
+        may_have(&self.code[index], place).then_some(index)
     }
+
+    fn is_there(&mut self, index: usize, batch: u64) -> bool {
+        let (code, checked_for) = (&self.code[index], &mut self.checked_for[index]);
+        if checked_for.is_some_and(|it| it < batch) {
+            let is_replaced = code.is_replaced(&RemoteMemory { tid: self.pid });
+            *checked_for = (!is_replaced).then(|| last_trusted_batch(code, batch));
+        }
+        checked_for.is_some()
+    }
+
+    fn calls_at(
+        &mut self,
+        v8: &V8,
+        index: usize,
+        entry: StackEntry,
+        profile: &mut Profile,
+    ) -> Option<Frames> {
+        let mut line_of = |function: &Function, character| {
+            let lines =
+                self.lines.entry((function.script, function.id >> 32)).or_insert_with(|| {
+                    let lines = Lines::of(v8, RemoteMemory { tid: self.pid }, function);
+                    self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);
+                    lines
+                });
+            let number = lines.as_ref()?.at(character)?;
+            Some(SourceLine { file: function.names.file.clone(), number })
+        };
+        let calls = self.code[index].calls(entry.instruction().0)?;
+        // The kernel has named the function itself.
+        (calls.len() > 1 || self.detail.lines).then_some(())?;
+        let calls = calls.into_iter().map(|(function, character)| {
+            let line = character.filter(|_| self.detail.lines).and_then(|it| line_of(function, it));
+            (frame_of(&function.names), line)
+        });
+        Some(self.detail.frames(calls, FrameKind::InlinedJavascript, profile))
+    }
+}
+
+/// Only code with detail can tell that it is not the one that was sampled.
+fn may_have(code: &Code, Place { entry, key, fingerprint }: Place) -> bool {
+    let address = entry.address().0;
+    code.range.contains(&address) && (!code.has_detail() || code.has(key, address, fingerprint))
+}
+
+fn last_trusted_batch(code: &Code, batch: u64) -> u64 {
+    batch + if code.has_detail() { 0 } else { BATCHES_PER_CHECK }
 }
 
 pub fn frame_of(names: &DecodedCode) -> Frame {

@@ -1,5 +1,7 @@
 //! The JavaScript functions of each step of a stack.
 
+use std::sync::{Arc, Weak};
+
 use foldhash::HashMap;
 use profiler_common::Memory;
 use profiler_common::runtime::{self, v8};
@@ -7,7 +9,7 @@ use profiler_common::runtime::{self, v8};
 use super::code_cache::{CodeCache, Place, frame_of};
 use super::layout::V8;
 use crate::address::{RuntimeAddress, StackEntry};
-use crate::process::{Location, Locator, Snapshot};
+use crate::process::{Location, Locator, PerfMapLocation, Snapshot};
 use crate::profile::{Frame, Profile};
 use crate::runtime::code_objects::CodeObjects;
 use crate::runtime::function::{Detail, Named, PlainFrames};
@@ -25,8 +27,8 @@ const MAX_CACHED_BYTES: usize = 32 << 20;
 pub struct JavaScriptFrames {
     detail: Detail,
     plain: PlainFrames,
-    /// By pid. What another program has left there fails the checks of code.
-    processes: HashMap<u32, CodeCache>,
+    /// By the address of the process's `PerfMapLocation`, which lasts as long as it does.
+    processes: HashMap<usize, (Weak<PerfMapLocation>, CodeCache)>,
     memory: RecentMemory,
     batch: u64,
     has_hidden_calls: bool,
@@ -55,7 +57,12 @@ impl JavaScriptFrames {
         profile: &mut Profile,
     ) -> Vec<Option<Named>> {
         let (locator, pid) = (process.locator(), sample.record.pid);
-        let cache = self.processes.entry(pid).or_insert_with(|| CodeCache::new(pid, self.detail));
+        // Only a process that generates code has one.
+        let mut cache =
+            process.perf_map.as_ref().filter(|_| self.detail.is_wanted()).map(|place| {
+                let new = || (Arc::downgrade(place), CodeCache::new(pid, self.detail));
+                &mut self.processes.entry(Arc::as_ptr(place).addr()).or_insert_with(new).1
+            });
         // The walker takes the frame of a frameless leaf's caller for the leaf's own.
         let has_restored_caller =
             steps.get(1).is_some_and(|it| it.entry().is_some()) && walked[1].is_none();
@@ -82,9 +89,8 @@ impl JavaScriptFrames {
                     .filter(|&(top, _)| matches!(locator.locate(top), Location::Generated)),
                 _ => None,
             };
-            let place =
-                place.filter(|_| self.detail.is_wanted() && cache.bytes <= MAX_CACHED_BYTES);
-            let frames = place.and_then(|(entry, fingerprint)| {
+            let with_room = cache.as_mut().filter(|cache| cache.bytes <= MAX_CACHED_BYTES);
+            let frames = place.zip(with_room).and_then(|((entry, fingerprint), cache)| {
                 let place = Place { entry, key: frame.function, fingerprint };
                 cache.frames((v8, &mut self.memory), (place, self.batch), profile)
             });
@@ -93,7 +99,8 @@ impl JavaScriptFrames {
             Some(Named { frames, keeps_native: is_leaf && owner == Owner::BuiltIn })
         };
         let named = steps.iter().enumerate().map(name).collect();
-        self.has_hidden_calls |= std::mem::take(&mut cache.has_hidden_calls) && self.detail.inlined;
+        self.has_hidden_calls |=
+            cache.is_some_and(|it| std::mem::take(&mut it.has_hidden_calls)) && self.detail.inlined;
         named
     }
 
@@ -103,8 +110,10 @@ impl JavaScriptFrames {
     }
 
     pub fn end_batch(&mut self) {
-        (self.batch, self.memory) = (self.batch + 1, RecentMemory::default());
-        if self.processes.values().map(|cache| cache.bytes).sum::<usize>() > MAX_CACHED_BYTES {
+        self.batch += 1;
+        self.memory.clear();
+        self.processes.retain(|_, (process, _)| process.strong_count() > 0);
+        if self.processes.values().map(|(_, cache)| cache.bytes).sum::<usize>() > MAX_CACHED_BYTES {
             self.processes.clear();
         }
     }

@@ -28,6 +28,7 @@ pub struct V8 {
 }
 
 /// Of generated code, and of what describes it.
+#[cfg_attr(test, derive(Default))]
 pub struct CodeLayout {
     /// The size of an `InstructionStream`'s header. Its `Code` follows its map.
     pub stream_header: u16,

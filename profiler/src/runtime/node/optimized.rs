@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use profiler_common::runtime::v8::{self, CODE_ALIGNMENT, Layout};
 use profiler_common::{CodeObject, Memory};
 
-use super::layout::V8;
+use super::layout::{CodeLayout, V8};
 use super::positions::{self, Position};
 use crate::runtime::code_objects::DecodedCode;
 use crate::sys::remote_memory::CachedMemory;
@@ -28,6 +28,8 @@ pub struct Code {
     header: [u64; 4],
     /// None for baseline code, and if it has none of the detail that is wanted.
     optimized: Option<Optimized>,
+    /// Maglev does not record where it has inlined calls.
+    pub hides_calls: bool,
 }
 
 struct Optimized {
@@ -59,28 +61,29 @@ impl Code {
         functions: &mut Functions,
         with_lines: bool,
     ) -> Option<Self> {
-        let last = address - address % CODE_ALIGNMENT;
-        let mut starts =
-            (address - address % PAGE_BYTES..=last).rev().step_by(CODE_ALIGNMENT as usize);
-        let (start, object) =
-            starts.find_map(|start| Some((start, code_object(v8, memory, start)?)))?;
+        let (start, object) = code_before((&v8.walker, &v8.code), memory, address)?;
         let size: u32 = Layout::member(memory, object, v8.code.size)?;
         let range = Some(start..start + u64::from(size).min(MAX_BYTES))
             .filter(|it| it.contains(&address))?;
+        let mut hides_calls = false;
         let optimized = deoptimization_data(v8, memory, object).and_then(|data| {
-            let inlinings = inlinings(v8, memory, data, functions)
-                .filter(|all| with_lines || !all.is_empty())?;
+            let calls = element(memory, data, v8.code.inlinings.into())?;
+            let has_calls = length(memory, calls)? > 0;
+            (has_calls || with_lines).then_some(())?;
             let table = bytes(memory, Layout::member(memory, object, v8.code.positions)?)?;
+            hides_calls = has_calls && table.is_empty();
+            let positions =
+                positions::decode(&table, (v8.code.position_flag_bits, size), with_lines)
+                    .filter(|all| !all.is_empty())?;
             Some(Optimized {
                 instructions: memory
                     .bytes(start - MARGIN, (range.end - start + 2 * MARGIN) as usize)?,
                 function: functions.get(v8, memory, compiled_function(v8, memory, data)?)?,
-                positions: positions::decode(&table, v8.code.position_flag_bits)
-                    .filter(|all| all.last().is_none_or(|&(offset, _)| offset <= size))?,
-                inlinings,
+                positions,
+                inlinings: inlinings(v8, memory, (data, calls), functions)?,
             })
         });
-        Some(Self { range, header: memory.read(start.wrapping_sub(32))?, optimized })
+        Some(Self { range, header: memory.read(start.wrapping_sub(32))?, optimized, hides_calls })
     }
 
     /// Whether other code has taken its place. A process that has exited has replaced nothing.
@@ -97,13 +100,6 @@ impl Code {
                 + 8 * size_of_val(&*code.inlinings)
         };
         size_of::<Self>() + self.optimized.as_ref().map_or(0, of_optimized)
-    }
-
-    /// Maglev does not record where it has inlined calls.
-    pub fn hides_calls(&self) -> bool {
-        self.optimized
-            .as_ref()
-            .is_some_and(|it| it.positions.is_empty() && !it.inlinings.is_empty())
     }
 
     pub fn has_detail(&self) -> bool {
@@ -142,8 +138,10 @@ impl Code {
 
 impl Functions {
     fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<Function>> {
-        let (script, id) =
-            (v8.walker.script_of(memory, shared)?, v8.walker.function_id(memory, shared, &mut [0; 2])?);
+        let (script, id) = (
+            v8.walker.script_of(memory, shared)?,
+            v8.walker.function_id(memory, shared, &mut [0; 2])?,
+        );
         if let Entry::Vacant(vacant) = self.0.entry((shared, id)) {
             let mut code = CodeObject::zeroed();
             v8.walker.describe(memory, shared, &mut code)?;
@@ -153,14 +151,26 @@ impl Functions {
     }
 }
 
-/// The `Code` whose instructions begin at `start`, if there is one.
-fn code_object(v8: &V8, memory: &impl Memory, start: u64) -> Option<u64> {
-    let stream = start.checked_sub(v8.code.stream_header.into())?;
-    let [map, object]: [u64; 2] = memory.read(stream)?;
-    // Most instructions do not even look like two pointers.
-    let is_stream = [map, object].iter().all(|pointer| pointer & 0xffff_0000_0000_0007 == 1)
-        && v8.walker.type_of(memory, stream + 1)? == v8.code.stream_type;
-    (is_stream && Layout::member::<u64>(memory, object, v8.code.start)? == start).then_some(object)
+/// The last `Code` that starts at or before `address`, after where its instructions start.
+fn code_before(
+    (heap, code): (&Layout, &CodeLayout),
+    memory: &impl Memory,
+    address: u64,
+) -> Option<(u64, u64)> {
+    let starts = address - address % PAGE_BYTES..=address - address % CODE_ALIGNMENT;
+    for start in starts.rev().step_by(CODE_ALIGNMENT as usize) {
+        let stream = start.checked_sub(code.stream_header.into())?;
+        // No code reaches across memory that has been freed, as all is when the process has exited.
+        let [map, object]: [u64; 2] = memory.read(stream)?;
+        // Most instructions do not even look like two pointers.
+        if [map, object].iter().all(|pointer| pointer & 0xffff_0000_0000_0007 == 1)
+            && heap.type_of(memory, stream + 1) == Some(code.stream_type)
+            && Layout::member(memory, object, code.start) == Some(start)
+        {
+            return Some((start, object));
+        }
+    }
+    None
 }
 
 /// None for baseline code, which has its bytecode in the same place.
@@ -178,11 +188,11 @@ fn compiled_function(v8: &V8, memory: &impl Memory, data: u64) -> Option<u64> {
 fn inlinings(
     v8: &V8,
     memory: &CachedMemory,
-    data: u64,
+    (data, calls): (u64, u64),
     functions: &mut Functions,
 ) -> Option<Vec<(Position, Option<Arc<Function>>)>> {
     let literals = element(memory, data, v8.code.literals.into())?;
-    let table = bytes(memory, element(memory, data, v8.code.inlinings.into())?)?;
+    let table = bytes(memory, calls)?;
     let inlining = |entry: &[u8; 16]| {
         let shared = match u64::try_from(entry.read::<i32>(8)?) {
             Ok(index) => element(memory, literals, index)? & !WEAK_TAG,
@@ -208,4 +218,31 @@ fn bytes(memory: &CachedMemory, array: u64) -> Option<Vec<u8>> {
         array.wrapping_add(15),
         length(memory, array).filter(|&it| it <= MAX_BYTES)? as usize,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Of a process that has exited.
+    #[derive(Default)]
+    struct Gone {
+        reads: Cell<u32>,
+    }
+
+    impl Memory for Gone {
+        fn read_into(&self, _: u64, _: &mut [u8]) -> Option<()> {
+            self.reads.update(|reads| reads + 1);
+            None
+        }
+    }
+
+    #[test]
+    fn the_search_for_code_ends_at_memory_that_is_gone() {
+        let (memory, code) = (Gone::default(), CodeLayout::default());
+        assert_eq!(code_before((&Layout::zeroed(), &code), &memory, 2 * PAGE_BYTES - 1), None);
+        assert_eq!(memory.reads.get(), 1);
+    }
 }
