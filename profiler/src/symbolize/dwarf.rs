@@ -8,18 +8,18 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::sync::Arc;
 
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use anyhow::{Context as _, Result};
-use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId};
+use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
+use anyhow::{Context, Result};
+use gimli::{Dwarf, DwarfPackage, LittleEndian, SectionId};
 use memmap2::Mmap;
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
+use super::dwarf_units::{Reader, Units};
 use super::protocol::{DwarfPart, Function, Symbol};
 use crate::text::{demangled, printable};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
 /// Gives the next file to try for a part, after that many were rejected.
 pub type FindPart<'a> = &'a mut dyn FnMut(&DwarfPart, usize) -> Option<File>;
@@ -39,7 +39,7 @@ struct Storage {
 }
 
 struct Parsed<'a> {
-    context: Context<Reader<'a>>,
+    units: Units<'a>,
     /// Looked for when the first split unit is met.
     packages: Option<Vec<DwarfPackage<Reader<'a>>>>,
 }
@@ -56,14 +56,14 @@ impl DebugInfo {
                 let supplement = supplement.map(|it| storage.dwarf(&it, |id| Some(id.name())));
                 supplement.into_iter().for_each(|supplement| dwarf.set_sup(supplement));
             }
-            Ok(Parsed { context: Context::from_dwarf(dwarf)?, packages: None })
+            Ok(Parsed { units: Units::new(dwarf), packages: None })
         })
     }
 
     /// None if the DWARF does not cover the address, or that part of it is corrupt.
     pub fn symbol_at(&mut self, address: u64, find_part: FindPart<'_>) -> Option<Symbol> {
-        self.with_dependent_mut(|storage, Parsed { context, packages }| {
-            let mut lookup = context.find_frames(address);
+        self.with_dependent_mut(|storage, Parsed { units, packages }| {
+            let mut lookup = units.context(address).ok()?.find_frames(address);
             let mut frames = loop {
                 match lookup {
                     LookupResult::Output(frames) => break frames.ok()?,

@@ -4,6 +4,7 @@ mod client;
 mod debug_file;
 mod debuginfod;
 mod dwarf;
+mod dwarf_units;
 mod kernel;
 mod native_frames;
 mod native_names;

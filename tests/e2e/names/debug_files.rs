@@ -97,6 +97,19 @@ fn bad_dwarf_costs_only_its_own_detail() {
 }
 
 #[test]
+fn a_unit_is_read_if_it_refers_to_another_or_is_not_in_the_index() {
+    needs!(root, "gcc");
+    let scratch = twins("-flto");
+    for make in [
+        "cp alpha program; readelf --debug-dump=abbrev program | grep DW_FORM_ref_addr",
+        "objcopy --remove-section .debug_aranges alpha program",
+    ] {
+        scratch.sh(make);
+        assert_has_dwarf(&scratch.record(RUN));
+    }
+}
+
+#[test]
 fn the_debug_files_of_rpm_and_older_compressed_ones_are_read() {
     needs!(root, "gcc", "eu-strip");
     let scratch = twins("");
