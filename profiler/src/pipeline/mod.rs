@@ -355,7 +355,7 @@ impl Pipeline {
         self.pace.last_poll = Instant::now();
         let RawBatch { mut samples, mut ended_waits, mut code_objects, epoch } =
             self.sampler.take_samples(keep_sampling)?;
-        self.pace.is_urgent = self.tracker.processes.any_generates_code();
+        self.pace.follow_generated_code(self.tracker.processes.youngest_generating_code());
         if let Some(Listing { open, .. }) = &mut listing {
             samples.append(&mut open.stacks);
             code_objects.extend(std::mem::take(&mut open.code).into_records());
@@ -426,7 +426,9 @@ impl Pipeline {
         self.pace.last_changes = Instant::now();
         let applied = self.tracker.apply(self.sampler.take_changes(), &self.target);
         self.has_changed |= applied.has_changed;
-        self.pace.is_urgent |= applied.has_changed;
+        if applied.is_urgent {
+            self.pace.hurry();
+        }
         applied.started
     }
 }

@@ -33,6 +33,8 @@ pub struct Applied {
     pub started: Vec<u32>,
     /// Whether a process that was already tracked has changed.
     pub has_changed: bool,
+    /// The same without Node and the JVM, whose threads and code come and go for as long as they run.
+    pub is_urgent: bool,
 }
 
 impl Tracker {
@@ -78,9 +80,11 @@ impl Tracker {
         let execs =
             changes.processes.iter().filter(|it| matches!(it.kind, ChangeKind::Executed { .. }));
         let started = Vec::from_iter(execs.map(|change| change.pid));
-        let mut has_changed = false;
+        let (mut has_changed, mut is_urgent) = (false, false);
         for change in changes.processes {
-            has_changed |= self.processes.is_tracked(change.pid);
+            let is_tracked = self.processes.is_tracked(change.pid);
+            has_changed |= is_tracked;
+            is_urgent |= is_tracked && !self.processes.has_runtime_frames(change.pid);
             let mut is_launched = false;
             if let Some((pid, executed)) = &mut self.launched
                 && *pid == change.pid
@@ -103,7 +107,7 @@ impl Tracker {
             self.processes.read_command_lines(&Vec::from_iter(changed.iter().copied()), &[]);
         }
         self.sync_walkers(changed);
-        Applied { started, has_changed }
+        Applied { started, has_changed, is_urgent }
     }
 
     /// Gives each sample its process as it was at the time.

@@ -54,6 +54,12 @@ impl Mappings {
         !self.generated.0.is_empty()
     }
 
+    /// Whether `range` follows right after generated code, and takes the place of no file.
+    pub fn is_growth_of_generated(&self, range: &Range<u64>) -> bool {
+        self.generated.at(range.start.wrapping_sub(1)).is_some()
+            && self.within(range).all(|(_, mapping)| *mapping == Mapping::Generated(None))
+    }
+
     /// None leaves the range unknown.
     pub fn set(&mut self, range: Range<u64>, mapping: Option<Mapping>) {
         self.files.remove(&range);

@@ -60,11 +60,21 @@ impl Processes {
         self.tracked.keys().copied().filter(is_living)
     }
 
-    pub fn any_generates_code(&self) -> bool {
-        self.tracked.keys().filter_map(|&pid| self.now(pid)).any(|it| it.mappings.has_generated())
+    /// Whether it has been sampled as Node or a JVM.
+    pub fn has_runtime_frames(&self, pid: u32) -> bool {
+        self.tracked.get(&pid).is_some_and(|timeline| timeline.runtime_frames_since.is_some())
     }
 
-    /// The processes for which [`Self::now`] may have other mappings than at the last call.
+    /// For how long that one has been sampled as Node or a JVM. Zero for any other JIT compiler.
+    pub fn youngest_generating_code(&self) -> Option<Duration> {
+        let generates_code = |pid| self.now(pid).is_some_and(|it| it.mappings.has_generated());
+        let (now, generating) =
+            (Time::now(), self.tracked.iter().filter(|it| generates_code(*it.0)));
+        generating.map(|(_, it)| now.since(it.runtime_frames_since.unwrap_or(now))).min()
+    }
+
+    /// The processes for which [`Self::now`] may have other mappings than at the last call, apart
+    /// from more of a runtime's generated code.
     pub fn take_changed(&mut self) -> HashSet<u32> {
         std::mem::take(&mut self.changed)
     }
@@ -107,6 +117,9 @@ impl Processes {
         for sample in samples {
             let (pid, Some(leaf)) = (sample.record.pid, sample.leaf_address()) else { continue };
             let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
+            if !sample.runtime.is_empty() && sample.time() >= timeline.begun_at {
+                timeline.runtime_frames_since.get_or_insert(sample.time());
+            }
             let Some(process) = timeline.at(sample.time()) else { continue };
             let found = process.mappings.at(leaf);
             *has_unknown_leaf.entry(pid).or_default() |= found.is_none();
@@ -265,7 +278,8 @@ impl Processes {
         if time < timeline.command_line_read_at {
             timeline.set_command_line(None);
         }
-        (timeline.begun_at, timeline.was_sampled) = (time, false);
+        (timeline.begun_at, timeline.was_sampled, timeline.runtime_frames_since) =
+            (time, false, None);
         timeline.push(time, snapshot);
         timeline.threads = [pid].into_iter().collect();
         (timeline.exited_at, timeline.is_reused) = (None, false);
@@ -296,6 +310,9 @@ impl Processes {
         }
         let before = timeline.current().filter(|_| is_generated);
         let copies = before.map(|before| moved::replacements(tid, &record.range, &before.mappings));
+        // The JVM commits its code cache in hundreds of steps, none of which matters to its walker.
+        let only_grows = timeline.runtime_frames_since.is_some()
+            && before.is_some_and(|it| it.mappings.is_growth_of_generated(&record.range));
         let snapshot = timeline.map(time, record.range.clone(), mapping);
         copies.into_iter().flatten().for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
         snapshot.root = root;
@@ -306,7 +323,7 @@ impl Processes {
         if is_generated && snapshot.jitdump.is_none() {
             snapshot.jitdump = open_jitdump(tid, snapshot.root.as_deref(), record);
         }
-        self.changed.insert(pid);
+        self.changed.extend((!only_grows).then_some(pid));
     }
 
     fn update(&mut self, pid: u32, tid: u32, time: Time, kind: ChangeKind) {

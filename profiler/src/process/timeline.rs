@@ -36,6 +36,8 @@ pub struct Timeline {
     pub command_line_read_at: Time,
     /// Its command line is final from its first sample on, so that it has only one.
     pub was_sampled: bool,
+    /// When its program was first sampled by the walker of Node or the JVM.
+    pub runtime_frames_since: Option<Time>,
 }
 
 impl Timeline {
