@@ -11,6 +11,9 @@ use tempfile::NamedTempFile;
 use crate::sys::user::UserIds;
 use crate::text::printable_path;
 
+/// A flame graph of deep stacks has tens of megabytes.
+const WRITE_BYTES: usize = 256 << 10;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     FlameGraph,
@@ -74,7 +77,7 @@ impl Destination {
 
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let write_to = |out: &mut dyn Write| {
-            let mut out = BufWriter::new(out);
+            let mut out = BufWriter::with_capacity(WRITE_BYTES, out);
             contents(&mut out).and_then(|()| out.flush())
         };
         let written = match &self.kind {

@@ -1,6 +1,7 @@
 //! One function, marker or name in a stack.
 
 use std::borrow::Cow;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr};
@@ -13,6 +14,23 @@ pub const JIT: &str = "[jit]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameId(pub(super) u32);
+
+/// A value for each frame of a profile. Stacks repeat their frames hundreds of times.
+pub struct ByFrame<T>(pub(super) Vec<T>);
+
+impl<T> Index<FrameId> for ByFrame<T> {
+    type Output = T;
+
+    fn index(&self, id: FrameId) -> &T {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl<T> IndexMut<FrameId> for ByFrame<T> {
+    fn index_mut(&mut self, id: FrameId) -> &mut T {
+        &mut self.0[id.0 as usize]
+    }
+}
 
 /// One function in a stack. All its text is [printable](crate::text::printable).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

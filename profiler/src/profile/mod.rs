@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-pub use self::frame::{Blame, Frame, FrameId, FrameKind, JIT, SourceLine, Unnamed};
+pub use self::frame::{Blame, ByFrame, Frame, FrameId, FrameKind, JIT, SourceLine, Unnamed};
 pub use self::labels::{LabelKey, Labels, TRUE};
 pub use self::log::MAX_LOGGED_SAMPLES;
 use self::log::SampleLog;
@@ -103,6 +103,10 @@ impl Profile {
 
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         self.frames.iter()
+    }
+
+    pub fn by_frame<'a, T>(&'a self, value: impl FnMut(&'a Frame) -> T) -> ByFrame<T> {
+        ByFrame(self.frames.iter().map(value).collect())
     }
 
     pub fn frame_count(&self) -> usize {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::tables::ranked;
-use crate::profile::{Effect, Frame, FrameKind, Marker, Profile};
+use crate::profile::{Effect, Entry, Frame, FrameKind, Marker, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Culprit<'a> {
@@ -81,7 +81,10 @@ fn count<'a, K: Ord + Copy>(
     key: impl Fn(Culprit<'a>) -> K,
 ) -> impl Iterator<Item = (K, u64, u64)> {
     let (mut blamed, mut broken) = (BTreeMap::<K, u64>::new(), BTreeMap::<K, u64>::new());
-    for (frames, samples) in profile.stacks() {
+    let is_culprit = profile.by_frame(|frame| frame.blame.is_some());
+    let has_culprit = |entry: &Entry<'_>| entry.stack.frames.iter().any(|&id| is_culprit[id]);
+    for Entry { stack, samples, .. } in profile.entries().filter(has_culprit) {
+        let frames = stack.frames.iter().map(|&id| profile.frame(id));
         let mut keys = BTreeMap::<K, bool>::new();
         for (culprit, is_broken) in in_stack(frames) {
             *keys.entry(key(culprit)).or_default() |= is_broken;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -125,12 +126,12 @@ pub fn functions<'a, K: Hash + Ord>(
         /// The last entry that was added to the total, which recursion must not add again.
         entry: Option<usize>,
     }
-    let mut functions = IndexMap::<K, Counts>::new();
-    let (mut indexes, mut leaves) = (HashMap::default(), HashMap::default());
+    let mut functions = IndexMap::<K, Counts, RandomState>::default();
+    let (mut indexes, mut leaves) = (profile.by_frame(|_| None), HashMap::default());
     for (number, entry) in profile.entries().enumerate() {
         let mut is_innermost = true;
         for &id in entry.stack.frames.iter().rev() {
-            let index = indexes.entry(id).or_insert_with(|| {
+            let index = indexes[id].get_or_insert_with(|| {
                 let function = functions.entry(key(profile.frame(id))?);
                 let index = function.index();
                 function.or_default();

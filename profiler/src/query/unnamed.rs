@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::tables::ranked;
-use crate::profile::{Profile, Unnamed};
+use crate::profile::{Entry, Profile, Unnamed};
 use crate::runtime::jit::JitRuntime;
 
 #[derive(Serialize)]
@@ -57,13 +57,10 @@ pub fn frames(profile: &Profile) -> UnnamedFrames<'_> {
 
 /// By the name of the process. One stack may show no more of its runtime than generated code.
 pub fn jit_runtimes(profile: &Profile) -> HashMap<&str, JitRuntime> {
-    let mut runtimes = HashMap::default();
-    if profile.frames().any(|frame| JitRuntime::of(frame).is_some()) {
-        for entry in profile.entries() {
-            let runtime =
-                entry.stack.frames.iter().find_map(|&id| JitRuntime::of(profile.frame(id)));
-            runtimes.extend(runtime.map(|it| (profile.process_name(entry.stack), it)));
-        }
-    }
-    runtimes
+    let of_frames = profile.by_frame(JitRuntime::of);
+    let of_entry = |entry: Entry<'_>| {
+        let runtime = entry.stack.frames.iter().find_map(|&id| of_frames[id])?;
+        Some((profile.process_name(entry.stack), runtime))
+    };
+    profile.entries().filter_map(of_entry).collect()
 }

@@ -63,7 +63,6 @@ pub fn table<'a, const N: usize>(
         function.culprits.extend(frame.blame.as_ref().map(|blame| (blame.effect, frame)));
         label
     };
-    let table =
-        Table::merging(profiles, label, |caller, callee| names.is_same_function(caller, callee));
+    let table = Table::merging(profiles, label, Some(names));
     (table, functions.into_values().collect())
 }

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::profile::{Frame, FrameKind, Profile};
+use crate::profile::{Entry, Frame, FrameKind, Profile};
+use crate::query::Names;
 
 /// Of a folded file that is written.
 const MAX_FILE_BYTES: usize = 16 << 30;
@@ -23,7 +24,7 @@ pub struct Table<const N: usize> {
 impl<const N: usize> Table<N> {
     /// Stacks that read the same are added up, and the rows are in the order of their text.
     pub fn of(profiles: [&Profile; N], label: impl FnMut(&Frame) -> String) -> Self {
-        let mut table = Self::merging(profiles, label, |_, _| false);
+        let mut table = Self::merging(profiles, label, None);
         let mut rows = std::mem::take(&mut table.rows);
         rows.sort_unstable_by(|(one, _), (other, _)| {
             let shared = one.iter().zip(other).take_while(|(one, other)| one == other).count();
@@ -36,26 +37,30 @@ impl<const N: usize> Table<N> {
         Self { rows, ..table }
     }
 
-    /// Leaves out a frame if its callee `is_same` function. The rows are in no order.
+    /// With `pieces`, leaves out a frame if its callee is only a piece of it. The rows are in no order.
     pub fn merging<'a>(
         profiles: [&'a Profile; N],
         mut label: impl FnMut(&'a Frame) -> String,
-        is_same: impl Fn(&Frame, &Frame) -> bool,
+        pieces: Option<&Names<'_>>,
     ) -> Self {
-        let (mut labels, mut known) = (IndexSet::default(), HashMap::default());
-        let mut counts = HashMap::<Vec<u32>, [u64; N]>::default();
+        let (mut labels, mut counts) = (IndexSet::default(), HashMap::default());
         for (column, profile) in profiles.into_iter().enumerate() {
-            for (frames, samples) in profile.stacks() {
-                let mut frames = frames.filter(|frame| frame.kind != FrameKind::Hidden).peekable();
-                let shown = std::iter::from_fn(|| {
-                    let frame = frames.next()?;
-                    frames.next_if(|callee| is_same(frame, callee)).or(Some(frame))
-                });
-                let shown = shown.map(|frame| {
-                    let new = || labels.insert_full(label(frame)).0 as u32;
-                    *known.entry(std::ptr::from_ref(frame)).or_insert_with(new)
-                });
-                counts.entry(shown.collect()).or_insert([0; N])[column] += samples;
+            let mut known = profile.by_frame(|_| None);
+            let is_shown = profile.by_frame(|frame| frame.kind != FrameKind::Hidden);
+            let is_piece = profile.by_frame(|frame| pieces.is_some() && Names::is_piece(frame));
+            let is_same = |caller, callee| {
+                let [one, other] = [caller, callee].map(|id| profile.frame(id));
+                pieces.is_some_and(|names| names.is_same_function(one, other))
+            };
+            for Entry { stack, samples, .. } in profile.entries() {
+                let mut ids = stack.frames.iter().copied().filter(|&id| is_shown[id]).peekable();
+                let mut row = Vec::with_capacity(stack.frames.len());
+                while let Some(id) = ids.next() {
+                    let id = ids.next_if(|&it| is_piece[it] && is_same(id, it)).unwrap_or(id);
+                    let new = || labels.insert_full(label(profile.frame(id))).0 as u32;
+                    row.push(*known[id].get_or_insert_with(new));
+                }
+                counts.entry(row).or_insert([0; N])[column] += samples;
             }
         }
         Self { labels, rows: Vec::from_iter(counts) }

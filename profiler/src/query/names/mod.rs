@@ -65,11 +65,15 @@ impl<'a> Names<'a> {
             .map_or_else(|| self.function(frame), |it| format!("{} ({it})", self.name(frame)))
     }
 
-    /// Whether `callee` is only a piece that the compiler has split off `caller`.
+    /// Whether the compiler has split it off some function.
+    pub fn is_piece(frame: &Frame) -> bool {
+        frame.name.contains(".part.")
+    }
+
+    /// Whether `callee` is only a piece of `caller`.
     pub fn is_same_function(&self, caller: &Frame, callee: &Frame) -> bool {
-        let is_part = |frame: &Frame| frame.name.contains(".part.");
-        is_part(callee)
-            && !is_part(caller)
+        Self::is_piece(callee)
+            && !Self::is_piece(caller)
             && caller.blame.is_none()
             && self.name(caller) == self.name(callee)
     }
