@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::cmd;
 
+use super::figures::{Figures, ROUNDS};
 use super::rig::Rig;
 use crate::host;
 use crate::tools::{apt, runtimes};
@@ -31,6 +32,10 @@ struct Programs {
 const GOFMT: &str = "gofmt -l $(go env GOROOT)/src/[c-n]*/";
 const TSC: &str =
     "node_modules/typescript/lib/_tsc.js --allowJs --checkJs --noEmit --target es2020 compiler.js";
+/// The same work, in a process that has time to compile its own code as a server does.
+const TSC_AGAIN: &str = "const ts = require(\"typescript\");
+    const options = { allowJs: true, checkJs: true, noEmit: true, target: ts.ScriptTarget.ES2020 };
+    for (;;) ts.getPreEmitDiagnostics(ts.createProgram([\"compiler.js\"], options))";
 const JAVAC: &str =
     "-nowarn -proc:none -d classes --patch-module java.desktop=java.desktop @sources";
 
@@ -44,34 +49,44 @@ pub fn costs(rig: &Rig) -> Result<()> {
         ("Shares.java", "exec java com.example.Shares".into()),
         ("gofmt", format!("while :; do {GOFMT}; done")),
         ("tsc", format!("while :; do node {TSC}; done")),
+        ("tsc in one process", format!("exec node -e '{TSC_AGAIN}'")),
         ("javac", format!("while :; do javac {JAVAC}; done")),
     ];
-    for (name, script) in targets {
-        let target = rig.start(&format!("{preamble} {script}"))?;
-        let (pid, wait) = (target.0.id(), SECONDS - WARM_SECONDS - 2);
-        let script = format!(
-            "fp-profile -s -p {pid} -d {SECONDS} --stats -o g.svg --summary s.json & agent=$!
-             spent() {{ for pid in $agent $(pgrep -P $agent); do cat /proc/$pid/task/*/schedstat; done |
-                 awk '{{ sum += $1 }} END {{ printf \"%.0f\", sum }}'; }}
-             sleep {wait}; before=$(spent); sleep {WARM_SECONDS}; echo $(($(spent) - before)) >warm; wait"
-        );
-        rig.measure(&script)?;
-        // A loop's last program would outlive its shell.
-        rig.as_root(&format!("kill -STOP {pid}; pkill -P {pid} || true"))?;
-        let warm = rig.sh.read_file("warm")?.trim().parse::<f64>()? / 1e9;
-        let warm = warm * f64::from(SECONDS) / f64::from(WARM_SECONDS);
-        let [agent, kernel] =
-            ["agent", "bpf"].map(|it| rig.summary(&format!("/overhead/{it}_cpu_s")));
-        let (kernel, samples) = (kernel?, rig.summary("/samples")?);
-        let [all, warm, kernel] =
-            [agent? + kernel, warm + kernel, kernel].map(|it| 100.0 * it * 99.0 / samples);
+    let mut costs = targets.each_ref().map(|_| <[Figures; 5]>::default());
+    for _ in 0..ROUNDS {
+        for ((_, script), figures) in targets.iter().zip(&mut costs) {
+            let cost = cost_of(rig, &format!("{preamble} {script}"))?;
+            figures.iter_mut().zip(cost).for_each(|(figures, value)| figures.push(value));
+        }
+    }
+    for ((name, _), [warm, all, kernel, megabytes, whole]) in targets.iter().zip(costs) {
         println!(
-            "{name}: {warm:.2}% of its CPU time once warm, and {all:.2}% from attach to SVG, with {kernel:.2}% in the kernel; {:.0} MB; {:.1}% whole",
-            rig.our_megabytes()?,
-            100.0 * rig.our_whole_samples()? / samples
+            "{name}: {warm:.2}% of its CPU time once warm, and {all:.2}% from attach to SVG, with {kernel:.2}% in the kernel; {megabytes:.0} MB; {whole:.1}% whole"
         );
     }
     Ok(())
+}
+
+/// The percentages once warm, in all and in the kernel, then the megabytes and the percentage that is whole.
+fn cost_of(rig: &Rig, script: &str) -> Result<[f64; 5]> {
+    let target = rig.start(script)?;
+    let (pid, wait) = (target.0.id(), SECONDS - WARM_SECONDS - 2);
+    let script = format!(
+        "fp-profile -s -p {pid} -d {SECONDS} --stats -o g.svg --summary s.json & agent=$!
+         spent() {{ for pid in $agent $(pgrep -P $agent); do cat /proc/$pid/task/*/schedstat; done |
+             awk '{{ sum += $1 }} END {{ printf \"%.0f\", sum }}'; }}
+         sleep {wait}; before=$(spent); sleep {WARM_SECONDS}; echo $(($(spent) - before)) >warm; wait"
+    );
+    rig.measure(&script)?;
+    // A loop's last program would outlive its shell.
+    rig.as_root(&format!("kill -STOP {pid}; pkill -P {pid} || true"))?;
+    let warm = rig.sh.read_file("warm")?.trim().parse::<f64>()? / 1e9;
+    let warm = warm * f64::from(SECONDS) / f64::from(WARM_SECONDS);
+    let [agent, kernel] = ["agent", "bpf"].map(|it| rig.summary(&format!("/overhead/{it}_cpu_s")));
+    let (kernel, samples) = (kernel?, rig.summary("/samples")?);
+    let [all, warm, kernel] =
+        [agent? + kernel, warm + kernel, kernel].map(|it| 100.0 * it * 99.0 / samples);
+    Ok([warm, all, kernel, rig.our_megabytes()?, 100.0 * rig.our_whole_samples()? / samples])
 }
 
 /// Compares each runtime's own profile with ours of the same run, and with ours of a run without flags.
