@@ -31,7 +31,9 @@ impl<'a> Units<'a> {
         });
         // The linker leaves the functions that it has dropped at address zero.
         let is_code = |range: &Range<u64>| range.start != 0 && !range.is_empty();
-        let by_address = ranges.filter(|(range, _)| is_code(range)).collect();
+        let ranges = Vec::from_iter(ranges.filter(|(range, _)| is_code(range)));
+        // Of a function that several units have it keeps the first copy, and points the rest at that.
+        let by_address = ranges.into_iter().rev().collect();
         Self { dwarf: Arc::new(dwarf), by_address, single: HashMap::default(), all: None }
     }
 

@@ -110,6 +110,18 @@ fn a_unit_is_read_if_it_refers_to_another_or_is_not_in_the_index() {
 }
 
 #[test]
+fn a_copy_of_a_function_that_the_linker_has_dropped_lends_no_name() {
+    needs!(root, "gcc", "ld.gold");
+    let scratch = Scratch::default();
+    scratch.sh("compile=\"gcc -O2 -g $FP -ffunction-sections -c $W/named.c\"
+         $compile -DNAME=alpha -o kept.o
+         $compile -DNAME=omega -Dinlined=impostor -Dmain=unused -o dropped.o
+         gcc -fuse-ld=gold -Wl,--icf=all kept.o dropped.o -o program
+         test $(nm program | grep -E ' (alpha|omega)$' | cut -c-16 | uniq | wc -l) = 1");
+    scratch.record(RUN).assert_share(95, |stack| stack.ends_with(";alpha;inlined_[i]"));
+}
+
+#[test]
 fn the_debug_files_of_rpm_and_older_compressed_ones_are_read() {
     needs!(root, "gcc", "eu-strip");
     let scratch = twins("");
