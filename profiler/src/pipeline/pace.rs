@@ -11,8 +11,8 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
 /// The kernel's buffers are sized for this.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(250);
-/// What is read from a process after its samples is lost when it exits. At most one in this many of
-/// the samples of Node or a JVM should be left without their inlined calls in that way.
+/// Inlined calls and lines cannot be read once their process or worker has exited. The longer it has
+/// run, the smaller the share of its samples that the last interval has.
 const AGE_PER_INTERVAL: u32 = 16;
 
 /// How often samples are collected.

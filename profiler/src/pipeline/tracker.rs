@@ -33,7 +33,7 @@ pub struct Applied {
     pub started: Vec<u32>,
     /// Whether a process that was already tracked has changed.
     pub has_changed: bool,
-    /// The same without Node and the JVM, whose threads and code come and go for as long as they run.
+    /// The same without the mappings of Node and the JVM, which change for as long as they run.
     pub is_urgent: bool,
 }
 
@@ -84,7 +84,6 @@ impl Tracker {
         for change in changes.processes {
             let is_tracked = self.processes.is_tracked(change.pid);
             has_changed |= is_tracked;
-            is_urgent |= is_tracked && !self.processes.has_runtime_frames(change.pid);
             let mut is_launched = false;
             if let Some((pid, executed)) = &mut self.launched
                 && *pid == change.pid
@@ -92,7 +91,9 @@ impl Tracker {
             {
                 (is_launched, *executed) = (true, change.time.min(*executed));
             }
+            let pid = change.pid;
             self.processes.apply(change, |pid| is_launched || target.has_gained(pid));
+            is_urgent |= is_tracked && !self.processes.has_runtime_frames(pid);
         }
         if let Some(since) = changes.missed_since {
             self.processes.recover(since);

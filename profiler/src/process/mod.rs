@@ -10,6 +10,7 @@ mod snapshot;
 mod timeline;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -60,17 +61,20 @@ impl Processes {
         self.tracked.keys().copied().filter(is_living)
     }
 
-    /// Whether it has been sampled as Node or a JVM.
+    /// Whether it has been sampled as Node or a JVM since it last started a thread.
     pub fn has_runtime_frames(&self, pid: u32) -> bool {
         self.tracked.get(&pid).is_some_and(|timeline| timeline.runtime_frames_since.is_some())
     }
 
-    /// For how long that one has been sampled as Node or a JVM. Zero for any other JIT compiler.
+    /// For how long [`Self::has_runtime_frames`] has held of it. Zero if its names are from a perf map.
     pub fn youngest_generating_code(&self) -> Option<Duration> {
-        let generates_code = |pid| self.now(pid).is_some_and(|it| it.mappings.has_generated());
-        let (now, generating) =
-            (Time::now(), self.tracked.iter().filter(|it| generates_code(*it.0)));
-        generating.map(|(_, it)| now.since(it.runtime_frames_since.unwrap_or(now))).min()
+        let now = Time::now();
+        let age = |(&pid, timeline): (&u32, &Timeline)| {
+            let process = self.now(pid).filter(|it| it.mappings.has_generated())?;
+            let has_map = process.perf_map.as_ref().is_some_and(|it| it.is_written.load(Relaxed));
+            Some(now.since(timeline.runtime_frames_since.filter(|_| !has_map).unwrap_or(now)))
+        };
+        self.tracked.iter().filter_map(age).min()
     }
 
     /// The processes for which [`Self::now`] may have other mappings than at the last call, apart
@@ -335,6 +339,8 @@ impl Processes {
             }
             ChangeKind::ThreadStarted => {
                 timeline.threads.insert(tid);
+                // It may be a worker, whose code goes when it does.
+                timeline.runtime_frames_since = None;
                 confirm_root(pid, timeline, &mut self.files);
             }
             _ => drop(timeline.threads.remove(&tid)),
@@ -363,12 +369,34 @@ fn perf_map_location(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapLocatio
         name: format!("perf-{}.map", status.own_pid()?),
         owner: status.file_owner()?,
         process_started: Stat::of(pid)?.started,
+        is_written: false.into(),
     }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_runtime_is_young_while_it_has_a_new_thread_or_a_perf_map() {
+        let (pid, mut processes) = (std::process::id(), Processes::default());
+        processes.adopt(pid);
+        let mut snapshot = processes.tracked[&pid].latest();
+        snapshot.mappings.set(1..2, Some(Mapping::Generated(None)));
+        let place = perf_map_location(pid, &snapshot).unwrap();
+        let timeline = processes.tracked.get_mut(&pid).unwrap();
+        timeline.push(Time(1), Snapshot { perf_map: Some(place.clone()), ..snapshot });
+        timeline.runtime_frames_since = Some(Time(1));
+        let is_young = |it: &Processes| it.youngest_generating_code().unwrap().is_zero();
+
+        for is_written in [true, false] {
+            place.is_written.store(is_written, Relaxed);
+            assert_eq!(is_young(&processes), is_written);
+        }
+        let change = Change { time: Time::now(), pid, tid: 1, kind: ChangeKind::ThreadStarted };
+        processes.apply(change, |_| false);
+        assert!(is_young(&processes));
+    }
 
     #[test]
     fn a_process_that_reuses_a_pid_is_not_tracked_and_nor_are_its_children() {

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use super::file::{MappedFile, Unusable};
@@ -34,6 +35,8 @@ pub struct PerfMapLocation {
     pub name: String,
     pub owner: u32,
     pub process_started: SystemTime,
+    /// Set by whoever has found the list.
+    pub is_written: AtomicBool,
 }
 
 /// What a stack entry points into.

@@ -36,7 +36,7 @@ pub struct Timeline {
     pub command_line_read_at: Time,
     /// Its command line is final from its first sample on, so that it has only one.
     pub was_sampled: bool,
-    /// When its program was first sampled by the walker of Node or the JVM.
+    /// Its first sample from the walker of Node or the JVM, since it last started a thread.
     pub runtime_frames_since: Option<Time>,
 }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rangemap::RangeMap;
@@ -56,6 +57,7 @@ impl PerfMap {
     /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
     pub fn refresh(&mut self) {
         self.file = self.open(&self.place.name).or(self.file.take());
+        self.place.is_written.store(self.file.is_some(), Relaxed);
         if let Err(error) = self.read_new_lines() {
             log::debug!("{FOLDER}/{}: {error}", self.place.name);
         }

@@ -15,7 +15,7 @@ use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
 
 const ANONYMOUS: &str = "(anonymous)";
 /// Code without detail can give no wrong frame, so it is checked only once in this many batches.
-const BATCHES_PER_CHECK: u64 = 16;
+const BATCHES_PER_CHECK: u64 = 4;
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 64;
 
