@@ -19,6 +19,7 @@ use super::progress::Backend;
 use super::rollup::ROLLUPS;
 use crate::format::pprof;
 use crate::profile::Window;
+use crate::sys::allocator;
 use crate::sys::clock::since_boot;
 use crate::text::{cause, printable_path};
 
@@ -96,9 +97,11 @@ impl Writer {
         let Some(first) = self.to_roll_up.pop() else { return Ok(()) };
         let block = self.block_from(first);
         let Some(path) = self.store.rollup_path(&block) else { return Ok(()) };
-        let Some(sum) = self.store.add_up(&block) else { return Ok(()) };
         let mut bytes = Vec::new();
-        pprof::write(&sum, &mut bytes)?;
+        let written = self.store.add_up(&block).map(|sum| pprof::write(&sum, &mut bytes));
+        // The sum took megabytes, which nothing needs until the next one.
+        allocator::trim();
+        let Some(()) = written.transpose()? else { return Ok(()) };
         self.expire(on_disk(bytes.len() as u64));
         if self.position(first).is_some() {
             create_folder(&self.store.directory.join(ROLLUPS))?;

@@ -10,3 +10,13 @@ pub fn return_freed_memory() {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 64 << 10);
     }
 }
+
+/// Returns the pages of small blocks too, which glibc keeps while any block after them is in use.
+#[allow(unsafe_code, reason = "no safe crate wraps malloc_trim")]
+pub fn trim() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes an integer, and holds each arena's lock while it works on that.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}
