@@ -9,14 +9,11 @@ const MAX_CHARACTERS: usize = 1024;
 
 /// The bytes as one line that a terminal and an XML parser both take as plain text.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
-    let mut line = String::from_utf8_lossy(bytes.as_ref()).replace(is_unprintable, "\u{fffd}");
-    if line.len() > MAX_CHARACTERS
-        && let Some((end, _)) = line.char_indices().nth(MAX_CHARACTERS)
-    {
-        line.replace_range(end.., "…");
-        line.shrink_to_fit();
-    }
-    line
+    let text = String::from_utf8_lossy(bytes.as_ref());
+    // Few have that many bytes, so few are counted.
+    let cut = (text.len() > MAX_CHARACTERS).then(|| text.char_indices().nth(MAX_CHARACTERS));
+    let (end, mark) = cut.flatten().map_or((text.len(), ""), |(end, _)| (end, "…"));
+    text[..end].replace(is_unprintable, "\u{fffd}") + mark
 }
 
 /// A symbol as its source spells it, without the version that follows `@`.
