@@ -22,10 +22,8 @@ const ENTRY_BYTES: usize = 64;
 pub struct CodeCache {
     pid: u32,
     detail: Detail,
-    /// All that has been read, also what has been replaced since.
-    code: Vec<Code>,
-    /// For each of those, the last batch for which it is known to be there. None once it is gone.
-    checked_for: Vec<Option<u64>>,
+    /// In the order in which they were read. None once other code has taken its place.
+    copies: Vec<Option<CodeCopy>>,
     /// Their indexes, by where they start.
     starts: BTreeMap<u64, usize>,
     /// The index of each one's code and its frames there. None if no code was found for it.
@@ -38,6 +36,12 @@ pub struct CodeCache {
     pub has_hidden_calls: bool,
 }
 
+struct CodeCopy {
+    code: Code,
+    /// The last batch for which it is known to be there.
+    checked_for: u64,
+}
+
 /// An address in the code of a function, as the kernel has seen it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
@@ -48,20 +52,9 @@ pub struct Place {
 
 impl CodeCache {
     pub fn new(pid: u32, detail: Detail) -> Self {
-        let (code, checked_for, starts, places, functions, lines) = Default::default();
+        let (copies, starts, places, functions, lines) = Default::default();
         let (bytes, has_hidden_calls) = (0, false);
-        Self {
-            pid,
-            detail,
-            code,
-            checked_for,
-            starts,
-            places,
-            functions,
-            lines,
-            bytes,
-            has_hidden_calls,
-        }
+        Self { pid, detail, copies, starts, places, functions, lines, bytes, has_hidden_calls }
     }
 
     /// None unless it is in optimized code that can still be read.
@@ -87,7 +80,8 @@ impl CodeCache {
     /// Among the code that has been read.
     fn find(&mut self, place: Place, batch: u64) -> Option<usize> {
         let (_, &index) = self.starts.range(..=place.entry.address().0).next_back()?;
-        (may_have(&self.code[index], place) && self.is_there(index, batch)).then_some(index)
+        (may_have(&self.copies[index].as_ref()?.code, place) && self.is_there(index, batch))
+            .then_some(index)
     }
 
     fn read(
@@ -96,28 +90,32 @@ impl CodeCache {
         place: Place,
         batch: u64,
     ) -> Option<usize> {
-        let (address, index) = (place.entry.address().0, self.code.len());
+        let (address, index) = (place.entry.address().0, self.copies.len());
         let code = memory.read(self.pid, |it| {
             Code::at(v8, it, address, &mut self.functions, self.detail.lines)
         })?;
         self.has_hidden_calls |= code.hides_calls;
-        self.bytes += ENTRY_BYTES + code.bytes();
-        for (_, replaced) in self.starts.extract_if(code.range.clone(), |_, _| true) {
-            self.checked_for[replaced] = None;
-        }
+        self.bytes += ENTRY_BYTES + size_of::<CodeCopy>() + code.detail_bytes();
+        let replaced = Vec::from_iter(self.starts.extract_if(code.range.clone(), |_, _| true));
+        replaced.into_iter().for_each(|(_, index)| self.free(index));
         self.starts.insert(code.range.start, index);
-        self.checked_for.push(Some(last_trusted_batch(&code, batch)));
-        self.code.push(code);
-        may_have(&self.code[index], place).then_some(index)
+        let found = may_have(&code, place).then_some(index);
+        self.copies.push(Some(CodeCopy { checked_for: last_trusted_batch(&code, batch), code }));
+        found
     }
 
     fn is_there(&mut self, index: usize, batch: u64) -> bool {
-        let (code, checked_for) = (&self.code[index], &mut self.checked_for[index]);
-        if checked_for.is_some_and(|it| it < batch) {
-            let is_replaced = code.is_replaced(&RemoteMemory { tid: self.pid });
-            *checked_for = (!is_replaced).then(|| last_trusted_batch(code, batch));
+        if let Some(copy) = self.copies[index].as_mut().filter(|it| it.checked_for < batch) {
+            copy.checked_for = last_trusted_batch(&copy.code, batch);
+            if copy.code.is_replaced(&RemoteMemory { tid: self.pid }) {
+                self.free(index);
+            }
         }
-        checked_for.is_some()
+        self.copies[index].is_some()
+    }
+
+    fn free(&mut self, index: usize) {
+        self.bytes -= self.copies[index].take().map_or(0, |copy| copy.code.detail_bytes());
     }
 
     fn calls_at(
@@ -137,7 +135,7 @@ impl CodeCache {
             let number = lines.as_ref()?.at(character)?;
             Some(SourceLine { file: function.names.file.clone(), number })
         };
-        let calls = self.code[index].calls(entry.instruction().0)?;
+        let calls = self.copies[index].as_ref()?.code.calls(entry.instruction().0)?;
         // The kernel has named the function itself.
         (calls.len() > 1 || self.detail.lines).then_some(())?;
         let calls = calls.into_iter().map(|(function, character)| {

@@ -93,13 +93,13 @@ impl Code {
             .is_some_and(|now: [u64; 4]| now != self.header)
     }
 
-    pub fn bytes(&self) -> usize {
-        let of_optimized = |code: &Optimized| {
+    /// About how much memory its detail takes.
+    pub fn detail_bytes(&self) -> usize {
+        self.optimized.as_ref().map_or(0, |code| {
             code.instructions.len()
                 + size_of_val(&*code.positions)
                 + 8 * size_of_val(&*code.inlinings)
-        };
-        size_of::<Self>() + self.optimized.as_ref().map_or(0, of_optimized)
+        })
     }
 
     pub fn has_detail(&self) -> bool {
