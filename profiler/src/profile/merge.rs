@@ -104,12 +104,12 @@ impl Profile {
         view: View,
         is_wanted: impl Fn(Entry<'_>) -> bool,
     ) -> Vec<Option<usize>> {
-        let mut our_frames: Vec<Option<Option<FrameId>>> = vec![None; other.frames.len()];
+        let mut our_frames = other.by_frame(|_| None);
         let (mut our_labels, mut frames) = (vec![None; other.label_sets.len()], Vec::new());
         let mut add = |key: &SampleKey, entry: Entry<'_>| {
             frames.clear();
             frames.extend(entry.stack.frames.iter().filter_map(|&id| {
-                *our_frames[id.0 as usize]
+                *our_frames[id]
                     .get_or_insert_with(|| Some(self.intern_cow(view.frame(other.frame(id))?)))
             }));
             let key = SampleKey {
