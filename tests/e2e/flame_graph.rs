@@ -111,6 +111,22 @@ fn one_function_is_one_box_with_its_full_names_in_the_tooltip() {
 }
 
 #[test]
+fn a_graph_of_very_many_boxes_leaves_out_the_narrowest_and_says_so() {
+    let scratch = Scratch::default();
+    let graph_of = |stacks: usize, depth: usize| {
+        let rare = (0..stacks).map(|it| format!("app;rare{it}{} 1\n", ";f".repeat(depth - 1)));
+        fs::write(scratch.path("in.folded"), String::from_iter(rare) + "app;hot 2\n").unwrap();
+        let Graph { tooltips, subtitle, samples, .. } = report(&scratch, "in.folded");
+        assert_eq!(samples, stacks as u64 + 2);
+        (tooltips.len(), subtitle.ends_with(". Boxes under 2 samples are left out"))
+    };
+    assert_eq!(graph_of(5000, 3), (15_003, false));
+    assert_eq!(graph_of(5000, 5), (3, true));
+    // These are wide enough to be seen.
+    assert_eq!(graph_of(500, 50), (25_003, false));
+}
+
+#[test]
 fn a_diff_is_coloured_by_total_time_and_every_box_is_visible() {
     let scratch = Scratch::default();
     fs::write(scratch.path("before.folded"), "app;main;old 82\napp;main;steady 18\n").unwrap();

@@ -45,11 +45,13 @@ pub fn draw<const N: usize>(
 ) -> io::Result<()> {
     let mut options = Options::default();
     options.title = page.title.into();
-    options.subtitle = Some(page.subtitle);
     options.deterministic = true;
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 248 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
     let tree = Tree::of(table, options.min_width / 100.0)?;
+    let left_out =
+        tree.raised_minimum.map(|least| format!(". Boxes under {least} samples are left out"));
+    options.subtitle = Some(page.subtitle + &left_out.unwrap_or_default());
     let (all, mut svg) = (tree.samples[N - 1], Vec::new());
     let depth = tree.nodes.iter().map(|node| node.depth).max().unwrap_or(0);
     let deepest = format!("{}_ {all}", "_;".repeat(depth));
