@@ -317,8 +317,7 @@ impl Resolver {
         let in_map = step.entry().zip(named.frames.first()).and_then(|(entry, &function)| {
             self.jit.in_perf_map(process, entry.instruction().0, profile.frame(function))
         });
-        in_map
-            .map_or(named, |it| Named { frames: [profile.intern(it)].into(), keeps_native: false })
+        in_map.map_or(named, |it| Named::new([profile.intern(it)].into()))
     }
 }
 

@@ -17,7 +17,31 @@ pub struct Named {
     pub frames: Frames,
     /// They are the callers of the step's own code, and do not stand for it.
     pub keeps_native: bool,
+    /// See [`CodeGone`].
+    pub is_code_gone: bool,
 }
+
+impl Named {
+    /// The frames stand for the step.
+    pub fn new(frames: Frames) -> Self {
+        Self { frames, keeps_native: false, is_code_gone: false }
+    }
+
+    pub(super) fn detailed(
+        detailed: Detailed,
+        plain: impl FnOnce() -> Option<Frames>,
+    ) -> Option<Self> {
+        let is_code_gone = detailed.is_err();
+        Some(Self { is_code_gone, ..Self::new(detailed.unwrap_or(None).or_else(plain)?) })
+    }
+}
+
+/// The compiled code was freed or overwritten before it was read, so its inlined calls are unknown.
+#[derive(Clone, Copy)]
+pub(super) struct CodeGone;
+
+/// None if the code has no more to say than the kernel has.
+pub(super) type Detailed = Result<Option<Frames>, CodeGone>;
 
 /// What is wanted besides the function that each frame runs.
 #[derive(Clone, Copy, Default)]

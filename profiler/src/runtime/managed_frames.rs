@@ -11,6 +11,7 @@ use super::code_objects::CodeObjects;
 use super::detection::{Managed, Runtimes};
 use super::found::{FoundRuntime, SampledRuntimes};
 use super::function::{Detail, Named};
+use super::gone_code::GoneCode;
 use super::hotspot::JavaFrames;
 use super::node::JavaScriptFrames;
 use crate::process::Snapshot;
@@ -24,17 +25,19 @@ const MAX_LISTED: usize = 64;
 #[derive(Default)]
 pub struct ManagedFrames {
     runtimes: Runtimes,
+    detail: Detail,
     /// By the address of a snapshot, which holds for one batch.
     processes: HashMap<usize, Option<Managed>>,
     java: JavaFrames,
     javascript: JavaScriptFrames,
     sampled: BTreeSet<FoundRuntime>,
+    gone_code: GoneCode,
 }
 
 impl ManagedFrames {
     pub fn new(runtimes: Runtimes, detail: Detail) -> Self {
         let (java, javascript) = (JavaFrames::new(detail), JavaScriptFrames::new(detail));
-        Self { runtimes, java, javascript, ..Self::default() }
+        Self { runtimes, detail, java, javascript, ..Self::default() }
     }
 
     /// One for each step, or none at all.
@@ -55,21 +58,23 @@ impl ManagedFrames {
         });
         // Around an exec, the kernel may have walked it as the other runtime.
         let walked = || walked_frames(steps, &sample.runtime);
-        match managed {
+        let named: Vec<_> = match managed {
             // A map that it writes as it exits is to name its code.
             Some(Managed::HotSpot(jvm)) if is_java && !jvm.writes_perf_map => {
                 let name = |(step, frame): (&Step, Option<_>)| {
-                    let frames =
-                        self.java.of((pid, jvm), (step.entry()?, frame?), code_objects, profile)?;
-                    Some(Named { frames, keeps_native: false })
+                    self.java.of((pid, jvm), (step.entry()?, frame?), code_objects, profile)
                 };
                 steps.iter().zip(walked()).map(name).collect()
             }
             Some(Managed::Node(v8)) if !is_java => {
                 self.javascript.of((sample, process, v8), (steps, &walked()), code_objects, profile)
             }
-            _ => Vec::new(),
+            _ => return Vec::new(),
+        };
+        if self.detail.inlined {
+            self.gone_code.count(named.iter().flatten().any(|it| it.is_code_gone));
         }
+        named
     }
 
     /// The runtimes since the last call.
@@ -79,6 +84,7 @@ impl ManagedFrames {
             .iter()
             .filter_map(FoundRuntime::note)
             .chain(self.javascript.take_note())
+            .chain(std::mem::take(&mut self.gone_code).note())
             .collect();
         SampledRuntimes { found, notes }
     }

@@ -5,6 +5,7 @@ mod detection;
 mod found;
 mod function;
 mod go;
+mod gone_code;
 pub mod hotspot;
 pub mod jit;
 mod managed_frames;

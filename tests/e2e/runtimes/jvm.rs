@@ -5,8 +5,8 @@ use std::path::Path;
 use fp_profile_tests::{Scratch, needs, other_versions};
 
 use super::{
-    assert_is_found, assert_known_shares, assert_no_stale_name, assert_whole_and_named, attach,
-    line_of, plain, start,
+    assert_gone_code_is_noted, assert_is_found, assert_known_shares, assert_no_stale_name,
+    assert_whole_and_named, attach, line_of, plain, start,
 };
 
 fn check_shares(java: &Path, options: &str) {
@@ -66,6 +66,14 @@ fn check_calls(java: &Path, options: &str) {
 fn methods_keep_their_shares_and_names_while_classes_are_unloaded() {
     needs!(root, "javac");
     check_shares(Path::new("java"), "");
+}
+
+#[test]
+fn a_note_says_when_code_is_gone_before_its_inlined_calls_are_read() {
+    needs!(root, "javac");
+    let scratch = Scratch::default();
+    scratch.sh("javac --release 11 -d . $W/Shares.java");
+    assert_gone_code_is_noted(&scratch, "java com.example.Shares");
 }
 
 #[test]

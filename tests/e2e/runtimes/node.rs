@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use fp_profile_tests::{Scratch, may_run, needs, other_versions};
 
 use super::{
-    assert_is_found, assert_known_shares, assert_no_stale_name, assert_whole_and_named, attach,
-    line_of, plain, start,
+    assert_gone_code_is_noted, assert_is_found, assert_known_shares, assert_no_stale_name,
+    assert_whole_and_named, attach, line_of, plain, start,
 };
 
 pub fn node() -> Option<PathBuf> {
@@ -79,6 +79,14 @@ fn a_short_burst_before_the_exit_has_its_inlined_frames() {
     let Some(node) = node() else { return };
     let outcome = Scratch::default().record(&format!("-- '{}' $W/burst.js", node.display()));
     outcome.assert_share(15, |stack| stack.contains(";inlined (burst.js)_[i]"));
+}
+
+#[test]
+fn a_note_says_when_code_is_gone_before_its_inlined_calls_are_read() {
+    needs!(root);
+    let Some(node) = node() else { return };
+    let command = format!("'{}' --expose-gc $W/short_lived.js", node.display());
+    assert_gone_code_is_noted(&Scratch::default(), &command);
 }
 
 #[test]

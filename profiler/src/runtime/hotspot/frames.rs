@@ -13,7 +13,7 @@ use super::method::{Method, frame_of};
 use crate::address::StackEntry;
 use crate::profile::{Frame, FrameKind, Profile};
 use crate::runtime::code_objects::CodeObjects;
-use crate::runtime::function::{Detail, Frames, PlainFrames};
+use crate::runtime::function::{CodeGone, Detail, Detailed, Frames, Named, PlainFrames};
 use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
 /// Of what has been read, over all processes. Past it, all is read anew.
@@ -41,7 +41,7 @@ struct JavaProcess {
     /// By compile id, each with the methods that have been read. None if it was gone too soon.
     compiled: HashMap<u32, Option<(Compiled, Methods)>>,
     /// By a frame's function, its detail and whether it is the leaf.
-    frames: HashMap<(u64, u64, bool), Option<Frames>>,
+    frames: HashMap<(u64, u64, bool), Detailed>,
     bytes: usize,
 }
 
@@ -57,7 +57,7 @@ impl JavaFrames {
         (entry, frame): (StackEntry, runtime::Frame),
         code_objects: &CodeObjects,
         profile: &mut Profile,
-    ) -> Option<Frames> {
+    ) -> Option<Named> {
         let key = Some(frame.function).filter(|&key| key != 0)?;
         let process =
             self.processes.entry(Arc::as_ptr(jvm).addr()).or_insert_with(|| JavaProcess {
@@ -69,7 +69,7 @@ impl JavaFrames {
                 bytes: 0,
             });
         let detailed = process.detailed(&mut self.memory, entry, frame, profile);
-        detailed.or_else(|| self.plain.get((key, code_objects), frame_of, profile))
+        Named::detailed(detailed, || self.plain.get((key, code_objects), frame_of, profile))
     }
 
     pub fn end_batch(&mut self) {
@@ -90,29 +90,31 @@ impl JavaProcess {
         entry: StackEntry,
         frame: runtime::Frame,
         profile: &mut Profile,
-    ) -> Option<Frames> {
+    ) -> Detailed {
         let place =
             (frame.function, frame.detail, matches!(entry, StackEntry::InstructionPointer(_)));
         if let Some(known) = self.frames.get(&place) {
             return known.clone();
         }
         let frames = match hotspot::Detail::of(frame.detail) {
-            _ if self.bytes > MAX_CACHED_BYTES => return None,
+            _ if self.bytes > MAX_CACHED_BYTES => return Ok(None),
             hotspot::Detail::CallStub => {
-                Some([profile.intern(Frame::generated("call_stub"))].into())
+                Ok(Some([profile.intern(Frame::generated("call_stub"))].into()))
             }
             hotspot::Detail::Interpreted { method, index } if self.detail.lines => {
                 // Its class may have been unloaded since the sample.
                 let method = Method::read(&self.jvm, memory.of(self.pid), method, true)
                     .filter(|it| it.key == frame.function);
-                method.map(|it| {
+                Ok(method.map(|it| {
                     [profile.intern(Frame { line: it.line_at(index.into()), ..it.frame })].into()
-                })
+                }))
             }
             hotspot::Detail::Compiled { id, offset } if self.detail.is_wanted() => {
-                self.compiled(memory.of(self.pid), (id, offset), entry, frame.function, profile)
+                let memory = memory.of(self.pid);
+                let frames = self.compiled(memory, (id, offset), entry, frame.function, profile);
+                self.compiled[&id].as_ref().map(|_| frames).ok_or(CodeGone)
             }
-            _ => return None,
+            _ => return Ok(None),
         };
         self.bytes += ENTRY_BYTES;
         self.frames.entry(place).or_insert(frames).clone()

@@ -10,7 +10,7 @@ use super::optimized::{Code, Function, Functions};
 use crate::address::StackEntry;
 use crate::profile::{Frame, FrameKind, Profile, SourceLine};
 use crate::runtime::code_objects::DecodedCode;
-use crate::runtime::function::{Detail, Frames};
+use crate::runtime::function::{CodeGone, Detail, Detailed, Frames};
 use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
 
 const ANONYMOUS: &str = "(anonymous)";
@@ -57,24 +57,23 @@ impl CodeCache {
         Self { pid, detail, copies, starts, places, functions, lines, bytes, has_hidden_calls }
     }
 
-    /// None unless it is in optimized code that can still be read.
     pub fn frames(
         &mut self,
         (v8, memory): (&V8, &mut RecentMemory),
         (place, batch): (Place, u64),
         profile: &mut Profile,
-    ) -> Option<Frames> {
+    ) -> Detailed {
         if let Some(known) = self.places.get(&place) {
-            let (index, frames) = known.clone()?;
+            let (index, frames) = known.clone().ok_or(CodeGone)?;
             if self.is_there(index, batch) {
-                return frames;
+                return Ok(frames);
             }
         }
         let index = self.find(place, batch).or_else(|| self.read((v8, memory), place, batch));
         let found = index.map(|index| (index, self.calls_at(v8, index, place.entry, profile)));
         self.bytes += ENTRY_BYTES;
         self.places.insert(place, found.clone());
-        found?.1
+        found.map(|(_, frames)| frames).ok_or(CodeGone)
     }
 
     /// Among the code that has been read.

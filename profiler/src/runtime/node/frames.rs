@@ -77,7 +77,7 @@ impl JavaScriptFrames {
                 let is_regexp = owner == Owner::Generated && frame.detail == v8.regexp_marker;
                 let frames =
                     is_regexp.then(|| [profile.intern(Frame::generated(REGEXP))].into())?;
-                return Some(Named { frames, keeps_native: false });
+                return Some(Named::new(frames));
             }
             let v8::Detail { own, on_top } = bytemuck::cast(frame.detail);
             let place = match owner {
@@ -90,13 +90,14 @@ impl JavaScriptFrames {
                 _ => None,
             };
             let with_room = cache.as_mut().filter(|cache| cache.bytes <= MAX_CACHED_BYTES);
-            let frames = place.zip(with_room).and_then(|((entry, fingerprint), cache)| {
-                let place = Place { entry, key: frame.function, fingerprint };
-                cache.frames((v8, &mut self.memory), (place, self.batch), profile)
-            });
-            let frames = frames
-                .or_else(|| self.plain.get((frame.function, code_objects), frame_of, profile))?;
-            Some(Named { frames, keeps_native: is_leaf && owner == Owner::BuiltIn })
+            let detailed =
+                place.zip(with_room).map_or(Ok(None), |((entry, fingerprint), cache)| {
+                    let place = Place { entry, key: frame.function, fingerprint };
+                    cache.frames((v8, &mut self.memory), (place, self.batch), profile)
+                });
+            let plain = || self.plain.get((frame.function, code_objects), frame_of, profile);
+            let named = Named::detailed(detailed, plain)?;
+            Some(Named { keeps_native: is_leaf && owner == Owner::BuiltIn, ..named })
         };
         let named = steps.iter().enumerate().map(name).collect();
         self.has_hidden_calls |=
