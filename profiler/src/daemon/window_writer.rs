@@ -15,6 +15,7 @@ use crate::pipeline::{PendingRecording, Recording};
 use crate::profile::Profile;
 use crate::push::{Destination, Pushers};
 use crate::store::{Limits, Writer};
+use crate::sys::allocator;
 use crate::sys::usage::Usage;
 use crate::text::cause;
 
@@ -189,11 +190,19 @@ impl PendingWindows {
             self.unwritten.pop_front();
             self.metrics.windows.inc();
             self.pushers.announce(window);
-            if let Err(error) = self.writer.roll_up() {
-                log::warn!("cannot write a roll-up, so long reports are slower: {}", cause(&error));
+            if self.writer.is_roll_up_due() {
+                self.roll_up();
             }
         }
         Ok(())
+    }
+
+    fn roll_up(&mut self) {
+        if let Err(error) = self.writer.roll_up() {
+            log::warn!("cannot write a roll-up, so long reports are slower: {}", cause(&error));
+        }
+        // Its sum took megabytes, which nothing needs until the next one.
+        allocator::trim();
     }
 
     fn drop_oldest_past(&mut self, bytes_kept: usize) {

@@ -19,7 +19,6 @@ use super::progress::Backend;
 use super::rollup::ROLLUPS;
 use crate::format::pprof;
 use crate::profile::Window;
-use crate::sys::allocator;
 use crate::sys::clock::since_boot;
 use crate::text::{cause, printable_path};
 
@@ -92,16 +91,18 @@ impl Writer {
         found.keys().for_each(|path| remove(path));
     }
 
+    pub fn is_roll_up_due(&self) -> bool {
+        !self.to_roll_up.is_empty()
+    }
+
     /// Makes the newest roll-up that is due, and only that, so that a long history is caught up slowly.
     pub fn roll_up(&mut self) -> io::Result<()> {
         let Some(first) = self.to_roll_up.pop() else { return Ok(()) };
         let block = self.block_from(first);
         let Some(path) = self.store.rollup_path(&block) else { return Ok(()) };
+        let Some(sum) = self.store.add_up(&block) else { return Ok(()) };
         let mut bytes = Vec::new();
-        let written = self.store.add_up(&block).map(|sum| pprof::write(&sum, &mut bytes));
-        // The sum took megabytes, which nothing needs until the next one.
-        allocator::trim();
-        let Some(()) = written.transpose()? else { return Ok(()) };
+        pprof::write(&sum, &mut bytes)?;
         self.expire(on_disk(bytes.len() as u64));
         if self.position(first).is_some() {
             create_folder(&self.store.directory.join(ROLLUPS))?;
