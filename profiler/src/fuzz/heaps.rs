@@ -5,14 +5,16 @@ use std::path::Path;
 use memmap2::MmapMut;
 use profiler_common::runtime::{hotspot, v8};
 
+use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{MappedFile, Unusable};
 use crate::runtime::hotspot::compiled::Compiled;
 use crate::runtime::hotspot::layout::{Jvm, MethodLayout, Methods, SourceFile, Tables};
 use crate::runtime::hotspot::method::Method;
 use crate::runtime::hotspot::structs::{Exports, Structs};
+use crate::runtime::node::functions::Functions;
 use crate::runtime::node::layout::{CodeLayout, V8};
 use crate::runtime::node::lines::Lines;
-use crate::runtime::node::optimized::{Code, Functions};
+use crate::runtime::node::optimized::{Code, Place};
 use crate::runtime::python::coroutine_layout::CoroutineLayout;
 use crate::runtime::python::tasks::chain::Chains;
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
@@ -83,19 +85,31 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
         stream_type: 0,
         start: ZERO + 8,
         size: ZERO + 16,
+        flags: ZERO + 16,
+        kind_mask: 15,
+        baseline_kind: 3,
         deoptimization: 56,
         positions: 80,
         literals: 5,
         inlinings: 6,
         shared: 4,
+        optimization_id: 3,
         wrapped_shared: None,
         position_flag_bits: 1,
+        follows_jumps: true,
+        safepoint_length: 4,
     };
     let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable)).id;
     let v8 = V8 { file, walker, code, script_source: 88, script_first_line: 96, regexp_marker: 0 };
     let code = Code::at(&v8, cached, base + CODE, &mut Functions::default(), true)?;
-    code.has(1, base + CODE, 0);
-    for (function, character) in code.calls(base + CODE + 8)? {
+    let entries = [StackEntry::InstructionPointer, StackEntry::ReturnAddress];
+    let [calls, _] = entries.map(|entry| {
+        let entry = entry(RuntimeAddress(base + CODE + 8));
+        let place = Place { entry, is_on_top: false, key: 1, fingerprint: 0 };
+        let _ = (code.likeness(place), code.has_same_id(&v8, cached));
+        code.calls(place)
+    });
+    for (function, character) in calls? {
         Lines::of(&v8, remote, function).zip(character).map(|(lines, it)| lines.at(it));
     }
     Some(())

@@ -21,7 +21,7 @@ use crate::process::{Location, Processes, Snapshot, command_line};
 use crate::profile::{Profile, Verdict, workload_of};
 use crate::query::{Names, culprits, tables, unnamed};
 use crate::runtime::python::placement::{Native, Piece, place_groups};
-use crate::runtime::{code_objects, jit, python};
+use crate::runtime::{code_objects, jit, node, python};
 use crate::sampler::{RawSample, Walk};
 use crate::stack::{Step, UserStack};
 use crate::sys::procfs;
@@ -227,7 +227,11 @@ fn runtime_walkers(memory: &[u8]) {
         jit::jitdump::JitDump::default()
             .read(&mut io::BufReader::new(io::Cursor::new(file)), length),
     );
-    crate::runtime::node::positions::decode(memory, (1, u32::MAX), true);
+    if let Some(table) = node::positions::Table::new(memory.into(), 1, u32::MAX) {
+        node::slow_paths::position_at(memory, table.entries(), table.last);
+    }
+    node::safepoints::calls(memory, node::safepoints::Format { length: 0, is_maglev: true }, 0)
+        .count();
     crate::runtime::hotspot::stream::Stream { bytes: memory, bias: 1 }.lines();
 }
 

@@ -67,6 +67,62 @@ fn check_calls(node: &str) {
     assert!(first_wait.is_some_and(|wait| wait["reason"] == "lock"), "{outcome}");
 }
 
+/// V8 changes the return address of such a frame, and V8 14 also overwrites its code.
+fn check_deoptimized_frames(node: &str, tier: &str) {
+    let scratch = Scratch::default();
+    let command = format!("{node} --allow-natives-syntax $W/deoptimized.js {tier}");
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 1.0);
+    let path = ";top (deoptimized.js);first (deoptimized.js)_[i];leaf (deoptimized.js);spin";
+    outcome.assert_share(80, |stack| stack.contains(path));
+    outcome.assert_none(|it| it.contains("second (deoptimized.js)_[i];leaf"));
+}
+
+fn check_recompilation(node: &str) {
+    let scratch = Scratch::default();
+    let command = format!("{node} --allow-natives-syntax --expose-gc $W/recompiled.js");
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 4.0);
+    for (caller, leaf) in [("left", "rightLeaf"), ("right", "leftLeaf")] {
+        let [caller, leaf] = [caller, leaf].map(|name| format!(";{name} (recompiled.js)"));
+        assert!(outcome.count(|it| it.contains(&leaf)) > 0, "{outcome}");
+        outcome.assert_none(|it| it.contains(&caller) && it.contains(&leaf));
+    }
+}
+
+fn check_slow_paths(node: &str) {
+    let scratch = Scratch::default();
+    // An object that starts in the old generation would need a barrier where it is made.
+    let command = format!("{node} --no-allocation-site-pretenuring $W/slow_paths.js");
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 1.5);
+    let places_slow_paths = outcome.summary["runtimes"][0]["version"] != "with V8 11.3";
+    for (callee, function) in [("RecordWrite", "store"), ("AllocateInYoung", "make")] {
+        let called_by = |function: &str| {
+            let caller = format!(";{function} (slow_paths.js)");
+            outcome.count(|it| it.contains(callee) && it.contains(&caller))
+        };
+        let [all, right, wrong] = ["round", function, "count"].map(called_by);
+        let is_placed = if places_slow_paths { 10 * right >= 9 * all } else { right == 0 };
+        assert!(all > 0 && is_placed && wrong == 0, "{callee}\n{outcome}");
+    }
+}
+
+#[test]
+fn a_deoptimized_frame_keeps_the_inlined_calls_that_it_is_in() {
+    needs!(root);
+    node().iter().for_each(|node| check_deoptimized_frames(&format!("'{}'", node.display()), ""));
+}
+
+#[test]
+fn code_does_not_get_the_inlined_calls_of_its_recompilation() {
+    needs!(root);
+    node().iter().for_each(|node| check_recompilation(&format!("'{}'", node.display())));
+}
+
+#[test]
+fn a_slow_path_belongs_to_the_inlined_function_that_took_it() {
+    needs!(root);
+    node().iter().for_each(|node| check_slow_paths(&format!("'{}'", node.display())));
+}
+
 #[test]
 fn functions_keep_their_shares_and_names_while_code_and_objects_move() {
     needs!(root);
@@ -103,8 +159,21 @@ fn the_oldest_and_the_newest_version_work_in_each_tier_and_in_a_worker() {
         check_shares(&node, "");
         check_shares(&node, "worker");
         check_names_under_compaction(&node);
+        check_deoptimized_frames(&node, "");
+        check_recompilation(&node);
+        check_slow_paths(&node);
         for tier in ["", "--jitless", "--max-lazy --no-opt --no-maglev"] {
             check_calls(&format!("{node} {tier}"));
         }
     }
+}
+
+#[test]
+#[ignore = "a full run has the other versions"]
+fn maglev_has_its_inlined_calls_in_the_newest_version() {
+    needs!(root);
+    let Some(newest) = other_versions("node").pop() else { return };
+    let node = format!("'{}'", newest.display());
+    check_deoptimized_frames(&node, "maglev");
+    check_slow_paths(&format!("{node} --no-turbofan"));
 }

@@ -40,10 +40,15 @@ pub struct Detail {
     pub on_top: u32,
 }
 
-/// Tells whether what the agent reads later is the code that ran. `code` starts 8 bytes before it.
+/// The code around an address. That of a call reaches back to where its callee is loaded.
+pub type Around = [u64; 8];
+/// How much of it comes before the address.
+pub const BYTES_BEFORE: u64 = 56;
+
+/// Tells whether what the agent reads later is the code that ran.
 #[inline(always)]
-pub fn fingerprint(function_id: u64, code: [u64; 2]) -> u32 {
-    mix(mix(mix(0, function_id), code[0]), code[1]) as u32
+pub fn fingerprint(function_id: u64, code: &Around) -> u32 {
+    code.iter().fold(mix(0, function_id), |hash, &word| mix(hash, word)) as u32
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,6 +59,7 @@ pub(super) struct Walk {
     /// The code around the leaf, and where in that a prologue has its last byte.
     block: [u8; CODE_ALIGNMENT as usize],
     prologue_end: u64,
+    around: Around,
     /// The last frame's script, and its id.
     script: [u64; 2],
     stack: Stack,
@@ -137,8 +143,10 @@ impl Walk {
         let key = sent.key_of(current.identity).or_else(|| {
             layout.describe(memory, layout.shared_of(memory, function)?, code).map(|()| code.key)
         })?;
-        let fingerprint_at = |address: u64| {
-            memory.read(address.wrapping_sub(8)).map_or(0, |code| fingerprint(id, code))
+        let mut fingerprint_at = |address: u64| {
+            let start = address.wrapping_sub(BYTES_BEFORE);
+            let read = memory.read_into(start, bytemuck::bytes_of_mut(&mut self.around));
+            read.map_or(0, |()| fingerprint(id, &self.around))
         };
         let top = if current.is_interrupted == 0 { None } else { memory.read(at.stack_pointer) };
         let detail =

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::functions::{Function, Functions};
 use super::layout::V8;
 use super::lines::Lines;
-use super::optimized::{Code, Function, Functions};
-use crate::address::StackEntry;
+use super::optimized::{Code, Likeness, Place};
 use crate::profile::{Frame, FrameKind, Profile, SourceLine};
 use crate::runtime::code_objects::DecodedCode;
 use crate::runtime::function::{CodeGone, Detail, Detailed, Frames};
+use crate::sampler::RawSample;
+use crate::sys::clock::Time;
 use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
 
 const ANONYMOUS: &str = "(anonymous)";
@@ -28,6 +30,8 @@ pub struct CodeCache {
     starts: BTreeMap<u64, usize>,
     /// The index of each one's code and its frames there. None if no code was found for it.
     places: HashMap<Place, Option<(usize, Option<Frames>)>>,
+    /// By thread, the highest [`Code::id`] that it has been seen to run, and when.
+    newest: HashMap<u32, (u32, Time)>,
     functions: Functions,
     /// By the script's address and its id, which alone may be the same in two workers.
     lines: HashMap<(u64, u64), Option<Lines>>,
@@ -38,29 +42,33 @@ pub struct CodeCache {
 
 struct CodeCopy {
     code: Code,
+    read_at: Time,
     /// The last batch for which it is known to be there.
     checked_for: u64,
 }
 
-/// An address in the code of a function, as the kernel has seen it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub entry: StackEntry,
-    pub key: u64,
-    pub fingerprint: u32,
-}
-
 impl CodeCache {
     pub fn new(pid: u32, detail: Detail) -> Self {
-        let (copies, starts, places, functions, lines) = Default::default();
+        let (copies, starts, places, newest, functions, lines) = Default::default();
         let (bytes, has_hidden_calls) = (0, false);
-        Self { pid, detail, copies, starts, places, functions, lines, bytes, has_hidden_calls }
+        Self {
+            pid,
+            detail,
+            copies,
+            starts,
+            places,
+            newest,
+            functions,
+            lines,
+            bytes,
+            has_hidden_calls,
+        }
     }
 
     pub fn frames(
         &mut self,
         (v8, memory): (&V8, &mut RecentMemory),
-        (place, batch): (Place, u64),
+        (place, sample, batch): (Place, &RawSample, u64),
         profile: &mut Profile,
     ) -> Detailed {
         if let Some(known) = self.places.get(&place) {
@@ -69,18 +77,42 @@ impl CodeCache {
                 return Ok(frames);
             }
         }
-        let index = self.find(place, batch).or_else(|| self.read((v8, memory), place, batch));
-        let found = index.map(|index| (index, self.calls_at(v8, index, place.entry, profile)));
+        let found = self.find(place, batch).or_else(|| self.read((v8, memory), place, batch));
+        if let Some((index, Likeness::Layout)) = found {
+            let was_there = self.was_there((v8, memory), index, sample);
+            return was_there.then(|| self.calls_at(v8, index, place, profile)).ok_or(CodeGone);
+        }
+        if let Some(id) = found.and_then(|(index, _)| self.copies[index].as_ref()?.code.id()) {
+            let newest = self.newest.entry(sample.record.tid).or_default();
+            *newest = if id > newest.0 { (id, sample.time()) } else { *newest };
+        }
+        let found = found.map(|(index, _)| (index, self.calls_at(v8, index, place, profile)));
         self.bytes += ENTRY_BYTES;
         self.places.insert(place, found.clone());
         found.map(|(_, frames)| frames).ok_or(CodeGone)
     }
 
+    /// Whether the code is still there, and is older than the sample. Then no other can have had its address.
+    fn was_there(
+        &mut self,
+        (v8, memory): (&V8, &mut RecentMemory),
+        index: usize,
+        sample: &RawSample,
+    ) -> bool {
+        let Some(CodeCopy { code, read_at, .. }) = &self.copies[index] else { return false };
+        if !code.has_same_id(v8, memory.of(self.pid)) {
+            self.free(index);
+            return false;
+        }
+        let newest = self.newest.get(&sample.record.tid).filter(|it| it.1 <= sample.time());
+        *read_at <= sample.time() || newest.is_some_and(|&(id, _)| code.id() <= Some(id))
+    }
+
     /// Among the code that has been read.
-    fn find(&mut self, place: Place, batch: u64) -> Option<usize> {
+    fn find(&mut self, place: Place, batch: u64) -> Option<(usize, Likeness)> {
         let (_, &index) = self.starts.range(..=place.entry.address().0).next_back()?;
-        (may_have(&self.copies[index].as_ref()?.code, place) && self.is_there(index, batch))
-            .then_some(index)
+        let likeness = self.copies[index].as_ref()?.code.likeness(place)?;
+        self.is_there(index, batch).then_some((index, likeness))
     }
 
     fn read(
@@ -88,18 +120,19 @@ impl CodeCache {
         (v8, memory): (&V8, &mut RecentMemory),
         place: Place,
         batch: u64,
-    ) -> Option<usize> {
+    ) -> Option<(usize, Likeness)> {
         let (address, index) = (place.entry.address().0, self.copies.len());
         let code = memory.read(self.pid, |it| {
             Code::at(v8, it, address, &mut self.functions, self.detail.lines)
         })?;
         self.has_hidden_calls |= code.hides_calls;
         self.bytes += ENTRY_BYTES + size_of::<CodeCopy>() + code.detail_bytes();
-        let replaced = Vec::from_iter(self.starts.extract_if(code.range.clone(), |_, _| true));
-        replaced.into_iter().for_each(|(_, index)| self.free(index));
+        let replaced = Vec::from_iter(self.starts.range(code.range.clone()).map(|(_, &it)| it));
+        replaced.into_iter().for_each(|index| self.free(index));
         self.starts.insert(code.range.start, index);
-        let found = may_have(&code, place).then_some(index);
-        self.copies.push(Some(CodeCopy { checked_for: last_trusted_batch(&code, batch), code }));
+        let found = code.likeness(place).map(|likeness| (index, likeness));
+        let (read_at, checked_for) = (Time::now(), last_trusted_batch(&code, batch));
+        self.copies.push(Some(CodeCopy { code, read_at, checked_for }));
         found
     }
 
@@ -114,14 +147,17 @@ impl CodeCache {
     }
 
     fn free(&mut self, index: usize) {
-        self.bytes -= self.copies[index].take().map_or(0, |copy| copy.code.detail_bytes());
+        if let Some(CodeCopy { code, .. }) = self.copies[index].take() {
+            self.bytes -= code.detail_bytes();
+            self.starts.remove(&code.range.start);
+        }
     }
 
     fn calls_at(
         &mut self,
         v8: &V8,
         index: usize,
-        entry: StackEntry,
+        place: Place,
         profile: &mut Profile,
     ) -> Option<Frames> {
         let mut line_of = |function: &Function, character| {
@@ -134,7 +170,7 @@ impl CodeCache {
             let number = lines.as_ref()?.at(character)?;
             Some(SourceLine { file: function.names.file.clone(), number })
         };
-        let calls = self.copies[index].as_ref()?.code.calls(entry.instruction().0)?;
+        let calls = self.copies[index].as_ref()?.code.calls(place)?;
         // The kernel has named the function itself.
         (calls.len() > 1 || self.detail.lines).then_some(())?;
         let calls = calls.into_iter().map(|(function, character)| {
@@ -143,12 +179,6 @@ impl CodeCache {
         });
         Some(self.detail.frames(calls, FrameKind::InlinedJavascript, profile))
     }
-}
-
-/// Only code with detail can tell that it is not the one that was sampled.
-fn may_have(code: &Code, Place { entry, key, fingerprint }: Place) -> bool {
-    let address = entry.address().0;
-    code.range.contains(&address) && (!code.has_detail() || code.has(key, address, fingerprint))
 }
 
 fn last_trusted_batch(code: &Code, batch: u64) -> u64 {

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use profiler_common::Memory;
 use profiler_common::runtime::{self, v8};
 
-use super::code_cache::{CodeCache, Place, frame_of};
+use super::code_cache::{CodeCache, frame_of};
 use super::layout::V8;
+use super::optimized::Place;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Locator, PerfMapLocation, Snapshot};
 use crate::profile::{Frame, Profile};
@@ -80,21 +81,20 @@ impl JavaScriptFrames {
                 return Some(Named::new(frames));
             }
             let v8::Detail { own, on_top } = bytemuck::cast(frame.detail);
-            let place = match owner {
-                Owner::Generated => {
-                    Some((entry, if walked[index].is_some() { own } else { on_top }))
-                }
+            let is_on_top = owner != Owner::Generated || walked[index].is_none();
+            let in_code = match owner {
+                Owner::Generated => Some(entry),
                 _ if is_leaf => (sample.record.stack_top.read(0))
-                    .map(|top| (StackEntry::ReturnAddress(RuntimeAddress(top)), on_top))
-                    .filter(|&(top, _)| matches!(locator.locate(top), Location::Generated)),
+                    .map(|top| StackEntry::ReturnAddress(RuntimeAddress(top)))
+                    .filter(|&top| matches!(locator.locate(top), Location::Generated)),
                 _ => None,
             };
             let with_room = cache.as_mut().filter(|cache| cache.bytes <= MAX_CACHED_BYTES);
-            let detailed =
-                place.zip(with_room).map_or(Ok(None), |((entry, fingerprint), cache)| {
-                    let place = Place { entry, key: frame.function, fingerprint };
-                    cache.frames((v8, &mut self.memory), (place, self.batch), profile)
-                });
+            let detailed = in_code.zip(with_room).map_or(Ok(None), |(entry, cache)| {
+                let fingerprint = if is_on_top { on_top } else { own };
+                let place = Place { entry, is_on_top, key: frame.function, fingerprint };
+                cache.frames((v8, &mut self.memory), (place, sample, self.batch), profile)
+            });
             let plain = || self.plain.get((frame.function, code_objects), frame_of, profile);
             let named = Named::detailed(detailed, plain)?;
             Some(Named { keeps_native: is_leaf && owner == Owner::BuiltIn, ..named })

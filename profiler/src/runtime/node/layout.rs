@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::runtime::v8;
 
+use super::safepoints;
 use crate::binary::Symbols;
 use crate::process::{CodeMapping, FileId};
 use crate::runtime::found::FoundRuntime;
@@ -33,19 +34,37 @@ pub struct CodeLayout {
     /// The size of an `InstructionStream`'s header. Its `Code` follows its map.
     pub stream_header: u16,
     pub stream_type: u16,
-    /// Members of `Code`.
+    /// Members of `Code`. The size of its tables follows that of its instructions.
     pub start: u16,
     pub size: u16,
+    pub flags: u16,
     pub deoptimization: u16,
     pub positions: u16,
-    /// Indexes in the deoptimization data.
+    /// The bits of the flags that are its kind. Maglev's and TurboFan's kinds follow `baseline_kind`.
+    pub kind_mask: u16,
+    pub baseline_kind: u16,
+    /// Indexes in the deoptimization data. The offset of the exits follows the inlinings.
     pub literals: u16,
     pub inlinings: u16,
     pub shared: u16,
+    pub optimization_id: u16,
     /// Where a wrapper has the `SharedFunctionInfo`, from V8 13.
     pub wrapped_shared: Option<u16>,
     /// How many bits of an entry in a position table come before its step in the code.
     pub position_flag_bits: u32,
+    /// Whether a slow path has the position of the jump to it. In V8 11 an allocation's jump has none.
+    pub follows_jumps: bool,
+    /// See [`safepoints::Format::length`].
+    pub safepoint_length: usize,
+}
+
+impl CodeLayout {
+    /// None unless code with these flags is optimized.
+    pub fn safepoints(&self, flags: u16) -> Option<safepoints::Format> {
+        let tier = (flags & self.kind_mask).checked_sub(self.baseline_kind)?;
+        matches!(tier, 1 | 2)
+            .then_some(safepoints::Format { length: self.safepoint_length, is_maglev: tier == 1 })
+    }
 }
 
 impl V8 {
@@ -129,7 +148,7 @@ impl Constants {
         })
     }
 
-    /// V8 11 exports two of these members of `Code`, and later versions the other two.
+    /// V8 11 exports two of these members of `Code`, and later versions the other three.
     fn code(&self, major: i32) -> Option<CodeLayout> {
         let index = |name| self.get(&format!("DeoptimizationData{name}Index"));
         Some(CodeLayout {
@@ -137,13 +156,19 @@ impl Constants {
             stream_type: self.get("type_InstructionStream")?,
             start: self.member("Code.instruction_start").unwrap_or(40),
             size: self.member("Code.instruction_size").unwrap_or(56),
+            flags: self.member("Code.flags").unwrap_or(48),
+            kind_mask: self.get("CodeKindFieldMask")?,
+            baseline_kind: self.get("CodeKindBaseline")?,
             deoptimization: self.member("Code.deoptimization_data").unwrap_or(8),
             positions: self.member("Code.source_position_table").unwrap_or(16),
             literals: index("LiteralArray")?,
             inlinings: index("InliningPositions")?,
             shared: index("SharedFunctionInfo").or(index("WrappedSharedFunctionInfo"))?,
+            optimization_id: index("OptimizationId")?,
             wrapped_shared: self.member("SharedFunctionInfoWrapper.shared_info"),
             position_flag_bits: if major < 14 { 1 } else { 2 },
+            follows_jumps: major > 11,
+            safepoint_length: if major < 13 { 0 } else { 4 },
         })
     }
 }

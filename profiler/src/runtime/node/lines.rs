@@ -2,8 +2,8 @@
 
 use profiler_common::runtime::v8::Layout;
 
+use super::functions::Function;
 use super::layout::V8;
-use super::optimized::Function;
 use crate::sys::remote_memory::RemoteMemory;
 
 const MAX_SOURCE_BYTES: usize = 32 << 20;

@@ -5,10 +5,13 @@
 
 mod code_cache;
 mod frames;
+pub mod functions;
 pub mod layout;
 pub mod lines;
 pub mod optimized;
 pub mod positions;
+pub mod safepoints;
+pub mod slow_paths;
 
 pub use self::frames::JavaScriptFrames;
 pub use self::layout::V8;

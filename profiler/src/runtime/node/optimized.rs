@@ -1,26 +1,27 @@
 //! A copy of one piece of generated code, and of what says which functions it was compiled from.
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
-use foldhash::HashMap;
-use profiler_common::runtime::v8::{self, CODE_ALIGNMENT, Layout};
-use profiler_common::{CodeObject, Memory};
+use profiler_common::Memory;
+use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
 
+use super::functions::{Function, Functions};
 use super::layout::{CodeLayout, V8};
 use super::positions::{self, Position};
-use crate::runtime::code_objects::DecodedCode;
+use super::{safepoints, slow_paths};
+use crate::address::StackEntry;
 use crate::sys::remote_memory::CachedMemory;
 
 /// Code is looked for as far back as the start of its page of the heap.
 const PAGE_BYTES: u64 = 256 << 10;
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_INLININGS: usize = 1024;
-/// A fingerprint takes in this much on either side of its address.
-const MARGIN: u64 = 8;
+/// What a fingerprint takes in from its address on.
+const BYTES_AFTER: u64 = size_of::<v8::Around>() as u64 - BYTES_BEFORE;
 const WEAK_TAG: u64 = 2;
+/// V8 14 overwrites the instructions of deoptimized code with `int3`, up to its exits.
+const OVERWRITTEN: u8 = 0xcc;
 
 pub struct Code {
     pub range: Range<u64>,
@@ -33,25 +34,41 @@ pub struct Code {
 }
 
 struct Optimized {
-    /// With a margin on either side.
-    instructions: Vec<u8>,
+    /// An isolate numbers its optimizations in the order in which they start.
+    id: u32,
+    /// From [`BYTES_BEFORE`] the instructions to the end of the tables that follow them.
+    bytes: Vec<u8>,
+    /// The offsets at which the instructions call the deoptimizer. They are the last.
+    exits: Range<u32>,
+    safepoints: safepoints::Format,
     function: Arc<Function>,
-    positions: Vec<(u32, Position)>,
+    positions: positions::Table,
+    /// See [`CodeLayout::follows_jumps`].
+    follows_jumps: bool,
     /// Where each call is, and its function. That is None if it is built in, or has been freed.
     inlinings: Vec<(Position, Option<Arc<Function>>)>,
 }
 
-pub struct Function {
-    pub names: DecodedCode,
-    /// See [`Layout::function_id`].
-    pub id: u64,
-    /// Where its script was at the time.
-    pub script: u64,
+/// An address in the code of a function, as the kernel has seen it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub entry: StackEntry,
+    /// It is from the top of the stack, where a frameless leaf has its caller.
+    pub is_on_top: bool,
+    /// That of the function's names, which other functions may share.
+    pub key: u64,
+    /// See [`v8::fingerprint`].
+    pub fingerprint: u32,
 }
 
-/// The functions that have been read from one process, by their address and id.
-#[derive(Default)]
-pub struct Functions(HashMap<(u64, u64), Arc<Function>>);
+/// What a piece of code has in common with the one that was sampled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Likeness {
+    /// Its function, and the instructions around the address.
+    Instructions,
+    /// Little more than a call or an exit at that address, as a recompilation may well have.
+    Layout,
+}
 
 impl Code {
     pub fn at(
@@ -62,24 +79,29 @@ impl Code {
         with_lines: bool,
     ) -> Option<Self> {
         let (start, object) = code_before((&v8.walker, &v8.code), memory, address)?;
-        let size: u32 = Layout::member(memory, object, v8.code.size)?;
-        let range = Some(start..start + u64::from(size).min(MAX_BYTES))
-            .filter(|it| it.contains(&address))?;
+        let sizes: [u32; 2] = Layout::member(memory, object, v8.code.size)?;
+        let [size, table_bytes] = sizes.map(|it| u64::from(it).min(MAX_BYTES));
+        let range = Some(start..start + size).filter(|it| it.contains(&address))?;
         let mut hides_calls = false;
-        let optimized = deoptimization_data(v8, memory, object).and_then(|data| {
+        let flags = Layout::member(memory, object, v8.code.flags)?;
+        let optimized = v8.code.safepoints(flags).and_then(|safepoints| {
+            let data = Layout::member(memory, object, v8.code.deoptimization)?;
             let calls = element(memory, data, v8.code.inlinings.into())?;
             let has_calls = length(memory, calls)? > 0;
             (has_calls || with_lines).then_some(())?;
             let table = bytes(memory, Layout::member(memory, object, v8.code.positions)?)?;
             hides_calls = has_calls && table.is_empty();
-            let positions =
-                positions::decode(&table, (v8.code.position_flag_bits, size), with_lines)
-                    .filter(|all| !all.is_empty())?;
+            let positions = positions::Table::new(table, v8.code.position_flag_bits, size as u32)?;
+            let exits = element(memory, data, u64::from(v8.code.inlinings) + 1)? >> 32;
+            let length = BYTES_BEFORE + size + table_bytes.max(BYTES_AFTER);
             Some(Optimized {
-                instructions: memory
-                    .bytes(start - MARGIN, (range.end - start + 2 * MARGIN) as usize)?,
+                id: optimization_id(v8, memory, object)?,
+                bytes: memory.bytes(start.checked_sub(BYTES_BEFORE)?, length as usize)?,
+                exits: exits.min(size) as u32..size as u32,
+                safepoints,
                 function: functions.get(v8, memory, compiled_function(v8, memory, data)?)?,
                 positions,
+                follows_jumps: v8.code.follows_jumps,
                 inlinings: inlinings(v8, memory, (data, calls), functions)?,
             })
         });
@@ -96,9 +118,7 @@ impl Code {
     /// About how much memory its detail takes.
     pub fn detail_bytes(&self) -> usize {
         self.optimized.as_ref().map_or(0, |code| {
-            code.instructions.len()
-                + size_of_val(&*code.positions)
-                + 8 * size_of_val(&*code.inlinings)
+            code.bytes.len() + code.positions.bytes() + 8 * size_of_val(&*code.inlinings)
         })
     }
 
@@ -106,20 +126,48 @@ impl Code {
         self.optimized.is_some()
     }
 
-    /// Whether it is the code of the function with that `key`, in which the kernel took `fingerprint`.
-    pub fn has(&self, key: u64, address: u64, fingerprint: u32) -> bool {
-        self.optimized.as_ref().is_some_and(|code| {
-            let around = code.instructions.read(address.wrapping_sub(self.range.start));
-            let own = around.map(|around| v8::fingerprint(code.function.id, around));
-            code.function.names.key == key && own == Some(fingerprint)
-        })
+    pub fn id(&self) -> Option<u32> {
+        Some(self.optimized.as_ref()?.id)
     }
 
-    /// The function, then those inlined into it at `instruction`, each with a place in its script.
-    pub fn calls(&self, instruction: u64) -> Option<Vec<(&Function, Option<u32>)>> {
-        let (code, offset) = (self.optimized.as_ref()?, instruction.checked_sub(self.range.start)?);
-        let after = code.positions.partition_point(|&(from, _)| u64::from(from) <= offset);
-        let (mut position, mut calls) = (code.positions[..after].last()?.1, Vec::new());
+    /// Whether its address still has this very compilation. The header of another may be the same.
+    pub fn has_same_id(&self, v8: &V8, memory: &impl Memory) -> bool {
+        let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
+        object.and_then(|object| optimization_id(v8, memory, object)) == self.id()
+    }
+
+    /// None if it is not the code that was sampled. Only code with detail can tell.
+    pub fn likeness(&self, Place { entry, key, fingerprint, .. }: Place) -> Option<Likeness> {
+        self.range.contains(&entry.address().0).then_some(())?;
+        let Some(code) = &self.optimized else { return Some(Likeness::Instructions) };
+        (code.function.names.key == key).then_some(())?;
+        let offset = (entry.address().0 - self.range.start) as u32;
+        let own = code.bytes.read(offset.into()).map(|it| v8::fingerprint(code.function.id, &it));
+        if own == Some(fingerprint) {
+            // All exits look alike.
+            let is_exit = offset >= code.exits.start;
+            return Some(if is_exit { Likeness::Layout } else { Likeness::Instructions });
+        }
+        // What precedes the first exits is overwritten too.
+        let has_call = || code.safepoints().any(|it| [it.returns_to, it.exit].contains(&offset));
+        (code.is_overwritten() && matches!(entry, StackEntry::ReturnAddress(_)) && has_call())
+            .then_some(Likeness::Layout)
+    }
+
+    /// The function, then those inlined into it at `place`, each with a place in its script.
+    pub fn calls(&self, place: Place) -> Option<Vec<(&Function, Option<u32>)>> {
+        let code = self.optimized.as_ref()?;
+        let offset = place.entry.address().0.checked_sub(self.range.start)? as u32;
+        let instruction = match place.entry {
+            StackEntry::InstructionPointer(_) => offset,
+            StackEntry::ReturnAddress(_) if offset < code.exits.start => offset.checked_sub(1)?,
+            // The exit before has called the deoptimizer.
+            StackEntry::ReturnAddress(_) if place.is_on_top => return None,
+            StackEntry::ReturnAddress(_) => {
+                code.safepoints().find(|call| call.exit == offset)?.returns_to.checked_sub(1)?
+            }
+        };
+        let (mut position, mut calls) = (code.position_at(instruction)?, Vec::new());
         let mut callee = usize::MAX;
         while let Some(index) = position.inlining() {
             // A call is listed after the one that it is in, so this ends.
@@ -136,48 +184,69 @@ impl Code {
     }
 }
 
-impl Functions {
-    fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<Function>> {
-        let (script, id) = (
-            v8.walker.script_of(memory, shared)?,
-            v8.walker.function_id(memory, shared, &mut [0; 2])?,
-        );
-        if let Entry::Vacant(vacant) = self.0.entry((shared, id)) {
-            let mut code = CodeObject::zeroed();
-            v8.walker.describe(memory, shared, &mut code)?;
-            vacant.insert(Arc::new(Function { names: DecodedCode::new(&code, &[])?, id, script }));
+impl Optimized {
+    /// Up to the exits.
+    fn instructions(&self) -> &[u8] {
+        &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize]
+    }
+
+    fn is_overwritten(&self) -> bool {
+        self.instructions().first() == Some(&OVERWRITTEN)
+    }
+
+    fn safepoints(&self) -> impl Iterator<Item = safepoints::Call> {
+        let table = &self.bytes[BYTES_BEFORE as usize + self.exits.end as usize..];
+        safepoints::calls(table, self.safepoints, self.exits.start)
+    }
+
+    fn position_at(&self, offset: u32) -> Option<Position> {
+        let (code, recorded) = (self.instructions(), self.positions.entries());
+        if self.is_overwritten() {
+            // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
+            (offset < self.positions.last).then_some(())?;
+            Some(recorded.take_while(|&(from, _)| from <= offset).last()?.1)
+        } else if self.follows_jumps {
+            slow_paths::position_at(code, recorded, offset)
+        } else {
+            slow_paths::after_entry(code, recorded, offset)
         }
-        self.0.get(&(shared, id)).cloned()
     }
 }
 
 /// The last `Code` that starts at or before `address`, after where its instructions start.
 fn code_before(
-    (heap, code): (&Layout, &CodeLayout),
+    layouts: (&Layout, &CodeLayout),
     memory: &impl Memory,
     address: u64,
 ) -> Option<(u64, u64)> {
     let starts = address - address % PAGE_BYTES..=address - address % CODE_ALIGNMENT;
     for start in starts.rev().step_by(CODE_ALIGNMENT as usize) {
-        let stream = start.checked_sub(code.stream_header.into())?;
         // No code reaches across memory that has been freed, as all is when the process has exited.
-        let [map, object]: [u64; 2] = memory.read(stream)?;
-        // Most instructions do not even look like two pointers.
-        if [map, object].iter().all(|pointer| pointer & 0xffff_0000_0000_0007 == 1)
-            && heap.type_of(memory, stream + 1) == Some(code.stream_type)
-            && Layout::member(memory, object, code.start) == Some(start)
-        {
+        if let Some(object) = code_at(layouts, memory, start)? {
             return Some((start, object));
         }
     }
     None
 }
 
-/// None for baseline code, which has its bytecode in the same place.
-fn deoptimization_data(v8: &V8, memory: &impl Memory, code: u64) -> Option<u64> {
+/// The `Code` whose instructions are at `start`, if any. None if that cannot be read.
+fn code_at(
+    (heap, code): (&Layout, &CodeLayout),
+    memory: &impl Memory,
+    start: u64,
+) -> Option<Option<u64>> {
+    let stream = start.checked_sub(code.stream_header.into())?;
+    let [map, object]: [u64; 2] = memory.read(stream)?;
+    // Most instructions do not even look like two pointers.
+    let is_code = [map, object].iter().all(|pointer| pointer & 0xffff_0000_0000_0007 == 1)
+        && heap.type_of(memory, stream + 1) == Some(code.stream_type)
+        && Layout::member(memory, object, code.start) == Some(start);
+    Some(is_code.then_some(object))
+}
+
+fn optimization_id(v8: &V8, memory: &impl Memory, code: u64) -> Option<u32> {
     let data = Layout::member(memory, code, v8.code.deoptimization)?;
-    let shared = compiled_function(v8, memory, data)?;
-    (v8.walker.type_of(memory, shared)? == v8.walker.shared_type).then_some(data)
+    Some((element(memory, data, v8.code.optimization_id.into())? >> 32) as u32)
 }
 
 fn compiled_function(v8: &V8, memory: &impl Memory, data: u64) -> Option<u64> {
@@ -223,6 +292,8 @@ fn bytes(memory: &CachedMemory, array: u64) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
+
+    use bytemuck::Zeroable;
 
     use super::*;
 

@@ -18,56 +18,67 @@ impl Position {
     }
 }
 
-/// Each position holds from its offset on. The table has pairs of varints: the step in the code,
-/// which starts at -1, and the zigzag-coded change of the position.
-///
-/// None if it goes past `code_bytes`. Without `lines`, only those are kept that enter or leave an inlined call.
-pub fn decode(
-    mut table: &[u8],
-    (flag_bits, code_bytes): (u32, u32),
-    lines: bool,
-) -> Option<Vec<(u32, Position)>> {
-    let (mut entries, mut offset, mut position) = (Vec::<(_, Position)>::new(), -1_i64, 0_u64);
-    while !table.is_empty() {
-        offset = offset.checked_add_unsigned(decode_varint(&mut table).ok()? >> flag_bits)?;
-        let change = decode_varint(&mut table).ok()?;
-        position = position.wrapping_add(change >> 1 ^ (change & 1).wrapping_neg());
-        let entry =
-            (offset.max(0).try_into().ok().filter(|&it| it <= code_bytes)?, Position(position));
-        if lines || entries.last().is_none_or(|last| last.1.inlining() != entry.1.inlining()) {
-            entries.push(entry);
-        }
+/// Pairs of varints: the step in the code, which starts at -1, and the zigzag-coded change of the
+/// position. It is kept as it is, which takes a fifth of the room.
+pub struct Table {
+    bytes: Vec<u8>,
+    flag_bits: u32,
+    /// Where the last entry starts in the code.
+    pub last: u32,
+}
+
+impl Table {
+    /// None if it is empty or broken, or goes past `code_bytes`.
+    pub fn new(bytes: Vec<u8>, flag_bits: u32, code_bytes: u32) -> Option<Self> {
+        let last = decode(&bytes, flag_bits)
+            .try_fold(None, |_, entry| entry.map(|(offset, _)| Some(offset)))??;
+        (last <= code_bytes).then_some(Self { bytes, flag_bits, last })
     }
-    Some(entries)
+
+    /// Each position after its offset in the code, in order.
+    pub fn entries(&self) -> impl Iterator<Item = (u32, Position)> + Clone {
+        decode(&self.bytes, self.flag_bits).flatten()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+fn decode(
+    mut table: &[u8],
+    flag_bits: u32,
+) -> impl Iterator<Item = Option<(u32, Position)>> + Clone {
+    let (mut offset, mut position) = (-1_i64, 0_u64);
+    let mut entry = move |table: &mut &[u8]| {
+        offset = offset.checked_add_unsigned(decode_varint(table).ok()? >> flag_bits)?;
+        let change = decode_varint(table).ok()?;
+        position = position.wrapping_add(change >> 1 ^ (change & 1).wrapping_neg());
+        Some((offset.max(0).try_into().ok()?, Position(position)))
+    };
+    std::iter::from_fn(move || (!table.is_empty()).then(|| entry(&mut table)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const OLD: [u8; 9] = [0x19, 0xe4, 0x02, 0x1d, 0xc4, 0xfe, 0xff, 0xff, 0x0f];
+    const NEW: [u8; 9] = [0x32, 0xe4, 0x02, 0x3a, 0xc4, 0xfe, 0xff, 0xff, 0x0f];
+
     #[test]
     fn both_encodings_give_what_node_prints() {
-        let tables: [(&[u8], _); 2] = [
-            (&[0x19, 0xe4, 0x02, 0x1d, 0xc4, 0xfe, 0xff, 0xff, 0x0f], 1),
-            (&[0x32, 0xe4, 0x02, 0x3a, 0xc4, 0xfe, 0xff, 0xff, 0x0f], 2),
-        ];
-        for (table, flag_bits) in tables {
-            let entries = decode(table, (flag_bits, 0x20), true).unwrap().into_iter();
-            let entries =
-                Vec::from_iter(entries.map(|(at, it)| (at, it.in_script(), it.inlining())));
-            assert_eq!(entries, [(0xb, Some(88), None), (0x19, Some(41), Some(0))]);
+        for (table, flag_bits) in [(OLD, 1), (NEW, 2)] {
+            let table = Table::new(table.into(), flag_bits, 0x20).unwrap();
+            let entries = table.entries().map(|(at, it)| (at, it.in_script(), it.inlining()));
+            assert_eq!(Vec::from_iter(entries), [(0xb, Some(88), None), (0x19, Some(41), Some(0))]);
         }
     }
 
     #[test]
-    fn without_lines_only_the_changes_of_function_are_kept() {
-        // Two places in the function itself, and then one in an inlined call.
-        let table = [0x19, 0xe4, 0x02, 0x03, 0x04, 0x1d, 0xc4, 0xfe, 0xff, 0xff, 0x0f];
-        let offsets = |code_bytes, lines| {
-            Some(Vec::from_iter(decode(&table, (1, code_bytes), lines)?.into_iter().map(|it| it.0)))
-        };
-        assert_eq!(offsets(0x20, true).unwrap(), [0xb, 0xc, 0x1a]);
-        assert_eq!(offsets(0x20, false).unwrap(), [0xb, 0x1a]);
-        assert_eq!(offsets(0x19, false), None);
+    fn a_table_must_be_whole_and_within_its_code() {
+        let last = |length, code_bytes| Some(Table::new(OLD[..length].into(), 1, code_bytes)?.last);
+        assert_eq!([last(9, 0x19), last(3, 0x19)], [Some(0x19), Some(0xb)]);
+        assert_eq!([last(9, 0x18), last(8, 0x19), last(0, 0x19)], [None; 3]);
     }
 }

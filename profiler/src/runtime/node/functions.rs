@@ -1,0 +1,41 @@
+//! The functions that one process's optimized code was compiled from.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use foldhash::HashMap;
+use profiler_common::{CodeObject, Memory};
+
+use super::layout::V8;
+use crate::runtime::code_objects::DecodedCode;
+
+pub struct Function {
+    pub names: DecodedCode,
+    /// See [`profiler_common::runtime::v8::Layout::function_id`].
+    pub id: u64,
+    /// Where its script was at the time.
+    pub script: u64,
+}
+
+/// Those that have been read, by their address and id.
+#[derive(Default)]
+pub struct Functions(HashMap<(u64, u64), Arc<Function>>);
+
+impl Functions {
+    /// None if `shared` is no `SharedFunctionInfo`, or is built in.
+    pub fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<Function>> {
+        let id = v8.walker.function_id(memory, shared, &mut [0; 2])?;
+        // Only a `SharedFunctionInfo` can have the id of one, so a known one needs no checks.
+        Some(match self.0.entry((shared, id)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let (script, mut code) =
+                    (v8.walker.script_of(memory, shared)?, CodeObject::zeroed());
+                v8.walker.describe(memory, shared, &mut code)?;
+                let names = DecodedCode::new(&code, &[])?;
+                new.insert(Arc::new(Function { names, id, script })).clone()
+            }
+        })
+    }
+}
