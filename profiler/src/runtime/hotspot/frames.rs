@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use profiler_common::Memory;
 use profiler_common::runtime::{self, hotspot};
 
-use super::compiled::Compiled;
+use super::compiled::{Compiled, Scope};
 use super::layout::Jvm;
 use super::method::{Method, frame_of};
 use crate::address::StackEntry;
 use crate::profile::{Frame, FrameKind, Profile};
 use crate::runtime::code_objects::CodeObjects;
-use crate::runtime::function::{CodeGone, Detail, Detailed, Frames, Named, PlainFrames};
+use crate::runtime::function::{CodeGone, Detail, Detailed, Named, PlainFrames};
 use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
 /// Of what has been read, over all processes. Past it, all is read anew.
@@ -110,9 +110,7 @@ impl JavaProcess {
                 }))
             }
             hotspot::Detail::Compiled { id, offset } if self.detail.is_wanted() => {
-                let memory = memory.of(self.pid);
-                let frames = self.compiled(memory, (id, offset), entry, frame.function, profile);
-                self.compiled[&id].as_ref().map(|_| frames).ok_or(CodeGone)
+                self.compiled(memory.of(self.pid), (id, offset), entry, frame.function, profile)
             }
             _ => return Ok(None),
         };
@@ -127,7 +125,7 @@ impl JavaProcess {
         entry: StackEntry,
         key: u64,
         profile: &mut Profile,
-    ) -> Option<Frames> {
+    ) -> Detailed {
         let jvm = &*self.jvm;
         let (blob, bytes_before) = (entry.address().0.wrapping_sub(offset.into()), self.bytes);
         let slot = self.compiled.entry(id).or_insert_with(|| {
@@ -135,7 +133,7 @@ impl JavaProcess {
             self.bytes += compiled.bytes();
             Some((compiled, HashMap::default()))
         });
-        let (compiled, methods) = slot.as_mut()?;
+        let (compiled, methods) = slot.as_mut().ok_or(CodeGone)?;
         let offset = offset.wrapping_sub(compiled.code.start);
         let had_loops = compiled.has_loops();
         let scopes = match entry {
@@ -159,26 +157,27 @@ impl JavaProcess {
             && !is_there(jvm, RemoteMemory { tid: self.pid }, blob, id)
         {
             *slot = None;
-            return None;
+            return Err(CodeGone);
         }
-        let calls =
-            scopes?.into_iter().map(|scope| Some((methods.get(&scope.method)?, scope.index)));
-        let calls = calls
-            .collect::<Option<Vec<_>>>()
-            .filter(|it| it.first().is_some_and(|it| it.0.key == key))?;
-        let calls = calls
-            .into_iter()
-            .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
-        Some(self.detail.frames(calls, FrameKind::InlinedJava, profile))
+        let method_of = |scope: Scope| Some((methods.get(&scope.method)?, scope.index));
+        let calls = scopes.and_then(|it| it.into_iter().map(method_of).collect::<Option<Vec<_>>>());
+        Ok(calls.filter(|it| it.first().is_some_and(|it| it.0.key == key)).map(|calls| {
+            let calls = calls
+                .into_iter()
+                .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
+            self.detail.frames(calls, FrameKind::InlinedJava, profile)
+        }))
     }
 }
 
+/// A freed block keeps its id, and later code may make it look used. So this only suits code that
+/// was there a moment ago, and whose own method is checked too.
 fn is_there(jvm: &Jvm, memory: RemoteMemory, blob: u64, id: u32) -> bool {
     let (layout, header) = (&jvm.walker, u64::from(jvm.walker.block_bytes));
     let block = memory
         .bytes(blob.wrapping_sub(header), header as usize + usize::from(layout.nmethod_bytes));
     block.is_some_and(|block| {
-        block.field(0, layout.block_is_used).is_some_and(|is_used: u8| is_used != 0)
+        block.field(0, layout.block_is_used) == Some(1_u8)
             && block.field(header, layout.nmethod_method).is_some_and(|method: u64| method != 0)
             && block.field(header, layout.nmethod_id) == Some(id)
     })
