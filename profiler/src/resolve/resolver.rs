@@ -222,7 +222,8 @@ impl Resolver {
     ) -> (Verdict, Vec<FrameId>) {
         let thread_name = || printable(raw.thread_name());
         let process_name = process.name.clone().unwrap_or_else(|| thread_name().into());
-        let mut frames = vec![profile.intern(Frame::new(FrameKind::Process, process_name))];
+        let mut frames = Vec::with_capacity(2 * (user.steps().len() + raw.kernel.entries.len()));
+        frames.push(profile.intern(Frame::new(FrameKind::Process, process_name)));
         if self.options.thread_names {
             frames.push(profile.intern(Frame::new(FrameKind::Thread, thread_name())));
         }
@@ -257,12 +258,13 @@ impl Resolver {
         let mut frames_of_steps = Vec::with_capacity(user.steps().len());
         let mut managed =
             self.managed.name((raw, process), user.steps(), &self.code_objects, profile);
+        let has_perf_map = !managed.is_empty() && self.jit.has_perf_map(process);
         for step in user.steps().iter().rev() {
             let start = frames.len();
-            let named = managed
-                .pop()
-                .flatten()
-                .map(|it| self.unless_in_perf_map(it, step, process, profile));
+            let mut named = managed.pop().flatten();
+            if has_perf_map {
+                named = named.map(|it| self.unless_in_perf_map(it, step, process, profile));
+            }
             let stands_for_step = named.as_ref().is_some_and(|named| !named.keeps_native);
             frames.extend(named.iter().flat_map(|named| named.frames.iter()));
             match *step {

@@ -11,8 +11,8 @@ use super::code_objects::CodeObjects;
 use super::detection::{Managed, Runtimes};
 use super::found::{FoundRuntime, SampledRuntimes};
 use super::function::{Detail, Named};
-use super::gone_code::GoneCode;
 use super::hotspot::JavaFrames;
+use super::lost_detail::LostDetail;
 use super::node::JavaScriptFrames;
 use crate::process::Snapshot;
 use crate::profile::Profile;
@@ -31,7 +31,7 @@ pub struct ManagedFrames {
     java: JavaFrames,
     javascript: JavaScriptFrames,
     sampled: BTreeSet<FoundRuntime>,
-    gone_code: GoneCode,
+    lost_detail: LostDetail,
 }
 
 impl ManagedFrames {
@@ -72,7 +72,7 @@ impl ManagedFrames {
             _ => return Vec::new(),
         };
         if self.detail.inlined {
-            self.gone_code.count(named.iter().flatten().any(|it| it.is_code_gone));
+            self.lost_detail.count(named.iter().flatten().any(|it| it.is_code_gone));
         }
         named
     }
@@ -84,7 +84,7 @@ impl ManagedFrames {
             .iter()
             .filter_map(FoundRuntime::note)
             .chain(self.javascript.take_note())
-            .chain(std::mem::take(&mut self.gone_code).note())
+            .chain(std::mem::take(&mut self.lost_detail).note())
             .collect();
         SampledRuntimes { found, notes }
     }

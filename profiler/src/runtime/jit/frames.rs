@@ -90,6 +90,10 @@ impl JitFrames {
         waiting.placeholder
     }
 
+    pub fn has_perf_map(&mut self, snapshot: &Snapshot) -> bool {
+        process_of(&mut self.processes, snapshot).is_some_and(|process| !process.map.is_empty())
+    }
+
     /// The frame that the process's perf map has there, unless that is not `function` any more.
     pub fn in_perf_map(
         &mut self,

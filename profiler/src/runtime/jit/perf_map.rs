@@ -49,6 +49,10 @@ impl PerfMap {
         self.names.get(&address)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
     /// Whether nothing but this map still refers to its process.
     pub fn is_orphaned(&self) -> bool {
         Arc::strong_count(&self.place) == 1

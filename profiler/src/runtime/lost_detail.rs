@@ -7,12 +7,12 @@ const PERCENTAGES: [f64; 4] = [50.0, 25.0, 10.0, 2.0];
 
 /// Counts the stacks of Node and the JVM.
 #[derive(Default)]
-pub struct GoneCode {
+pub struct LostDetail {
     stacks: u64,
     affected: u64,
 }
 
-impl GoneCode {
+impl LostDetail {
     pub fn count(&mut self, is_affected: bool) {
         self.stacks += 1;
         self.affected += u64::from(is_affected);
@@ -34,7 +34,7 @@ mod tests {
     #[test]
     fn the_note_has_the_highest_percentage_that_is_passed() {
         let start = |affected| {
-            let note = GoneCode { stacks: 100, affected }.note()?;
+            let note = LostDetail { stacks: 100, affected }.note()?;
             note.split_once(" of ").map(|(start, _)| start.to_owned())
         };
         let starts = [2, 3, 25, 100].map(start);
