@@ -8,29 +8,18 @@ const [prepare, deoptimize, never] = [
 ].map(native);
 const optimize = native(`Optimize${process.argv[2] ? "Maglev" : "Function"}OnNextCall`);
 
-let spin;
+let isOptimized = false;
 
-// Code that runs with an inlined call, and is newer than `top`'s, shows that that was there.
-function compileSpin(number) {
-    const spin = new Function(`
-        const step = (sum, i) => Math.imul(sum ^ ${number}, 31) ^ i;
-        return function spin(times) {
-            let sum = 0;
-            for (let i = 0; i < times; i++) sum = step(sum, i);
-            return sum;
-        }`)();
-    prepare(spin);
-    for (let i = 0; i < 5; i++) spin(100);
-    optimize(spin);
-    spin(100);
-    return spin;
+// Long enough for a profiler to read the code.
+function spin(milliseconds) {
+    for (const end = Date.now() + milliseconds; Date.now() < end; );
 }
 
 function leaf() {
-    if (spin) {
-        spin(1e7);
+    if (isOptimized) {
+        spin(800);
         deoptimize(top);
-        spin(1e7);
+        spin(400);
     }
     return 1;
 }
@@ -54,12 +43,12 @@ function top() {
 
 [leaf, idle].forEach(never);
 require("node:fs").writeSync(1, "ready\n");
-for (let round = 0; ; round++) {
-    spin = null;
+for (;;) {
+    isOptimized = false;
     [top, first, second].forEach(prepare);
     for (let i = 0; i < 20; i++) top();
     optimize(top);
     top();
-    spin = compileSpin(round);
+    isOptimized = true;
     top();
 }

@@ -106,7 +106,7 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
     let [calls, _] = entries.map(|entry| {
         let entry = entry(RuntimeAddress(base + CODE + 8));
         let place = Place { entry, is_on_top: false, key: 1, fingerprint: 0 };
-        let _ = (code.likeness(place), code.has_same_id(&v8, cached));
+        let _ = (code.may_have(place), code.has_same_id(&v8, cached));
         code.calls(place)
     });
     for (function, character) in calls? {

@@ -71,7 +71,7 @@ fn check_calls(node: &str) {
 fn check_deoptimized_frames(node: &str, tier: &str) {
     let scratch = Scratch::default();
     let command = format!("{node} --allow-natives-syntax $W/deoptimized.js {tier}");
-    let outcome = attach(&scratch, &start(&scratch, &command), "", 1.0);
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 3.0);
     let path = ";top (deoptimized.js);first (deoptimized.js)_[i];leaf (deoptimized.js);spin";
     outcome.assert_share(80, |stack| stack.contains(path));
     outcome.assert_none(|it| it.contains("second (deoptimized.js)_[i];leaf"));

@@ -7,11 +7,10 @@ use foldhash::HashMap;
 use super::functions::{Function, Functions};
 use super::layout::V8;
 use super::lines::Lines;
-use super::optimized::{Code, Likeness, Place};
+use super::optimized::{Code, Place};
 use crate::profile::{Frame, FrameKind, Profile, SourceLine};
 use crate::runtime::code_objects::DecodedCode;
 use crate::runtime::function::{CodeGone, Detail, Detailed, Frames};
-use crate::sampler::RawSample;
 use crate::sys::clock::Time;
 use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
 
@@ -30,8 +29,6 @@ pub struct CodeCache {
     starts: BTreeMap<u64, usize>,
     /// The index of each one's code and its frames there. None if no code was found for it.
     places: HashMap<Place, Option<(usize, Option<Frames>)>>,
-    /// By thread, the highest [`Code::id`] that it has been seen to run, and when.
-    newest: HashMap<u32, (u32, Time)>,
     functions: Functions,
     /// By the script's address and its id, which alone may be the same in two workers.
     lines: HashMap<(u64, u64), Option<Lines>>,
@@ -49,26 +46,15 @@ struct CodeCopy {
 
 impl CodeCache {
     pub fn new(pid: u32, detail: Detail) -> Self {
-        let (copies, starts, places, newest, functions, lines) = Default::default();
+        let (copies, starts, places, functions, lines) = Default::default();
         let (bytes, has_hidden_calls) = (0, false);
-        Self {
-            pid,
-            detail,
-            copies,
-            starts,
-            places,
-            newest,
-            functions,
-            lines,
-            bytes,
-            has_hidden_calls,
-        }
+        Self { pid, detail, copies, starts, places, functions, lines, bytes, has_hidden_calls }
     }
 
     pub fn frames(
         &mut self,
         (v8, memory): (&V8, &mut RecentMemory),
-        (place, sample, batch): (Place, &RawSample, u64),
+        (place, time, batch): (Place, Time, u64),
         profile: &mut Profile,
     ) -> Detailed {
         if let Some(known) = self.places.get(&place) {
@@ -77,42 +63,50 @@ impl CodeCache {
                 return Ok(frames);
             }
         }
-        let found = self.find(place, batch).or_else(|| self.read((v8, memory), place, batch));
-        if let Some((index, Likeness::Layout)) = found {
-            let was_there = self.was_there((v8, memory), index, sample);
+        let index = self.find((v8, memory), (place, time, batch));
+        let index = index.or_else(|| self.read((v8, memory), place, batch));
+        let is_exit =
+            |&index: &usize| self.copies[index].as_ref().is_some_and(|it| it.code.is_exit(place));
+        if let Some(index) = index.filter(is_exit) {
+            let was_there = self.was_there((v8, memory), index, time);
             return was_there.then(|| self.calls_at(v8, index, place, profile)).ok_or(CodeGone);
         }
-        if let Some(id) = found.and_then(|(index, _)| self.copies[index].as_ref()?.code.id()) {
-            let newest = self.newest.entry(sample.record.tid).or_default();
-            *newest = if id > newest.0 { (id, sample.time()) } else { *newest };
-        }
-        let found = found.map(|(index, _)| (index, self.calls_at(v8, index, place, profile)));
+        let found = index.map(|index| (index, self.calls_at(v8, index, place, profile)));
         self.bytes += ENTRY_BYTES;
         self.places.insert(place, found.clone());
         found.map(|(_, frames)| frames).ok_or(CodeGone)
     }
 
-    /// Whether the code is still there, and is older than the sample. Then no other can have had its address.
+    /// Whether the code was there both before `time` and now. Then no other has had its address.
     fn was_there(
         &mut self,
         (v8, memory): (&V8, &mut RecentMemory),
         index: usize,
-        sample: &RawSample,
+        time: Time,
     ) -> bool {
-        let Some(CodeCopy { code, read_at, .. }) = &self.copies[index] else { return false };
-        if !code.has_same_id(v8, memory.of(self.pid)) {
+        if self.copies[index]
+            .as_ref()
+            .is_some_and(|it| !it.code.has_same_id(v8, memory.of(self.pid)))
+        {
             self.free(index);
-            return false;
         }
-        let newest = self.newest.get(&sample.record.tid).filter(|it| it.1 <= sample.time());
-        *read_at <= sample.time() || newest.is_some_and(|&(id, _)| code.id() <= Some(id))
+        self.copies[index].as_ref().is_some_and(|copy| copy.read_at <= time)
     }
 
     /// Among the code that has been read.
-    fn find(&mut self, place: Place, batch: u64) -> Option<(usize, Likeness)> {
+    fn find(
+        &mut self,
+        (v8, memory): (&V8, &mut RecentMemory),
+        (place, time, batch): (Place, Time, u64),
+    ) -> Option<usize> {
         let (_, &index) = self.starts.range(..=place.entry.address().0).next_back()?;
-        let likeness = self.copies[index].as_ref()?.code.likeness(place)?;
-        self.is_there(index, batch).then_some((index, likeness))
+        let code = &self.copies[index].as_ref()?.code;
+        if code.may_have(place) {
+            return self.is_there(index, batch).then_some(index);
+        }
+        // The collector changes the pointers among its instructions, and so their fingerprints.
+        let is_in_it = !place.is_on_top && code.range.contains(&place.entry.address().0);
+        (is_in_it && self.was_there((v8, memory), index, time)).then_some(index)
     }
 
     fn read(
@@ -120,7 +114,7 @@ impl CodeCache {
         (v8, memory): (&V8, &mut RecentMemory),
         place: Place,
         batch: u64,
-    ) -> Option<(usize, Likeness)> {
+    ) -> Option<usize> {
         let (address, index) = (place.entry.address().0, self.copies.len());
         let code = memory.read(self.pid, |it| {
             Code::at(v8, it, address, &mut self.functions, self.detail.lines)
@@ -130,7 +124,7 @@ impl CodeCache {
         let replaced = Vec::from_iter(self.starts.range(code.range.clone()).map(|(_, &it)| it));
         replaced.into_iter().for_each(|index| self.free(index));
         self.starts.insert(code.range.start, index);
-        let found = code.likeness(place).map(|likeness| (index, likeness));
+        let found = code.may_have(place).then_some(index);
         let (read_at, checked_for) = (Time::now(), last_trusted_batch(&code, batch));
         self.copies.push(Some(CodeCopy { code, read_at, checked_for }));
         found

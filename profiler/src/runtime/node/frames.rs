@@ -93,7 +93,7 @@ impl JavaScriptFrames {
             let detailed = in_code.zip(with_room).map_or(Ok(None), |(entry, cache)| {
                 let fingerprint = if is_on_top { on_top } else { own };
                 let place = Place { entry, is_on_top, key: frame.function, fingerprint };
-                cache.frames((v8, &mut self.memory), (place, sample, self.batch), profile)
+                cache.frames((v8, &mut self.memory), (place, sample.time(), self.batch), profile)
             });
             let plain = || self.plain.get((frame.function, code_objects), frame_of, profile);
             let named = Named::detailed(detailed, plain)?;

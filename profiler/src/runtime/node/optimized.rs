@@ -34,7 +34,7 @@ pub struct Code {
 }
 
 struct Optimized {
-    /// An isolate numbers its optimizations in the order in which they start.
+    /// No other code of its isolate ever has the same.
     id: u32,
     /// From [`BYTES_BEFORE`] the instructions to the end of the tables that follow them.
     bytes: Vec<u8>,
@@ -59,15 +59,6 @@ pub struct Place {
     pub key: u64,
     /// See [`v8::fingerprint`].
     pub fingerprint: u32,
-}
-
-/// What a piece of code has in common with the one that was sampled.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Likeness {
-    /// Its function, and the instructions around the address.
-    Instructions,
-    /// Little more than a call or an exit at that address, as a recompilation may well have.
-    Layout,
 }
 
 impl Code {
@@ -126,32 +117,29 @@ impl Code {
         self.optimized.is_some()
     }
 
-    pub fn id(&self) -> Option<u32> {
-        Some(self.optimized.as_ref()?.id)
+    /// Whether it could be the code that was sampled. Only code with detail can tell that it is not.
+    pub fn may_have(&self, place: Place) -> bool {
+        let address = place.entry.address().0;
+        let is_same = |code: &Optimized| {
+            let around = code.bytes.read(address - self.range.start);
+            let own = around.map(|around| v8::fingerprint(code.function.id, &around));
+            code.function.names.key == place.key
+                && (own == Some(place.fingerprint) || self.is_exit(place))
+        };
+        self.range.contains(&address) && self.optimized.as_ref().is_none_or(is_same)
+    }
+
+    /// Whether the frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.
+    pub fn is_exit(&self, place: Place) -> bool {
+        let offset = place.entry.address().0.wrapping_sub(self.range.start);
+        self.optimized.as_ref().is_some_and(|code| offset >= code.exits.start.into())
     }
 
     /// Whether its address still has this very compilation. The header of another may be the same.
     pub fn has_same_id(&self, v8: &V8, memory: &impl Memory) -> bool {
         let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
-        object.and_then(|object| optimization_id(v8, memory, object)) == self.id()
-    }
-
-    /// None if it is not the code that was sampled. Only code with detail can tell.
-    pub fn likeness(&self, Place { entry, key, fingerprint, .. }: Place) -> Option<Likeness> {
-        self.range.contains(&entry.address().0).then_some(())?;
-        let Some(code) = &self.optimized else { return Some(Likeness::Instructions) };
-        (code.function.names.key == key).then_some(())?;
-        let offset = (entry.address().0 - self.range.start) as u32;
-        let own = code.bytes.read(offset.into()).map(|it| v8::fingerprint(code.function.id, &it));
-        if own == Some(fingerprint) {
-            // All exits look alike.
-            let is_exit = offset >= code.exits.start;
-            return Some(if is_exit { Likeness::Layout } else { Likeness::Instructions });
-        }
-        // What precedes the first exits is overwritten too.
-        let has_call = || code.safepoints().any(|it| [it.returns_to, it.exit].contains(&offset));
-        (code.is_overwritten() && matches!(entry, StackEntry::ReturnAddress(_)) && has_call())
-            .then_some(Likeness::Layout)
+        let id = object.and_then(|object| optimization_id(v8, memory, object));
+        self.optimized.as_ref().is_some_and(|code| id == Some(code.id))
     }
 
     /// The function, then those inlined into it at `place`, each with a place in its script.
@@ -159,13 +147,13 @@ impl Code {
         let code = self.optimized.as_ref()?;
         let offset = place.entry.address().0.checked_sub(self.range.start)? as u32;
         let instruction = match place.entry {
-            StackEntry::InstructionPointer(_) => offset,
+            StackEntry::InstructionPointer(_) => {
+                Some(offset).filter(|&it| it < code.exits.start)?
+            }
             StackEntry::ReturnAddress(_) if offset < code.exits.start => offset.checked_sub(1)?,
             // The exit before has called the deoptimizer.
             StackEntry::ReturnAddress(_) if place.is_on_top => return None,
-            StackEntry::ReturnAddress(_) => {
-                code.safepoints().find(|call| call.exit == offset)?.returns_to.checked_sub(1)?
-            }
+            StackEntry::ReturnAddress(_) => code.call_of(offset)?.checked_sub(1)?,
         };
         let (mut position, mut calls) = (code.position_at(instruction)?, Vec::new());
         let mut callee = usize::MAX;
@@ -190,18 +178,16 @@ impl Optimized {
         &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize]
     }
 
-    fn is_overwritten(&self) -> bool {
-        self.instructions().first() == Some(&OVERWRITTEN)
-    }
-
-    fn safepoints(&self) -> impl Iterator<Item = safepoints::Call> {
+    /// Where the call returns to whose frame is sent to that exit.
+    fn call_of(&self, exit: u32) -> Option<u32> {
         let table = &self.bytes[BYTES_BEFORE as usize + self.exits.end as usize..];
-        safepoints::calls(table, self.safepoints, self.exits.start)
+        let mut calls = safepoints::calls(table, self.safepoints, self.exits.start);
+        Some(calls.find(|call| call.exit == exit)?.returns_to)
     }
 
     fn position_at(&self, offset: u32) -> Option<Position> {
         let (code, recorded) = (self.instructions(), self.positions.entries());
-        if self.is_overwritten() {
+        if code.first() == Some(&OVERWRITTEN) {
             // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
             (offset < self.positions.last).then_some(())?;
             Some(recorded.take_while(|&(from, _)| from <= offset).last()?.1)
