@@ -30,6 +30,8 @@ const ZERO: u16 = 160;
 pub fn seed() -> Vec<u8> {
     let mut words = [POINTER | 1; 64];
     words[1..6].copy_from_slice(&[16 << 32, 0, 0, 0, 0]);
+    // Its instructions are decoded, and the bytes of an address may be a jump.
+    words[16..18].fill(0);
     words[20..23].copy_from_slice(&[0, POINTER | CODE, 100]);
     words[32..40].copy_from_slice(&[POINTER | 256, 16, 32, 48, 0, 0, 0, 0]);
     bytemuck::cast_slice(&words).into()
