@@ -29,7 +29,7 @@ pub struct Code {
     header: [u64; 4],
     /// None for baseline code, and if it has none of the detail that is wanted.
     optimized: Option<Optimized>,
-    /// Maglev does not record where it has inlined calls.
+    /// Before V8 14, Maglev does not record where it has inlined calls.
     pub hides_calls: bool,
 }
 
@@ -86,7 +86,7 @@ impl Code {
             let exits = element(memory, data, u64::from(v8.code.inlinings) + 1)? >> 32;
             let length = BYTES_BEFORE + size + table_bytes.max(BYTES_AFTER);
             Some(Optimized {
-                id: optimization_id(v8, memory, object)?,
+                id: optimization_id(v8, memory, data)?,
                 bytes: memory.bytes(start.checked_sub(BYTES_BEFORE)?, length as usize)?,
                 exits: exits.min(size) as u32..size as u32,
                 safepoints,
@@ -138,7 +138,8 @@ impl Code {
     /// Whether its address still has this very compilation. The header of another may be the same.
     pub fn has_same_id(&self, v8: &V8, memory: &impl Memory) -> bool {
         let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
-        let id = object.and_then(|object| optimization_id(v8, memory, object));
+        let data = object.and_then(|it| Layout::member(memory, it, v8.code.deoptimization));
+        let id = data.and_then(|data| optimization_id(v8, memory, data));
         self.optimized.as_ref().is_some_and(|code| id == Some(code.id))
     }
 
@@ -190,7 +191,7 @@ impl Optimized {
         if code.first() == Some(&OVERWRITTEN) {
             // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
             (offset < self.positions.last).then_some(())?;
-            Some(recorded.take_while(|&(from, _)| from <= offset).last()?.1)
+            Some(positions::entry_before(recorded, offset)?.1)
         } else if self.follows_jumps {
             slow_paths::position_at(code, recorded, offset)
         } else {
@@ -230,8 +231,7 @@ fn code_at(
     Some(is_code.then_some(object))
 }
 
-fn optimization_id(v8: &V8, memory: &impl Memory, code: u64) -> Option<u32> {
-    let data = Layout::member(memory, code, v8.code.deoptimization)?;
+fn optimization_id(v8: &V8, memory: &impl Memory, data: u64) -> Option<u32> {
     Some((element(memory, data, v8.code.optimization_id.into())? >> 32) as u32)
 }
 

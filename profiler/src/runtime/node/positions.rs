@@ -19,7 +19,7 @@ impl Position {
 }
 
 /// Pairs of varints: the step in the code, which starts at -1, and the zigzag-coded change of the
-/// position. It is kept as it is, which takes a fifth of the room.
+/// position. It is kept as it is, which takes less room than its entries.
 pub struct Table {
     bytes: Vec<u8>,
     flag_bits: u32,
@@ -43,6 +43,14 @@ impl Table {
     pub fn bytes(&self) -> usize {
         self.bytes.len()
     }
+}
+
+/// The last of `entries` that starts at or before `offset`.
+pub fn entry_before(
+    entries: impl Iterator<Item = (u32, Position)>,
+    offset: u32,
+) -> Option<(u32, Position)> {
+    entries.take_while(|&(from, _)| from <= offset).last()
 }
 
 fn decode(

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 
-use super::positions::Position;
+use super::positions::{Position, entry_before};
 
 /// That of the instruction that has the byte at `offset`. None if it is unknown or in doubt.
 pub fn position_at(
@@ -24,7 +24,7 @@ pub fn after_entry(
     recorded: impl Iterator<Item = (u32, Position)>,
     offset: u32,
 ) -> Option<Position> {
-    follow(code, recorded.take_while(|&(from, _)| from <= offset).last().into_iter(), offset)
+    follow(code, entry_before(recorded, offset).into_iter(), offset)
 }
 
 /// Carries the positions along the instructions and the forward jumps, from the first that is `recorded`.
