@@ -22,6 +22,7 @@ mod service;
 mod subprocesses;
 mod summary;
 mod top;
+mod truth;
 mod unwinder;
 mod verdicts;
 mod viewer;

@@ -7,6 +7,7 @@ mod process;
 mod recording;
 mod scratch;
 mod steal;
+pub mod truth;
 
 pub use needs::{
     has_program, is_full_run, is_root, may_run, other_pythons, other_versions, package, peer,

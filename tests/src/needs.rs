@@ -61,7 +61,7 @@ pub fn other_pythons() -> Vec<PathBuf> {
     pythons.iter().flat_map(env::split_paths).collect()
 }
 
-/// The oldest and the newest supported version of a runtime's program. Only a full run has them.
+/// More supported versions of a runtime's program, the oldest first. Only a full run has them.
 pub fn other_versions(program: &str) -> Vec<PathBuf> {
     let folders = env::var_os("FP_PROFILE_RUNTIMES");
     let all = folders.iter().flat_map(env::split_paths).map(|folder| folder.join(program));

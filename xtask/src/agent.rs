@@ -10,8 +10,11 @@ use crate::arch::Arch;
 use crate::host;
 use crate::tools::{apt, rust};
 
-/// Builds the release `fp-profile` for this machine.
+/// `$FP_PROFILE_BIN`, or else builds the release `fp-profile` for this machine.
 pub fn build() -> Result<PathBuf> {
+    if let Some(given) = std::env::var_os("FP_PROFILE_BIN") {
+        return Ok(std::path::absolute(given)?);
+    }
     let sh = host::shell()?;
     executable(cmd!(sh, "cargo build --release -p fp-profile"), "fp-profile")
 }

@@ -5,7 +5,9 @@ mod bounds;
 mod daemon;
 mod figures;
 mod peers;
+mod real_programs;
 mod rig;
+mod runtime_truth;
 mod runtimes;
 mod truth;
 mod viewer;
@@ -24,6 +26,8 @@ pub enum Part {
     Redis,
     Storm,
     Truth,
+    /// The second half of `truth`: Node, the JVM, Go and Python
+    RuntimeTruth,
     Waiting,
     Runtimes,
     Agreement,
@@ -35,8 +39,12 @@ pub enum Part {
 
 /// Prints the figures of `parts`, or of all if there are none.
 pub fn run(parts: &[Part]) -> Result<()> {
+    if parts == [Part::RuntimeTruth] {
+        return runtime_truth::run();
+    }
     let rig = Rig::set_up()?;
-    for part in if parts.is_empty() { Part::value_variants() } else { parts } {
+    let parts = if parts.is_empty() { Part::value_variants() } else { parts };
+    for part in parts {
         match part {
             Part::Service => peers::on_service(&rig)?,
             Part::Wide => peers::on_native(&rig, "wide.c", &rig.start("exec ./wide 3600")?)?,
@@ -48,7 +56,9 @@ pub fn run(parts: &[Part]) -> Result<()> {
                 let storm = rig.start("while :; do ./shapes inlined 0.01; done")?;
                 peers::on_native(&rig, "10 ms processes", &storm)?;
             }
-            Part::Truth => truth::run(&rig)?,
+            Part::Truth => truth::run(&rig).and_then(|()| runtime_truth::run())?,
+            Part::RuntimeTruth if parts.contains(&Part::Truth) => {}
+            Part::RuntimeTruth => runtime_truth::run()?,
             Part::Waiting => waiting::run(&rig)?,
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,

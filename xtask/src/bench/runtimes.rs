@@ -1,20 +1,15 @@
 //! What Go, Node and the JVM cost, and whether their own profilers see the same hottest functions.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xshell::cmd;
 
 use super::figures::{Figures, ROUNDS};
+use super::real_programs::{self, GOFMT, JAVAC, Programs, TSC};
 use super::rig::Rig;
 use crate::host;
-use crate::tools::{apt, runtimes};
 
-const TYPESCRIPT: &str = "typescript@5.9.3";
-const ASYNC_PROFILER: &str = "tools.profiler:async-profiler:4.6";
-const MAVEN_COPY: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy";
 const SECONDS: u32 = 60;
 /// The end of a run, by which the files have been parsed and most names found.
 const WARM_SECONDS: u32 = 28;
@@ -23,24 +18,13 @@ const HOTTEST: usize = 10;
 /// Samples by the function that they were taken in.
 type SelfTime = HashMap<String, f64>;
 
-struct Programs {
-    /// Puts the runtimes on a script's `PATH`, and enters the folder of the inputs.
-    preamble: String,
-    folder: PathBuf,
-}
-
-const GOFMT: &str = "gofmt -l $(go env GOROOT)/src/[c-n]*/";
-const TSC: &str =
-    "node_modules/typescript/lib/_tsc.js --allowJs --checkJs --noEmit --target es2020 compiler.js";
-/// The same work, in a process that has time to compile its own code as a server does.
+/// The work of [`TSC`], in a process that has time to compile its own code as a server does.
 const TSC_AGAIN: &str = "const ts = require(\"typescript\");
     const options = { allowJs: true, checkJs: true, noEmit: true, target: ts.ScriptTarget.ES2020 };
     for (;;) ts.getPreEmitDiagnostics(ts.createProgram([\"compiler.js\"], options))";
-const JAVAC: &str =
-    "-nowarn -proc:none -d classes --patch-module java.desktop=java.desktop @sources";
 
 pub fn costs(rig: &Rig) -> Result<()> {
-    let Programs { preamble, folder } = set_up(rig)?;
+    let Programs { preamble, folder } = real_programs::set_up()?;
     println!("\n## Runtimes\n");
     let workloads = host::root().join("tests/workloads");
     let targets = [
@@ -91,7 +75,7 @@ fn cost_of(rig: &Rig, script: &str) -> Result<[f64; 5]> {
 
 /// Compares each runtime's own profile with ours of the same run, and with ours of a run without flags.
 pub fn agreement(rig: &Rig) -> Result<()> {
-    let Programs { preamble, folder } = set_up(rig)?;
+    let Programs { preamble, folder } = real_programs::set_up()?;
     let run = |script: &str| rig.as_root(&format!("{preamble} ({script}) 2>/dev/null || true"));
     let read = |name: &str| rig.sh.read_file(folder.join(name));
     let ours = |commands: [&str; 2], is_wanted: fn(&str) -> bool| {
@@ -125,42 +109,6 @@ pub fn agreement(rig: &Rig) -> Result<()> {
     let java = ours([&format!("javac {agent} {JAVAC}"), &format!("javac {JAVAC}")], is_java)?;
     compare("javac, and async-profiler", &java, &of_folded(&read("java.folded")?, is_java));
     Ok(())
-}
-
-fn set_up(rig: &Rig) -> Result<Programs> {
-    apt::install(&[("maven", Some("mvn")), ("procps", Some("pkill")), ("unzip", Some("unzip"))])?;
-    let [go, node, jdk] = [runtimes::GO, runtimes::NODE, runtimes::JDK].map(runtimes::install);
-    let (jdk, folders) = (jdk?, [go?, node?]);
-    let path = format!(
-        "PATH='{}:{}:{}':$PATH; ",
-        folders[0].display(),
-        folders[1].display(),
-        jdk.display()
-    );
-    let folder = host::cached(
-        "real-programs",
-        &format!("{TYPESCRIPT} {ASYNC_PROFILER}"),
-        |folder| {
-            // Maven runs on the system's Java, which has the system's certificate authorities.
-            let script = format!(
-            "mkdir -p '{0}'; cd '{0}'; mvn -q {MAVEN_COPY} -Dartifact={ASYNC_PROFILER} -DoutputDirectory=.
-             {path} npm install --silent --prefix . {TYPESCRIPT}
-             cp node_modules/typescript/lib/_tsc.js compiler.js
-             unzip -q async-profiler-*.jar 'linux-x64/*'; unzip -q '{1}/../lib/src.zip' 'java.desktop/*'
-             find java.desktop -name '*.java' ! -name module-info.java ! -path '*snippet*' >sources",
-            folder.display(),
-            jdk.display()
-        );
-            Ok(cmd!(rig.sh, "sh -ec {script}").run()?)
-        },
-    )?;
-    let preamble = format!("{path} cd '{}';", folder.display());
-    let build = format!(
-        "{preamble} CGO_ENABLED=0 go build '-ldflags=-s -w' '{0}/shares.go'; javac -d . '{0}/Shares.java'",
-        host::root().join("tests/workloads").display()
-    );
-    cmd!(rig.sh, "sh -ec {build}").quiet().run()?;
-    Ok(Programs { preamble, folder })
 }
 
 /// Each sample counts for its innermost wanted frame.

@@ -8,3 +8,4 @@ pub mod python;
 pub mod runtimes;
 pub mod rust;
 pub mod venv;
+pub mod versions;

@@ -1,8 +1,10 @@
-//! The oldest and the newest supported version of each runtime, and .NET.
+//! The supported versions of each runtime that a default run lacks, and .NET.
 
-use std::path::PathBuf;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use xshell::cmd;
 
 use super::conda;
 use crate::host;
@@ -13,12 +15,17 @@ pub type Package = (&'static str, &'static str);
 pub const GO: Package = ("go-nocgo=1.26", "bin");
 pub const NODE: Package = ("nodejs=26", "bin");
 pub const JDK: Package = ("openjdk=25", "lib/jvm/bin");
-const OTHERS: [Package; 4] = [
+const OTHERS: &[Package] = &[
     ("go-nocgo=1.20", "bin"),
     ("nodejs=20", "bin"),
+    ("nodejs=22", "bin"),
+    ("nodejs=25", "bin"),
     ("openjdk=11", "lib/jvm/bin"),
-    ("dotnet-sdk=10", "lib/dotnet"),
+    ("openjdk=21", "lib/jvm/bin"),
 ];
+/// conda-forge lacks this version, so Go fetches it as a module.
+const NEWEST_GO: &str = "go1.27.5";
+pub const DOTNET: Package = ("dotnet-sdk=10", "lib/dotnet");
 
 /// Returns the folder of its programs.
 pub fn install((spec, programs): Package) -> Result<PathBuf> {
@@ -26,6 +33,22 @@ pub fn install((spec, programs): Package) -> Result<PathBuf> {
         .join(programs))
 }
 
+/// Go, Node and the JDK, each with its oldest version first.
 pub fn install_all() -> Result<Vec<PathBuf>> {
-    OTHERS.into_iter().chain([GO, NODE, JDK]).map(install).collect()
+    let from_conda = OTHERS.iter().copied().chain([GO, NODE, JDK]).map(install);
+    from_conda.chain([install_newest_go()]).collect()
+}
+
+fn install_newest_go() -> Result<PathBuf> {
+    let (sh, go) = (host::shell()?, install(GO)?.join("go"));
+    let folder = host::cached("go-newest", NEWEST_GO, |folder| {
+        let root = cmd!(sh, "{go} env GOROOT")
+            .env("GOTOOLCHAIN", NEWEST_GO)
+            .env("GOMODCACHE", folder.join("modules"))
+            .read()?;
+        // Go makes modules read-only, and the cache must stay easy to delete.
+        cmd!(sh, "chmod -R u+w {folder}").quiet().run()?;
+        Ok(symlink(Path::new(&root).join("bin"), folder.join("bin"))?)
+    })?;
+    Ok(folder.join("bin"))
 }

@@ -1,0 +1,31 @@
+//! Every version of a runtime that the tests use.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use fp_profile_tests::truth::Runtime;
+
+use super::{apt, node, python, runtimes};
+use crate::host;
+
+/// Returns each version's `node`, `java`, `go` or `python`. The newest is last.
+pub fn install(runtime: Runtime) -> Result<Vec<PathBuf>> {
+    let of_full_run = |program: &str| {
+        let all = runtimes::install_all()?.into_iter().map(|folder| folder.join(program));
+        anyhow::Ok(Vec::from_iter(all.filter(|path| path.exists())))
+    };
+    let versions = match runtime {
+        Runtime::Node => [vec![node::install()?], of_full_run("node")?],
+        Runtime::Jvm => {
+            apt::install(&[("default-jdk-headless", Some("javac"))])?;
+            let javac = host::which("javac").context("no javac")?.canonicalize()?;
+            [vec![javac.with_file_name("java")], of_full_run("java")?]
+        }
+        Runtime::Go => [of_full_run("go")?, Vec::new()],
+        Runtime::Python => {
+            apt::install(&[("python3.11-dev", None)])?;
+            [python::install_others()?, vec!["/usr/bin/python3.11".into(), python::install()?]]
+        }
+    };
+    Ok(versions.concat())
+}
