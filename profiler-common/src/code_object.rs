@@ -12,6 +12,8 @@ pub const EPOCHS_PER_ANNOUNCEMENT: u32 = 64;
 pub const MAX_LINE_TABLE_BYTES: usize = 16 << 10;
 const TEXT_WORDS: usize = 32;
 const MAX_TEXT_BYTES: u64 = 8 * TEXT_WORDS as u64;
+/// Leaves room for a file's name after a long folder.
+const MAX_PIECE_BYTES: u64 = 112;
 
 /// A ring buffer record, which `line_table_bytes` of the line table follow.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -39,9 +41,9 @@ pub struct CodeObject {
 pub struct Text {
     /// How much of `words` is filled.
     pub bytes: u32,
-    /// Bytes per character: 1, 2 or 4. Zero for UTF-8, which a zero byte may end early.
+    /// Bytes per character: 1, 2 or 4. Zero for UTF-8, which a zero byte may end early. Or [`Self::PIECES`].
     pub width: u16,
-    /// Non-zero if the string was longer.
+    /// Non-zero if the string was longer. Pieces are then its start.
     pub is_cut: u16,
     /// One more than can be filled, so that the last can be padded with zeros.
     pub words: [u64; TEXT_WORDS + 1],
@@ -59,6 +61,20 @@ impl CodeObject {
 }
 
 impl Text {
+    /// The text is a list of pieces. Each starts with a byte for its width, and one for its size in bytes.
+    pub const PIECES: u16 = u16::MAX;
+    /// Set in the width of a piece that was longer.
+    pub const CUT_PIECE: u8 = 0x80;
+
+    /// Sets a fixed ASCII text, and adds it to `hash`.
+    #[inline(always)]
+    pub(crate) fn set<const N: usize>(&mut self, text: &[u8; N], hash: &mut u64) {
+        (self.bytes, self.width, self.is_cut) = (N as u32, 1, 0);
+        self.words[N / 8] = 0;
+        bytemuck::bytes_of_mut(&mut self.words)[..N].copy_from_slice(text);
+        self.add_to(hash);
+    }
+
     /// Copies the end of the `size` bytes at `address`, and adds them to `hash`.
     #[inline(always)]
     pub(crate) fn fill(
@@ -92,22 +108,33 @@ impl Text {
         Some(())
     }
 
-    /// Adds a short piece to a short text.
+    /// Starts an empty list of pieces.
+    #[inline(always)]
+    pub(crate) fn begin_pieces(&mut self) {
+        (self.bytes, self.width) = (0, Self::PIECES);
+    }
+
+    /// Adds a piece of `length` characters, or the end of a long one. None if the list is full.
     #[inline(always)]
     pub(crate) fn append(
         &mut self,
         memory: &(impl Memory + ?Sized),
         address: u64,
-        size: u32,
+        length: u32,
+        width: u16,
     ) -> Option<()> {
-        const SHORT: usize = MAX_TEXT_BYTES as usize / 2;
-        (self.bytes.max(size) < SHORT as u32).then_some(())?;
-        let (start, size) =
-            (black_box(self.bytes) as usize % SHORT, black_box(size) as usize % SHORT);
+        // The verifier must see that the start and the size each fit in half of the room.
+        const HALF: usize = MAX_TEXT_BYTES as usize / 2;
+        (self.bytes < HALF as u32).then_some(())?;
+        let whole = u64::from(length) * u64::from(width);
+        let start = black_box(self.bytes) as usize % HALF;
+        let size = black_box(whole.min(MAX_PIECE_BYTES)).min(MAX_PIECE_BYTES) as usize;
         let room = &mut bytemuck::bytes_of_mut(&mut self.words)[start..];
-        memory.read_into(address, &mut room[..size])?;
-        room[size..size + 8].fill(0);
-        self.bytes += size as u32;
+        let is_cut = u8::from(whole > MAX_PIECE_BYTES);
+        [room[0], room[1]] = [width as u8 | (is_cut * Self::CUT_PIECE), size as u8];
+        memory.read_into(address.wrapping_add(whole - size as u64), room.get_mut(2..2 + size)?)?;
+        *room.get_mut(2 + size..)?.first_chunk_mut()? = [0; 8];
+        self.bytes += 2 + size as u32;
         Some(())
     }
 

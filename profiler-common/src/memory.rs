@@ -18,6 +18,13 @@ pub trait Memory {
     fn field<T: Pod>(&self, address: u64, offset: u16) -> Option<T> {
         self.read(address.wrapping_add(offset.into()))
     }
+
+    /// Follows a linked structure: calls `step` until that gives None, at most `times` times. The kernel
+    /// has a loop of its own, whose rounds the verifier need not follow.
+    #[inline(always)]
+    fn repeat(&self, times: u32, mut step: impl FnMut() -> Option<()>) {
+        let _: Option<()> = (0..times).try_for_each(|_| step());
+    }
 }
 
 /// Memory from address zero on, as tests lay it out.

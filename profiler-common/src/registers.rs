@@ -28,6 +28,7 @@ impl Arch {
 pub struct Registers(pub [u64; 34]);
 
 const X86_R13: usize = 2;
+const X86_R12: usize = 3;
 const X86_BP: usize = 4;
 const X86_SI: usize = 13;
 const X86_DI: usize = 14;
@@ -110,6 +111,12 @@ impl Registers {
     /// x86-64's `%r13`, in which HotSpot's interpreter keeps its place in the bytecode.
     pub fn r13(&self) -> u64 {
         self.0[X86_R13]
+    }
+
+    /// Where V8's interpreter keeps the bytecode, on x86-64.
+    #[inline(always)]
+    pub fn r12(&self) -> u64 {
+        self.0[X86_R12]
     }
 
     /// arm64's x30.

@@ -35,6 +35,8 @@ pub struct Settings {
     pub python_lines: u32,
     /// Non-zero to hand the processes in the `RUNTIMES` map to the walker of their runtime.
     pub runtimes: u32,
+    /// Non-zero to report each [`NewPlace`](crate::runtime::NewPlace).
+    pub new_places: u32,
     /// Non-zero if the kernel has `bpf_task_pt_regs`.
     pub has_task_registers: u32,
     /// The agent is woken once this many bytes wait in the ring buffer.

@@ -11,6 +11,11 @@ pub struct UserMemory;
 
 impl Memory for UserMemory {
     #[inline(always)]
+    fn repeat(&self, times: u32, step: impl FnMut() -> Option<()>) {
+        repeat(times, step);
+    }
+
+    #[inline(always)]
     fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         let (destination, size) = (buffer.as_mut_ptr().cast(), buffer.len() as u32);
         // SAFETY: the buffer is as long as stated, and the helper fails on a bad address.

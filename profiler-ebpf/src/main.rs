@@ -12,6 +12,7 @@ mod filter;
 mod helpers;
 mod maps;
 mod pid;
+mod places;
 mod python;
 mod record;
 mod registers;

@@ -13,6 +13,7 @@ use profiler_common::{EPOCHS_PER_ANNOUNCEMENT, SampleRecord, StackRef};
 use crate::announce::{self, Announcement};
 use crate::helpers::{UserMemory, repeat};
 use crate::maps::settings;
+use crate::places;
 use crate::record::Record;
 use crate::repair::TablesOf;
 
@@ -33,17 +34,17 @@ static RUNTIME_WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(1, 0);
 #[map]
 static SENT_FUNCTIONS: Array<[[u64; 2]; 2]> = Array::with_max_entries(SENT_SLOTS, 0);
 
-/// Those of one process, for as long as the agent is sure to keep them.
+/// The functions of one JVM or isolate, for as long as the agent is sure to keep them.
 struct Sent {
     salt: u64,
 }
 
 impl Sent {
     #[inline(always)]
-    fn of(sample: &SampleRecord) -> Self {
-        Self {
-            salt: u64::from(sample.pid) << 32 | u64::from(sample.epoch / EPOCHS_PER_ANNOUNCEMENT),
-        }
+    fn of(runtime: Runtime, sample: &SampleRecord) -> Self {
+        // Each of Node's workers has its own isolate, which may get the addresses and ids of the last.
+        let owner = if runtime == Runtime::V8 { sample.tid } else { sample.pid };
+        Self { salt: u64::from(owner) << 32 | u64::from(sample.epoch / EPOCHS_PER_ANNOUNCEMENT) }
     }
 
     #[inline(always)]
@@ -110,15 +111,21 @@ fn add_frame<const IS_JVM: bool>(
     announcement: &mut Announcement,
     record: &mut Record,
 ) -> Option<()> {
-    let (tables, sent) = (TablesOf { pid: record.sample.pid }, Sent::of(&record.sample));
+    let runtime = runtime::<IS_JVM>();
+    let (tables, sent) = (TablesOf { pid: record.sample.pid }, Sent::of(runtime, &record.sample));
     announcement.code.key = 0;
     let (native, names) = ((&record.sample.registers, &tables), (&mut announcement.code, &sent));
-    let frame = *walk.step((runtime::<IS_JVM>(), process), native, &UserMemory, names)?;
+    let frame = *walk.step((runtime, process), native, &UserMemory, names)?;
     record.push(frame)?;
     record.sample.user.inline_frames += 1;
     let is_new = frame.function != 0 && frame.function == announcement.code.key;
     if is_new && announce::send(announcement, record.sample.epoch).is_some() {
         sent.add(walk.identity(), frame.function);
+    }
+    if settings().new_places != 0
+        && let Some(place) = walk.place(runtime, record.sample.time_ns)
+    {
+        places::report(place ^ sent.salt, &frame, walk.is_interrupted(), &record.sample);
     }
     Some(())
 }

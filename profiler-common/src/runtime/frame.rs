@@ -17,9 +17,29 @@ pub struct Frame {
     pub detail: u64,
 }
 
+/// A ring buffer record: a frame in compiled code, at a place that the kernel has not seen lately.
+///
+/// The record wakes the agent, which reads the inlined calls there while the code still exists.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct NewPlace {
+    /// The sample's time.
+    pub time_ns: u64,
+    /// The frame, as it is in the sample.
+    pub frame: Frame,
+    /// Non-zero if the frame was interrupted, and so may be at any instruction.
+    pub is_interrupted: u64,
+    /// The word at the sample's stack pointer, where a frameless leaf has its caller.
+    pub stack_top: u64,
+    /// The process, as the agent's PID namespace sees it.
+    pub pid: u32,
+    /// The thread, numbered in the same way.
+    pub tid: u32,
+}
+
 /// The functions that the agent has been sent, which need not be read again.
 pub trait SentFunctions {
-    /// The key of the function that has this identity, which no other of the process ever has.
+    /// The key of the function that has this identity, which no other of its JVM or isolate ever has.
     fn key_of(&self, identity: u64) -> Option<u64>;
 }
 
@@ -39,6 +59,8 @@ pub(super) struct Current {
     pub identity: u64,
     pub at: Position,
     pub is_interrupted: u64,
+    /// Non-zero if the return address looks the same in every compilation, as a deoptimized frame's does.
+    pub is_deoptimized: u64,
     /// One of the constants of [`Next`].
     pub next: u64,
     pub caller: Position,
@@ -65,7 +87,7 @@ impl Current {
     pub fn begin(&mut self, entry: u64, cursor: &Cursor) {
         self.frame = Frame { entry, function: 0, detail: 0 };
         (self.at, self.is_interrupted) = (cursor.position(), cursor.is_interrupted().into());
-        (self.identity, self.next) = (0, Next::NATIVE);
+        (self.identity, self.is_deoptimized, self.next) = (0, 0, Next::NATIVE);
     }
 
     /// Finds the caller of a frame that ends at `end`, with a saved frame pointer below its return address.

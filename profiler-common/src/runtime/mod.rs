@@ -12,7 +12,8 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use self::frame::{Current, Next};
-pub use self::frame::{Frame, SentFunctions};
+pub use self::frame::{Frame, NewPlace, SentFunctions};
+use crate::code_object::mix;
 use crate::unwind::{Cursor, Rule, Tables};
 use crate::{Arch, CodeObject, Memory, Registers, SampleRecord};
 
@@ -123,5 +124,29 @@ impl Walk {
     #[inline(always)]
     pub fn identity(&self) -> u64 {
         self.current.identity
+    }
+
+    /// A hash of the last frame's place in compiled code. None if the frame can have no inlined calls.
+    #[inline(always)]
+    pub fn place(&self, runtime: Runtime, time_ns: u64) -> Option<u64> {
+        let Current { frame, identity, is_deoptimized, .. } = &self.current;
+        let is_compiled = match runtime {
+            Runtime::V8 => {
+                let v8::Detail { own, .. } = bytemuck::cast(frame.detail);
+                frame.function != 0 && !own.is_unoptimized()
+            }
+            Runtime::HotSpot => {
+                matches!(hotspot::Detail::of(frame.detail), hotspot::Detail::Compiled { .. })
+            }
+        };
+        // Only a look right after the sample tells whose exit it is, so that place is always new.
+        let start = identity.wrapping_add(is_deoptimized.wrapping_mul(time_ns));
+        is_compiled.then(|| mix(mix(start, frame.entry), frame.detail))
+    }
+
+    /// Whether the last frame may be at any instruction, and not only at a call.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.current.is_interrupted != 0
     }
 }

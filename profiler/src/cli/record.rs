@@ -1,6 +1,5 @@
 //! `fp-profile record`: resolves the arguments against this machine, samples, and reports.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -156,6 +155,7 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
             python_lines: lines,
             repair: arguments.repairs(),
             repair_runtimes: !arguments.no_repair,
+            new_places: lines || !arguments.frames.no_inline,
             waits: arguments.mode() != Mode::Cpu,
             walk_at_start: arguments.walk_at_start,
             target_may_change: false,
@@ -178,13 +178,8 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
         by_process: arguments.results.processes,
         tasks: arguments.tasks,
         keeps_log: outputs.use_log(),
-        polling: polling(arguments.mode()),
+        polling: if arguments.mode() == Mode::Cpu { Polling::Slow } else { Polling::Fast },
     })
-}
-
-fn polling(mode: Mode) -> Polling {
-    let shows_progress = std::io::stderr().is_terminal();
-    if shows_progress || mode != Mode::Cpu { Polling::Fast } else { Polling::AsNeeded }
 }
 
 /// Raises our limits, which the command is not to inherit.

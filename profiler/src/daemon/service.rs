@@ -162,6 +162,7 @@ fn options(config: &Config) -> pipeline::Options {
             python_lines: config.debug_info,
             repair: config.repair,
             repair_runtimes: true,
+            new_places: config.debug_info,
             waits: config.wall(),
             target_may_change: true,
             ..sampler::Options::default()

@@ -14,7 +14,9 @@ use crate::runtime::hotspot::structs::{Exports, Structs};
 use crate::runtime::node::functions::Functions;
 use crate::runtime::node::layout::{CodeLayout, V8};
 use crate::runtime::node::lines::Lines;
-use crate::runtime::node::optimized::{Code, Place};
+use crate::runtime::node::optimized::Code;
+use crate::runtime::node::place::Place;
+use crate::runtime::node::translations::Opcodes;
 use crate::runtime::python::coroutine_layout::CoroutineLayout;
 use crate::runtime::python::tasks::chain::Chains;
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
@@ -80,6 +82,7 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
         string_length: 12,
         string_data: 16,
         scope_type: 1,
+        static_initializer_kind: 25,
         ..bytemuck::Zeroable::zeroed()
     };
     let code = CodeLayout {
@@ -100,6 +103,7 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
         position_flag_bits: 1,
         follows_jumps: true,
         safepoint_length: 4,
+        opcodes: Some(Opcodes::V8_13_6),
     };
     let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable)).id;
     let v8 = V8 { file, walker, code, script_source: 88, script_first_line: 96, regexp_marker: 0 };
@@ -107,9 +111,9 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
     let entries = [StackEntry::InstructionPointer, StackEntry::ReturnAddress];
     let [calls, _] = entries.map(|entry| {
         let entry = entry(RuntimeAddress(base + CODE + 8));
-        let place = Place { entry, is_on_top: false, key: 1, fingerprint: 0 };
-        let _ = (code.may_have(place), code.has_same_id(&v8, cached));
-        code.calls(place)
+        let place = Place { entry, is_on_top: false, key: 1, fingerprint: Default::default() };
+        let _ = (code.matches(place), code.is_there(&v8, cached));
+        code.calls(&v8, place)
     });
     for (function, character) in calls? {
         Lines::of(&v8, remote, function).zip(character).map(|(lines, it)| lines.at(it));
@@ -148,7 +152,6 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
             method: MethodLayout { flags: 32, words: 40, source_file: SourceFile::InPool(48) },
             byte_bias: 1,
             describes_all_code: false,
-            writes_perf_map: false,
         };
         let blob = base + 256;
         Method::read(&jvm, memory, blob, true).map(|method| method.line_at(1));

@@ -1,6 +1,7 @@
 //! From a target to a profile: drains the sampler, and feeds the tracker and the analysis in order.
 
 mod analysis;
+mod code_reader;
 mod pace;
 mod queue;
 mod recording;
@@ -18,6 +19,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use self::analysis::Analysis;
+use self::code_reader::CodeReader;
 use self::pace::Pace;
 pub use self::pace::Polling;
 pub use self::queue::Progress;
@@ -31,7 +33,9 @@ use self::walker_sync::WalkerSync;
 use crate::process::Processes;
 use crate::profile::Mode;
 use crate::resolve::{self, Batch, Resolver};
-use crate::runtime::{self, ManagedProcesses, Runtimes, code_objects, python};
+use crate::runtime::{
+    self, CompiledCode, ManagedFrames, ManagedProcesses, Runtimes, code_objects, python,
+};
 use crate::sampler::{self, Counts, RawBatch, RawSample, Sampler};
 use crate::symbolize::{self, Symbolizer};
 use crate::sys::clock::Time;
@@ -64,6 +68,7 @@ pub struct Pipeline {
     sampler: Sampler,
     queue: Queue,
     tracker: Tracker,
+    _code_reader: Option<CodeReader>,
     /// None unless waiting time is wanted.
     waits: Option<Waits>,
     dropped_tasks: u64,
@@ -162,8 +167,7 @@ impl Pipeline {
 
     fn attach(target: Target, options: Options) -> Result<Self> {
         let (sampler, handles) = Sampler::attach(&target, &options.sampling)?;
-        let managed =
-            runtime::Detail { inlined: options.names.inlined, lines: options.names.lines };
+        let detail = runtime::Detail { inlined: options.names.inlined, lines: options.names.lines };
         let symbolizer = Symbolizer::new(options.names, handles.kernel_namer);
         let python = python::Options {
             is_wanted: options.sampling.python,
@@ -174,12 +178,13 @@ impl Pipeline {
             thread_names: options.thread_names,
             addresses: options.addresses,
             python,
-            managed,
         };
-        let runtimes = Runtimes::default();
-        let managed = ManagedProcesses::new(handles.runtimes, runtimes.clone());
+        let (runtimes, code) = (Runtimes::default(), CompiledCode::new(detail));
+        let managed = ManagedProcesses::new(handles.runtimes, runtimes.clone(), code.clone());
+        let start_reader = |places| CodeReader::start(places, code.clone());
+        let _code_reader = handles.new_places.map(start_reader).transpose()?;
         let analysis = Analysis::new(
-            Resolver::new(symbolizer, runtimes, frames),
+            Resolver::new(symbolizer, ManagedFrames::new(runtimes, code), frames),
             options.keeps_log,
             options.by_process,
         );
@@ -191,6 +196,7 @@ impl Pipeline {
             target,
             sampler,
             tracker: Tracker::new(walker_sync, task_sampler, options.by_process),
+            _code_reader,
             waits: options.sampling.waits.then(|| Waits::new(options.sampling.frequency_hz)),
             dropped_tasks: 0,
             oldest_tasks: Duration::ZERO,
@@ -355,7 +361,6 @@ impl Pipeline {
         self.pace.last_poll = Instant::now();
         let RawBatch { mut samples, mut ended_waits, mut code_objects, epoch } =
             self.sampler.take_samples(keep_sampling)?;
-        self.pace.follow_generated_code(self.tracker.processes.youngest_generating_code());
         if let Some(Listing { open, .. }) = &mut listing {
             samples.append(&mut open.stacks);
             code_objects.extend(std::mem::take(&mut open.code).into_records());
@@ -426,9 +431,6 @@ impl Pipeline {
         self.pace.last_changes = Instant::now();
         let applied = self.tracker.apply(self.sampler.take_changes(), &self.target);
         self.has_changed |= applied.has_changed;
-        if applied.is_urgent {
-            self.pace.hurry();
-        }
         applied.started
     }
 }

@@ -33,8 +33,6 @@ pub struct Applied {
     pub started: Vec<u32>,
     /// Whether a process that was already tracked has changed.
     pub has_changed: bool,
-    /// The same without the mappings of Node and the JVM, which change for as long as they run.
-    pub is_urgent: bool,
 }
 
 impl Tracker {
@@ -80,10 +78,9 @@ impl Tracker {
         let execs =
             changes.processes.iter().filter(|it| matches!(it.kind, ChangeKind::Executed { .. }));
         let started = Vec::from_iter(execs.map(|change| change.pid));
-        let (mut has_changed, mut is_urgent) = (false, false);
+        let mut has_changed = false;
         for change in changes.processes {
-            let is_tracked = self.processes.is_tracked(change.pid);
-            has_changed |= is_tracked;
+            has_changed |= self.processes.is_tracked(change.pid);
             let mut is_launched = false;
             if let Some((pid, executed)) = &mut self.launched
                 && *pid == change.pid
@@ -91,9 +88,7 @@ impl Tracker {
             {
                 (is_launched, *executed) = (true, change.time.min(*executed));
             }
-            let pid = change.pid;
             self.processes.apply(change, |pid| is_launched || target.has_gained(pid));
-            is_urgent |= is_tracked && !self.processes.has_runtime_frames(pid);
         }
         if let Some(since) = changes.missed_since {
             self.processes.recover(since);
@@ -108,7 +103,7 @@ impl Tracker {
             self.processes.read_command_lines(&Vec::from_iter(changed.iter().copied()), &[]);
         }
         self.sync_walkers(changed);
-        Applied { started, has_changed, is_urgent }
+        Applied { started, has_changed }
     }
 
     /// Gives each sample its process as it was at the time.

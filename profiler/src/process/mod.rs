@@ -10,7 +10,6 @@ mod snapshot;
 mod timeline;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -61,22 +60,6 @@ impl Processes {
         self.tracked.keys().copied().filter(is_living)
     }
 
-    /// Whether it has been sampled as Node or a JVM since it last started a thread.
-    pub fn has_runtime_frames(&self, pid: u32) -> bool {
-        self.tracked.get(&pid).is_some_and(|timeline| timeline.runtime_frames_since.is_some())
-    }
-
-    /// For how long [`Self::has_runtime_frames`] has held of it. Zero if its names are from a perf map.
-    pub fn youngest_generating_code(&self) -> Option<Duration> {
-        let now = Time::now();
-        let age = |(&pid, timeline): (&u32, &Timeline)| {
-            let process = self.now(pid).filter(|it| it.mappings.has_generated())?;
-            let has_map = process.perf_map.as_ref().is_some_and(|it| it.is_written.load(Relaxed));
-            Some(now.since(timeline.runtime_frames_since.filter(|_| !has_map).unwrap_or(now)))
-        };
-        self.tracked.iter().filter_map(age).min()
-    }
-
     /// The processes for which [`Self::now`] may have other mappings than at the last call, apart
     /// from more of a runtime's generated code.
     pub fn take_changed(&mut self) -> HashSet<u32> {
@@ -121,9 +104,8 @@ impl Processes {
         for sample in samples {
             let (pid, Some(leaf)) = (sample.record.pid, sample.leaf_address()) else { continue };
             let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
-            if !sample.runtime.is_empty() && sample.time() >= timeline.begun_at {
-                timeline.runtime_frames_since.get_or_insert(sample.time());
-            }
+            timeline.has_runtime_frames |=
+                !sample.runtime.is_empty() && sample.time() >= timeline.begun_at;
             let Some(process) = timeline.at(sample.time()) else { continue };
             let found = process.mappings.at(leaf);
             *has_unknown_leaf.entry(pid).or_default() |= found.is_none();
@@ -250,6 +232,11 @@ impl Processes {
                     .flatten()
                     .for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
             }
+            for record in space.code() {
+                if let Some(copy) = moved::copy_of_text(space.tid, record, &snapshot.mappings) {
+                    snapshot.mappings.set(record.range.clone(), Some(copy));
+                }
+            }
             snapshot.jitdump =
                 space.code().find_map(|it| open_jitdump(space.tid, snapshot.root.as_deref(), it));
             snapshot.perf_map = generates_code.then(|| perf_map_location(pid, &snapshot)).flatten();
@@ -282,8 +269,8 @@ impl Processes {
         if time < timeline.command_line_read_at {
             timeline.set_command_line(None);
         }
-        (timeline.begun_at, timeline.was_sampled, timeline.runtime_frames_since) =
-            (time, false, None);
+        (timeline.begun_at, timeline.was_sampled, timeline.has_runtime_frames) =
+            (time, false, false);
         timeline.push(time, snapshot);
         timeline.threads = [pid].into_iter().collect();
         (timeline.exited_at, timeline.is_reused) = (None, false);
@@ -303,7 +290,9 @@ impl Processes {
         let timeline = self.tracked.entry(pid).or_default();
         let mut root = timeline.current().and_then(|snapshot| snapshot.root.clone());
         let file = self.files.open(tid, &mut root, record, time);
-        let (is_generated, mapping) = (file.is_none(), mapping_of(record, file));
+        let copy = timeline.current().and_then(|it| moved::copy_of_text(tid, record, &it.mappings));
+        let is_generated = file.is_none() && copy.is_none();
+        let mapping = copy.unwrap_or_else(|| mapping_of(record, file));
         // JIT compilers make the same memory executable again and again.
         let is_old =
             |now: &Snapshot| now.mappings.has(&record.range, &mapping) && now.perf_map.is_some();
@@ -315,7 +304,7 @@ impl Processes {
         let before = timeline.current().filter(|_| is_generated);
         let copies = before.map(|before| moved::replacements(tid, &record.range, &before.mappings));
         // The JVM commits its code cache in hundreds of steps, none of which matters to its walker.
-        let only_grows = timeline.runtime_frames_since.is_some()
+        let only_grows = timeline.has_runtime_frames
             && before.is_some_and(|it| it.mappings.is_growth_of_generated(&record.range));
         let snapshot = timeline.map(time, record.range.clone(), mapping);
         copies.into_iter().flatten().for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
@@ -339,8 +328,6 @@ impl Processes {
             }
             ChangeKind::ThreadStarted => {
                 timeline.threads.insert(tid);
-                // It may be a worker, whose code goes when it does.
-                timeline.runtime_frames_since = None;
                 confirm_root(pid, timeline, &mut self.files);
             }
             _ => drop(timeline.threads.remove(&tid)),
@@ -369,34 +356,12 @@ fn perf_map_location(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapLocatio
         name: format!("perf-{}.map", status.own_pid()?),
         owner: status.file_owner()?,
         process_started: Stat::of(pid)?.started,
-        is_written: false.into(),
     }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_runtime_is_young_while_it_has_a_new_thread_or_a_perf_map() {
-        let (pid, mut processes) = (std::process::id(), Processes::default());
-        processes.adopt(pid);
-        let mut snapshot = processes.tracked[&pid].latest();
-        snapshot.mappings.set(1..2, Some(Mapping::Generated(None)));
-        let place = perf_map_location(pid, &snapshot).unwrap();
-        let timeline = processes.tracked.get_mut(&pid).unwrap();
-        timeline.push(Time(1), Snapshot { perf_map: Some(place.clone()), ..snapshot });
-        timeline.runtime_frames_since = Some(Time(1));
-        let is_young = |it: &Processes| it.youngest_generating_code().unwrap().is_zero();
-
-        for is_written in [true, false] {
-            place.is_written.store(is_written, Relaxed);
-            assert_eq!(is_young(&processes), is_written);
-        }
-        let change = Change { time: Time::now(), pid, tid: 1, kind: ChangeKind::ThreadStarted };
-        processes.apply(change, |_| false);
-        assert!(is_young(&processes));
-    }
 
     #[test]
     fn a_process_that_reuses_a_pid_is_not_tracked_and_nor_are_its_children() {

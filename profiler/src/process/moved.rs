@@ -2,7 +2,8 @@
 //!
 //! A program may copy its text to huge pages at the same address, which then look like generated
 //! code. And the kernel reports neither `munmap` nor `mremap`, so generated code can silently take
-//! the place of a library that has been unloaded.
+//! the place of a library that has been unloaded. V8 maps its built-in functions a second time, beside
+//! its generated code, and copies them there if it cannot, as on overlayfs before Linux 6.8.
 
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -21,6 +22,8 @@ use crate::sys::remote_memory::RemoteMemory;
 const PROBE_BYTES: usize = 1024;
 /// Fewer bytes than this prove nothing.
 const MIN_EVIDENCE_BYTES: usize = 8;
+/// V8's built-in functions take over twice this. No smaller copy is looked for.
+const MIN_COPY_BYTES: u64 = 512 << 10;
 
 impl FileMapping {
     /// Whether the file has `code` at `address`, give or take a breakpoint. None if that is unclear.
@@ -53,6 +56,36 @@ pub fn replacements(tid: u32, range: &Range<u64>, before: &Mappings) -> Vec<(Ran
         Some((part.clone(), correction(&undecided, part.start, &code).unwrap_or(undecided)))
     };
     before.within(range).filter_map(replacement).collect()
+}
+
+/// What `record` is, if it holds whole pages of the code of one of the files in `before`.
+pub fn copy_of_text(tid: u32, record: &MappingRecord, before: &Mappings) -> Option<Mapping> {
+    let (start, size) = (record.range.start, record.range.end.checked_sub(record.range.start)?);
+    (record.is_anonymous() && !record.is_writable && size >= MIN_COPY_BYTES).then_some(())?;
+    // Text on huge pages stays at its own address.
+    before.files().all(|(it, _)| !it.contains(&start)).then_some(())?;
+    let copy_from = |source: u64, original: &FileMapping| FileMapping {
+        file: original.file.clone(),
+        bias: original.bias.wrapping_add(start.wrapping_sub(source)),
+    };
+    let code = RemoteMemory { tid }.bytes(start, PROBE_BYTES).unwrap_or_default();
+    // Each worker makes the same copy, and may have exited by now.
+    if let Some((earlier, file)) = before.files().find(|(it, _)| it.end - it.start == size) {
+        let undecided = Mapping::Undecided(copy_from(earlier.start, file));
+        return Some(correction(&undecided, start, &code).unwrap_or(undecided));
+    }
+    let head = code.first_chunk::<64>().filter(|head| **head != [0; 64])?;
+    before.files().find_map(|(range, file)| {
+        let (descriptor, mut in_file) = (file.file.descriptor()?, [0; 64]);
+        let mut pages =
+            (range.start..range.end.checked_sub(size)?).step_by(rustix::param::page_size());
+        let source = pages.find(|&page| {
+            descriptor.read_exact_at(&mut in_file, page.wrapping_sub(file.bias)).is_ok()
+                && in_file == *head
+                && file.has_code(page, &code) == Some(true)
+        })?;
+        Some(Mapping::File(copy_from(source, file)))
+    })
 }
 
 /// What a mapping really is, if the `code` that was sampled at `address` contradicts it.

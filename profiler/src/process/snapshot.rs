@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use super::file::{MappedFile, Unusable};
@@ -35,8 +34,6 @@ pub struct PerfMapLocation {
     pub name: String,
     pub owner: u32,
     pub process_started: SystemTime,
-    /// Set by whoever has found the list.
-    pub is_written: AtomicBool,
 }
 
 /// What a stack entry points into.
@@ -83,6 +80,10 @@ impl Snapshot {
             let load_bias = bias.wrapping_add(segment.offset.0).wrapping_sub(segment.address.0);
             Some(CodeMapping { range, file, binary, load_bias })
         })
+    }
+
+    pub fn has_generated_code(&self) -> bool {
+        self.mappings.has_generated()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<MappedFile>> {

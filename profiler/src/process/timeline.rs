@@ -36,8 +36,8 @@ pub struct Timeline {
     pub command_line_read_at: Time,
     /// Its command line is final from its first sample on, so that it has only one.
     pub was_sampled: bool,
-    /// Its first sample from the walker of Node or the JVM, since it last started a thread.
-    pub runtime_frames_since: Option<Time>,
+    /// The walker of Node or the JVM has taken a sample of this program.
+    pub has_runtime_frames: bool,
 }
 
 impl Timeline {

@@ -50,18 +50,26 @@ impl Verdict {
 pub enum Marker {
     Unverified,
     CallerMissing,
+    /// Compiled code may have made its call from an inlined function, which is not known.
+    InlinedCallsMissing,
     TooDeep,
     Truncated,
 }
 
 impl Marker {
-    pub const ALL: [Self; 4] =
-        [Self::Unverified, Self::CallerMissing, Self::TooDeep, Self::Truncated];
+    pub const ALL: [Self; 5] = [
+        Self::Unverified,
+        Self::CallerMissing,
+        Self::InlinedCallsMissing,
+        Self::TooDeep,
+        Self::Truncated,
+    ];
 
     pub fn text(self) -> &'static str {
         match self {
             Self::Unverified => "[unverified]",
             Self::CallerMissing => "[caller missing]",
+            Self::InlinedCallsMissing => "[inlined calls missing]",
             Self::TooDeep => "[too deep]",
             Self::Truncated => "[truncated]",
         }
@@ -70,7 +78,7 @@ impl Marker {
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Unverified => Verdict::Unverified,
-            Self::CallerMissing => Verdict::Skipped,
+            Self::CallerMissing | Self::InlinedCallsMissing => Verdict::Skipped,
             Self::TooDeep => Verdict::TooDeep,
             Self::Truncated => Verdict::Truncated,
         }

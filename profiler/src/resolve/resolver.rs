@@ -16,7 +16,7 @@ use crate::profile::{
 use crate::runtime::code_objects::CodeObjects;
 use crate::runtime::jit::JitFrames;
 use crate::runtime::python::{self, PythonFrames, SampledInterpreters, TaskSample};
-use crate::runtime::{self, ManagedFrames, Named, Runtimes, SampledRuntimes};
+use crate::runtime::{ManagedFrames, SampledRuntimes};
 use crate::sampler::{Periods, RawSample};
 use crate::stack::{Step, UserStack};
 use crate::symbolize::{Symbolizer, placeholder};
@@ -31,7 +31,6 @@ pub struct Options {
     /// Adds each native frame's address as a frame of its own, with a `!` if it is blamed.
     pub addresses: bool,
     pub python: python::Options,
-    pub managed: runtime::Detail,
 }
 
 /// Caches frame ids, so it must be given the same profile until [`Self::clear_frames`].
@@ -47,9 +46,8 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    pub fn new(symbolizer: Symbolizer, runtimes: Runtimes, options: Options) -> Self {
-        let (python, managed) =
-            (PythonFrames::new(options.python), ManagedFrames::new(runtimes, options.managed));
+    pub fn new(symbolizer: Symbolizer, managed: ManagedFrames, options: Options) -> Self {
+        let python = PythonFrames::new(options.python);
         Self { options, symbolizer, python, managed, ..Self::default() }
     }
 
@@ -227,8 +225,7 @@ impl Resolver {
         if self.options.thread_names {
             frames.push(profile.intern(Frame::new(FrameKind::Thread, thread_name())));
         }
-        self.push_user_frames(&mut frames, (raw, process), user, profile);
-        let mut verdict = user.verdict();
+        let mut verdict = self.push_user_frames(&mut frames, (raw, process), user, profile);
         if raw.kernel.hit_limit {
             frames.push(profile.intern(Marker::TooDeep.into()));
             verdict = verdict.max(Verdict::TooDeep);
@@ -253,20 +250,30 @@ impl Resolver {
         (raw, process): (&RawSample, &Arc<Snapshot>),
         user: &UserStack,
         profile: &mut Profile,
-    ) {
-        let (root, locator) = (frames.len(), process.locator());
+    ) -> Verdict {
+        let (root, locator, mut verdict) = (frames.len(), process.locator(), user.verdict());
         let mut frames_of_steps = Vec::with_capacity(user.steps().len());
         let mut managed =
             self.managed.name((raw, process), user.steps(), &self.code_objects, profile);
-        let has_perf_map = !managed.is_empty() && self.jit.has_perf_map(process);
+        let is_generated = |entry| matches!(locator.locate(entry), Location::Generated);
+        if raw.runtime.is_empty()
+            && verdict < Verdict::Unverified
+            && process.has_generated_code()
+            && user.steps().iter().filter_map(Step::entry).any(is_generated)
+            && self.jit.may_misname(process)
+        {
+            frames.push(profile.intern(Marker::Unverified.into()));
+            verdict = Verdict::Unverified;
+        }
         for step in user.steps().iter().rev() {
             let start = frames.len();
-            let mut named = managed.pop().flatten();
-            if has_perf_map {
-                named = named.map(|it| self.unless_in_perf_map(it, step, process, profile));
-            }
+            let named = managed.pop().flatten();
             let stands_for_step = named.as_ref().is_some_and(|named| !named.keeps_native);
             frames.extend(named.iter().flat_map(|named| named.frames.iter()));
+            if let Some(marker) = named.and_then(|named| named.marker) {
+                frames.push(profile.intern(marker.into()));
+                verdict = verdict.max(marker.verdict());
+            }
             match *step {
                 _ if stands_for_step => {}
                 Step::Marker(marker) => frames.push(profile.intern(marker.into())),
@@ -306,20 +313,7 @@ impl Resolver {
         if matches!(user, UserStack::Unsupported) {
             frames.push(profile.intern(placeholder::unsupported()));
         }
-    }
-
-    /// A process that writes a perf map keeps the names that it gives its code there.
-    fn unless_in_perf_map(
-        &mut self,
-        named: Named,
-        step: &Step,
-        process: &Snapshot,
-        profile: &mut Profile,
-    ) -> Named {
-        let in_map = step.entry().zip(named.frames.first()).and_then(|(entry, &function)| {
-            self.jit.in_perf_map(process, entry.instruction().0, profile.frame(function))
-        });
-        in_map.map_or(named, |it| Named::new([profile.intern(it)].into()))
+        verdict
     }
 }
 

@@ -59,20 +59,34 @@ pub fn is_expiry(epoch: u32) -> bool {
 }
 
 fn decode(text: &Text) -> Option<String> {
-    let bytes = bytemuck::bytes_of(&text.words).get(..text.bytes as usize)?;
-    let start = if text.is_cut == 0 { "" } else { "…" };
-    if text.width == 0 {
-        return Some(format!("{start}{}", printable(bytes.split(|&byte| byte == 0).next()?)));
+    let mut bytes = bytemuck::bytes_of(&text.words).get(..text.bytes as usize)?;
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    if text.width != Text::PIECES {
+        return Some(printable(
+            ellipsis(text.is_cut != 0).to_owned() + &characters(bytes, text.width),
+        ));
     }
-    if text.width == 2 {
-        let units = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes));
-        return Some(printable(format!("{start}{}", String::from_utf16_lossy(&units))));
+    let mut joined = String::new();
+    while let [width, size, rest @ ..] = bytes {
+        let piece;
+        (piece, bytes) = rest.split_at_checked((*size).into())?;
+        joined += ellipsis(width & Text::CUT_PIECE != 0);
+        joined += &characters(piece, (width & !Text::CUT_PIECE).into());
     }
-    let characters = bytes.chunks(text.width.into()).map(|unit| {
+    Some(printable(joined + ellipsis(text.is_cut != 0)))
+}
+
+/// See [`Text::width`].
+fn characters(bytes: &[u8], width: u16) -> String {
+    let character = |unit: &[u8]| {
         let code_point = unit.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte));
         char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER)
-    });
-    let mut text = String::with_capacity(start.len() + bytes.len());
-    text.extend(start.chars().chain(characters));
-    Some(printable(text))
+    };
+    match width {
+        0 => printable(bytes.split(|&byte| byte == 0).next().unwrap_or_default()),
+        2 => String::from_utf16_lossy(&Vec::from_iter(
+            bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes),
+        )),
+        _ => bytes.chunks(width.into()).map(character).collect(),
+    }
 }

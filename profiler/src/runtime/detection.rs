@@ -11,7 +11,6 @@ use super::go;
 use super::hotspot::{self, Jvm};
 use super::node::V8;
 use crate::process::{CodeMapping, FileCache, FileId, PerfMapLocation, Snapshot};
-use crate::text::file_name;
 
 /// Reading a file's exports takes a while, and no smaller file holds one of these runtimes.
 const MIN_CODE_BYTES: u64 = 4 << 20;
@@ -115,11 +114,7 @@ impl Known {
         process: &Snapshot,
         code: &CodeMapping<'_>,
     ) -> Option<(FoundRuntime, Option<Managed>)> {
-        // Node may run for long without generating any code.
-        let is_node =
-            file_name(&code.file.shown_path).trim_start_matches("lib").starts_with("node");
-        let is_large = code.range.end - code.range.start >= MIN_CODE_BYTES;
-        (is_large && (is_node || process.perf_map.is_some())).then_some(())?;
+        (code.range.end - code.range.start >= MIN_CODE_BYTES).then_some(())?;
         let examine = || {
             let variables = code.binary.elf.exported_variables();
             let jvm = hotspot::Exports::of(&variables).map(Arc::new).map(Contents::HotSpot);

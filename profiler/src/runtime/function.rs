@@ -6,42 +6,44 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::code_objects::{CodeObjects, DecodedCode};
-use crate::profile::{Frame, FrameId, FrameKind, Profile, SourceLine};
-
-/// A function, then those inlined into it.
-pub type Frames = Arc<[FrameId]>;
+use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine};
 
 /// What a runtime makes of one step.
-#[derive(Clone)]
 pub struct Named {
+    /// A function, then those inlined into it.
     pub frames: Frames,
-    /// They are the callers of the step's own code, and do not stand for it.
+    /// What follows the frames, if some may be missing there.
+    pub marker: Option<Marker>,
+    /// The frames are the callers of the step's own code, and do not stand for it.
     pub keeps_native: bool,
-    /// See [`CodeGone`].
-    pub is_code_gone: bool,
 }
+
+pub type Frames = Arc<[FrameId]>;
 
 impl Named {
     /// The frames stand for the step.
     pub fn new(frames: Frames) -> Self {
-        Self { frames, keeps_native: false, is_code_gone: false }
-    }
-
-    pub(super) fn detailed(
-        detailed: Detailed,
-        plain: impl FnOnce() -> Option<Frames>,
-    ) -> Option<Self> {
-        let is_code_gone = detailed.is_err();
-        Some(Self { is_code_gone, ..Self::new(detailed.unwrap_or(None).or_else(plain)?) })
+        Self { frames, marker: None, keeps_native: false }
     }
 }
 
-/// The compiled code was freed or overwritten before it was read, so its inlined calls are unknown.
-#[derive(Clone, Copy)]
-pub(super) struct CodeGone;
+/// What compiled code says about one of its places.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Calls {
+    /// No more than the kernel has said: the place is in the compiled function itself.
+    Plain,
+    /// The compiled function, then those inlined into it.
+    Found(Arc<[Frame]>),
+    /// The place may be in an inlined function, but the code is gone or does not say.
+    Unproved,
+}
 
-/// None if the code has no more to say than the kernel has.
-pub(super) type Detailed = Result<Option<Frames>, CodeGone>;
+impl Calls {
+    /// About how much memory the frames take.
+    pub(super) fn bytes(&self) -> usize {
+        if let Self::Found(frames) = self { size_of_val(&**frames) } else { 0 }
+    }
+}
 
 /// What is wanted besides the function that each frame runs.
 #[derive(Clone, Copy, Default)]
@@ -56,21 +58,34 @@ impl Detail {
     }
 
     /// `calls` are the outermost first, each with its line.
-    pub(super) fn frames(
+    pub(super) fn found(
         self,
         calls: impl Iterator<Item = (Frame, Option<SourceLine>)>,
         inlined_kind: FrameKind,
-        profile: &mut Profile,
-    ) -> Frames {
+    ) -> Calls {
         let frames = calls.enumerate().map(|(depth, (frame, line))| Frame {
             kind: if depth == 0 { frame.kind } else { inlined_kind },
             line: line.filter(|_| self.lines),
             ..frame
         });
-        frames
-            .take(if self.inlined { usize::MAX } else { 1 })
-            .map(|it| profile.intern(it))
-            .collect()
+        Calls::Found(frames.take(if self.inlined { usize::MAX } else { 1 }).collect())
+    }
+
+    /// `plain` gives the function alone. A frame that `has_callee` gets a marker for unproved calls,
+    /// while a leaf is still a true caller of whatever it has inlined.
+    pub(super) fn name(
+        self,
+        calls: Calls,
+        has_callee: bool,
+        plain: impl FnOnce(&mut Profile) -> Option<Frames>,
+        profile: &mut Profile,
+    ) -> Option<Named> {
+        let frames = match &calls {
+            Calls::Found(frames) => frames.iter().map(|it| profile.intern(it.clone())).collect(),
+            Calls::Plain | Calls::Unproved => plain(profile)?,
+        };
+        let has_gap = self.inlined && has_callee && calls == Calls::Unproved;
+        Some(Named { marker: has_gap.then_some(Marker::InlinedCallsMissing), ..Named::new(frames) })
     }
 }
 

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::unwind::ADDRESS_MASK;
-use profiler_common::{SampleRecord, runtime};
+use profiler_common::{Memory, SampleRecord, runtime};
 
 use super::code_objects::CodeObjects;
+use super::compiled_code::{CompiledCode, SampledFrame};
 use super::detection::{Managed, Runtimes};
 use super::found::{FoundRuntime, SampledRuntimes};
-use super::function::{Detail, Named};
-use super::hotspot::JavaFrames;
-use super::lost_detail::LostDetail;
-use super::node::JavaScriptFrames;
+use super::function::{Named, PlainFrames};
+use super::hotspot;
+use super::node::{self, Role};
+use crate::address::StackEntry;
 use crate::process::Snapshot;
 use crate::profile::Profile;
 use crate::sampler::RawSample;
@@ -25,19 +26,17 @@ const MAX_LISTED: usize = 64;
 #[derive(Default)]
 pub struct ManagedFrames {
     runtimes: Runtimes,
-    detail: Detail,
+    code: CompiledCode,
     /// By the address of a snapshot, which holds for one batch.
     processes: HashMap<usize, Option<Managed>>,
-    java: JavaFrames,
-    javascript: JavaScriptFrames,
+    java: PlainFrames,
+    javascript: PlainFrames,
     sampled: BTreeSet<FoundRuntime>,
-    lost_detail: LostDetail,
 }
 
 impl ManagedFrames {
-    pub fn new(runtimes: Runtimes, detail: Detail) -> Self {
-        let (java, javascript) = (JavaFrames::new(detail), JavaScriptFrames::new(detail));
-        Self { runtimes, detail, java, javascript, ..Self::default() }
+    pub fn new(runtimes: Runtimes, code: CompiledCode) -> Self {
+        Self { runtimes, code, ..Self::default() }
     }
 
     /// One for each step, or none at all.
@@ -48,8 +47,7 @@ impl ManagedFrames {
         code_objects: &CodeObjects,
         profile: &mut Profile,
     ) -> Vec<Option<Named>> {
-        let (pid, is_java) =
-            (sample.record.pid, sample.record.flags & SampleRecord::FRAMELESS_JIT != 0);
+        let SampleRecord { pid, tid, flags, .. } = sample.record;
         let managed = self.processes.entry(Arc::as_ptr(process).addr()).or_insert_with(|| {
             let detected = self.runtimes.in_process(pid, process);
             let room = MAX_LISTED.saturating_sub(self.sampled.len());
@@ -57,49 +55,70 @@ impl ManagedFrames {
             detected.managed
         });
         // Around an exec, the kernel may have walked it as the other runtime.
-        let walked = || walked_frames(steps, &sample.runtime);
-        let named: Vec<_> = match managed {
-            // A map that it writes as it exits is to name its code.
-            Some(Managed::HotSpot(jvm)) if is_java && !jvm.writes_perf_map => {
-                let name = |(step, frame): (&Step, Option<_>)| {
-                    self.java.of((pid, jvm), (step.entry()?, frame?), code_objects, profile)
-                };
-                steps.iter().zip(walked()).map(name).collect()
-            }
-            Some(Managed::Node(v8)) if !is_java => {
-                self.javascript.of((sample, process, v8), (steps, &walked()), code_objects, profile)
-            }
-            _ => return Vec::new(),
+        let is_java = flags & SampleRecord::FRAMELESS_JIT != 0;
+        let Some(runtime) =
+            managed.as_ref().filter(|it| matches!(it, Managed::HotSpot(_)) == is_java)
+        else {
+            return Vec::new();
         };
-        if self.detail.inlined {
-            self.lost_detail.count(named.iter().flatten().any(|it| it.is_code_gone));
+        let (walked, detail) = (walked_frames(steps, &sample.runtime), self.code.detail);
+        let (time, stack_top) = (sample.time(), sample.record.stack_top.read(0).unwrap_or(0));
+        let calls_at = |entry, frame, stack_top| {
+            let at = SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
+            self.code.calls(at)
+        };
+        let is_caller = |entry| matches!(entry, StackEntry::ReturnAddress(_));
+        match runtime {
+            Managed::HotSpot(_) => {
+                let name = |(step, frame): (&Step, Option<runtime::Frame>)| {
+                    let (entry, frame) = (step.entry()?, frame.filter(|it| it.function != 0)?);
+                    if let Some(stub) = hotspot::shared_stub(frame) {
+                        return Some(Named::new([profile.intern(stub)].into()));
+                    }
+                    let plain = |profile: &mut _| {
+                        self.java.get((frame.function, code_objects), hotspot::frame_of, profile)
+                    };
+                    detail.name(calls_at(entry, frame, stack_top), is_caller(entry), plain, profile)
+                };
+                steps.iter().zip(walked).map(name).collect()
+            }
+            Managed::Node(v8) => {
+                let name = |role: Option<Role>| match role? {
+                    Role::Generated(frame) => Some(Named::new([profile.intern(frame)].into())),
+                    Role::Function { entry, frame, stack_top, has_callee, keeps_native } => {
+                        let calls = calls_at(entry, frame, stack_top);
+                        let plain = |profile: &mut _| {
+                            let key = (frame.function, code_objects);
+                            self.javascript.get(key, node::frame_of, profile)
+                        };
+                        Some(Named {
+                            keeps_native,
+                            ..detail.name(calls, has_callee, plain, profile)?
+                        })
+                    }
+                };
+                node::roles(v8, process, steps, &walked, stack_top).map(name).collect()
+            }
         }
-        named
     }
 
     /// The runtimes since the last call.
     pub fn take_sampled(&mut self) -> SampledRuntimes {
         let found = Vec::from_iter(std::mem::take(&mut self.sampled));
-        let notes = found
-            .iter()
-            .filter_map(FoundRuntime::note)
-            .chain(self.javascript.take_note())
-            .chain(std::mem::take(&mut self.lost_detail).note())
-            .collect();
+        let notes = found.iter().filter_map(FoundRuntime::note).collect();
         SampledRuntimes { found, notes }
     }
 
     pub fn end_batch(&mut self) {
         self.processes.clear();
         self.runtimes.remove_closed();
-        self.java.end_batch();
-        self.javascript.end_batch();
+        self.code.end_batch();
     }
 
     /// For a profile that has none of the frames handed out so far.
     pub fn clear(&mut self) {
-        self.java.clear();
-        self.javascript.clear();
+        (self.java, self.javascript) = Default::default();
+        self.code.retire();
     }
 }
 

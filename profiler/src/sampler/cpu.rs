@@ -24,6 +24,7 @@ const LARGEST_RECORD_BYTES: usize = 4096 + 128;
 const RECORD_HEADER_BYTES: usize = 8;
 const RECORD_MMAP2: u32 = 10;
 const MAP_SHARED: u32 = 1;
+const PROT_WRITE: u32 = 2;
 const MISC_COMM_EXEC: u16 = 1 << 13;
 /// An event's clock may only count scheduler ticks, which are at most this long.
 const CLOCK_TOLERANCE: Duration = Duration::from_millis(10);
@@ -153,7 +154,7 @@ struct Mmap2 {
     device: [u32; 2],
     inode: u64,
     _generation: u64,
-    _protection: u32,
+    protection: u32,
     flags: u32,
 }
 
@@ -161,7 +162,7 @@ struct Mmap2 {
 /// once it has served another perf user who asked for build ids.
 fn mapping(body: &[u8], time: Time) -> Option<Change> {
     let (fixed, path) = body.split_at_checked(size_of::<Mmap2>())?;
-    let Mmap2 { pid, tid, address, length, offset, device, inode, flags, .. } =
+    let Mmap2 { pid, tid, address, length, offset, device, inode, protection, flags, .. } =
         pod_read_unaligned(fixed);
     let record = MappingRecord {
         range: address..address.checked_add(length)?,
@@ -170,6 +171,7 @@ fn mapping(body: &[u8], time: Time) -> Option<Change> {
         inode,
         path: OsStr::from_bytes(path.split(|&byte| byte == 0).next()?).into(),
         is_executable: true,
+        is_writable: protection & PROT_WRITE != 0,
         is_shared: flags & MAP_SHARED != 0,
     };
     (pid != 0).then_some(Change { time, pid, tid, kind: ChangeKind::Mapped(record) })

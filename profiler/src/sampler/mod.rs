@@ -9,6 +9,7 @@ pub mod diagnosis;
 mod event;
 mod kernel_namer;
 mod maps;
+mod new_places;
 mod options;
 pub mod probe;
 mod program;
@@ -41,6 +42,7 @@ pub use self::event::{
 };
 pub use self::kernel_namer::KernelNamer;
 use self::maps::take_map;
+pub use self::new_places::NewPlaces;
 pub use self::options::Options;
 pub use self::program::MAX_DESCENDANTS;
 use self::program::{Program, Walker};
@@ -77,6 +79,7 @@ pub struct Sampler {
 pub struct Handles {
     pub interpreters: Option<InterpreterMap>,
     pub runtimes: RuntimeMap,
+    pub new_places: Option<NewPlaces>,
     pub tables: Option<UnwindMaps>,
     /// Otherwise the tables are only for Node and the JVM.
     pub repairs_all: bool,
@@ -119,6 +122,8 @@ impl Sampler {
         targets.select(target.selection())?;
         let has_python = options.python && walker >= Walker::Python;
         let interpreters = has_python.then(|| InterpreterMap::take(&mut ebpf)).transpose()?;
+        let new_places =
+            (settings.new_places != 0).then(|| NewPlaces::take(&mut ebpf)).transpose()?;
         let repairs_all = walker == Walker::Repair;
         let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
         let tables = (repairs_all || options.repair_runtimes)
@@ -146,7 +151,10 @@ impl Sampler {
         };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
         let runtimes = RuntimeMap::take(&sampler.ebpf, options.waits)?;
-        Ok((sampler, Handles { interpreters, runtimes, tables, repairs_all, kernel_namer }))
+        Ok((
+            sampler,
+            Handles { interpreters, runtimes, new_places, tables, repairs_all, kernel_namer },
+        ))
     }
 
     /// Whatever `fork` starts is sampled from its first instruction.

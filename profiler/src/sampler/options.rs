@@ -9,6 +9,8 @@ pub struct Options {
     pub repair: bool,
     /// Repairs Node and the JVM even without `repair`, as our own walker takes their stacks anyway.
     pub repair_runtimes: bool,
+    /// Reports where Node and the JVM run compiled code, for its inlined calls or lines.
+    pub new_places: bool,
     /// Also reports the time that threads are off a CPU.
     pub waits: bool,
     /// Leaves room for [`retarget`](super::Sampler::retarget).

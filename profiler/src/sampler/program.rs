@@ -26,6 +26,8 @@ const STACK_MAPS: [&str; 2] = ["STACKS_EVEN", "STACKS_ODD"];
 pub const MAX_DESCENDANTS: u32 = 16_384;
 /// How many pids can be added to a target without loading the program again.
 const SPARE_PIDS: u32 = 1024;
+/// Room for the places of several stacks of the greatest depth.
+const NEW_PLACES_BYTES: u32 = 256 << 10;
 
 /// Each does all that the one before it does, and needs a newer kernel.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +102,7 @@ impl Program {
             python: options.python.into(),
             python_lines: options.python_lines.into(),
             runtimes: has_runtimes.into(),
+            new_places: (has_runtimes && options.new_places).into(),
             has_task_registers: has_task_registers.into(),
             wakeup_bytes: ring_bytes / 4,
             pid_namespace: pid_namespace.unwrap_or(0),
@@ -124,6 +127,7 @@ impl Program {
             .map_max_entries("DESCENDANTS", only_if(follows_processes, MAX_DESCENDANTS))
             .map_max_entries("INTERPRETERS", only_if(options.python, MAX_INTERPRETERS))
             .map_max_entries("RUNTIMES", only_if(has_runtimes, MAX_RUNTIMES))
+            .map_max_entries("NEW_PLACES", NEW_PLACES_BYTES)
             .map_max_entries("UNWIND_PAGES", only_if(has_tables, MAX_MAPPING_PAGES))
             .map_max_entries(
                 "UNWIND_NODES",

@@ -27,6 +27,7 @@ pub struct MappingRecord {
     pub inode: u64,
     pub path: PathBuf,
     pub is_executable: bool,
+    pub is_writable: bool,
     pub is_shared: bool,
 }
 
@@ -57,6 +58,7 @@ impl MappingRecord {
             inode: field()?.parse().ok()?,
             path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
             is_executable: permissions.contains('x'),
+            is_writable: permissions.contains('w'),
             is_shared: permissions.contains('s'),
         })
     }

@@ -2,12 +2,14 @@
 
 use std::cell::RefCell;
 use std::io::IoSliceMut;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use profiler_common::Memory;
+
+use super::clock::Time;
 
 const PAGE_BYTES: usize = 4096;
 const OBJECT_BLOCK_BYTES: usize = 2048;
@@ -118,44 +120,52 @@ impl Blocks {
 /// Keeps the objects of one process at a time, and each only for a moment.
 pub struct RecentMemory {
     memory: CachedMemory,
-    /// None while it keeps nothing.
-    since: Option<Instant>,
+    /// No block was read before this.
+    since: Time,
 }
 
 impl Default for RecentMemory {
     fn default() -> Self {
-        Self { memory: CachedMemory::for_objects(0), since: None }
+        Self { memory: CachedMemory::for_objects(0), since: Time::default() }
     }
 }
 
 impl RecentMemory {
     const LIFETIME: Duration = Duration::from_millis(10);
 
-    /// It drops what it has of another process, or has had for too long.
-    pub fn of(&mut self, pid: u32) -> &CachedMemory {
-        if self.memory.memory.tid != pid || self.is_older_than(Self::LIFETIME) {
-            self.clear();
+    /// Drops the blocks that were read before `time`, or from another process.
+    pub fn prepare(&mut self, pid: u32, time: Time) {
+        if self.memory.memory.tid != pid || self.since < time {
             self.memory.read_through(pid);
+            self.since = Time::default();
         }
-        self.since.get_or_insert_with(Instant::now);
+    }
+
+    /// The memory as it is now, give or take a moment.
+    pub fn now(&mut self) -> &CachedMemory {
+        if self.is_older_than(Self::LIFETIME) {
+            self.memory.clear();
+            self.since = Time::now();
+        }
         &self.memory
     }
 
+    /// The memory without the cache.
+    pub fn uncached(&self) -> RemoteMemory {
+        self.memory.memory
+    }
+
+    /// All that [`Self::now`] has given was read after this time.
+    pub fn since(&self) -> Time {
+        self.since
+    }
+
     /// For objects that move. None also if we were held up, so that they may be from times far apart.
-    pub fn read<T>(
-        &mut self,
-        pid: u32,
-        read: impl FnOnce(&CachedMemory) -> Option<T>,
-    ) -> Option<T> {
-        read(self.of(pid)).filter(|_| !self.is_older_than(5 * Self::LIFETIME))
+    pub fn read<T>(&mut self, read: impl FnOnce(&CachedMemory) -> Option<T>) -> Option<T> {
+        read(self.now()).filter(|_| !self.is_older_than(5 * Self::LIFETIME))
     }
 
     fn is_older_than(&self, age: Duration) -> bool {
-        self.since.is_some_and(|since| since.elapsed() > age)
-    }
-
-    pub fn clear(&mut self) {
-        self.memory.clear();
-        self.since = None;
+        Time::now().since(self.since) > age
     }
 }

@@ -1,28 +1,17 @@
 //! Reads objects of V8's heap, and checks the type of each.
 
-use core::hint::black_box;
-
 use bytemuck::{Pod, Zeroable};
 
-use crate::{CodeObject, Memory, Text};
+use super::strings::PendingPieces;
+use crate::{CodeObject, Memory};
 
 /// The low bits of a pointer to an object. A small integer has its value in the upper half.
-const OBJECT_TAG: u64 = 1;
+pub(super) const OBJECT_TAG: u64 = 1;
 /// A scope with this many locals has their names in a table of its own.
 const MAX_LISTED_LOCALS: u64 = 75;
-
-const MAX_PIECES: usize = 8;
-
-/// The parts of a string's type.
-const FIRST_NON_STRING: u16 = 0x80;
-const REPRESENTATION: u16 = 0x7;
-const SEQUENTIAL: u16 = 0;
-const CONCATENATED: u16 = 1;
-const EXTERNAL: u16 = 2;
-const SLICED: u16 = 3;
-const FORWARDING: u16 = 5;
-const ONE_BYTE: u16 = 0x8;
-const UNCACHED: u16 = 0x10;
+/// The bits of a function's flags that are its kind, and the first kind that initializes a class.
+const KIND_MASK: u16 = 0x1f;
+const FIRST_INITIALIZER_KIND: u16 = 24;
 
 /// Where the members of V8's objects are, and the numbers of their types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -36,10 +25,14 @@ pub struct Layout {
     pub shared_name: u16,
     /// `SharedFunctionInfo.script`
     pub shared_script: u16,
+    /// `SharedFunctionInfo.flags`
+    pub shared_flags: u16,
     /// `SharedFunctionInfo.function_literal_id`, which numbers the functions of a script.
     pub shared_number: u16,
     /// `Script.name`
     pub script_name: u16,
+    /// `Script.source_url`, which a comment in the script sets.
+    pub script_url: u16,
     /// `Script.id`, which an isolate never reuses.
     pub script_id: u16,
     /// `ScopeInfo.context_local_count`
@@ -60,17 +53,10 @@ pub struct Layout {
     pub scope_type: u16,
     /// That of a `Script`.
     pub script_type: u16,
-}
-
-/// Where the contents of a string are.
-#[derive(Clone, Copy, Default)]
-pub struct Characters {
-    /// Of the first.
-    pub address: u64,
-    /// How many there are.
-    pub length: u32,
-    /// Bytes per character: Latin-1 or UTF-16.
-    pub width: u16,
+    /// The type of a `BytecodeArray`.
+    pub bytecode_type: u16,
+    /// The first kind of function that initializes a class's static members.
+    pub static_initializer_kind: u16,
 }
 
 /// What is in the function's slot, unless a marker in the context's says that the frame has none.
@@ -124,16 +110,29 @@ impl Layout {
         memory: &(impl Memory + ?Sized),
         shared: u64,
         code: &mut CodeObject,
+        pending: &mut PendingPieces,
     ) -> Option<()> {
         let script = self.script_of(memory, shared)?;
         code.clear();
-        let name = self.name_of(memory, shared)?;
-        self.copy(memory, name, &mut code.name, &mut code.key)?;
-        if black_box(code.name.bytes) == 0 && self.join(memory, name, code).is_none() {
-            code.name.bytes = 0;
+        // From V8 12, an initializer has the name of its class.
+        let kind = Self::member::<u16>(memory, shared, self.shared_flags)? & KIND_MASK;
+        if kind >= self.static_initializer_kind {
+            code.name.set(b"<static_initializer>", &mut code.key);
+        } else if kind >= FIRST_INITIALIZER_KIND {
+            code.name.set(b"<instance_members_initializer>", &mut code.key);
+        } else {
+            self.copy(
+                memory,
+                self.name_of(memory, shared)?,
+                &mut code.name,
+                pending,
+                &mut code.key,
+            )?;
         }
-        let file = Self::member(memory, script, self.script_name)?;
-        self.copy(memory, file, &mut code.file, &mut code.key)?;
+        let url = Self::member(memory, script, self.script_url)?;
+        let has_url = self.is_string(memory, url);
+        let file = if has_url { url } else { Self::member(memory, script, self.script_name)? };
+        self.copy(memory, file, &mut code.file, pending, &mut code.key)?;
         code.key |= 1;
         Some(())
     }
@@ -157,31 +156,6 @@ impl Layout {
         Some(last[1] | u64::from(number))
     }
 
-    /// None unless it is a string whose characters are all in one place.
-    #[inline(always)]
-    pub fn characters(&self, memory: &(impl Memory + ?Sized), string: u64) -> Option<Characters> {
-        let mut kind = self.type_of(memory, string).filter(|&kind| kind < FIRST_NON_STRING)?;
-        let length = Self::member(memory, string, self.string_length)?;
-        let (mut holder, mut skipped) = (string, 0);
-        if matches!(kind & REPRESENTATION, CONCATENATED | SLICED | FORWARDING) {
-            holder = Self::member(memory, string, self.string_data)?;
-            if kind & REPRESENTATION == SLICED {
-                skipped = Self::member::<u64>(memory, string, self.string_data + 8)? >> 32;
-            }
-            kind = self.type_of(memory, holder).filter(|&kind| kind < FIRST_NON_STRING)?;
-            // Once a concatenation has been flattened, its first part has it all.
-            let held: u32 = Self::member(memory, holder, self.string_length)?;
-            (skipped + u64::from(length) <= held.into()).then_some(())?;
-        }
-        let start: u64 = match kind & (REPRESENTATION | UNCACHED) {
-            SEQUENTIAL => holder.wrapping_sub(OBJECT_TAG).wrapping_add(self.string_data.into()),
-            EXTERNAL => Self::member(memory, holder, self.string_data + 8)?,
-            _ => return None,
-        };
-        let width = if kind & ONE_BYTE == 0 { 2 } else { 1 };
-        Some(Characters { address: start.wrapping_add(skipped * u64::from(width)), length, width })
-    }
-
     /// Its own, or else the one that the parser has inferred. It is no string if there is neither.
     #[inline(always)]
     fn name_of(&self, memory: &(impl Memory + ?Sized), shared: u64) -> Option<u64> {
@@ -197,44 +171,5 @@ impl Layout {
         let is_empty =
             own & OBJECT_TAG == 0 || Self::member::<u32>(memory, own, self.string_length)? == 0;
         Some(if is_empty { inferred } else { own })
-    }
-
-    /// An inferred name such as `Server.handle` is a list of its pieces.
-    #[inline(always)]
-    fn join(
-        &self,
-        memory: &(impl Memory + ?Sized),
-        mut rest: u64,
-        code: &mut CodeObject,
-    ) -> Option<()> {
-        const KIND: u16 = !(FIRST_NON_STRING - 1) | REPRESENTATION | ONE_BYTE;
-        code.name.width = 1;
-        for _ in 0..MAX_PIECES {
-            let is_last = self.type_of(memory, rest)? & KIND != CONCATENATED | ONE_BYTE;
-            let piece;
-            [piece, rest] =
-                if is_last { [rest, 0] } else { Self::member(memory, rest, self.string_data)? };
-            (self.type_of(memory, piece)? & KIND == SEQUENTIAL | ONE_BYTE).then_some(())?;
-            let start = piece.wrapping_sub(OBJECT_TAG).wrapping_add(self.string_data.into());
-            code.name.append(memory, start, Self::member(memory, piece, self.string_length)?)?;
-            if rest == 0 {
-                break;
-            }
-        }
-        (rest == 0).then(|| code.name.add_to(&mut code.key))
-    }
-
-    /// Anything but a readable string gives no text.
-    #[inline(always)]
-    fn copy(
-        &self,
-        memory: &(impl Memory + ?Sized),
-        string: u64,
-        text: &mut Text,
-        hash: &mut u64,
-    ) -> Option<()> {
-        let Characters { address, length, width } =
-            self.characters(memory, string).unwrap_or_default();
-        text.fill(memory, (address, u64::from(length) * u64::from(width)), width, hash)
     }
 }

@@ -1,7 +1,6 @@
-//! The Java methods of each frame.
+//! The Java methods at each place of one JVM's code.
 
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::Memory;
@@ -9,131 +8,86 @@ use profiler_common::runtime::{self, hotspot};
 
 use super::compiled::{Compiled, Scope};
 use super::layout::Jvm;
-use super::method::{Method, frame_of};
+use super::method::Method;
 use crate::address::StackEntry;
-use crate::profile::{Frame, FrameKind, Profile};
-use crate::runtime::code_objects::CodeObjects;
-use crate::runtime::function::{CodeGone, Detail, Detailed, Named, PlainFrames};
-use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
+use crate::profile::{Frame, FrameKind};
+use crate::runtime::function::{Calls, Detail};
+use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
 
-/// Of what has been read, over all processes. Past it, all is read anew.
-const MAX_CACHED_BYTES: usize = 32 << 20;
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 64;
-
-#[derive(Default)]
-pub struct JavaFrames {
-    detail: Detail,
-    plain: PlainFrames,
-    /// By the address of the `Jvm`, which is held so that no other gets it.
-    processes: HashMap<usize, JavaProcess>,
-    /// Of this batch alone, so that all that is read is from after the samples.
-    memory: RecentMemory,
-}
 
 /// By their place in [`Compiled::methods`].
 type Methods = HashMap<u32, Method>;
 
-struct JavaProcess {
-    pid: u32,
-    jvm: Arc<Jvm>,
+pub struct JavaCode {
     detail: Detail,
     /// By compile id, each with the methods that have been read. None if it was gone too soon.
     compiled: HashMap<u32, Option<(Compiled, Methods)>>,
     /// By a frame's function, its detail and whether it is the leaf.
-    frames: HashMap<(u64, u64, bool), Detailed>,
-    bytes: usize,
+    places: HashMap<(u64, u64, bool), Calls>,
+    /// About how much has been read. It never falls.
+    pub bytes: usize,
 }
 
-impl JavaFrames {
+/// The frame of a stub that shares its blob, and so the name that the kernel has read, with others.
+pub fn shared_stub(frame: runtime::Frame) -> Option<Frame> {
+    (hotspot::Detail::of(frame.detail) == hotspot::Detail::CallStub)
+        .then(|| Frame::generated("call_stub"))
+}
+
+impl JavaCode {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, ..Self::default() }
+        Self { detail, compiled: HashMap::default(), places: HashMap::default(), bytes: 0 }
     }
 
-    /// None for a native frame.
-    pub fn of(
+    /// Only reads `memory` the first time that it is asked about a place.
+    pub fn calls(
         &mut self,
-        (pid, jvm): (u32, &Arc<Jvm>),
-        (entry, frame): (StackEntry, runtime::Frame),
-        code_objects: &CodeObjects,
-        profile: &mut Profile,
-    ) -> Option<Named> {
-        let key = Some(frame.function).filter(|&key| key != 0)?;
-        let process =
-            self.processes.entry(Arc::as_ptr(jvm).addr()).or_insert_with(|| JavaProcess {
-                pid,
-                jvm: jvm.clone(),
-                detail: self.detail,
-                compiled: HashMap::default(),
-                frames: HashMap::default(),
-                bytes: 0,
-            });
-        let detailed = process.detailed(&mut self.memory, entry, frame, profile);
-        Named::detailed(detailed, || self.plain.get((key, code_objects), frame_of, profile))
-    }
-
-    pub fn end_batch(&mut self) {
-        let is_full = self.processes.values().map(|it| it.bytes).sum::<usize>() > MAX_CACHED_BYTES;
-        self.processes.retain(|_, process| !is_full && Arc::strong_count(&process.jvm) > 1);
-        self.memory.clear();
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::new(self.detail);
-    }
-}
-
-impl JavaProcess {
-    fn detailed(
-        &mut self,
+        jvm: &Jvm,
         memory: &mut RecentMemory,
         entry: StackEntry,
         frame: runtime::Frame,
-        profile: &mut Profile,
-    ) -> Detailed {
+    ) -> Calls {
         let place =
             (frame.function, frame.detail, matches!(entry, StackEntry::InstructionPointer(_)));
-        if let Some(known) = self.frames.get(&place) {
+        if let Some(known) = self.places.get(&place) {
             return known.clone();
         }
-        let frames = match hotspot::Detail::of(frame.detail) {
-            _ if self.bytes > MAX_CACHED_BYTES => return Ok(None),
-            hotspot::Detail::CallStub => {
-                Ok(Some([profile.intern(Frame::generated("call_stub"))].into()))
-            }
+        let calls = match hotspot::Detail::of(frame.detail) {
             hotspot::Detail::Interpreted { method, index } if self.detail.lines => {
                 // Its class may have been unloaded since the sample.
-                let method = Method::read(&self.jvm, memory.of(self.pid), method, true)
+                let method = Method::read(jvm, memory.now(), method, true)
                     .filter(|it| it.key == frame.function);
-                Ok(method.map(|it| {
-                    [profile.intern(Frame { line: it.line_at(index.into()), ..it.frame })].into()
-                }))
+                method.map_or(Calls::Plain, |it| {
+                    Calls::Found([Frame { line: it.line_at(index.into()), ..it.frame }].into())
+                })
             }
-            hotspot::Detail::Compiled { id, offset } if self.detail.is_wanted() => {
-                self.compiled(memory.of(self.pid), (id, offset), entry, frame.function, profile)
-            }
-            _ => return Ok(None),
+            hotspot::Detail::Compiled { id, offset } => self
+                .compiled(jvm, memory, (id, offset), entry, frame.function)
+                .unwrap_or(Calls::Unproved),
+            _ => return Calls::Plain,
         };
-        self.bytes += ENTRY_BYTES;
-        self.frames.entry(place).or_insert(frames).clone()
+        self.bytes += ENTRY_BYTES + calls.bytes();
+        self.places.entry(place).or_insert(calls).clone()
     }
 
     fn compiled(
         &mut self,
-        memory: &CachedMemory,
+        jvm: &Jvm,
+        memory: &mut RecentMemory,
         (id, offset): (u32, u32),
         entry: StackEntry,
         key: u64,
-        profile: &mut Profile,
-    ) -> Detailed {
-        let jvm = &*self.jvm;
+    ) -> Option<Calls> {
+        let (uncached, memory) = (memory.uncached(), memory.now());
         let (blob, bytes_before) = (entry.address().0.wrapping_sub(offset.into()), self.bytes);
         let slot = self.compiled.entry(id).or_insert_with(|| {
             let compiled = Compiled::read(jvm, memory, blob)?;
             self.bytes += compiled.bytes();
             Some((compiled, HashMap::default()))
         });
-        let (compiled, methods) = slot.as_mut().ok_or(CodeGone)?;
+        let (compiled, methods) = slot.as_mut()?;
         let offset = offset.wrapping_sub(compiled.code.start);
         let had_loops = compiled.has_loops();
         let scopes = match entry {
@@ -142,7 +96,8 @@ impl JavaProcess {
             _ => compiled.around(memory, blob, offset),
         };
         // The kernel has named the method itself.
-        let scopes = scopes.filter(|scopes| scopes.len() > 1 || self.detail.lines);
+        let is_plain = scopes.as_ref().is_some_and(|it| it.len() == 1) && !self.detail.lines;
+        let scopes = scopes.filter(|_| !is_plain);
         for scope in scopes.iter().flatten() {
             if let Entry::Vacant(vacant) = methods.entry(scope.method)
                 && let Some(address) =
@@ -154,19 +109,21 @@ impl JavaProcess {
         }
         // While it is there, so are its tables and the classes of its methods.
         if (self.bytes > bytes_before || compiled.has_loops() != had_loops)
-            && !is_there(jvm, RemoteMemory { tid: self.pid }, blob, id)
+            && !is_there(jvm, uncached, blob, id)
         {
             *slot = None;
-            return Err(CodeGone);
+            return None;
+        }
+        if is_plain {
+            return Some(Calls::Plain);
         }
         let method_of = |scope: Scope| Some((methods.get(&scope.method)?, scope.index));
-        let calls = scopes.and_then(|it| it.into_iter().map(method_of).collect::<Option<Vec<_>>>());
-        Ok(calls.filter(|it| it.first().is_some_and(|it| it.0.key == key)).map(|calls| {
-            let calls = calls
-                .into_iter()
-                .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
-            self.detail.frames(calls, FrameKind::InlinedJava, profile)
-        }))
+        let calls: Vec<_> = scopes?.into_iter().map(method_of).collect::<Option<_>>()?;
+        (calls.first()?.0.key == key).then_some(())?;
+        let calls = calls
+            .into_iter()
+            .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
+        Some(self.detail.found(calls, FrameKind::InlinedJava))
     }
 }
 

@@ -23,7 +23,6 @@ pub struct Jvm {
     pub byte_bias: u8,
     /// `-XX:+DebugNonSafepoints`: compiled code says of each instruction which method it is from.
     pub describes_all_code: bool,
-    pub writes_perf_map: bool,
 }
 
 /// The members of an `nmethod` that lead to its methods, its addresses and their scopes.
@@ -95,7 +94,6 @@ impl Jvm {
             },
             byte_bias: (major >= WITHOUT_ZEROS).into(),
             describes_all_code: structs.has_flag("DebugNonSafepoints"),
-            writes_perf_map: structs.has_flag("DumpPerfMapAtExit"),
         })
     }
 }

@@ -11,6 +11,7 @@ pub mod method;
 pub mod stream;
 pub mod structs;
 
-pub use self::frames::JavaFrames;
+pub use self::frames::{JavaCode, shared_stub};
 pub use self::layout::Jvm;
+pub use self::method::frame_of;
 pub use self::structs::Exports;

@@ -56,7 +56,7 @@ impl JitProcess {
     /// A perf map has no times, so it only names what no jitdump file does.
     fn name_at(&self, address: u64, [first, last]: [Time; 2]) -> Option<&Arc<str>> {
         let in_dump = self.dump.as_ref().and_then(|(_, dump)| dump.name_at(address, first, last));
-        in_dump.or_else(|| self.map.name_at(address))
+        in_dump.or_else(|| self.map.name_at(address, first))
     }
 }
 
@@ -90,21 +90,10 @@ impl JitFrames {
         waiting.placeholder
     }
 
-    pub fn has_perf_map(&mut self, snapshot: &Snapshot) -> bool {
-        process_of(&mut self.processes, snapshot).is_some_and(|process| !process.map.is_empty())
-    }
-
-    /// The frame that the process's perf map has there, unless that is not `function` any more.
-    pub fn in_perf_map(
-        &mut self,
-        snapshot: &Snapshot,
-        address: u64,
-        function: &Frame,
-    ) -> Option<Frame> {
-        let name = process_of(&mut self.processes, snapshot)?.map.name_at(address)?;
-        // A map has the parameters too, and spells classes and nameless functions in its own way.
-        let own = function.name.rsplit('.').next().filter(|own| !own.starts_with(['(', '[']));
-        own.is_none_or(|own| name.contains(own)).then(|| frame(Some(name)))
+    /// Whether the names of a process's generated code may be of a later time. A JVM's map is a list of
+    /// the code that it has at one moment.
+    pub fn may_misname(&mut self, snapshot: &Snapshot) -> bool {
+        process_of(&mut self.processes, snapshot).is_some_and(|it| it.is_jvm && it.dump.is_none())
     }
 
     /// Replaces the placeholders of addresses that cannot wait any longer, or `all` placeholders.

@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rangemap::RangeMap;
 
 use crate::process::PerfMapLocation;
+use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::text::printable;
 
@@ -29,7 +29,8 @@ pub struct PerfMap {
     /// How far the file has been read, and the line that ended there.
     position: u64,
     last_line: Vec<u8>,
-    names: RangeMap<u64, Arc<str>>,
+    /// Each name, and the time from which it is known to hold. A map has no times of its own.
+    names: RangeMap<u64, (Arc<str>, Time)>,
 }
 
 impl PerfMap {
@@ -45,12 +46,9 @@ impl PerfMap {
         }
     }
 
-    pub fn name_at(&self, address: u64) -> Option<&Arc<str>> {
-        self.names.get(&address)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+    /// None if the address may have had other code at `time`.
+    pub fn name_at(&self, address: u64, time: Time) -> Option<&Arc<str>> {
+        self.names.get(&address).filter(|(_, since)| *since <= time).map(|(name, _)| name)
     }
 
     /// Whether nothing but this map still refers to its process.
@@ -61,7 +59,6 @@ impl PerfMap {
     /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
     pub fn refresh(&mut self) {
         self.file = self.open(&self.place.name).or(self.file.take());
-        self.place.is_written.store(self.file.is_some(), Relaxed);
         if let Err(error) = self.read_new_lines() {
             log::debug!("{FOLDER}/{}: {error}", self.place.name);
         }
@@ -98,11 +95,21 @@ impl PerfMap {
             if !line.ends_with(b"\n") {
                 return Ok(());
             }
-            self.names.extend(parse(&line));
+            parse(&line).into_iter().for_each(|(range, name)| add(&mut self.names, range, name));
             self.position += line.len() as u64;
             std::mem::swap(&mut self.last_line, &mut line);
         }
     }
+}
+
+/// A name that replaces another only holds from now on.
+fn add(names: &mut RangeMap<u64, (Arc<str>, Time)>, range: Range<u64>, name: Arc<str>) {
+    let others = names.overlapping(&range).filter(|(_, (old, _))| *old != name);
+    let reused = others.map(|(old, _)| old.start.max(range.start)..old.end.min(range.end));
+    let reused = Vec::from_iter(reused.map(|part| (part, (name.clone(), Time::now()))));
+    let fresh =
+        Vec::from_iter(names.gaps(&range).map(|part| (part, (name.clone(), Time::default()))));
+    names.extend(reused.into_iter().chain(fresh));
 }
 
 pub fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
@@ -129,6 +136,16 @@ mod tests {
             parse(b"0x001f00 0x0010 void A.b()\r\n"),
             Some((0x1f00..0x1f10, "void A.b()".into()))
         );
+    }
+
+    #[test]
+    fn a_new_name_is_not_given_to_earlier_samples() {
+        let mut names = RangeMap::new();
+        add(&mut names, 0..20, "old".into());
+        let before = Time::now();
+        add(&mut names, 10..30, "new".into());
+        let held = |address| names.get(&address).map(|(name, since)| (&**name, *since <= before));
+        assert_eq!([5, 15, 25].map(held), [("old", true), ("new", false), ("new", true)].map(Some));
     }
 
     #[test]

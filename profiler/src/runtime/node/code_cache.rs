@@ -1,190 +1,216 @@
-//! The copies of one process's optimized code, and the frames that have been found in them.
+//! The copies of one isolate's optimized code, and the calls that have been found in them.
+//!
+//! V8 frees code and compiles other code to the same address, so each answer is tied to the time for
+//! which its compilation is known to have been there.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::functions::{Function, Functions};
+use super::functions::{Function, Functions, frame_of};
 use super::layout::V8;
 use super::lines::Lines;
-use super::optimized::{Code, Place};
-use crate::profile::{Frame, FrameKind, Profile, SourceLine};
-use crate::runtime::code_objects::DecodedCode;
-use crate::runtime::function::{CodeGone, Detail, Detailed, Frames};
+use super::optimized::Code;
+use super::place::Place;
+use crate::profile::{FrameKind, SourceLine};
+use crate::runtime::function::{Calls, Detail};
 use crate::sys::clock::Time;
-use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
+use crate::sys::remote_memory::RecentMemory;
 
-const ANONYMOUS: &str = "(anonymous)";
-/// Code without detail can give no wrong frame, so it is checked only once in this many batches.
-const BATCHES_PER_CHECK: u64 = 4;
 /// About what an entry of one of the maps takes.
-const ENTRY_BYTES: usize = 64;
+const ENTRY_BYTES: usize = 96;
+/// Of one place. An older one is of code that has long been gone.
+const MAX_ANSWERS: usize = 256;
 
 pub struct CodeCache {
-    pid: u32,
     detail: Detail,
-    /// In the order in which they were read. None once other code has taken its place.
-    copies: Vec<Option<CodeCopy>>,
-    /// Their indexes, by where they start.
+    /// In the order in which they were read.
+    compilations: Vec<Compilation>,
+    /// The indexes of those that are not known to be gone, by where they start.
     starts: BTreeMap<u64, usize>,
-    /// The index of each one's code and its frames there. None if no code was found for it.
-    places: HashMap<Place, Option<(usize, Option<Frames>)>>,
+    /// An answer from each compilation that has had the place, the oldest first.
+    places: HashMap<Place, Vec<Answer>>,
     functions: Functions,
-    /// By the script's address and its id, which alone may be the same in two workers.
-    lines: HashMap<(u64, u64), Option<Lines>>,
+    /// By the script's id.
+    lines: HashMap<u64, Option<Lines>>,
+    /// About how much has been read. It never falls.
     pub bytes: usize,
-    /// Some sampled code has had inlined calls that cannot be placed.
-    pub has_hidden_calls: bool,
 }
 
-struct CodeCopy {
-    code: Code,
+struct Compilation {
+    /// None once it is gone.
+    code: Option<Code>,
+    /// It was there from when it was read until it was last checked.
     read_at: Time,
-    /// The last batch for which it is known to be there.
-    checked_for: u64,
+    checked_at: Time,
+    /// When a check failed.
+    gone_by: Option<Time>,
+}
+
+struct Answer {
+    calls: Calls,
+    /// None for code without detail, of which the fingerprint says enough.
+    compilation: Option<usize>,
+    /// The frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.
+    is_exit: bool,
 }
 
 impl CodeCache {
-    pub fn new(pid: u32, detail: Detail) -> Self {
-        let (copies, starts, places, functions, lines) = Default::default();
-        let (bytes, has_hidden_calls) = (0, false);
-        Self { pid, detail, copies, starts, places, functions, lines, bytes, has_hidden_calls }
+    pub fn new(detail: Detail) -> Self {
+        let (compilations, starts, places, functions, lines) = Default::default();
+        Self { detail, compilations, starts, places, functions, lines, bytes: 0 }
     }
 
-    pub fn frames(
-        &mut self,
-        (v8, memory): (&V8, &mut RecentMemory),
-        (place, time, batch): (Place, Time, u64),
-        profile: &mut Profile,
-    ) -> Detailed {
-        if let Some(known) = self.places.get(&place) {
-            let (index, frames) = known.clone().ok_or(CodeGone)?;
-            if self.is_there(index, batch) {
-                return Ok(frames);
-            }
-        }
-        let index = self.find((v8, memory), (place, time, batch));
-        let index = index.or_else(|| self.read((v8, memory), place, batch));
-        let is_exit =
-            |&index: &usize| self.copies[index].as_ref().is_some_and(|it| it.code.is_exit(place));
-        if let Some(index) = index.filter(is_exit) {
-            let was_there = self.was_there((v8, memory), index, time);
-            return was_there.then(|| self.calls_at(v8, index, place, profile)).ok_or(CodeGone);
-        }
-        let found = index.map(|index| (index, self.calls_at(v8, index, place, profile)));
-        self.bytes += ENTRY_BYTES;
-        self.places.insert(place, found.clone());
-        found.map(|(_, frames)| frames).ok_or(CodeGone)
-    }
-
-    /// Whether the code was there both before `time` and now. Then no other has had its address.
-    fn was_there(
-        &mut self,
-        (v8, memory): (&V8, &mut RecentMemory),
-        index: usize,
-        time: Time,
-    ) -> bool {
-        if self.copies[index]
-            .as_ref()
-            .is_some_and(|it| !it.code.has_same_id(v8, memory.of(self.pid)))
+    /// `memory` is from after `time`, at which `place` was sampled.
+    pub fn calls(&mut self, v8: &V8, memory: &mut RecentMemory, place: Place, time: Time) -> Calls {
+        if let Some(last) = self.places.get(&place).and_then(|answers| answers.last()?.compilation)
         {
-            self.free(index);
+            self.check(v8, memory, last, time);
         }
-        self.copies[index].as_ref().is_some_and(|copy| copy.read_at <= time)
-    }
-
-    /// Among the code that has been read.
-    fn find(
-        &mut self,
-        (v8, memory): (&V8, &mut RecentMemory),
-        (place, time, batch): (Place, Time, u64),
-    ) -> Option<usize> {
-        let (_, &index) = self.starts.range(..=place.entry.address().0).next_back()?;
-        let code = &self.copies[index].as_ref()?.code;
-        if code.may_have(place) {
-            return self.is_there(index, batch).then_some(index);
+        if let Some(calls) = self.proved(place, time) {
+            return calls;
         }
-        // The collector changes the pointers among its instructions, and so their fingerprints.
-        let is_in_it = !place.is_on_top && code.range.contains(&place.entry.address().0);
-        (is_in_it && self.was_there((v8, memory), index, time)).then_some(index)
-    }
-
-    fn read(
-        &mut self,
-        (v8, memory): (&V8, &mut RecentMemory),
-        place: Place,
-        batch: u64,
-    ) -> Option<usize> {
-        let (address, index) = (place.entry.address().0, self.copies.len());
-        let code = memory.read(self.pid, |it| {
-            Code::at(v8, it, address, &mut self.functions, self.detail.lines)
-        })?;
-        self.has_hidden_calls |= code.hides_calls;
-        self.bytes += ENTRY_BYTES + size_of::<CodeCopy>() + code.detail_bytes();
-        let replaced = Vec::from_iter(self.starts.range(code.range.clone()).map(|(_, &it)| it));
-        replaced.into_iter().for_each(|index| self.free(index));
-        self.starts.insert(code.range.start, index);
-        let found = code.may_have(place).then_some(index);
-        let (read_at, checked_for) = (Time::now(), last_trusted_batch(&code, batch));
-        self.copies.push(Some(CodeCopy { code, read_at, checked_for }));
-        found
-    }
-
-    fn is_there(&mut self, index: usize, batch: u64) -> bool {
-        if let Some(copy) = self.copies[index].as_mut().filter(|it| it.checked_for < batch) {
-            copy.checked_for = last_trusted_batch(&copy.code, batch);
-            if copy.code.is_replaced(&RemoteMemory { tid: self.pid }) {
-                self.free(index);
+        if let Some(answer) = self.answer(v8, memory, place, time) {
+            let answers = self.places.entry(place).or_default();
+            if answers.last().is_none_or(|last| last.compilation != answer.compilation) {
+                self.bytes += ENTRY_BYTES + answer.calls.bytes();
+                answers.drain(..answers.len().saturating_sub(MAX_ANSWERS - 1));
+                answers.push(answer);
             }
         }
-        self.copies[index].is_some()
+        self.proved(place, time).or_else(|| self.only_match(place, time)).unwrap_or(Calls::Unproved)
     }
 
-    fn free(&mut self, index: usize) {
-        if let Some(CodeCopy { code, .. }) = self.copies[index].take() {
-            self.bytes -= code.detail_bytes();
+    /// The answer of a compilation that was there both before and after `time`.
+    fn proved(&self, place: Place, time: Time) -> Option<Calls> {
+        let answers = self.places.get(&place)?;
+        let was_there = |answer: &&Answer| match answer.compilation {
+            Some(index) => self.compilations[index].covers(time),
+            None => answers.len() == 1,
+        };
+        Some(answers.iter().rev().find(was_there)?.calls.clone())
+    }
+
+    /// For the first sample of a compilation, or its last ones: the answer of the only one that has
+    /// ever matched the fingerprint.
+    fn only_match(&self, place: Place, time: Time) -> Option<Calls> {
+        let [answer] = &self.places.get(&place)?[..] else { return None };
+        let gone_by = self.compilations[answer.compilation?].gone_by;
+        (!answer.is_exit && gone_by.is_none_or(|it| time < it)).then(|| answer.calls.clone())
+    }
+
+    /// What the code that is there now says, if it can be the code that was sampled.
+    fn answer(
+        &mut self,
+        v8: &V8,
+        memory: &mut RecentMemory,
+        place: Place,
+        time: Time,
+    ) -> Option<Answer> {
+        let index = self.code_at(v8, memory, place.entry.address().0, time)?;
+        let compilation = &self.compilations[index];
+        let code = compilation.code.as_ref()?;
+        if !code.has_detail() {
+            let answer = Answer { calls: Calls::Plain, compilation: None, is_exit: false };
+            return (compilation.covers(time) || place.is_in(memory.now())).then_some(answer);
+        }
+        // The collector changes the pointers among the instructions, and so their fingerprints.
+        let is_same = compilation.covers(time) || code.matches(place) || code.is_exit(place);
+        (is_same && code.is_of_function(place)).then_some(())?;
+        let is_exit = code.is_exit(place);
+        let calls = self.calls_in(v8, memory, index, place).unwrap_or(Calls::Unproved);
+        Some(Answer { calls, compilation: Some(index), is_exit })
+    }
+
+    /// The index of the compilation that has `address`, as seen after `time`.
+    fn code_at(
+        &mut self,
+        v8: &V8,
+        memory: &mut RecentMemory,
+        address: u64,
+        time: Time,
+    ) -> Option<usize> {
+        if let Some(known) = self.last_before(address + 1, address) {
+            self.check(v8, memory, known, time);
+            if self.compilations[known].code.is_some() {
+                return Some(known);
+            }
+        }
+        let code =
+            memory.read(|it| Code::at(v8, it, address, &mut self.functions, self.detail.lines))?;
+        while let Some(replaced) = self.last_before(code.range.end, code.range.start) {
+            self.mark_gone(replaced);
+        }
+        let (index, now) = (self.compilations.len(), Time::now());
+        self.bytes += ENTRY_BYTES + size_of::<Compilation>() + code.detail_bytes();
+        self.starts.insert(code.range.start, index);
+        let checked_at = memory.since();
+        self.compilations.push(Compilation {
+            code: Some(code),
+            read_at: now,
+            checked_at,
+            gone_by: None,
+        });
+        Some(index)
+    }
+
+    /// The last compilation that starts before `end`, if it reaches past `start`.
+    fn last_before(&self, end: u64, start: u64) -> Option<usize> {
+        let (_, &index) = self.starts.range(..end).next_back()?;
+        (self.compilations[index].code.as_ref()?.range.end > start).then_some(index)
+    }
+
+    /// Looks whether a compilation is still there, unless it has been seen since `time`.
+    fn check(&mut self, v8: &V8, memory: &mut RecentMemory, index: usize, time: Time) {
+        let compilation = &mut self.compilations[index];
+        match compilation.code.as_ref().filter(|_| compilation.checked_at < time) {
+            Some(code) if code.is_there(v8, memory.now()) => {
+                compilation.checked_at = memory.since()
+            }
+            Some(_) => self.mark_gone(index),
+            None => {}
+        }
+    }
+
+    fn mark_gone(&mut self, index: usize) {
+        let compilation = &mut self.compilations[index];
+        if let Some(code) = compilation.code.take() {
+            compilation.gone_by = Some(Time::now());
             self.starts.remove(&code.range.start);
         }
     }
 
-    fn calls_at(
+    fn calls_in(
         &mut self,
         v8: &V8,
+        memory: &RecentMemory,
         index: usize,
         place: Place,
-        profile: &mut Profile,
-    ) -> Option<Frames> {
+    ) -> Option<Calls> {
         let mut line_of = |function: &Function, character| {
-            let lines =
-                self.lines.entry((function.script, function.id >> 32)).or_insert_with(|| {
-                    let lines = Lines::of(v8, RemoteMemory { tid: self.pid }, function);
-                    self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);
-                    lines
-                });
+            let lines = self.lines.entry(function.id >> 32).or_insert_with(|| {
+                let lines = Lines::of(v8, memory.uncached(), function);
+                self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);
+                lines
+            });
             let number = lines.as_ref()?.at(character)?;
             Some(SourceLine { file: function.names.file.clone(), number })
         };
-        let calls = self.copies[index].as_ref()?.code.calls(place)?;
+        let calls = self.compilations[index].code.as_ref()?.calls(v8, place)?;
         // The kernel has named the function itself.
-        (calls.len() > 1 || self.detail.lines).then_some(())?;
+        if calls.len() == 1 && !self.detail.lines {
+            return Some(Calls::Plain);
+        }
         let calls = calls.into_iter().map(|(function, character)| {
             let line = character.filter(|_| self.detail.lines).and_then(|it| line_of(function, it));
             (frame_of(&function.names), line)
         });
-        Some(self.detail.frames(calls, FrameKind::InlinedJavascript, profile))
+        Some(self.detail.found(calls, FrameKind::InlinedJavascript))
     }
 }
 
-fn last_trusted_batch(code: &Code, batch: u64) -> u64 {
-    batch + if code.has_detail() { 0 } else { BATCHES_PER_CHECK }
-}
-
-pub fn frame_of(names: &DecodedCode) -> Frame {
-    // The wrapper of an export, which has only its number for a name.
-    if names.file.starts_with("wasm://") {
-        return Frame::generated("[WebAssembly]");
+impl Compilation {
+    fn covers(&self, time: Time) -> bool {
+        (self.read_at..=self.checked_at).contains(&time)
     }
-    let name = if names.name.is_empty() { ANONYMOUS } else { &names.name };
-    let frame = Frame::new(FrameKind::Javascript, name);
-    if names.file.is_empty() { frame } else { frame.in_file(names.file.clone()) }
 }

@@ -1,4 +1,4 @@
-//! The functions that one process's optimized code was compiled from.
+//! The functions that one isolate's optimized code was compiled from.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -8,7 +8,10 @@ use foldhash::HashMap;
 use profiler_common::{CodeObject, Memory};
 
 use super::layout::V8;
+use crate::profile::{Frame, FrameKind};
 use crate::runtime::code_objects::DecodedCode;
+
+const ANONYMOUS: &str = "(anonymous)";
 
 pub struct Function {
     pub names: DecodedCode,
@@ -32,10 +35,20 @@ impl Functions {
             Entry::Vacant(new) => {
                 let (script, mut code) =
                     (v8.walker.script_of(memory, shared)?, CodeObject::zeroed());
-                v8.walker.describe(memory, shared, &mut code)?;
+                v8.walker.describe(memory, shared, &mut code, &mut Zeroable::zeroed())?;
                 let names = DecodedCode::new(&code, &[])?;
                 new.insert(Arc::new(Function { names, id, script })).clone()
             }
         })
     }
+}
+
+pub fn frame_of(names: &DecodedCode) -> Frame {
+    // The wrapper of an export, which has only its number for a name.
+    if names.file.starts_with("wasm://") {
+        return Frame::generated("[WebAssembly]");
+    }
+    let name = if names.name.is_empty() { ANONYMOUS } else { &names.name };
+    let frame = Frame::new(FrameKind::Javascript, name);
+    if names.file.is_empty() { frame } else { frame.in_file(names.file.clone()) }
 }

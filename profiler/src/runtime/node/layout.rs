@@ -6,16 +6,22 @@ use foldhash::HashMap;
 use profiler_common::runtime::v8;
 
 use super::safepoints;
+use super::translations::Opcodes;
 use crate::binary::Symbols;
 use crate::process::{CodeMapping, FileId};
 use crate::runtime::found::FoundRuntime;
 
 const PREFIX: &str = "v8dbg_";
 const VERSION: [&str; 2] = ["_ZN2v88internal7Version6major_E", "_ZN2v88internal7Version6minor_E"];
-/// Those of Node 20 to 26.
-const MAJOR_VERSIONS: std::ops::RangeInclusive<i32> = 11..=14;
+/// The versions of V8 in Node 20, 22, 24, 25 and 26. Some of a layout is not exported, and was checked
+/// against each of these, so no other version is read.
+const VERSIONS: [Version; 5] = [(11, 3), (12, 4), (13, 6), (14, 1), (14, 6)];
+const SUPPORTED: &str = "Node 20, 22, 24, 25 or 26, without pointer compression";
 /// V8 11 does not export the last of its types of function.
 const MORE_FUNCTION_TYPES: u16 = 16;
+
+/// The major and the minor number.
+type Version = (i32, i32);
 
 pub struct V8 {
     pub file: FileId,
@@ -56,6 +62,8 @@ pub struct CodeLayout {
     pub follows_jumps: bool,
     /// See [`safepoints::Format::length`].
     pub safepoint_length: usize,
+    /// For the versions whose Maglev records no positions.
+    pub opcodes: Option<Opcodes>,
 }
 
 impl CodeLayout {
@@ -85,14 +93,14 @@ impl V8 {
             )
         });
         let constants = Constants(values.collect());
-        let [major, minor] = [constants.0.get(VERSION[0])?, constants.0.get(VERSION[1])?];
-        let v8 =
-            MAJOR_VERSIONS.contains(major).then(|| constants.v8(code.file.id, *major)).flatten();
+        let version @ (major, minor) =
+            (*constants.0.get(VERSION[0])?, *constants.0.get(VERSION[1])?);
+        let v8 = VERSIONS.contains(&version).then(|| constants.v8(code.file.id, version)).flatten();
         let found = FoundRuntime {
             name: "Node",
             version: format!("with V8 {major}.{minor}"),
             file: code.file.shown_path.clone(),
-            needs: v8.is_none().then_some("Node 20 to 26, without pointer compression"),
+            needs: v8.is_none().then_some(SUPPORTED),
         };
         Some((found, v8.map(Arc::new)))
     }
@@ -109,20 +117,28 @@ impl Constants {
         self.get(&format!("class_{name}"))
     }
 
-    fn v8(&self, file: FileId, major: i32) -> Option<V8> {
-        let frame = ["off_fp_function", "off_fp_context"].map(|name| self.0.get(name).copied());
-        (self.get("TaggedSize") == Some(8) && frame == [Some(-16), Some(-8)]).then_some(())?;
+    fn v8(&self, file: FileId, version: Version) -> Option<V8> {
+        let frame = ["off_fp_function", "off_fp_context", "off_fp_bytecode_array"];
+        let has_usual_frames =
+            frame.map(|name| self.0.get(name).copied()) == [-16, -8, -32].map(Some);
+        // The members of a script that are not exported lie between and right after these.
+        let script =
+            ["name", "line_ends", "eval_from_position", "compiled_lazy_function_positions"];
+        let has_usual_scripts =
+            script.map(|name| self.member(&format!("Script.{name}"))) == [16, 56, 80, 96].map(Some);
+        (self.get("TaggedSize") == Some(8) && has_usual_frames && has_usual_scripts)
+            .then_some(())?;
         Some(V8 {
             file,
-            walker: self.walker()?,
-            code: self.code(major)?,
+            walker: self.walker(version)?,
+            code: self.code(version.0)?,
             script_source: self.member("Script.source")?,
             script_first_line: self.member("Script.name")? + 8,
             regexp_marker: 2 * u64::from(self.get("frametype_IrregexpFrame")?),
         })
     }
 
-    fn walker(&self) -> Option<v8::Layout> {
+    fn walker(&self, version: Version) -> Option<v8::Layout> {
         let in_scope = |name| self.get(name)?.checked_add(1)?.checked_mul(8);
         let function = self.get("type_JSFunction")?;
         Some(v8::Layout {
@@ -131,8 +147,10 @@ impl Constants {
             shared_name: self.member("SharedFunctionInfo.name_or_scope_info")?,
             shared_script: (self.member("SharedFunctionInfo.script"))
                 .or(self.member("SharedFunctionInfo.script_or_debug_info"))?,
+            shared_flags: self.member("SharedFunctionInfo.flags")?,
             shared_number: self.member("SharedFunctionInfo.flags")? + 4,
             script_name: self.member("Script.name")?,
+            script_url: self.member("Script.compiled_lazy_function_positions")? + 16,
             script_id: self.member("Script.line_ends")? + 8,
             scope_locals: in_scope("scopeinfo_idx_ncontextlocals")?,
             scope_variables: in_scope("scopeinfo_idx_first_vars")?,
@@ -145,6 +163,8 @@ impl Constants {
             shared_type: self.get("type_SharedFunctionInfo")?,
             scope_type: self.get("type_ScopeInfo")?,
             script_type: self.get("type_Script")?,
+            bytecode_type: self.get("type_BytecodeArray")?,
+            static_initializer_kind: if version < (14, 6) { 25 } else { 26 },
         })
     }
 
@@ -169,6 +189,11 @@ impl Constants {
             position_flag_bits: if major < 14 { 1 } else { 2 },
             follows_jumps: major > 11,
             safepoint_length: if major < 13 { 0 } else { 4 },
+            opcodes: match major {
+                12 => Some(Opcodes::V8_12_4),
+                13 => Some(Opcodes::V8_13_6),
+                _ => None,
+            },
         })
     }
 }

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use profiler_common::Memory;
 use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
 
+use super::arrays::{MAX_BYTES, bytes, element, length};
+use super::frame_table::FrameTable;
 use super::functions::{Function, Functions};
 use super::layout::{CodeLayout, V8};
+use super::place::Place;
 use super::positions::{self, Position};
 use super::{safepoints, slow_paths};
 use crate::address::StackEntry;
@@ -15,11 +18,9 @@ use crate::sys::remote_memory::CachedMemory;
 
 /// Code is looked for as far back as the start of its page of the heap.
 const PAGE_BYTES: u64 = 256 << 10;
-const MAX_BYTES: u64 = 1 << 20;
 const MAX_INLININGS: usize = 1024;
 /// What a fingerprint takes in from its address on.
 const BYTES_AFTER: u64 = size_of::<v8::Around>() as u64 - BYTES_BEFORE;
-const WEAK_TAG: u64 = 2;
 /// V8 14 overwrites the instructions of deoptimized code with `int3`, up to its exits.
 const OVERWRITTEN: u8 = 0xcc;
 
@@ -29,8 +30,6 @@ pub struct Code {
     header: [u64; 4],
     /// None for baseline code, and if it has none of the detail that is wanted.
     optimized: Option<Optimized>,
-    /// Before V8 14, Maglev does not record where it has inlined calls.
-    pub hides_calls: bool,
 }
 
 struct Optimized {
@@ -42,23 +41,21 @@ struct Optimized {
     exits: Range<u32>,
     safepoints: safepoints::Format,
     function: Arc<Function>,
-    positions: positions::Table,
-    /// See [`CodeLayout::follows_jumps`].
-    follows_jumps: bool,
-    /// Where each call is, and its function. That is None if it is built in, or has been freed.
-    inlinings: Vec<(Position, Option<Arc<Function>>)>,
+    has_calls: bool,
+    origins: Origins,
 }
 
-/// An address in the code of a function, as the kernel has seen it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub entry: StackEntry,
-    /// It is from the top of the stack, where a frameless leaf has its caller.
-    pub is_on_top: bool,
-    /// That of the function's names, which other functions may share.
-    pub key: u64,
-    /// See [`v8::fingerprint`].
-    pub fingerprint: u32,
+/// What says which function each instruction is from.
+enum Origins {
+    Positions {
+        table: positions::Table,
+        /// Where each call is, and its function. That is None if it has been freed.
+        inlinings: Vec<(Position, Option<Arc<Function>>)>,
+    },
+    /// Only calls are placed, by the frames that their deoptimization would make.
+    Frames(FrameTable),
+    /// The code has inlined calls, but does not say where.
+    Unknown,
 }
 
 impl Code {
@@ -73,60 +70,72 @@ impl Code {
         let sizes: [u32; 2] = Layout::member(memory, object, v8.code.size)?;
         let [size, table_bytes] = sizes.map(|it| u64::from(it).min(MAX_BYTES));
         let range = Some(start..start + size).filter(|it| it.contains(&address))?;
-        let mut hides_calls = false;
         let flags = Layout::member(memory, object, v8.code.flags)?;
-        let optimized = v8.code.safepoints(flags).and_then(|safepoints| {
-            let data = Layout::member(memory, object, v8.code.deoptimization)?;
-            let calls = element(memory, data, v8.code.inlinings.into())?;
-            let has_calls = length(memory, calls)? > 0;
-            (has_calls || with_lines).then_some(())?;
-            let table = bytes(memory, Layout::member(memory, object, v8.code.positions)?)?;
-            hides_calls = has_calls && table.is_empty();
-            let positions = positions::Table::new(table, v8.code.position_flag_bits, size as u32)?;
-            let exits = element(memory, data, u64::from(v8.code.inlinings) + 1)? >> 32;
-            let length = BYTES_BEFORE + size + table_bytes.max(BYTES_AFTER);
-            Some(Optimized {
-                id: optimization_id(v8, memory, data)?,
-                bytes: memory.bytes(start.checked_sub(BYTES_BEFORE)?, length as usize)?,
-                exits: exits.min(size) as u32..size as u32,
-                safepoints,
-                function: functions.get(v8, memory, compiled_function(v8, memory, data)?)?,
-                positions,
-                follows_jumps: v8.code.follows_jumps,
-                inlinings: inlinings(v8, memory, (data, calls), functions)?,
-            })
-        });
-        Some(Self { range, header: memory.read(start.wrapping_sub(32))?, optimized, hides_calls })
+        let header = memory.read(start.wrapping_sub(32))?;
+        let plain = Self { range, header, optimized: None };
+        let Some(safepoints) = v8.code.safepoints(flags) else { return Some(plain) };
+        let data = Layout::member(memory, object, v8.code.deoptimization)?;
+        // Code that can never be deoptimized has no data, even if it has inlined calls.
+        let calls = element(memory, data, v8.code.inlinings.into())?;
+        let has_calls = length(memory, calls)? > 0;
+        if !has_calls && !with_lines {
+            return Some(plain);
+        }
+        let compiled = compiled_function(v8, memory, data)?;
+        let table = bytes(memory, Layout::member(memory, object, v8.code.positions)?)?;
+        let origins = match positions::Table::new(table, v8.code.position_flag_bits, size as u32) {
+            Some(table) => {
+                let inlinings = inlinings(v8, memory, data, functions)?;
+                Origins::Positions { table, inlinings }
+            }
+            None if !has_calls => return Some(plain),
+            None => FrameTable::read(v8, memory, data, compiled, functions)
+                .map_or(Origins::Unknown, Origins::Frames),
+        };
+        let exits = element(memory, data, u64::from(v8.code.inlinings) + 1)? >> 32;
+        let length = BYTES_BEFORE + size + table_bytes.max(BYTES_AFTER);
+        let optimized = Optimized {
+            id: optimization_id(v8, memory, data)?,
+            bytes: memory.bytes(start.checked_sub(BYTES_BEFORE)?, length as usize)?,
+            exits: exits.min(size) as u32..size as u32,
+            safepoints,
+            function: functions.get(v8, memory, compiled)?,
+            has_calls,
+            origins,
+        };
+        Some(Self { optimized: Some(optimized), ..plain })
     }
 
-    /// Whether other code has taken its place. A process that has exited has replaced nothing.
-    pub fn is_replaced(&self, memory: &impl Memory) -> bool {
-        memory
-            .read(self.range.start.wrapping_sub(32))
-            .is_some_and(|now: [u64; 4]| now != self.header)
+    /// Whether its address still has this very compilation.
+    pub fn is_there(&self, v8: &V8, memory: &impl Memory) -> bool {
+        let Some(code) = &self.optimized else {
+            return memory.read(self.range.start.wrapping_sub(32)) == Some(self.header);
+        };
+        // The collector moves what the header points to, and another header may be the same.
+        let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
+        let data = object.and_then(|it| Layout::member(memory, it, v8.code.deoptimization));
+        data.and_then(|data| optimization_id(v8, memory, data)) == Some(code.id)
     }
 
     /// About how much memory its detail takes.
     pub fn detail_bytes(&self) -> usize {
-        self.optimized.as_ref().map_or(0, |code| {
-            code.bytes.len() + code.positions.bytes() + 8 * size_of_val(&*code.inlinings)
-        })
+        self.optimized.as_ref().map_or(0, |code| code.bytes.len() + code.origins.bytes())
     }
 
     pub fn has_detail(&self) -> bool {
         self.optimized.is_some()
     }
 
-    /// Whether it could be the code that was sampled. Only code with detail can tell that it is not.
-    pub fn may_have(&self, place: Place) -> bool {
-        let address = place.entry.address().0;
-        let is_same = |code: &Optimized| {
-            let around = code.bytes.read(address - self.range.start);
-            let own = around.map(|around| v8::fingerprint(code.function.id, &around));
-            code.function.names.key == place.key
-                && (own == Some(place.fingerprint) || self.is_exit(place))
-        };
-        self.range.contains(&address) && self.optimized.as_ref().is_none_or(is_same)
+    /// Whether this copy has the instructions that the kernel has seen at `place`.
+    pub fn matches(&self, place: Place) -> bool {
+        self.optimized.as_ref().is_some_and(|code| {
+            let around = code.bytes.read(place.entry.address().0.wrapping_sub(self.range.start));
+            around.is_some_and(|around| place.fingerprint.matches(code.function.id, &around))
+        })
+    }
+
+    pub fn is_of_function(&self, place: Place) -> bool {
+        self.optimized.as_ref().is_some_and(|code| code.function.names.key == place.key)
     }
 
     /// Whether the frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.
@@ -135,67 +144,77 @@ impl Code {
         self.optimized.as_ref().is_some_and(|code| offset >= code.exits.start.into())
     }
 
-    /// Whether its address still has this very compilation. The header of another may be the same.
-    pub fn has_same_id(&self, v8: &V8, memory: &impl Memory) -> bool {
-        let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
-        let data = object.and_then(|it| Layout::member(memory, it, v8.code.deoptimization));
-        let id = data.and_then(|data| optimization_id(v8, memory, data));
-        self.optimized.as_ref().is_some_and(|code| id == Some(code.id))
-    }
-
     /// The function, then those inlined into it at `place`, each with a place in its script.
-    pub fn calls(&self, place: Place) -> Option<Vec<(&Function, Option<u32>)>> {
+    pub fn calls(&self, v8: &V8, place: Place) -> Option<Vec<Call<'_>>> {
         let code = self.optimized.as_ref()?;
         let offset = place.entry.address().0.checked_sub(self.range.start)? as u32;
-        let instruction = match place.entry {
-            StackEntry::InstructionPointer(_) => {
-                Some(offset).filter(|&it| it < code.exits.start)?
-            }
-            StackEntry::ReturnAddress(_) if offset < code.exits.start => offset.checked_sub(1)?,
-            // The exit before has called the deoptimizer.
-            StackEntry::ReturnAddress(_) if place.is_on_top => return None,
-            StackEntry::ReturnAddress(_) => code.call_of(offset)?.checked_sub(1)?,
-        };
-        let (mut position, mut calls) = (code.position_at(instruction)?, Vec::new());
-        let mut callee = usize::MAX;
-        while let Some(index) = position.inlining() {
-            // A call is listed after the one that it is in, so this ends.
-            let (call, function) = code.inlinings.get(index).filter(|_| index < callee)?;
-            match function {
-                Some(function) => calls.push((&**function, position.in_script())),
-                None => calls.clear(),
-            }
-            (position, callee) = (*call, index);
-        }
-        calls.push((&code.function, position.in_script()));
-        calls.reverse();
-        Some(calls)
+        let alone = || (!code.has_calls).then(|| vec![(&*code.function, None)]);
+        code.calls(v8, place, offset).or_else(alone)
     }
 }
 
+/// A function, and the character of its script that runs.
+pub type Call<'a> = (&'a Function, Option<u32>);
+
 impl Optimized {
-    /// Up to the exits.
-    fn instructions(&self) -> &[u8] {
-        &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize]
+    fn calls(&self, v8: &V8, place: Place, offset: u32) -> Option<Vec<Call<'_>>> {
+        let is_interrupted = matches!(place.entry, StackEntry::InstructionPointer(_));
+        let offset = match offset {
+            _ if offset < self.exits.start => offset,
+            // The exit before has called the deoptimizer.
+            _ if is_interrupted || place.is_on_top => return None,
+            _ => self.safepoints().find(|call| call.exit == offset)?.returns_to,
+        };
+        match &self.origins {
+            Origins::Positions { table, inlinings } => {
+                let instruction = offset.checked_sub((!is_interrupted).into())?;
+                let mut position = self.position_at(v8, table, instruction)?;
+                let (mut calls, mut callee) = (Vec::new(), usize::MAX);
+                while let Some(index) = position.inlining() {
+                    // A call is listed after the one that it is in, so this ends.
+                    let (call, function) = inlinings.get(index).filter(|_| index < callee)?;
+                    calls.push((function.as_deref()?, position.in_script()));
+                    (position, callee) = (*call, index);
+                }
+                calls.push((&self.function, position.in_script()));
+                calls.reverse();
+                Some(calls)
+            }
+            Origins::Frames(table) => {
+                let exit = self.safepoints().find(|call| call.returns_to == offset)?.exit;
+                let functions = table.functions(v8, exit)?;
+                (functions.first()?.id == self.function.id)
+                    .then(|| functions.into_iter().map(|function| (function, None)).collect())
+            }
+            Origins::Unknown => None,
+        }
     }
 
-    /// Where the call returns to whose frame is sent to that exit.
-    fn call_of(&self, exit: u32) -> Option<u32> {
+    fn safepoints(&self) -> impl Iterator<Item = safepoints::Call> {
         let table = &self.bytes[BYTES_BEFORE as usize + self.exits.end as usize..];
-        let mut calls = safepoints::calls(table, self.safepoints, self.exits.start);
-        Some(calls.find(|call| call.exit == exit)?.returns_to)
+        safepoints::calls(table, self.safepoints, self.exits.start)
     }
 
-    fn position_at(&self, offset: u32) -> Option<Position> {
-        let (code, recorded) = (self.instructions(), self.positions.entries());
+    fn position_at(&self, v8: &V8, table: &positions::Table, offset: u32) -> Option<Position> {
+        let code = &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize];
         if code.first() == Some(&OVERWRITTEN) {
             // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
-            (offset < self.positions.last).then_some(())?;
-            Some(positions::entry_before(recorded, offset)?.1)
-        } else if self.follows_jumps {
-            slow_paths::position_at(code, recorded, offset)
+            (offset < table.last).then_some(())?;
+            Some(positions::entry_before(table.entries(), offset)?.1)
+        } else if v8.code.follows_jumps {
+            slow_paths::position_at(code, table.entries(), offset)
         } else {
-            slow_paths::after_entry(code, recorded, offset)
+            slow_paths::after_entry(code, table.entries(), offset)
+        }
+    }
+}
+
+impl Origins {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Positions { table, inlinings } => table.bytes() + 8 * size_of_val(&**inlinings),
+            Self::Frames(it) => it.bytes(),
+            Self::Unknown => 0,
         }
     }
 }
@@ -243,36 +262,19 @@ fn compiled_function(v8: &V8, memory: &impl Memory, data: u64) -> Option<u64> {
 fn inlinings(
     v8: &V8,
     memory: &CachedMemory,
-    (data, calls): (u64, u64),
+    data: u64,
     functions: &mut Functions,
 ) -> Option<Vec<(Position, Option<Arc<Function>>)>> {
     let literals = element(memory, data, v8.code.literals.into())?;
-    let table = bytes(memory, calls)?;
+    let table = bytes(memory, element(memory, data, v8.code.inlinings.into())?)?;
     let inlining = |entry: &[u8; 16]| {
         let shared = match u64::try_from(entry.read::<i32>(8)?) {
-            Ok(index) => element(memory, literals, index)? & !WEAK_TAG,
+            Ok(index) => element(memory, literals, index)?,
             Err(_) => compiled_function(v8, memory, data)?,
         };
         Some((Position(entry.read(0)?), functions.get(v8, memory, shared)))
     };
     table.as_chunks().0.iter().take(MAX_INLININGS).map(inlining).collect()
-}
-
-/// Every kind of array has its length after its map, and then its elements.
-fn length(memory: &impl Memory, array: u64) -> Option<u64> {
-    Some(Layout::member::<u64>(memory, array, 8)? >> 32)
-}
-
-fn element(memory: &impl Memory, array: u64, index: u64) -> Option<u64> {
-    (index < length(memory, array)?)
-        .then(|| Layout::member(memory, array.wrapping_add(8 * index), 16))?
-}
-
-fn bytes(memory: &CachedMemory, array: u64) -> Option<Vec<u8>> {
-    memory.bytes(
-        array.wrapping_add(15),
-        length(memory, array).filter(|&it| it <= MAX_BYTES)? as usize,
-    )
 }
 
 #[cfg(test)]

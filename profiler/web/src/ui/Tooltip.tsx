@@ -13,6 +13,7 @@ const OFFSET_PX = 16;
 const MARKERS = new Map([
   ["[truncated]", "The outer native callers are missing here."],
   ["[caller missing]", "At least one caller is missing here."],
+  ["[inlined calls missing]", "Functions that were inlined into the caller may be missing here."],
   ["[unverified]", "This stack could not be checked to its start."],
   ["[too deep]", "Frames past the limit on depth are missing here."],
   ["[rare stacks]", "There were too many stacks, so the rarest have lost the frames here."],

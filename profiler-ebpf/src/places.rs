@@ -1,0 +1,42 @@
+//! Wakes the agent for each place in compiled code that has not been sampled lately.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, RingBuf};
+use profiler_common::SampleRecord;
+use profiler_common::runtime::{Frame, NewPlace};
+
+const SEEN_SLOTS: u32 = 16_384;
+
+#[map]
+static NEW_PLACES: RingBuf = RingBuf::with_byte_size(1, 0);
+/// The hashes of the places that have been reported. A collision only reports one again.
+#[map]
+static SEEN_PLACES: Array<u64> = Array::with_max_entries(SEEN_SLOTS, 0);
+
+/// None if `place` has been reported, or there is no room. The agent then reads it with the sample.
+#[inline(always)]
+pub fn report(
+    place: u64,
+    frame: &Frame,
+    is_interrupted: bool,
+    sample: &SampleRecord,
+) -> Option<()> {
+    // SAFETY: the pointer is into the map. A race with another CPU only reports a place twice.
+    let seen = unsafe { &mut *SEEN_PLACES.get_ptr_mut((place ^ place >> 32) as u32 % SEEN_SLOTS)? };
+    if *seen == place {
+        return None;
+    }
+    let mut record = NEW_PLACES.reserve::<NewPlace>(0)?;
+    record.write(NewPlace {
+        time_ns: sample.time_ns,
+        frame: *frame,
+        is_interrupted: is_interrupted.into(),
+        stack_top: sample.stack_top.first_chunk().map_or(0, |&word| u64::from_ne_bytes(word)),
+        pid: sample.pid,
+        tid: sample.tid,
+    });
+    // Without flags, the kernel wakes a reader only if that has caught up.
+    record.submit(0);
+    *seen = place;
+    Some(())
+}

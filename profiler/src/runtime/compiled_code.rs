@@ -1,0 +1,182 @@
+//! What has been read from the compiled code of Node and the JVM.
+//!
+//! One thread reads each place as soon as the kernel reports it. The analysis later finds the answer
+//! here, and only reads the places that were not reported, such as those of a sleeping thread.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use foldhash::HashMap;
+use profiler_common::runtime::{Frame, NewPlace};
+use profiler_common::unwind::ADDRESS_MASK;
+
+use super::detection::Managed;
+use super::function::{Calls, Detail};
+use super::hotspot::JavaCode;
+use super::node::{CodeCache, place::Place};
+use crate::address::{RuntimeAddress, StackEntry};
+use crate::process::{PerfMapLocation, Snapshot};
+use crate::sys::clock::Time;
+use crate::sys::remote_memory::RecentMemory;
+
+/// Over all processes. Past it, all is read anew.
+const MAX_BYTES: usize = 32 << 20;
+/// What was read before is kept for this many batches more, as their samples may still need it.
+const BATCHES_TO_RETIRE: u32 = 2;
+
+#[derive(Clone, Default)]
+pub struct CompiledCode {
+    pub(super) detail: Detail,
+    shared: Arc<Mutex<Shared>>,
+}
+
+/// One frame of one sample.
+#[derive(Clone, Copy)]
+pub(super) struct SampledFrame<'a> {
+    pub runtime: &'a Managed,
+    pub process: &'a Snapshot,
+    pub pid: u32,
+    pub tid: u32,
+    pub time: Time,
+    pub entry: StackEntry,
+    pub frame: Frame,
+    /// See [`NewPlace::stack_top`].
+    pub stack_top: u64,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// The processes that the kernel walks, as they were last seen.
+    running: HashMap<u32, (Managed, Arc<Snapshot>)>,
+    current: Caches,
+    retired: Caches,
+    batches_since_retirement: u32,
+    memory: RecentMemory,
+}
+
+/// By the address of each process's `PerfMapLocation`, which lasts as long as the process does.
+#[derive(Default)]
+struct Caches {
+    processes: HashMap<usize, ProcessCode>,
+    bytes: usize,
+}
+
+struct ProcessCode {
+    process: Weak<PerfMapLocation>,
+    java: JavaCode,
+    /// By thread. A worker's isolate may get the addresses and the ids of one that has exited.
+    isolates: HashMap<u32, CodeCache>,
+    bytes: usize,
+}
+
+impl CompiledCode {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
+    pub fn read_ahead(&self, place: &NewPlace) {
+        let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid } = *place;
+        let Some((runtime, process)) = &self.lock().running.get(&pid).cloned() else { return };
+        let entry = match is_interrupted {
+            0 => StackEntry::ReturnAddress,
+            _ => StackEntry::InstructionPointer,
+        };
+        let (time, entry) = (Time(time_ns), entry(RuntimeAddress(frame.entry & ADDRESS_MASK)));
+        self.calls(SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top });
+    }
+
+    pub(super) fn calls(&self, sampled: SampledFrame<'_>) -> Calls {
+        if !self.detail.is_wanted() {
+            return Calls::Plain;
+        }
+        let Shared { current, retired, memory, .. } = &mut *self.lock();
+        memory.prepare(sampled.pid, sampled.time);
+        match current.calls(sampled, self.detail, memory) {
+            Calls::Unproved if retired.bytes > 0 => retired.calls(sampled, self.detail, memory),
+            calls => calls,
+        }
+    }
+
+    /// `process` is None unless the kernel walks a runtime in it.
+    pub(super) fn set_running(&self, pid: u32, process: Option<(Managed, Arc<Snapshot>)>) {
+        match process {
+            Some(process) => self.lock().running.insert(pid, process),
+            None => self.lock().running.remove(&pid),
+        };
+    }
+
+    pub(super) fn end_batch(&self) {
+        let mut shared = self.lock();
+        shared.batches_since_retirement += 1;
+        if shared.batches_since_retirement >= BATCHES_TO_RETIRE {
+            shared.retired = Caches::default();
+        }
+        let Caches { processes, bytes } = &mut shared.current;
+        processes.retain(|_, code| code.process.strong_count() > 0);
+        *bytes = processes.values().map(|code| code.bytes).sum();
+        if *bytes > MAX_BYTES {
+            shared.retire();
+        }
+    }
+
+    /// Starts anew, so that code that no longer runs does not pile up.
+    pub(super) fn retire(&self) {
+        self.lock().retire();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Shared {
+    fn retire(&mut self) {
+        (self.retired, self.batches_since_retirement) = (std::mem::take(&mut self.current), 0);
+    }
+}
+
+impl Caches {
+    fn calls(&mut self, at: SampledFrame<'_>, detail: Detail, memory: &mut RecentMemory) -> Calls {
+        match at.runtime {
+            Managed::HotSpot(jvm) => {
+                self.with_process(at.process, detail, |ProcessCode { java, .. }| {
+                    let before = java.bytes;
+                    (java.calls(jvm, memory, at.entry, at.frame), java.bytes - before)
+                })
+            }
+            Managed::Node(v8) => match Place::of(at.entry, at.frame, at.stack_top, at.process) {
+                Ok(place) => self.with_process(at.process, detail, |code| {
+                    let cache =
+                        code.isolates.entry(at.tid).or_insert_with(|| CodeCache::new(detail));
+                    let before = cache.bytes;
+                    (cache.calls(v8, memory, place, at.time), cache.bytes - before)
+                }),
+                Err(calls) => calls,
+            },
+        }
+    }
+
+    /// `read` also says how many bytes it has added.
+    fn with_process(
+        &mut self,
+        process: &Snapshot,
+        detail: Detail,
+        read: impl FnOnce(&mut ProcessCode) -> (Calls, usize),
+    ) -> Calls {
+        // A batch may take the caches past their limit, but not far.
+        let has_room = self.bytes <= MAX_BYTES + MAX_BYTES / 4;
+        let Some(process) = process.perf_map.as_ref().filter(|_| has_room) else {
+            return Calls::Unproved;
+        };
+        let code =
+            self.processes.entry(Arc::as_ptr(process).addr()).or_insert_with(|| ProcessCode {
+                process: Arc::downgrade(process),
+                java: JavaCode::new(detail),
+                isolates: HashMap::default(),
+                bytes: 0,
+            });
+        let (calls, bytes) = read(code);
+        code.bytes += bytes;
+        self.bytes += bytes;
+        calls
+    }
+}
