@@ -11,7 +11,6 @@ use crate::profile::Reason;
 const UNINTERRUPTIBLE: u64 = 0x2;
 /// `__TASK_STOPPED`, `__TASK_TRACED` and `TASK_FROZEN`
 const STOPPED: u64 = 0x4 | 0x8 | 0x8000;
-const CLONE_VFORK: u32 = 0x4000;
 /// `F_SETLKW` and `F_OFD_SETLKW`
 const WAITING_LOCK_COMMANDS: [u32; 2] = [7, 38];
 
@@ -37,7 +36,11 @@ pub fn of_blocked<'a>(
         is_at_gil: record.flags & SampleRecord::AT_GIL != 0,
     };
     match state {
-        _ if state & STOPPED != 0 || cause.is_frozen != 0 => Reason::Stopped,
+        _ if state & STOPPED != 0 => Reason::Stopped,
+        // `wait_for_vfork_done` sets `frozen` too, whichever call has made the child. The freezer's
+        // own wait is interruptible.
+        _ if cause.is_frozen != 0 && state & UNINTERRUPTIBLE != 0 => Reason::Child,
+        _ if cause.is_frozen != 0 => Reason::Stopped,
         // io_uring calls every wait for a completion I/O, whatever was submitted.
         _ if cause.is_io != 0 && call.name != "io_uring_enter" => Reason::Disk,
         _ if state & UNINTERRUPTIBLE != 0 => call.uninterruptible(),
@@ -59,8 +62,6 @@ impl Call {
     fn uninterruptible(&self) -> Reason {
         match self.name {
             "fsync" | "fdatasync" | "sync" | "syncfs" | "msync" | "sync_file_range" => Reason::Disk,
-            "vfork" => Reason::Child,
-            "clone" if self.arguments[0] & CLONE_VFORK != 0 => Reason::Child,
             _ => Reason::Other,
         }
     }
