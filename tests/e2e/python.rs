@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::process::Stdio;
 
-use fp_profile_tests::{Outcome, Running, Scratch, needs, other_pythons, python, wait_until};
+use fp_profile_tests::{
+    Outcome, Running, Scratch, needs, other_pythons, python, wait_until, workload,
+};
 
 const STACKS: &str = "$W/stacks.py 0.4";
 const DEBIAN: &str = "/usr/bin/python3.11";
@@ -227,6 +229,114 @@ fn an_unknown_version_gets_native_stacks_and_one_note() {
     let outcome = record(&scratch, &format!("./python3 {STACKS} names"), "");
     outcome.assert_none(|stack| stack.contains("stacks.py"));
     assert_eq!(outcome.stderr.matches("Python 3.99.0, whose frames").count(), 1, "{outcome}");
+}
+
+/// Copies Python 3.15, and makes one word of its `_Py_DebugOffsets` equal to the word before.
+const MISPLACE: &str = "
+import struct, sys
+data = bytearray(open(sys.executable, 'rb').read())
+at = data.index(b'xdebugpy' + struct.pack('<Q', sys.hexversion)) + 8 * int(sys.argv[1])
+data[at : at + 8] = data[at - 8 : at]
+open('python3', 'wb').write(data)
+";
+const NATIVE_THREAD_ID_WORD: usize = 31;
+const QUALNAME_WORD: usize = 50;
+
+#[test]
+fn an_interpreter_that_is_not_laid_out_as_its_version_says_is_refused() {
+    needs!(root, "python3.11", "gdb");
+    let Some(python) = python() else { return };
+    let (scratch, home) = (Scratch::default(), python.ancestors().nth(2).unwrap().display());
+    let misplace = |word| scratch.sh(&format!("{} misplace.py {word}", python.display()));
+    std::fs::write(scratch.path("misplace.py"), MISPLACE).unwrap();
+    let assert_refused = |outcome: Outcome| {
+        assert!(outcome.samples() > 20, "{outcome}");
+        outcome.assert_none(|stack| stack.contains(".py"));
+        assert_eq!(outcome.stderr.matches("laid out otherwise").count(), 1, "{outcome}");
+    };
+
+    // The file gives these two away, even if the process has gone.
+    scratch.sh(&format!(
+        "cp {DEBIAN} python3; gdb -batch -write -ex 'set {{int}}&Py_Version = 0x030c00f0' python3"
+    ));
+    assert_refused(record(&scratch, &format!("./python3 {STACKS} names"), ""));
+    let command = format!("env PYTHONHOME={home} ./python3");
+    misplace(QUALNAME_WORD);
+    assert_refused(record(&scratch, &format!("{command} {STACKS} names"), ""));
+
+    misplace(NATIVE_THREAD_ID_WORD);
+    let spin = format!("exec {command} -c 'open(\"spins\", \"w\")\nwhile True: pass'");
+    let process = Running::start(scratch.command("bash").args(["-c", &spin]));
+    wait_until("the script spins", || scratch.path("spins").exists());
+    assert_refused(scratch.record(&format!("-F 999 -d 0.3 -p {}", process.pid())));
+}
+
+/// The native frames between two Python frames, in the stacks that have both.
+fn native_between<'a>(stack: &'a str, caller: &str, callee: &str) -> Option<&'a str> {
+    let (_, rest) = stack.split_once(&format!(";{caller} ("))?;
+    Some(rest.split_once(&format!(";{callee} ("))?.0)
+}
+
+#[track_caller]
+fn assert_throw_is_in_order(python: &str) {
+    let scratch = Scratch::default();
+    std::fs::copy(workload("truth/calls.py"), scratch.path("calls.py")).unwrap();
+    for (case, thrower, chain) in [
+        ("cancellation", "Handle._run", ["outermost", "middle", "innermost"]),
+        ("throwing", "throwing", ["outer_relay", "inner_relay", "catching"]),
+    ] {
+        let command = format!("{python} calls.py {case} 0.5");
+        let outcome = scratch.record(&format!("-F 1999 --repair --no-inline -- {command}"));
+        let [outer, middle, inner] = chain;
+        let is_in_handler = |stack: &str| {
+            native_between(stack, inner, "left").is_some()
+                && native_between(stack, thrower, outer).is_some()
+                && native_between(stack, outer, middle).is_some()
+                && native_between(stack, middle, inner).is_some()
+        };
+        let whole = outcome.count(|stack| is_in_handler(stack) && !stack.contains("missing]"));
+        assert!(whole >= 20, "{command}\n{outcome}");
+        outcome.assert_none(|stack| {
+            let below = stack.split_once(&format!(";{outer} (")).map_or("", |(_, below)| below);
+            ["task_step", "task_wakeup", "_asyncio", "functools_reduce"]
+                .iter()
+                .any(|resumer| below.split(inner).next().unwrap().contains(resumer))
+                && is_in_handler(stack)
+        });
+    }
+}
+
+#[test]
+fn generators_that_pass_an_exception_on_stand_below_the_code_that_throws_it() {
+    needs!(root, "python3.11");
+    let Some(python) = python() else { return };
+    assert_throw_is_in_order(python.to_str().unwrap());
+    assert_throw_is_in_order(DEBIAN);
+}
+
+#[test]
+#[ignore = "needs four more interpreters"]
+fn throw_on_the_versions_between() {
+    needs!(root);
+    other_pythons().iter().for_each(|python| assert_throw_is_in_order(python.to_str().unwrap()));
+}
+
+#[test]
+fn a_stack_that_lacks_python_frames_is_not_whole() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let script = "import sys, time
+sys.setrecursionlimit(2000)
+def descend(depth):
+    while not depth and time.process_time() < 0.5: pass
+    depth and descend(depth - 1)
+descend(1500)";
+    let outcome = scratch.record(&format!("-F 199 --repair -- {} -c '{script}'", python.display()));
+    let marked = outcome.count(|stack| stack.contains("[Python frames missing]"));
+    let with = |verdict| outcome.summary["verdicts"][verdict].as_u64().unwrap();
+    assert!(marked > 50, "{outcome}");
+    assert!(with("complete") + with("repaired") + marked <= outcome.samples(), "{outcome}");
 }
 
 #[track_caller]

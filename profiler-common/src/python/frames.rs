@@ -7,6 +7,10 @@ use crate::{CodeObject, Memory};
 
 /// From 3.12 an evaluation begins by pushing a frame with this owner or a higher one, on its C stack.
 pub(super) const FIRST_SHIM_OWNER: u8 = 3;
+/// `FRAME_OWNED_BY_GENERATOR`
+const GENERATOR_OWNER: u8 = 1;
+/// How far before its frame a generator has `gi_exc_state.previous_item`, which is null unless it runs.
+const OUTER_EXCEPTION_STATE: u64 = 24;
 /// From 3.14 the low bits of a reference say how it is counted.
 pub const REFERENCE_TAG: u64 = 3;
 
@@ -19,7 +23,10 @@ pub struct Frame {
     /// In bytes from the start of the bytecode. Only known if lines were asked for.
     pub instruction: u32,
     /// Non-zero if it is the outermost of the frames that one `_PyEval_EvalFrameDefault` runs.
-    pub is_entry: u32,
+    pub is_entry: u16,
+    /// Non-zero for a suspended generator that `throw` has linked while it passes the exception on.
+    /// No evaluation runs it.
+    pub is_delegating: u16,
 }
 
 /// A position among the frames.
@@ -79,8 +86,9 @@ impl FrameWalk {
             self.next = 0;
             return None;
         }
-        let mut frame = Frame { code: 0, instruction: 0, is_entry: 1 };
-        if memory.field::<u8>(address, layout.frame_owner)? < FIRST_SHIM_OWNER {
+        let mut frame = Frame { code: 0, instruction: 0, is_entry: 1, is_delegating: 0 };
+        let owner: u8 = memory.field(address, layout.frame_owner)?;
+        if owner < FIRST_SHIM_OWNER {
             let object = memory.field::<u64>(address, layout.frame_code)? & !REFERENCE_TAG;
             if object != self.last_code || object == 0 {
                 code.describe(layout, memory, object, with_lines)?;
@@ -92,9 +100,14 @@ impl FrameWalk {
                 0 => 0,
                 offset => memory.field::<u8>(address, offset)?.into(),
             };
+            if owner == GENERATOR_OWNER
+                && memory.read::<u64>(address.wrapping_sub(OUTER_EXCEPTION_STATE))? == 0
+            {
+                (frame.is_entry, frame.is_delegating) = (0, 1);
+            }
             if with_lines {
-                frame.instruction =
-                    self.last_bytecode.instruction(layout, memory, (memory, address), object)?;
+                let position = Position::in_code(layout, memory, address, object)?;
+                frame.instruction = self.last_bytecode.instruction(layout, memory, position)?;
             }
         } else if self.innermost_evaluation == 0 {
             self.innermost_evaluation = address;
@@ -104,22 +117,49 @@ impl FrameWalk {
     }
 }
 
-impl Frame {
-    /// A frame that is on no thread's stack, from a copy of its start. `code` then describes what it runs.
-    pub fn suspended(
+/// Where a frame is in its code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Position {
+    /// The address of the code object.
+    pub code: u64,
+    instruction: u64,
+    /// Which copy of the bytecode `instruction` points into.
+    copy: u32,
+}
+
+impl Position {
+    /// Reads it from the frame at that address.
+    pub fn of(layout: &Layout, memory: &(impl Memory + ?Sized), frame: u64) -> Option<Self> {
+        let code = memory.field::<u64>(frame, layout.frame_code)? & !REFERENCE_TAG;
+        Self::in_code(layout, memory, frame, code)
+    }
+
+    /// The frame of a coroutine that is suspended here. `code` then describes what it runs.
+    pub fn suspended_frame(
+        self,
         layout: &Layout,
         memory: &(impl Memory + ?Sized),
-        frame: &[u8],
         code: &mut CodeObject,
         with_lines: bool,
+    ) -> Option<Frame> {
+        code.describe(layout, memory, self.code, with_lines)?;
+        let instruction =
+            if with_lines { Bytecode::zeroed().instruction(layout, memory, self)? } else { 0 };
+        Some(Frame { code: code.key, instruction, ..Frame::zeroed() })
+    }
+
+    #[inline(always)]
+    fn in_code(
+        layout: &Layout,
+        memory: &(impl Memory + ?Sized),
+        frame: u64,
+        code: u64,
     ) -> Option<Self> {
-        let object = frame.field::<u64>(0, layout.frame_code)? & !REFERENCE_TAG;
-        code.describe(layout, memory, object, with_lines)?;
-        let instruction = match with_lines {
-            true => Bytecode::zeroed().instruction(layout, memory, (frame, 0), object)?,
-            false => 0,
+        let copy = match layout.frame_bytecode_index {
+            0 => 0,
+            offset => memory.field(frame, offset)?,
         };
-        Some(Self { code: code.key, instruction, is_entry: 0 })
+        Some(Self { code, instruction: memory.field(frame, layout.frame_instruction)?, copy })
     }
 }
 
@@ -138,13 +178,12 @@ impl Bytecode {
         &mut self,
         layout: &Layout,
         memory: &(impl Memory + ?Sized),
-        (frames, frame): (&(impl Memory + ?Sized), u64),
-        code: u64,
+        Position { code, instruction, copy }: Position,
     ) -> Option<u32> {
         if layout.frame_bytecode_index == 0 {
             self.address = code.wrapping_add(layout.code_bytecode.into());
         } else {
-            let index = u64::from(frames.field::<u32>(frame, layout.frame_bytecode_index)?);
+            let index = u64::from(copy);
             if self.address == 0 || self.index != index {
                 // The copies are listed after their count.
                 let copies: u64 = memory.field(code, layout.code_bytecode)?;
@@ -152,7 +191,6 @@ impl Bytecode {
             }
         }
         // A frame that has not begun points before its bytecode.
-        Some(frames.field::<u64>(frame, layout.frame_instruction)?.saturating_sub(self.address)
-            as u32)
+        Some(instruction.saturating_sub(self.address) as u32)
     }
 }

@@ -7,7 +7,7 @@ mod thread;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use self::frames::{Frame, FrameWalk, REFERENCE_TAG};
+pub use self::frames::{Frame, FrameWalk, Position, REFERENCE_TAG};
 pub use self::gil::Gil;
 pub use self::thread::{RunningThread, ThreadSearch};
 use crate::Memory;

@@ -17,8 +17,8 @@ use crate::runtime::node::lines::Lines;
 use crate::runtime::node::optimized::Code;
 use crate::runtime::node::place::Place;
 use crate::runtime::node::translations::Opcodes;
-use crate::runtime::python::coroutine_layout::CoroutineLayout;
-use crate::runtime::python::tasks::chain::Chains;
+use crate::runtime::python::coroutine_layout::{CoroutineLayout, ObjectLayout};
+use crate::runtime::python::tasks::chain::{Chains, TaskState};
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 
 const HEAP_BYTES: usize = 1 << 16;
@@ -56,10 +56,13 @@ fn read(bytes: &[u8]) -> [bool; 3] {
     let has_code = javascript(remote, &cached, base).is_some();
     let has_method = java(tid, &cached, base).is_some();
     let layout = CoroutineLayout {
-        object_type: 48,
-        object_bytes: 16,
-        type_name: 47,
-        type_flags: 15,
+        objects: ObjectLayout {
+            object_type: 48,
+            object_bytes: 16,
+            type_name: 47,
+            type_flags: 15,
+            ..ObjectLayout::default()
+        },
         frame: 56,
         state: 24,
         frame_bytes: 64,
@@ -68,7 +71,9 @@ fn read(bytes: &[u8]) -> [bool; 3] {
         suspended: 0,
         last_awaiting: 2,
     };
-    [has_code, has_method, Chains::new(layout).read(remote, base).is_some()]
+    let task = TaskState { coroutine: base, future: base };
+    let chain = Chains::new(Default::default(), layout).read(&cached, task);
+    [has_code, has_method, chain.is_some()]
 }
 
 fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<()> {

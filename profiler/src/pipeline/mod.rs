@@ -171,6 +171,7 @@ impl Pipeline {
         let symbolizer = Symbolizer::new(options.names, handles.kernel_namer);
         let python = python::Options {
             is_wanted: options.sampling.python,
+            has_walker: !sampler.lacks_python(),
             lines: options.sampling.python_lines,
             show_forwarding: options.interpreter_frames,
         };
@@ -322,6 +323,7 @@ impl Pipeline {
 
     pub fn stop(mut self) -> Result<Stopped> {
         self.poll(Take::OpenTime, Then::Stop)?;
+        self.tracker.task_sampler.iter().for_each(TaskSampler::finish);
         // Picks up a sample that was under way.
         self.poll(Take::Samples, Then::Stop)?;
         Ok(Stopped {

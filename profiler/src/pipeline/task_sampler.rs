@@ -28,10 +28,13 @@ struct Rounds {
     last_began: Time,
     counted_until: Time,
     counted: Tasks,
+    /// When the recording ended.
+    end: Option<Time>,
 }
 
 impl Rounds {
     fn count_until(&mut self, time: Time) {
+        let time = self.end.map_or(time, |end| time.min(end));
         let ticks = ticks_between(self.counted_until.0, time.0, self.period_ns) as u32;
         self.counted_until = self.counted_until.max(time);
         if ticks > 0 && !(self.last.samples.is_empty() && self.last.dropped == 0) {
@@ -57,6 +60,8 @@ enum Message {
     /// The snapshot is None once the process has exited.
     Update(u32, Option<Arc<Snapshot>>),
     Begin,
+    /// The sender is dropped once the round that is under way is over. No round follows.
+    Fence(mpsc::Sender<()>),
 }
 
 impl TaskSampler {
@@ -80,6 +85,15 @@ impl TaskSampler {
     /// `process` is None once it has exited.
     pub fn update(&self, pid: u32, process: Option<Arc<Snapshot>>) {
         self.send(Message::Update(pid, process));
+    }
+
+    /// Waits for a round that is under way, which with many tasks may be the only one.
+    pub fn finish(&self) {
+        lock(&self.rounds).end = Some(Time::now());
+        let (fence, passed) = mpsc::channel();
+        self.send(Message::Fence(fence));
+        // Either way there is nothing more to wait for.
+        let _ = passed.recv();
     }
 
     /// All since the last call.
@@ -112,6 +126,10 @@ fn run(mut reader: TaskReader, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<R
                 reader.update(pid, process);
             }
             Ok(Message::Begin) => due = Time(0),
+            Ok(Message::Fence(fence)) => {
+                drop(fence);
+                due = Time(u64::MAX);
+            }
             Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {}
         }

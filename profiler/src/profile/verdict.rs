@@ -52,15 +52,17 @@ pub enum Marker {
     CallerMissing,
     /// Compiled code may have made its call from an inlined function, which is not known.
     InlinedCallsMissing,
+    PythonFramesMissing,
     TooDeep,
     Truncated,
 }
 
 impl Marker {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Unverified,
         Self::CallerMissing,
         Self::InlinedCallsMissing,
+        Self::PythonFramesMissing,
         Self::TooDeep,
         Self::Truncated,
     ];
@@ -72,13 +74,16 @@ impl Marker {
             Self::InlinedCallsMissing => "[inlined calls missing]",
             Self::TooDeep => "[too deep]",
             Self::Truncated => "[truncated]",
+            Self::PythonFramesMissing => "[Python frames missing]",
         }
     }
 
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Unverified => Verdict::Unverified,
-            Self::CallerMissing | Self::InlinedCallsMissing => Verdict::Skipped,
+            Self::CallerMissing | Self::InlinedCallsMissing | Self::PythonFramesMissing => {
+                Verdict::Skipped
+            }
             Self::TooDeep => Verdict::TooDeep,
             Self::Truncated => Verdict::Truncated,
         }

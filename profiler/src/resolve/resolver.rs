@@ -180,7 +180,7 @@ impl Resolver {
         frames.extend(&chain);
         let marker = match chain[..] {
             [] => Some(Marker::Unverified),
-            _ => (!task.is_whole).then_some(Marker::TooDeep),
+            _ => task.marker,
         };
         let leaves = marker.map(Frame::from).into_iter().chain([Reason::Await.frame()]);
         frames.extend(leaves.map(|frame| profile.intern(frame)));
@@ -308,7 +308,8 @@ impl Resolver {
         let native = Vec::from_iter(frames_of_steps.into_iter().rev().map(|range| &frames[range]));
         let native = (&native[..], &self.code_objects);
         if let Some(with_python) = self.python.interleave((raw, process), user, native, profile) {
-            frames.splice(root.., with_python);
+            frames.splice(root.., with_python.frames);
+            verdict = verdict.max(with_python.verdict);
         }
         if matches!(user, UserStack::Unsupported) {
             frames.push(profile.intern(placeholder::unsupported()));

@@ -54,6 +54,10 @@ struct Blocks {
     offsets: HashMap<u64, usize>,
     /// It outlasts the blocks, as allocating one costs half as much as reading it.
     bytes: Vec<u8>,
+    /// Where `refresh` reads to.
+    spare: Vec<u8>,
+    /// Blocks have been dropped to make room since the last `clear` or `refresh`.
+    has_overflowed: bool,
 }
 
 impl CachedMemory {
@@ -81,7 +85,28 @@ impl CachedMemory {
     }
 
     pub fn clear(&mut self) {
-        self.blocks.get_mut().offsets.clear();
+        let blocks = self.blocks.get_mut();
+        blocks.offsets.clear();
+        blocks.has_overflowed = false;
+    }
+
+    /// Reads all its blocks again, in one call. False if all that it has served is still the same.
+    pub fn refresh(&mut self) -> bool {
+        let (blocks, len) = (self.blocks.get_mut(), self.block_bytes);
+        let mut remote = vec![RemoteIoVec { base: 0, len }; blocks.offsets.len()];
+        for (&start, &offset) in &blocks.offsets {
+            remote[offset / len].base = start as usize;
+        }
+        let size = remote.len() * len;
+        blocks.spare.resize(size, 0);
+        let local = &mut [IoSliceMut::new(&mut blocks.spare)];
+        let read = process_vm_readv(Pid::from_raw(self.memory.tid as i32), local, &remote);
+        if read != Ok(size) || blocks.has_overflowed {
+            self.clear();
+            return true;
+        }
+        std::mem::swap(&mut blocks.bytes, &mut blocks.spare);
+        blocks.bytes[..] != blocks.spare[..size]
     }
 }
 
@@ -107,6 +132,7 @@ impl Blocks {
         }
         if self.offsets.len() >= MAX_CACHED_BLOCKS {
             self.offsets.clear();
+            self.has_overflowed = true;
         }
         let offset = self.offsets.len() * size;
         self.bytes.resize(self.bytes.len().max(offset + size), 0);

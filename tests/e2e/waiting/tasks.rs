@@ -33,9 +33,16 @@ fn assert_chains(python: &str) {
         ("enters _AsyncGeneratorContextManager.__aenter__ connection forever", 1.0),
         ("wraps forever", 1.0),
         ("delegates legacy forever", 1.0),
+        ("traced forever", 2.0),
+        ("slotted forever", 1.0),
+        ("stepped Stepped.__await__ forever", 1.0),
+        ("concealed [unverified]", 1.0),
+        ("in_python_task Future.__await__", 2.0),
     ] {
         assert_threads(&outcome, chains.remove(chain).unwrap_or(0), tasks, tasks / 20.0);
     }
+    let cut = outcome.count(|stack| stack.contains(";concealed (tasks.py);[unverified];"));
+    assert!(outcome.summary["verdicts"]["unverified"].as_u64().unwrap() >= cut, "{outcome}");
     chains.remove("changes left left_inner sleep __sleep0");
     chains.remove("changes right right_inner sleep __sleep0");
     assert!(chains.is_empty(), "torn chains: {chains:#?}");
@@ -87,6 +94,18 @@ fn a_slow_endpoint_of_uvicorn_awaits_its_back_end() {
             .any(|row| row.contains("ask_inventory (shop.py)")),
         "{outcome}"
     );
+}
+
+#[test]
+fn a_hundred_thousand_tasks_are_all_found_even_by_a_recording_that_ends_first() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let process = start(&scratch, &format!("{} $W/tasks.py 100000", python.display()));
+    let outcome = scratch.record(&format!("--wall --tasks -F 999 -d 0.2 -p {}", process.pid()));
+    let samples = outcome.waiting_in("plain (tasks.py)", "await");
+    assert!(samples > 0 && samples.is_multiple_of(100_000), "{outcome}");
+    assert_eq!(outcome.summary["dropped_tasks"], 0, "{outcome}");
 }
 
 #[test]

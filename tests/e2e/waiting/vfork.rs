@@ -12,8 +12,9 @@ fn a_parent_in_vfork_clone_or_clone3_waits_for_its_child() {
     let mut process = start(&scratch, "./vfork");
     let children = format!("cat /proc/{}/task/*/children | wc -w", process.pid());
     wait_until("each thread has a child", || scratch.sh(&children).trim() == "3");
-    let outcomes = WALKS
-        .map(|walk| scratch.record(&format!("--wall --threads {walk} -d 0.4 -p {}", process.pid())));
+    let outcomes = WALKS.map(|walk| {
+        scratch.record(&format!("--wall --threads {walk} -d 0.4 -p {}", process.pid()))
+    });
     // The children only end if their parent lets them.
     process.0.stdin.take();
     process.0.wait().unwrap();

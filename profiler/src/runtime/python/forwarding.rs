@@ -43,6 +43,8 @@ const PREFIXES: &[&str] = &[
     // Resuming a generator or a coroutine.
     "gen_send",
     "gen_iternext",
+    "gen_throw",
+    "_gen_throw",
     "PyIter_Send",
     "PyGen_am_send",
 ];

@@ -8,6 +8,7 @@ use profiler_common::python;
 use super::forwarding::only_forwards_calls;
 use super::interpreter::{Interpreter, Interpreters, LoadedInterpreter};
 use super::lines::line_at;
+use super::native_steps::{NativeSteps, Role, roles};
 use super::placement::{Native, Piece, place_groups};
 use super::sampled::SampledInterpreters;
 use super::visibility::{Visibility, visible_frames};
@@ -15,12 +16,12 @@ use super::walk::{PythonFrame, PythonWalk};
 use crate::address::StackEntry;
 use crate::advice::is_interpreter;
 use crate::process::{Location, Snapshot};
-use crate::profile::{Frame, FrameId, FrameKind, Profile, SourceLine};
+use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine, Verdict};
 use crate::runtime::code_objects::CodeObjects;
 use crate::sampler::RawSample;
 use crate::stack::{Step, UserStack};
 
-const FRAMES_MISSING: &str = "[Python frames missing]";
+const MISSING: Marker = Marker::PythonFramesMissing;
 /// The file name of the frame that CPython 3.13 and later pushes around `__init__`. Tracebacks hide it.
 const INIT_CHECK: &str = "__init__";
 
@@ -28,6 +29,8 @@ const INIT_CHECK: &str = "__init__";
 pub struct Options {
     /// Whether they were asked for, even if this kernel cannot give them.
     pub is_wanted: bool,
+    /// The kernel can give them, so a sample that has an evaluation and no frames has lost them.
+    pub has_walker: bool,
     pub lines: bool,
     pub show_forwarding: bool,
 }
@@ -44,15 +47,12 @@ pub struct PythonFrames {
     sampled: SampledInterpreters,
 }
 
-/// What a native step is to the interpreter.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Evaluation,
-    /// An evaluation that has not pushed its frames yet, or has popped them. Or a `-X perf` trampoline.
-    Hidden,
-    Interpreter,
-    Marker,
-    Other,
+/// A user stack with its Python frames.
+pub struct Interleaved {
+    /// From the root.
+    pub frames: Vec<FrameId>,
+    /// What the Python frames allow. The native stack's verdict may be worse.
+    pub verdict: Verdict,
 }
 
 impl PythonFrames {
@@ -65,93 +65,127 @@ impl PythonFrames {
         std::mem::take(&mut self.sampled)
     }
 
-    /// The user stack from its root, if it has Python frames. `native` has the frames of each step.
+    /// None if the native stack stands as it is. `native` has the frames of each step.
     pub fn interleave(
         &mut self,
         (sample, process): (&RawSample, &Arc<Snapshot>),
         user: &UserStack,
         (native, code_objects): (&[&[FrameId]], &CodeObjects),
         profile: &mut Profile,
-    ) -> Option<Vec<FrameId>> {
-        let LoadedInterpreter { interpreter, runtime } = self.running_in(process)?;
+    ) -> Option<Interleaved> {
+        let LoadedInterpreter { interpreter, runtime } =
+            self.running_in(sample.record.pid, process)?;
         let walked = &sample.record.python;
         let walk = PythonWalk::new(walked, &sample.python, code_objects);
-        // Halfway through a switch, the frames lead through stack memory that is being replaced.
-        if walk.frames.is_empty() || walked.runtime != runtime || user.is_switching() {
-            return None;
-        }
-        let mut groups: Vec<_> = walk.frames.split_inclusive(|frame| frame.is_entry).collect();
         let mut roles = roles(&interpreter, process, user.steps());
+        let has_evaluation = roles.contains(&Role::Evaluation);
         let is_unlinked =
             user.leaf_frame_end().is_some_and(|end| walked.innermost_evaluation >= end);
         if roles.first() == Some(&Role::Evaluation) && is_unlinked {
             roles[0] = Role::Hidden;
         }
         let mut proven = roles.iter().take_while(|&&role| role != Role::Marker);
-        if walked.needs_evaluation != 0 && !proven.any(|&role| role == Role::Evaluation) {
-            return None;
+        // Halfway through a switch, the frames lead through stack memory that is being replaced.
+        let is_usable = !walk.frames.is_empty()
+            && walked.runtime == runtime
+            && !user.is_switching()
+            && (walked.needs_evaluation == 0 || proven.any(|&role| role == Role::Evaluation));
+        let steps = NativeSteps { process, steps: user.steps(), roles: &roles, frames: native };
+        if is_usable {
+            if let Some(merged) = self.merge(&walk, &steps, &interpreter, profile) {
+                return Some(merged);
+            }
+            self.sampled.contradictions += 1;
         }
-        let kinds = Vec::from_iter(roles.iter().map(|role| match role {
+        (has_evaluation && self.options.has_walker && user.verdict().is_whole()).then(|| {
+            let native = native.iter().rev().flat_map(|step| step.iter().copied());
+            let frames = [profile.intern(MISSING.into())].into_iter().chain(native).collect();
+            Interleaved { frames, verdict: MISSING.verdict() }
+        })
+    }
+
+    /// None if the two stacks contradict each other.
+    fn merge(
+        &mut self,
+        walk: &PythonWalk,
+        native: &NativeSteps<'_>,
+        interpreter: &Interpreter,
+        profile: &mut Profile,
+    ) -> Option<Interleaved> {
+        let groups: Vec<_> = walk.frames.split_inclusive(|frame| frame.is_entry).collect();
+        let kinds = Vec::from_iter(native.roles.iter().map(|role| match role {
             Role::Evaluation => Native::Evaluation,
             Role::Marker => Native::Marker,
             _ => Native::Other,
         }));
-        let Some(pieces) = place_groups(&kinds, groups.len(), walk.is_whole) else {
-            self.sampled.contradictions += 1;
-            return None;
-        };
+        let mut pieces = place_groups(&kinds, groups.len(), walk.is_whole)?;
+        pieces.reverse();
 
-        let mut frames = Vec::with_capacity(native.len() + walk.frames.len());
-        let mut is_missing_frames = !walk.is_whole;
-        let mut start_up = true;
-        for piece in pieces.into_iter().rev() {
-            match piece {
-                Piece::Groups(range) => {
-                    if std::mem::take(&mut is_missing_frames) {
-                        let marker = profile.intern(Frame::new(FrameKind::Marker, FRAMES_MISSING));
-                        frames.push((marker, Visibility::Python));
+        let mut frames = Vec::with_capacity(native.frames.len() + walk.frames.len());
+        // An evaluation without a group runs another interpreter's frames, or is pushing its own.
+        let evaluations = kinds.iter().filter(|&&kind| kind == Native::Evaluation).count();
+        let lacks_outer_frames = !walk.is_whole || evaluations > groups.len();
+        let (mut start_up, mut verdict) = (true, Verdict::Complete);
+        let mut missing = |profile: &mut Profile| {
+            verdict = MISSING.verdict();
+            (profile.intern(MISSING.into()), Visibility::Python)
+        };
+        // Delegating frames, each with the step that it precedes. The next one is last.
+        let mut placed: Vec<(usize, &PythonFrame)> = Vec::new();
+        for (index, piece) in pieces.iter().enumerate() {
+            while let Some((_, frame)) = placed.pop_if(|(at, _)| Some(*at) == piece.step()) {
+                frames.extend(self.frame(frame, profile).map(|it| (it, Visibility::Python)));
+            }
+            match *piece {
+                Piece::Groups(ref range) => {
+                    if std::mem::take(&mut start_up) && lacks_outer_frames {
+                        frames.push(missing(profile));
                     }
-                    let outermost_first =
-                        groups.drain(range).rev().flat_map(|group| group.iter().rev());
-                    let named = outermost_first.filter_map(|frame| self.frame(frame, profile));
+                    let mut running =
+                        Vec::from_iter(groups[range.clone()].iter().copied().flatten());
+                    let delegating = running.iter().take_while(|it| it.is_delegating).count();
+                    let callees = native.callees(&pieces[index + 1..], delegating);
+                    let delegating = Vec::from_iter(running.drain(..callees.frames));
+                    let named = running.iter().rev().filter_map(|it| self.frame(it, profile));
                     frames.extend(named.map(|frame| (frame, Visibility::Python)));
-                    start_up = false;
+                    match native.place(&callees, profile) {
+                        Some(places) => placed = places.into_iter().rev().zip(delegating).collect(),
+                        None => frames.push(missing(profile)),
+                    }
                 }
-                Piece::Native(at) | Piece::Hidden(at) if native[at].is_empty() => {}
-                Piece::Hidden(at) => frames.push((native[at][0], Visibility::Never)),
+                Piece::Hidden(at) => {
+                    frames.extend(native.frames[at].first().map(|&it| (it, Visibility::Never)));
+                }
                 Piece::Native(at) => {
-                    let follows_marker = roles.get(at + 1) == Some(&Role::Marker);
-                    let visibility = match roles[at] {
+                    let Some((&function, inlined)) = native.frames[at].split_first() else {
+                        continue;
+                    };
+                    let (role, shows_all) = (native.roles[at], self.options.show_forwarding);
+                    let follows_marker = native.roles.get(at + 1) == Some(&Role::Marker);
+                    let starts =
+                        || is_start_up(native.process, &native.steps[at..], profile, function);
+                    let visibility = match role {
                         Role::Hidden => Visibility::Never,
-                        _ if self.options.show_forwarding || follows_marker => Visibility::Always,
-                        _ if start_up
-                            && is_start_up(
-                                process,
-                                &user.steps()[at..],
-                                profile,
-                                native[at][0],
-                            ) =>
-                        {
-                            Visibility::StartUp
-                        }
-                        Role::Interpreter => self.visibility(native[at][0], &interpreter, profile),
+                        _ if shows_all || follows_marker => Visibility::Always,
+                        _ if start_up && starts() => Visibility::StartUp,
+                        Role::Interpreter => self.visibility(function, interpreter, profile),
                         _ => Visibility::Always,
                     };
-                    for &frame in native[at] {
-                        let is_inlined_call = roles[at] == Role::Interpreter
-                            && !self.options.show_forwarding
-                            && frame != native[at][0]
-                            && self.visibility(frame, &interpreter, profile)
+                    frames.push((function, visibility));
+                    for &frame in inlined {
+                        let forwards = role == Role::Interpreter
+                            && !shows_all
+                            && self.visibility(frame, interpreter, profile)
                                 == Visibility::Forwarding;
                         frames.push((
                             frame,
-                            if is_inlined_call { Visibility::Forwarding } else { visibility },
+                            if forwards { Visibility::Forwarding } else { visibility },
                         ));
                     }
                 }
             }
         }
-        Some(visible_frames(&frames, profile))
+        Some(Interleaved { frames: visible_frames(&frames, profile), verdict })
     }
 
     /// The frames of an await chain, from its outermost coroutine. None if any code is unknown.
@@ -163,7 +197,12 @@ impl PythonFrames {
     ) -> Option<Vec<FrameId>> {
         let name = |&python::Frame { code, instruction, .. }| {
             self.frame(
-                &PythonFrame { code: code_objects.get(code), instruction, is_entry: false },
+                &PythonFrame {
+                    code: code_objects.get(code),
+                    instruction,
+                    is_entry: false,
+                    is_delegating: false,
+                },
                 profile,
             )
         };
@@ -185,15 +224,17 @@ impl PythonFrames {
         (self.frames, self.is_forwarding) = Default::default();
     }
 
-    fn running_in(&mut self, process: &Arc<Snapshot>) -> Option<LoadedInterpreter> {
+    /// None unless its frames can be read.
+    fn running_in(&mut self, pid: u32, process: &Arc<Snapshot>) -> Option<LoadedInterpreter> {
         if !self.options.is_wanted {
             return None;
         }
         let known = self.processes.entry(Arc::as_ptr(process).addr());
         let running = known.or_insert_with(|| {
             let running = self.interpreters.in_process(process)?;
+            let is_readable = running.check_layout(pid);
             self.sampled.add(&running.interpreter, process);
-            Some(running)
+            is_readable.then_some(running)
         });
         running.clone()
     }
@@ -227,27 +268,6 @@ impl PythonFrames {
             Visibility::Always
         }
     }
-}
-
-/// Leaf first.
-fn roles(interpreter: &Interpreter, process: &Snapshot, steps: &[Step]) -> Vec<Role> {
-    let (mut callee, locator) = (Role::Other, process.locator());
-    let role_of = |step: &Step| {
-        callee = match step.entry().map(|entry| locator.locate(entry)) {
-            None => Role::Marker,
-            Some(Location::Binary { file, binary, entry }) if file.id == interpreter.file => {
-                if interpreter.evaluates_at(binary, entry) {
-                    Role::Evaluation
-                } else {
-                    Role::Interpreter
-                }
-            }
-            Some(Location::Generated) if callee == Role::Evaluation => Role::Hidden,
-            Some(_) => Role::Other,
-        };
-        callee
-    };
-    steps.iter().map(role_of).collect()
 }
 
 /// Whether the first of `steps` only starts the thread. The `main` of another program does more.

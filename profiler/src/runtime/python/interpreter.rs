@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use profiler_common::python::Layout;
+use profiler_common::python::{Layout, Process};
 
 use super::coroutine_layout::CoroutineLayout;
 use super::debug_offsets::DEBUG_OFFSETS_BYTES;
 use super::layout::Version;
+use super::layout_check::{Types, fits_file, fits_process};
 use crate::address::{ElfAddress, StackEntry};
 use crate::advice::is_interpreter;
 use crate::binary::Binary;
 use crate::process::{FileCache, FileId, MappedFile, Snapshot};
+use crate::sys::remote_memory::RemoteMemory;
 
 const EVALUATION: &str = "_PyEval_EvalFrameDefault";
 /// Enough functions to tell how the rest were compiled.
@@ -24,6 +27,11 @@ pub struct Interpreter {
     pub version: Option<String>,
     /// None if its frames cannot be walked.
     pub layout: Option<Layout>,
+    /// The file or a process has contradicted the layout of this version.
+    has_misfit: AtomicBool,
+    /// A process has borne the layout out.
+    is_confirmed: AtomicBool,
+    code_type: Option<ElfAddress>,
     /// None if its asyncio tasks cannot be read.
     pub coroutines: Option<CoroutineLayout>,
     /// The file holds CPython alone, and not also a program that embeds it.
@@ -38,6 +46,25 @@ pub struct LoadedInterpreter {
     pub interpreter: Arc<Interpreter>,
     /// Where `_PyRuntime` is in that process.
     pub runtime: u64,
+}
+
+impl LoadedInterpreter {
+    /// Whether its frames can be read. The layout is held against `pid` until a process bears it out.
+    pub fn check_layout(&self, pid: u32) -> bool {
+        let Self { ref interpreter, runtime } = *self;
+        let Some(layout) = interpreter.layout else { return false };
+        let is_confirmed = interpreter.is_confirmed.load(Ordering::Relaxed);
+        let fits = interpreter.code_type.filter(|_| !is_confirmed).and_then(|code_type| {
+            let code_type = runtime.wrapping_sub(interpreter.runtime.0).wrapping_add(code_type.0);
+            let process = Process { runtime, pid_namespace: [0; 2], layout };
+            fits_process(&process, code_type, &RemoteMemory { tid: pid })
+        });
+        if let Some(fits) = fits {
+            interpreter.is_confirmed.store(fits, Ordering::Relaxed);
+            interpreter.has_misfit.store(!fits, Ordering::Relaxed);
+        }
+        !interpreter.has_misfit()
+    }
 }
 
 /// Looks at each file once.
@@ -84,16 +111,28 @@ impl Interpreter {
             let address = binary.elf.address_of("Py_Version")?;
             Some(u32::from_le_bytes(binary.elf.bytes(address..address + 4).try_into().ok()?))
         });
+        let layout =
+            section.and(evaluation.as_ref()).and(version).and_then(|it| it.layout(&header));
+        let types = layout.map(|_| Types::of(&binary.elf)).unwrap_or_default();
+        let has_misfit = layout.is_some_and(|layout| !fits_file(&layout, types, &binary.elf));
         Some(Self {
             file: file.id,
             shown_path: file.shown_path.clone(),
             version: version.map(|version| version.to_string()),
-            layout: section.and(evaluation.as_ref()).and(version).and_then(|it| it.layout(&header)),
+            layout: layout.filter(|_| !has_misfit),
+            has_misfit: has_misfit.into(),
+            is_confirmed: false.into(),
+            code_type: types.code,
             coroutines: CoroutineLayout::of(&header),
             is_standalone,
             runtime,
             evaluation: evaluation.unwrap_or(runtime..runtime),
         })
+    }
+
+    /// Whether it is laid out otherwise than its version says.
+    pub fn has_misfit(&self) -> bool {
+        self.has_misfit.load(Ordering::Relaxed)
     }
 
     /// Whether `entry` is in `_PyEval_EvalFrameDefault`, or in the cold part that was split off it.

@@ -14,11 +14,14 @@ mod forwarding;
 mod frames;
 mod interpreter;
 pub mod layout;
+mod layout_check;
 pub mod lines;
+mod native_steps;
 pub mod placement;
 mod processes;
 mod sampled;
 pub mod tasks;
+mod throwing;
 mod visibility;
 mod walk;
 

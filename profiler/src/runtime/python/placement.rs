@@ -21,6 +21,16 @@ pub enum Piece {
     Groups(Range<usize>),
 }
 
+impl Piece {
+    /// The index of its native step.
+    pub fn step(&self) -> Option<usize> {
+        match *self {
+            Self::Native(at) | Self::Hidden(at) => Some(at),
+            Self::Groups(_) => None,
+        }
+    }
+}
+
 /// All is leaf first. None if the two stacks contradict each other.
 pub fn place_groups(native: &[Native], groups: usize, has_all_groups: bool) -> Option<Vec<Piece>> {
     let evaluations =

@@ -27,6 +27,8 @@ pub struct PythonBuild {
 pub struct SampledInterpreters {
     known: BTreeMap<Arc<str>, PythonBuild>,
     unknown: BTreeSet<(Arc<str>, Option<String>)>,
+    /// Those whose structures are not what their version says.
+    misfits: BTreeSet<(Arc<str>, String)>,
     /// Samples whose Python frames did not fit their native stack.
     pub(super) contradictions: u64,
 }
@@ -35,7 +37,10 @@ impl SampledInterpreters {
     pub(super) fn add(&mut self, interpreter: &Interpreter, process: &Snapshot) {
         let path = &interpreter.shown_path;
         match (&interpreter.version, interpreter.layout) {
-            _ if self.known.len() + self.unknown.len() >= MAX_LISTED => {}
+            _ if self.known.len() + self.unknown.len() + self.misfits.len() >= MAX_LISTED => {}
+            (Some(version), _) if interpreter.has_misfit() => {
+                self.misfits.insert((path.clone(), version.clone()));
+            }
             (Some(version), Some(_)) => {
                 self.known.entry(path.clone()).or_insert_with(|| {
                     let code = process.code().find(|code| code.file.id == interpreter.file);
@@ -63,12 +68,18 @@ impl SampledInterpreters {
         let what = version.as_ref().map_or("a Python that does not export its version".into(), |it| format!("Python {it}"));
         format!("{file} is {what}, whose frames cannot be read, so its stacks are native only; 3.11 to 3.15 are supported")
     });
+        let misfits = self.misfits.iter().map(|(file, version)| {
+            format!(
+                "{file} says that it is Python {version}, but its structures are laid out otherwise, \
+                 so its stacks are native only"
+            )
+        });
         let kernel = (lacks_walker && !self.known.is_empty()).then(|| diagnosis::NO_PYTHON.into());
         let contradictions = (self.contradictions > 0).then(|| {
         "some samples have no Python frames, because those did not fit the native stack, as when \
-         something other than CPython evaluates them, or 3.11 throws into a coroutine"
+         something other than CPython evaluates them"
             .into()
     });
-        unknown.chain(kernel).chain(contradictions).collect()
+        unknown.chain(misfits).chain(kernel).chain(contradictions).collect()
     }
 }

@@ -18,15 +18,23 @@ pub struct PythonFrame {
     pub instruction: u32,
     /// It is the outermost of those that one evaluation runs.
     pub is_entry: bool,
+    /// See [`Frame::is_delegating`].
+    pub is_delegating: bool,
 }
 
 impl PythonWalk {
     /// Ends early at a frame whose code found no room in the ring buffer.
     pub fn new(walked: &Walked, frames: &[Frame], code_objects: &CodeObjects) -> Self {
-        let frames = frames.iter().map_while(|&Frame { code, instruction, is_entry }| {
-            let code = if code == 0 { None } else { Some(code_objects.get(code)?) };
-            Some(PythonFrame { code, instruction, is_entry: is_entry != 0 })
-        });
+        let frames =
+            frames.iter().map_while(|&Frame { code, instruction, is_entry, is_delegating }| {
+                let code = if code == 0 { None } else { Some(code_objects.get(code)?) };
+                Some(PythonFrame {
+                    code,
+                    instruction,
+                    is_entry: is_entry != 0,
+                    is_delegating: is_delegating != 0,
+                })
+            });
         let frames: Vec<_> = frames.collect();
         // For a few instructions of a yield, the frames end before their entry.
         let is_whole = walked.reached_end != 0

@@ -1,114 +1,239 @@
 //! Follows what a coroutine awaits, down to a future.
-
-use std::ffi::CStr;
+//!
+//! A library's awaitable can drive a coroutine by calling its `send`, and CPython keeps no record
+//! of that. But the task knows its future. So a chain goes on through such an object if exactly
+//! one of the coroutines that it holds leads to that future.
 
 use foldhash::HashMap;
 use profiler_common::Memory;
-use profiler_common::python::{MAX_FRAMES, REFERENCE_TAG};
+use profiler_common::python::{Layout, MAX_FRAMES, Position, REFERENCE_TAG};
 
+use super::objects::Objects;
+use crate::profile::Marker;
 use crate::runtime::python::coroutine_layout::CoroutineLayout;
-use crate::sys::remote_memory::RemoteMemory;
 
-/// `Py_TPFLAGS_HEAPTYPE`. A class of the program's own can have any name.
-const HEAP_TYPE: u64 = 1 << 9;
 const MAX_KNOWN_TYPES: usize = 1024;
+/// The most awaitables of libraries that are searched for one chain.
+const MAX_SEARCHED: usize = 16;
+const MAX_LOCALS: u64 = 256;
 
-#[derive(PartialEq, Eq)]
+/// What a task runs, and what it waits for.
+#[derive(Clone, Copy)]
+pub struct TaskState {
+    pub coroutine: u64,
+    /// `_fut_waiter`
+    pub future: u64,
+}
+
+#[derive(Default, PartialEq, Eq, Hash)]
 pub struct Chain {
     /// Outermost first.
     pub links: Vec<Link>,
-    /// False if the task is running, or has not begun, or is done.
-    pub is_suspended: bool,
-    pub is_whole: bool,
+    /// Stands for the rest of a chain that could not be followed to its end.
+    pub marker: Option<Marker>,
 }
 
 /// One suspended coroutine or generator.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Link {
     pub object: u64,
-    /// The start of its frame, which has its code and its instruction.
-    pub frame: Vec<u8>,
+    pub position: Position,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Reading {
+    Suspended(Chain),
+    /// The task is running, or has not begun, or is done.
+    NotSuspended,
 }
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// It has a frame.
+    /// Has a frame.
     Coroutine,
-    /// Its first member is a coroutine.
+    /// Has a coroutine as its first member.
     Wrapper,
+    /// Has a future as its first member.
+    FutureIterator,
+    /// An instance of an awaitable class that is written in Python.
+    Awaitable,
     Other,
 }
 
+/// Where CPython's own record of a chain ends.
+enum End {
+    Future(u64),
+    /// `sleep(0)`, which waits for the loop's next turn.
+    NextTurn,
+    /// An object that may drive any of these.
+    Holder {
+        object: u64,
+        referents: Vec<u64>,
+    },
+    Unknown,
+    NotSuspended,
+    TooDeep,
+}
+
+/// The search for the rest of one chain.
+struct Search {
+    future: u64,
+    /// The holders that lead to the current one. A path back to one of them is no continuation.
+    holders: Vec<u64>,
+    searched: usize,
+}
+
 pub struct Chains {
+    frames: Layout,
     layout: CoroutineLayout,
-    /// By the address of the type. The interpreter's own types never move.
+    /// By the address of the type.
     kinds: HashMap<u64, Kind>,
 }
 
 impl Chains {
-    pub fn new(layout: CoroutineLayout) -> Self {
-        Self { layout, kinds: HashMap::default() }
+    pub fn new(frames: Layout, layout: CoroutineLayout) -> Self {
+        Self { frames, layout, kinds: HashMap::default() }
+    }
+
+    /// A class can be freed, and another take its address.
+    pub fn forget_types(&mut self) {
+        self.kinds.clear();
     }
 
     /// None if it makes no sense, as when it changes under us.
-    pub fn read(&mut self, memory: RemoteMemory, mut object: u64) -> Option<Chain> {
-        let layout = self.layout;
-        let mut chain = Chain { links: Vec::new(), is_suspended: object != 0, is_whole: true };
-        let length = usize::from(layout.frame) + usize::from(layout.frame_bytes);
-        if !chain.is_suspended {
-            return Some(chain);
+    pub fn read(&mut self, memory: &impl Memory, task: TaskState) -> Option<Reading> {
+        if task.coroutine == 0 {
+            return Some(Reading::NotSuspended);
         }
+        let mut links = Vec::new();
+        let marker = match self.follow(memory, task.coroutine, &mut links)? {
+            End::NotSuspended => return links.is_empty().then_some(Reading::NotSuspended),
+            End::Future(_) | End::NextTurn => None,
+            End::TooDeep => Some(Marker::TooDeep),
+            End::Unknown => Some(Marker::Unverified),
+            End::Holder { object, referents } => {
+                let mut search = Search { future: task.future, holders: vec![object], searched: 0 };
+                let rest = self.continuations(memory, &referents, &mut search);
+                match rest.and_then(|rest| <[_; 1]>::try_from(rest).ok()) {
+                    Some([rest]) => {
+                        links.extend(rest);
+                        None
+                    }
+                    None => Some(Marker::Unverified),
+                }
+            }
+        };
+        Some(Reading::Suspended(Chain { links, marker }))
+    }
+
+    /// The different chains that lead from `referents` to the task's future. None if there are too
+    /// many objects to search them all.
+    fn continuations(
+        &mut self,
+        memory: &impl Memory,
+        referents: &[u64],
+        search: &mut Search,
+    ) -> Option<Vec<Vec<Link>>> {
+        search.searched += 1;
+        (search.searched <= MAX_SEARCHED).then_some(())?;
+        let mut found = Vec::new();
+        for &referent in referents.iter().filter(|&&it| it != 0) {
+            let mut links = Vec::new();
+            let endings = match self.follow(memory, referent, &mut links) {
+                Some(End::Future(future)) if future == search.future => vec![Vec::new()],
+                Some(End::Holder { object, referents }) if !search.holders.contains(&object) => {
+                    search.holders.push(object);
+                    let endings = self.continuations(memory, &referents, search)?;
+                    search.holders.pop();
+                    endings
+                }
+                _ => continue,
+            };
+            for ending in endings {
+                let chain = [&links[..], &ending].concat();
+                if !found.contains(&chain) {
+                    found.push(chain);
+                }
+            }
+        }
+        Some(found)
+    }
+
+    /// Appends the coroutines that CPython itself has linked, from `object` on.
+    fn follow(
+        &mut self,
+        memory: &impl Memory,
+        mut object: u64,
+        links: &mut Vec<Link>,
+    ) -> Option<End> {
+        let layout = self.layout;
+        let objects = Objects { layout: &layout.objects, memory };
         for _ in 0..MAX_FRAMES {
-            // One read for all of a coroutine. A smaller object may be the last of its mapping.
-            let bytes = memory
-                .bytes(object, length)
-                .or_else(|| memory.bytes(object, usize::from(layout.object_bytes) + 8))?;
-            let bytes = &bytes[..];
-            match self.kind(memory, bytes.field(0, layout.object_type)?)? {
-                Kind::Other => return Some(chain),
-                Kind::Wrapper => object = bytes.field(0, layout.object_bytes)?,
+            match self.kind(&objects, objects.type_of(object)?)? {
+                Kind::Other => return Some(End::Unknown),
+                Kind::FutureIterator => return objects.first_member(object).map(End::Future),
+                Kind::Awaitable => {
+                    let referents = objects.referents(object).unwrap_or_default();
+                    return Some(End::Holder { object, referents });
+                }
+                Kind::Wrapper => object = objects.first_member(object)?,
                 Kind::Coroutine => {
-                    let (state, frame): (i8, _) =
-                        (bytes.field(0, layout.state)?, u64::from(layout.frame));
+                    let state: i8 = memory.field(object, layout.state)?;
                     let is_awaiting = layout.awaiting().contains(&state);
                     if !is_awaiting && state != layout.suspended {
-                        return chain
-                            .links
-                            .is_empty()
-                            .then_some(Chain { is_suspended: false, ..chain });
+                        return Some(End::NotSuspended);
                     }
-                    chain.links.push(Link { object, frame: bytes.get(frame as usize..)?.into() });
+                    let frame = object.wrapping_add(layout.frame.into());
+                    let link =
+                        Link { object, position: Position::of(&self.frames, memory, frame)? };
+                    links.push(link);
+                    let top: u64 = memory.field(frame, layout.stack_pointer)?;
                     if !is_awaiting {
-                        return Some(chain);
+                        return self.at_yield(&objects, link, top);
                     }
-                    let top: u64 = bytes.field(frame, layout.stack_pointer)?;
                     object = memory.read::<u64>(top.wrapping_sub(layout.awaited_depth))?
                         & !REFERENCE_TAG;
                 }
             }
         }
-        Some(Chain { is_whole: false, ..chain })
+        Some(End::TooDeep)
     }
 
-    fn kind(&mut self, memory: RemoteMemory, of_type: u64) -> Option<Kind> {
+    /// A generator at a plain `yield` is one of asyncio's two, or may pass on what another yields.
+    fn at_yield(&self, objects: &Objects<'_, impl Memory>, link: Link, top: u64) -> Option<End> {
+        let name = objects.memory.field(link.position.code, self.frames.code_name)?;
+        if objects.is_text(name, "__sleep0") {
+            return Some(End::NextTurn);
+        }
+        let frame = link.object.wrapping_add(self.layout.frame.into());
+        let start = frame.wrapping_add(self.layout.frame_bytes.into());
+        let locals = objects.words(start, top.wrapping_sub(start) / 8, MAX_LOCALS);
+        let referents = Vec::from_iter(locals.into_iter().flatten().map(|it| it & !REFERENCE_TAG));
+        if objects.is_text(name, "Future.__await__") {
+            return referents.first().copied().map(End::Future);
+        }
+        Some(End::Holder { object: link.object, referents })
+    }
+
+    fn kind(&mut self, objects: &Objects<'_, impl Memory>, of_type: u64) -> Option<Kind> {
         if let Some(&kind) = self.kinds.get(&of_type) {
             return Some(kind);
         }
-        let is_static = memory.field::<u64>(of_type, self.layout.type_flags)? & HEAP_TYPE == 0;
-        let name: [u8; 32] =
-            memory.read(memory.field(of_type, self.layout.type_name)?).unwrap_or_default();
-        let kind = match CStr::from_bytes_until_nul(&name)
-            .ok()
-            .filter(|_| is_static)
-            .map(CStr::to_bytes)
-        {
-            Some(b"coroutine" | b"generator" | b"async_generator") => Kind::Coroutine,
-            Some(
+        // A class of the program's own is a heap type, and can have any name without a dot.
+        let kind = match (objects.is_heap_type(of_type)?, &objects.type_name(of_type)?[..]) {
+            (false, b"coroutine" | b"generator" | b"async_generator") => Kind::Coroutine,
+            (
+                false,
                 b"coroutine_wrapper"
                 | b"async_generator_asend"
                 | b"async_generator_athrow"
                 | b"anext_awaitable",
             ) => Kind::Wrapper,
+            (true, b"_asyncio.FutureIter") => Kind::FutureIterator,
+            // A compiled coroutine, such as Cython's, has a frame that cannot be shown.
+            (true, name) if !name.contains(&b'.') && objects.is_awaitable(of_type)? => {
+                Kind::Awaitable
+            }
             _ => Kind::Other,
         };
         if self.kinds.len() < MAX_KNOWN_TYPES {

@@ -6,38 +6,42 @@
 //! ```
 //!
 //! Nothing holds the process still, and a task has no version number. So a chain of coroutines is
-//! read several times, and is dropped unless all readings agree.
+//! read several times, and is dropped unless all readings agree. Tasks are read in batches, through
+//! a cache of memory blocks. If no block of a batch has changed, all its chains agree.
 
 pub mod chain;
 mod layout;
+mod list;
+mod objects;
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
 use foldhash::HashMap;
-use profiler_common::python::{self, Frame};
+use foldhash::quality::FixedState;
+use profiler_common::python::{self, Frame, Position};
 use profiler_common::{CodeObject, Memory};
 
-use self::chain::{Chain, Chains, Link};
+use self::chain::{Chain, Chains, Reading};
 use self::layout::TaskLayout;
-use super::interpreter::Interpreters;
+use self::list::{Task, TaskList};
+use super::interpreter::{Interpreters, LoadedInterpreter};
 use crate::process::{FileCache, Snapshot};
+use crate::profile::Marker;
 use crate::sampler::CodeRecords;
 use crate::sys::clock::Time;
 use crate::sys::procfs;
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 
-/// Of one process. It also ends a list that has been corrupted into a loop.
-const MAX_TASKS: usize = 1 << 17;
+/// Few enough that their memory fits the cache, even if every object has a block of its own.
+const BATCH_TASKS: usize = 128;
 /// A busy task reuses its coroutines' memory every few microseconds, so two readings can be torn
 /// in the same way: one in 25 pairs agreed, and half of those were wrong.
 const READINGS: usize = 8;
-/// Chains are confirmed anew this often, which also sends their code objects again.
-const CONFIRMATION_LIFETIME: Duration = Duration::from_secs(2);
-const MAX_LISTS: usize = 1 << 16;
-/// A list that keeps changing is taken as far as it has held.
-const LIST_ATTEMPTS: usize = 3;
+/// For a chain that was confirmed in the round before. Its frames are named between the two.
+const RENEWAL_READINGS: usize = 2;
 
 /// The tasks of one process that await the same thing in one round.
 #[derive(Clone)]
@@ -48,8 +52,8 @@ pub struct TaskSample {
     pub weight: u32,
     /// Innermost first. Empty if the task's coroutine is not Python's own.
     pub frames: Vec<Frame>,
-    /// False if the chain goes on past the limit on its depth.
-    pub is_whole: bool,
+    /// Stands for the rest of a chain that could not be followed to its end.
+    pub marker: Option<Marker>,
 }
 
 #[derive(Default)]
@@ -73,12 +77,12 @@ pub struct TaskReader {
 /// One that has loaded `_asyncio`.
 struct AsyncProcess {
     snapshot: Arc<Snapshot>,
-    python: python::Process,
-    tasks: TaskLayout,
+    loaded: LoadedInterpreter,
+    layout: python::Layout,
+    list: TaskList,
     chains: Chains,
-    /// By task, the chain that it had in the last round, with its frames. One reading renews it.
-    confirmed: HashMap<u64, (Chain, Vec<Frame>)>,
-    confirmed_since: Time,
+    /// By task, a hash of the chain that it had in the last round.
+    confirmed: HashMap<Task, u64>,
 }
 
 impl TaskReader {
@@ -102,15 +106,13 @@ impl TaskReader {
         for (&pid, process) in &mut self.processes {
             let (chains, changed) = process.read(pid, self.with_lines, &mut found.code);
             found.dropped += changed;
-            found.samples.extend(chains.into_iter().map(|((frames, is_whole), tasks)| {
-                TaskSample {
-                    time,
-                    pid,
-                    process: process.snapshot.clone(),
-                    weight: tasks,
-                    frames,
-                    is_whole,
-                }
+            found.samples.extend(chains.into_iter().map(|((frames, marker), tasks)| TaskSample {
+                time,
+                pid,
+                process: process.snapshot.clone(),
+                weight: tasks,
+                frames,
+                marker,
             }));
         }
         found
@@ -125,105 +127,120 @@ impl TaskReader {
         let python = python::Process { runtime: loaded.runtime, pid_namespace: [0; 2], layout };
         Some(AsyncProcess {
             snapshot,
-            python,
-            tasks,
-            chains: Chains::new(coroutines),
+            loaded,
+            layout,
+            list: TaskList::new(python, tasks, coroutines.objects),
+            chains: Chains::new(layout, coroutines),
             confirmed: HashMap::default(),
-            confirmed_since: Time(0),
         })
     }
 }
 
-/// The frames of a chain, and whether they are all. Equal ones are counted together.
-type TasksByChain = HashMap<(Vec<Frame>, bool), u32>;
+/// The frames of a chain, and its marker. Equal ones are counted together.
+type TasksByChain = HashMap<(Vec<Frame>, Option<Marker>), u32>;
+
+/// One reading of all the tasks of a process.
+struct Round<'a> {
+    with_lines: bool,
+    tasks: CachedMemory,
+    /// Apart from `tasks`, as a code object's reference count keeps changing.
+    code_objects: CachedMemory,
+    records: &'a mut CodeRecords,
+    /// [`AsyncProcess::confirmed`] of the round before.
+    earlier: HashMap<Task, u64>,
+    found: TasksByChain,
+    changed: u64,
+}
+
+/// A chain that has held so far.
+struct Candidate {
+    task: Task,
+    chain: Chain,
+    hash: u64,
+    frames: Vec<Frame>,
+    readings_needed: usize,
+}
 
 impl AsyncProcess {
     /// Also returns how many chains changed meanwhile.
     fn read(&mut self, pid: u32, with_lines: bool, code: &mut CodeRecords) -> (TasksByChain, u64) {
-        let is_alive = |&tid: &u32| RemoteMemory { tid }.read::<u8>(self.python.runtime).is_some();
+        let is_alive = |&tid: &u32| RemoteMemory { tid }.read::<u8>(self.loaded.runtime).is_some();
         let tid = Some(pid).filter(is_alive).or_else(|| procfs::threads(pid).find(is_alive));
-        let Some(memory) = tid.map(|tid| RemoteMemory { tid }) else { return Default::default() };
-        let (tasks, mut changed) = self.list_tasks(memory);
-        let (mut found, mut earlier) =
-            (TasksByChain::default(), std::mem::take(&mut self.confirmed));
-        if Time::now().since(self.confirmed_since) > CONFIRMATION_LIFETIME {
-            (earlier, self.confirmed_since) = (HashMap::default(), Time::now());
-        }
-        for task in tasks {
-            let chain = self.read_chain(memory, task);
-            if chain.as_ref().is_some_and(|chain| !chain.is_suspended) {
-                continue;
-            }
-            let known = earlier.remove(&task).filter(|(known, _)| Some(known) == chain.as_ref());
-            match known.or_else(|| self.confirm(memory, (task, chain?), with_lines, code)) {
-                Some((chain, frames)) => {
-                    *found.entry((frames.clone(), chain.is_whole)).or_default() += 1;
-                    self.confirmed.insert(task, (chain, frames));
-                }
-                None => changed += 1,
-            }
-        }
-        (found, changed)
-    }
-
-    fn read_chain(&mut self, memory: RemoteMemory, task: u64) -> Option<Chain> {
-        self.chains.read(memory, memory.field(task, self.tasks.coroutine)?)
-    }
-
-    /// Names its frames between the readings, while the chain keeps their code alive.
-    fn confirm(
-        &mut self,
-        memory: RemoteMemory,
-        (task, chain): (u64, Chain),
-        with_lines: bool,
-        records: &mut CodeRecords,
-    ) -> Option<(Chain, Vec<Frame>)> {
-        let (layout, objects) = (self.python.layout, CachedMemory::new(memory.tid));
-        let mut is_unchanged = |_| self.read_chain(memory, task).as_ref() == Some(&chain);
-        (2..READINGS).all(&mut is_unchanged).then_some(())?;
-        let describe = |link: &Link| {
-            let mut code = CodeObject::zeroed();
-            let frame = Frame::suspended(&layout, &objects, &link.frame, &mut code, with_lines)?;
-            records.add(&code, &objects);
-            Some(frame)
+        let Some(tid) = tid.filter(|&tid| self.loaded.check_layout(tid)) else {
+            return Default::default();
         };
-        let frames = chain.links.iter().rev().map(describe).collect::<Option<_>>()?;
-        is_unchanged(READINGS).then_some((chain, frames))
+        let (tasks, changed) = self.list.read(RemoteMemory { tid });
+        let mut round = Round {
+            with_lines,
+            tasks: CachedMemory::for_objects(tid),
+            code_objects: CachedMemory::for_objects(tid),
+            records: code,
+            earlier: std::mem::take(&mut self.confirmed),
+            found: TasksByChain::default(),
+            changed,
+        };
+        self.chains.forget_types();
+        for batch in tasks.chunks(BATCH_TASKS) {
+            let candidates = self.read_batch(batch, &mut round);
+            self.confirm(candidates, &mut round);
+        }
+        (round.found, round.changed)
     }
 
-    /// Also returns how many lists kept changing.
-    fn list_tasks(&self, memory: RemoteMemory) -> (Vec<u64>, u64) {
-        let (python, layout, states) = (&self.python, self.tasks, &CachedMemory::new(memory.tid));
-        let heads = python.interpreters(states).flat_map(|interpreter| {
-            let of_threads = python
-                .thread_states(states, interpreter)
-                .map(move |it| it.wrapping_add(layout.thread_list));
-            of_threads.chain([interpreter.wrapping_add(layout.interpreter_list)])
-        });
-        let (mut nodes, mut changed) = (Vec::new(), 0);
-        for head in heads.take(MAX_LISTS) {
-            let before = nodes.len();
-            let attempt = |_| {
-                nodes.truncate(before);
-                read_list(memory, head, &mut nodes).is_some()
+    fn read_chain(&mut self, memory: &CachedMemory, task: Task) -> Option<Reading> {
+        self.chains.read(memory, self.list.state(memory, task)?)
+    }
+
+    /// The first reading. Later ones show that each chain has kept its code alive while it was named.
+    fn read_batch(&mut self, tasks: &[Task], round: &mut Round<'_>) -> Vec<Candidate> {
+        round.tasks.clear();
+        round.code_objects.clear();
+        let (layout, mut named) = (self.layout, HashMap::default());
+        let mut name = |position: Position| {
+            *named.entry(position).or_insert_with(|| {
+                let (mut code, memory) = (CodeObject::zeroed(), &round.code_objects);
+                let frame =
+                    position.suspended_frame(&layout, memory, &mut code, round.with_lines)?;
+                round.records.add(&code, memory);
+                Some(frame)
+            })
+        };
+        let mut candidates = Vec::with_capacity(tasks.len());
+        for &task in tasks {
+            let chain = match self.read_chain(&round.tasks, task) {
+                Some(Reading::NotSuspended) => continue,
+                Some(Reading::Suspended(chain)) => Some(chain),
+                None => None,
             };
-            changed += u64::from(!(0..LIST_ATTEMPTS).any(attempt));
+            let candidate = chain.and_then(|chain| {
+                let frames = chain.links.iter().rev().map(|link| name(link.position));
+                let frames = frames.collect::<Option<_>>()?;
+                let hash = FixedState::default().hash_one(&chain);
+                let is_known = round.earlier.get(&task) == Some(&hash);
+                let readings_needed = if is_known { RENEWAL_READINGS } else { READINGS };
+                Some(Candidate { task, chain, hash, frames, readings_needed })
+            });
+            round.changed += u64::from(candidate.is_none());
+            candidates.extend(candidate);
         }
-        (nodes.into_iter().map(|node| node.wrapping_sub(layout.node)).collect(), changed)
+        candidates
     }
-}
 
-/// Appends the nodes of a circular, doubly linked list. None if a node does not link back.
-fn read_list(memory: RemoteMemory, head: u64, nodes: &mut Vec<u64>) -> Option<()> {
-    let (mut previous, mut node) = (head, memory.read::<u64>(head)?);
-    while node != head && node != 0 {
-        let [next, back]: [u64; 2] = memory.read(node)?;
-        if back != previous || nodes.len() >= MAX_TASKS {
-            return None;
+    /// Counts the chains that all further readings agree with.
+    fn confirm(&mut self, mut candidates: Vec<Candidate>, round: &mut Round<'_>) {
+        for reading in 2..=READINGS {
+            let before = candidates.len();
+            if before > 0 && round.tasks.refresh() {
+                candidates.retain(|it| {
+                    let again = self.read_chain(&round.tasks, it.task);
+                    matches!(again, Some(Reading::Suspended(chain)) if chain == it.chain)
+                });
+                round.changed += (before - candidates.len()) as u64;
+            }
+            for it in candidates.extract_if(.., |it| it.readings_needed == reading) {
+                *round.found.entry((it.frames, it.chain.marker)).or_default() += 1;
+                self.confirmed.insert(it.task, it.hash);
+            }
         }
-        nodes.push(node);
-        (previous, node) = (node, next);
     }
-    // A task that has just been unlinked has no next one.
-    (node == head || previous == head).then_some(())
 }

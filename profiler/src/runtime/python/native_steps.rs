@@ -1,0 +1,99 @@
+//! What each step of a native stack is to the interpreter.
+
+use super::interpreter::Interpreter;
+use super::placement::Piece;
+use super::throwing::{Call, THROW, place_delegating};
+use crate::process::{Location, Snapshot};
+use crate::profile::{FrameId, Profile};
+use crate::stack::Step;
+
+/// What a native step is to the interpreter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Evaluation,
+    /// An evaluation that has not pushed its frames yet, or has popped them. Or a `-X perf` trampoline.
+    Hidden,
+    Interpreter,
+    Marker,
+    Other,
+}
+
+/// A sample's native stack, leaf first.
+pub struct NativeSteps<'a> {
+    pub process: &'a Snapshot,
+    pub steps: &'a [Step],
+    pub roles: &'a [Role],
+    pub frames: &'a [&'a [FrameId]],
+}
+
+/// The native calls from one evaluation to the next, and the delegating frames among them.
+#[derive(Default)]
+pub struct Callees {
+    /// Outermost first.
+    steps: Vec<usize>,
+    pub frames: usize,
+}
+
+impl NativeSteps<'_> {
+    /// `pieces` follow a group, whose innermost `frames` are delegating. They stay with their group
+    /// if no native frame can be said to come before them.
+    pub fn callees(&self, pieces: &[Piece], frames: usize) -> Callees {
+        if frames == 0 {
+            return Callees::default();
+        }
+        let steps = pieces.iter().take_while(|piece| piece.step().is_some());
+        let shown = steps.filter(|it| matches!(it, Piece::Native(_))).filter_map(Piece::step);
+        let steps = Vec::from_iter(shown.filter(|&at| self.roles[at] != Role::Hidden));
+        match steps.first() {
+            Some(&at) if self.roles[at] != Role::Marker => Callees { steps, frames },
+            _ => Callees::default(),
+        }
+    }
+
+    /// The step that each delegating frame precedes, outermost first.
+    pub fn place(&self, callees: &Callees, profile: &Profile) -> Option<Vec<usize>> {
+        if callees.frames == 0 {
+            return Some(Vec::new());
+        }
+        let calls = Vec::from_iter(callees.steps.iter().map(|&at| self.call(at, profile)));
+        let places = place_delegating(&calls, callees.frames)?;
+        Some(places.into_iter().map(|call| callees.steps[call]).collect())
+    }
+
+    fn call(&self, at: usize, profile: &Profile) -> Call {
+        let frames = || self.frames[at].iter().map(|&id| profile.frame(id));
+        let function = || match self.process.locate(self.steps[at].entry()?) {
+            Location::Binary { binary, entry, .. } => binary.sites.at(entry).function,
+            _ => None,
+        };
+        match self.roles[at] {
+            Role::Other | Role::Marker => Call::Foreign,
+            _ if frames().any(|frame| frame.name.starts_with(THROW)) => Call::Throw,
+            _ if frames().any(|frame| frame.unnamed.is_some()) => {
+                function().map_or(Call::Interpreter, Call::Unnamed)
+            }
+            _ => Call::Interpreter,
+        }
+    }
+}
+
+/// Leaf first.
+pub fn roles(interpreter: &Interpreter, process: &Snapshot, steps: &[Step]) -> Vec<Role> {
+    let (mut callee, locator) = (Role::Other, process.locator());
+    let role_of = |step: &Step| {
+        callee = match step.entry().map(|entry| locator.locate(entry)) {
+            None => Role::Marker,
+            Some(Location::Binary { file, binary, entry }) if file.id == interpreter.file => {
+                if interpreter.evaluates_at(binary, entry) {
+                    Role::Evaluation
+                } else {
+                    Role::Interpreter
+                }
+            }
+            Some(Location::Generated) if callee == Role::Evaluation => Role::Hidden,
+            Some(_) => Role::Other,
+        };
+        callee
+    };
+    steps.iter().map(role_of).collect()
+}
