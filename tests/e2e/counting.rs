@@ -18,8 +18,8 @@ fn assert_no_stack_repeats(outcome: &Outcome) {
     );
     // A timer that was held up can fire twice in a row.
     let repeats = counts.values().filter(|&&samples| samples > 1).count();
-    let allowed = counts.len() / 500 + outcome.stolen_samples() as usize;
-    assert!(repeats <= allowed, "{repeats} of {} stacks repeat", counts.len());
+    let miss = repeats as f64 - (counts.len() / 500) as f64;
+    outcome.assert_no_miss(miss, &format!("{repeats} of {} stacks repeat", counts.len()));
 }
 
 #[test]

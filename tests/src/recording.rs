@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::process::comes_true;
+use crate::steal::Stolen;
 use crate::{Running, Scratch, Steal, wait_until};
 
 /// `$FP_PROFILE_BIN`, or else a release build.
@@ -40,7 +41,7 @@ pub struct Outcome {
     pub stderr: String,
     pub summary: Value,
     pub stacks: Vec<Stack>,
-    stolen_seconds: f64,
+    stolen: Stolen,
 }
 
 pub struct Stack {
@@ -120,7 +121,7 @@ impl Profiler<'_> {
             stderr: read("stderr"),
             summary: serde_json::from_str(&read("summary.json")).unwrap_or_default(),
             stacks: read("out.folded").lines().map(Stack::parse).collect(),
-            stolen_seconds: self.steal.seconds(),
+            stolen: self.steal.so_far(),
         }
     }
 }
@@ -175,16 +176,20 @@ impl Outcome {
         self.summary["samples"].as_u64().unwrap()
     }
 
-    /// How many samples steal time may have added. They fall where a program calls on the
-    /// hypervisor, as in exec, clone and exit. A tenth at most, so that a share can still fail.
-    pub fn stolen_samples(&self) -> u64 {
-        let frequency = self.summary["frequency_hz"].as_f64().unwrap_or_default();
-        ((self.stolen_seconds * frequency) as u64).min(self.samples() / 10)
+    /// `miss` is by how many samples a count is outside its bounds. The test is repeated if steal
+    /// time can explain that.
+    #[track_caller]
+    pub fn assert_no_miss(&self, miss: f64, failure: &str) {
+        let frequency = self.summary["frequency_hz"].as_f64().unwrap_or(1.0);
+        self.stolen.assert_no_miss(miss / frequency, format_args!("{failure}\n{self}"));
     }
 
-    /// Whether `samples` are at least this share of those that steal time did not add.
-    pub fn reaches(&self, percent: u64, samples: u64) -> bool {
-        100 * samples >= percent * (self.samples() - self.stolen_samples())
+    /// `samples` are at least this share of all, and there are some.
+    #[track_caller]
+    pub fn assert_percent(&self, percent: u64, samples: u64, what: &str) {
+        assert!(self.samples() > 0, "no samples\n{self}");
+        let miss = (percent * self.samples()) as f64 / 100.0 - samples as f64;
+        self.assert_no_miss(miss, &format!("under {percent}% {what}"));
     }
 
     /// Samples whose user stack is wanted.
@@ -211,7 +216,7 @@ impl Outcome {
     #[track_caller]
     pub fn assert_verdict(&self, verdict: &str, percent: u64) {
         let samples = self.summary["verdicts"][verdict].as_u64().unwrap();
-        assert!(self.reaches(percent, samples), "under {percent}% {verdict}\n{self}");
+        self.assert_percent(percent, samples, verdict);
     }
 
     #[track_caller]
@@ -219,15 +224,12 @@ impl Outcome {
         let with = |verdict| self.summary["verdicts"][verdict].as_u64().unwrap();
         let whole = with("complete") + with("repaired");
         println!("{what}: {whole} of {} stacks are whole", self.samples());
-        assert!(self.reaches(99, whole), "{what}\n{self}");
+        self.assert_percent(99, whole, &format!("whole: {what}"));
     }
 
     #[track_caller]
     pub fn assert_share(&self, percent: u64, is_wanted: impl Fn(&str) -> bool) {
-        assert!(
-            self.reaches(percent, self.count(is_wanted)),
-            "under {percent}% as expected\n{self}"
-        );
+        self.assert_percent(percent, self.count(is_wanted), "as expected");
     }
 
     #[track_caller]
@@ -246,6 +248,6 @@ impl std::fmt::Display for Outcome {
             .iter()
             .take(25)
             .try_for_each(|stack| writeln!(out, "{} {}", stack.user(), stack.samples))?;
-        write!(out, "{}{:.2} s of steal time", self.stderr, self.stolen_seconds)
+        write!(out, "{}{:.2} s of steal time", self.stderr, self.stolen.seconds)
     }
 }

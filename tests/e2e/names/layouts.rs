@@ -45,9 +45,9 @@ fn go_is_complete_with_its_frameless_leaves() {
     let scratch = Scratch::default();
     scratch.sh("GOCACHE=$PWD/cache GOPATH=$PWD/path go build -o goroutine $W/goroutine.go");
     let outcome = scratch.record("-F 499 --no-inline -- ./goroutine");
-    // Go's scheduler takes up to a tenth of the samples, by what a wake-up costs on this machine.
+    // Besides the 3% for start-up and the clock, Go's scheduler takes up to 9% of the samples.
     let in_leaf = |stack: &str| stack.ends_with("main.leaf");
-    outcome.assert_share(70, in_leaf);
+    outcome.assert_share(88, in_leaf);
     outcome.assert_none(|stack| {
         in_leaf(stack)
             && !(stack.starts_with("goroutine;runtime.goexit")
@@ -81,7 +81,7 @@ fn a_stripped_function_borrows_no_name_and_the_summary_says_what_would_help() {
     outcome.assert_none(|stack| stack.contains("neighbour"));
     let unnamed = &outcome.summary["names"]["unnamed_by_file"][0];
     assert!(unnamed["file"].as_str().unwrap().ends_with("/alpha"));
-    assert!(outcome.reaches(98, unnamed["frames"].as_u64().unwrap()), "{outcome}");
+    outcome.assert_percent(98, unnamed["frames"].as_u64().unwrap(), "unnamed");
     assert!(
         outcome.stderr.contains("% in alpha\n        it is stripped: install its debug symbols"),
         "{}",

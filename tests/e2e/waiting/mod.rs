@@ -35,7 +35,8 @@ fn start_deadlocked(scratch: &Scratch, command: &str) -> Running {
 #[track_caller]
 fn assert_threads(outcome: &Outcome, samples: u64, threads: f64, tolerance: f64) {
     let found = samples as f64 / outcome.periods();
-    assert!((found - threads).abs() <= tolerance, "{found:.3} threads, not {threads}\n{outcome}");
+    let miss = ((found - threads).abs() - tolerance) * outcome.periods();
+    outcome.assert_no_miss(miss, &format!("{found:.3} threads, not {threads}"));
 }
 
 /// The rows of the summary's table whose heading has `words`.

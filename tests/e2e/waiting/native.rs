@@ -1,7 +1,6 @@
 //! Waits of C programs, on Debian's libc.
 
-use fp_profile_tests::{Running, Scratch, Steal, needs, wait_until};
-use rustix::process::Signal;
+use fp_profile_tests::{Running, Scratch, needs, wait_until};
 
 use super::{WALKS, assert_threads, start, start_deadlocked, table};
 use crate::service::Cgroup;
@@ -20,18 +19,16 @@ fn each_phase_has_its_share_and_its_reason() {
         let mut process = start(&scratch, "./waits shares 3");
         let profiler =
             scratch.start_recording(&format!("--wall {walk} -F 999 -p {}", process.pid()));
-        let steal = Steal::from_now();
         process.0.stdin.take();
         let outcome = profiler.finish().succeeded();
         let truth = scratch.read("truth");
         let truth = Vec::from_iter(truth.lines().map(|line| line.split_once(' ').unwrap()));
+        assert_eq!(truth.len(), 6, "{truth:?}");
         let all_seconds: f64 =
             truth.iter().map(|(_, seconds)| seconds.parse::<f64>().unwrap()).sum();
         let all = outcome.count(|stack| stack.contains(";work;in_")) as f64;
-        let missing = 1.0 - all / 999.0 / all_seconds;
-        // The part of it that steal explains, which also shifts the shares.
-        let stolen = missing.clamp(0.0, steal.seconds() / all_seconds);
-        assert!((missing - stolen).abs() < 0.03, "{all} samples in {all_seconds} s\n{outcome}");
+        let miss = (all - 999.0 * all_seconds).abs() - 0.03 * 999.0 * all_seconds;
+        outcome.assert_no_miss(miss, &format!("{all} samples in {all_seconds} s"));
         for ((phase, seconds), reason) in
             truth.iter().zip(["", "sleep", "lock", "pipe", "network", "child"])
         {
@@ -39,10 +36,8 @@ fn each_phase_has_its_share_and_its_reason() {
                 (100.0 * seconds.parse::<f64>().unwrap() / all_seconds, format!(";work;{phase}"));
             let share = 100.0 * outcome.count(|stack| stack.contains(&phase_frame)) as f64 / all;
             println!("{phase} {walk}: {share:.2}%, and truly {expected:.2}%");
-            assert!(
-                (share - expected).abs() < 2.0 + 100.0 * stolen,
-                "{phase}: {share}%, not {expected}%\n{outcome}"
-            );
+            let miss = ((share - expected).abs() - 2.0) / 100.0 * all;
+            outcome.assert_no_miss(miss, &format!("{phase}: {share}%, not {expected}%"));
             // Any phase can also be running, or waiting for a CPU.
             let is_blocked = |stack: &str| {
                 stack.contains(&phase_frame)
@@ -147,7 +142,6 @@ fn a_rare_long_wait_among_short_ones_is_never_missed() {
     needs!(root, "gcc");
     let scratch = with_waits();
     for walk in WALKS {
-        let steal = Steal::from_now();
         let outcome =
             scratch.record(&format!("--wall {walk} --sample-log log -- ./waits ping-pong 1 5"));
         let log = scratch.read("log");
@@ -159,7 +153,7 @@ fn a_rare_long_wait_among_short_ones_is_never_missed() {
         };
         assert!(log.lines().filter(is_stall).count() >= 5, "{outcome}");
         let seconds = outcome.summary["duration_s"].as_f64().unwrap();
-        assert_threads(&outcome, outcome.samples(), 2.0, 0.2 + (0.1 + steal.seconds()) / seconds);
+        assert_threads(&outcome, outcome.samples(), 2.0, 0.2 + 0.1 / seconds);
     }
 }
 
@@ -185,18 +179,20 @@ fn two_programs_on_one_cpu_each_wait_for_it_half_the_time() {
     let scratch = Scratch::default();
     scratch.sh("gcc -O2 $FP -DSPIN=spin $W/alpha_beta.c -o alpha");
     let spin = || Running::start(scratch.command("taskset").args(["-c", "0", "./alpha", "600"]));
-    let (ours, _other) = (spin(), spin());
+    let (ours, other) = (spin(), spin());
     ours.let_run(0.05);
-    for walk in WALKS {
-        let steal = Steal::from_now();
-        let outcome = scratch.record(&format!("--wall {walk} -F 999 -d 1 -p {}", ours.pid()));
-        assert_threads(&outcome, outcome.waiting_in("main", "CPU"), 0.5, 0.15);
-        assert_threads(&outcome, outcome.samples(), 1.0, 0.1 + steal.seconds());
-    }
+    let outcomes =
+        WALKS.map(|walk| scratch.record(&format!("--wall {walk} -F 999 -d 1 -p {}", ours.pid())));
+    // A repeat of this test needs the CPU to itself.
+    drop(other);
     ours.pause();
+    for outcome in outcomes {
+        assert_threads(&outcome, outcome.waiting_in("main", "CPU"), 0.5, 0.15);
+        assert_threads(&outcome, outcome.samples(), 1.0, 0.1);
+    }
     let outcome = scratch.record(&format!("--wall -d 0.2 -p {}", ours.pid()));
+    assert_threads(&outcome, outcome.samples(), 1.0, 0.2);
     assert_eq!(outcome.summary["waiting"]["stopped"], outcome.samples(), "{outcome}");
-    ours.signal(Signal::CONT);
 }
 
 #[test]
@@ -220,13 +216,16 @@ fn a_new_task_inherits_nothing_from_a_dead_one_at_its_address() {
     needs!(root, "gcc");
     let scratch = with_waits();
     scratch.sh("cp waits other");
-    let _other = Running::start(scratch.command("./other").args(["forks", "100000000"]));
+    let other = Running::start(scratch.command("./other").args(["forks", "100000000"]));
     let outcome = scratch.record("--wall -F 999 -- ./waits forks 12000");
+    assert!(!other.has_exited());
+    assert!(outcome.count(|stack| stack.starts_with("waits;")) > 100, "{outcome}");
     outcome.assert_none(|stack| stack.starts_with("other;"));
     let is_first_wait =
         |it: &&fp_profile_tests::Stack| it.frames.contains(&"schedule_tail_[k]".into());
-    let mut first_waits = outcome.stacks.iter().filter(is_first_wait);
-    assert!(first_waits.all(|it| !it.user().ends_with("[waiting: other]")), "{outcome}");
+    let first_waits = Vec::from_iter(outcome.stacks.iter().filter(is_first_wait));
+    assert!(!first_waits.is_empty(), "no new task waited for its first run\n{outcome}");
+    assert!(first_waits.iter().all(|it| !it.user().ends_with("[waiting: other]")), "{outcome}");
 }
 
 #[test]
