@@ -23,6 +23,11 @@ fn names(bytes: &[u8]) -> Option<Vec<String>> {
 
 /// One segment, and one function with an inlined call.
 pub fn seed() -> Vec<u8> {
+    with_function_data_in(40)
+}
+
+/// `word` is the place of `gofunc` in the module.
+fn with_function_data_in(word: usize) -> Vec<u8> {
     let mut file = vec![0; CODE.end as usize];
     let mut put = |at: usize, bytes: &[u8]| file[at..][..bytes.len()].copy_from_slice(bytes);
     let words = |words: &[u64]| bytemuck::cast_slice::<_, u8>(words).to_vec();
@@ -31,13 +36,14 @@ pub fn seed() -> Vec<u8> {
     put(0, b"\x7fELF\x02\x01\x01");
     put(16, &words(&[0x1_003e_0002, 0, 64, 128, 0x38_0040 << 32, 0x2_0003_0040_0001]));
     put(64, &words(&[0x5_0000_0001, 0, 0, 0, CODE.end, CODE.end]));
-    put(192, &words(&[0x1_0000_0001, 0, 384, 384, 328]));
+    put(192, &words(&[0x1_0000_0001, 0, 336, 336, 384]));
     put(256, &words(&[0x3_0000_0000, 0, 0, 320, 12]));
     put(320, b"\0.go.module\0");
-    // The module, and what it points to.
-    put(384, &words(&[720, 728, 16, 16, 760, 0, 0, 768, 0, 0, 784, 0, 0, 832, 0, 0, 960, 2]));
-    put(384 + 8 * 21, &words(&[CODE.end, CODE.start]));
-    put(384 + 8 * 40, &words(&[984]));
+    // The module, and what it points to. The words around `gofunc` point to zeros.
+    put(336, &words(&[720, 728, 16, 16, 760, 0, 0, 768, 0, 0, 784, 0, 0, 832, 0, 0, 960, 2]));
+    put(336 + 8 * 21, &words(&[CODE.end, CODE.start]));
+    put(336 + 8 * 38, &words(&[1000; 10]));
+    put(336 + 8 * word, &words(&[984]));
     put(720, b"\xf1\xff\xff\xff\0\0\x01\x08main.f\0main.g\0");
     put(768, b"main.go\0");
     put(784, &[0, 2, 64, 0, 0, 32, 2, 32, 0]);
@@ -49,9 +55,23 @@ pub fn seed() -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use super::{names, seed, with_function_data_in};
+
     #[test]
-    fn the_seed_has_a_function_and_an_inlined_call() {
-        let names = super::names(&super::seed()).unwrap();
-        assert_eq!(names.last_chunk().unwrap(), &["main.f", "main.g"]);
+    fn inlined_calls_are_found_before_and_from_go_1_27() {
+        for file in [seed(), with_function_data_in(43)] {
+            assert_eq!(names(&file).unwrap().last_chunk().unwrap(), &["main.f", "main.g"]);
+        }
+    }
+
+    #[test]
+    fn an_unknown_layout_is_refused() {
+        assert_eq!(names(&with_function_data_in(45)), None);
+        // A new field in a function's record, and one in that of an inlined call.
+        for record in [832..892, 984..996] {
+            let mut file = seed();
+            file.copy_within(record.clone(), record.start + 4);
+            assert_eq!(names(&file), None, "{record:?}");
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::binary::unwind::rule::{Cfa, FrameRule, Link, Slot, WalkRegisters};
 /// With the check for room on the stack, a prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
 /// Goroutines start in the first, and threads in the others.
-pub(super) const START_FUNCTIONS: &[&str] = &["runtime.goexit", "runtime.mstart", "runtime.rt0_go"];
+const START_FUNCTIONS: &[&str] = &["runtime.goexit", "runtime.mstart", "runtime.rt0_go"];
 const PREEMPTING: [&str; 3] = ["runtime.gopreempt_m", "runtime.goschedImpl", "runtime.preemptPark"];
 /// Their callers link a frame for them, below the stack pointer.
 const DUFFS_DEVICES: [&str; 2] = ["runtime.duffzero", "runtime.duffcopy"];

@@ -8,7 +8,7 @@ use profiler_common::Arch;
 
 use super::decode::SystemCalls;
 use super::functions::Functions;
-use super::go::{self, GoCode};
+use super::go::GoCode;
 use super::instruction::{Action, Destination};
 use super::memo::Memo;
 use crate::address::{ElfAddress, StackEntry};
@@ -118,15 +118,14 @@ impl ThreadStarts {
     fn find_start_functions(&self) -> Vec<Range<ElfAddress>> {
         let mut found = Vec::new();
         let entry = self.entry_function();
-        // Go's are for files whose function table is too old to be read.
-        let starts = [START_FUNCTIONS, go::START_FUNCTIONS].concat();
-        let wanted = [&starts, PROGRAM_FUNCTIONS, &[PTHREAD_ENTRY, CPP_THREAD_LAUNCHER]].concat();
+        let wanted =
+            [START_FUNCTIONS, PROGRAM_FUNCTIONS, &[PTHREAD_ENTRY, CPP_THREAD_LAUNCHER]].concat();
         for symbol in self.elf.symbols().starting_with(&wanted) {
-            let name = symbol.name.split('@').next().unwrap_or_default().trim_end_matches(".abi0");
+            let name = symbol.name.split('@').next().unwrap_or_default();
             if name == "__libc_start_main" {
                 found.extend(self.main_callers(symbol.range.clone()));
             }
-            if starts.contains(&name)
+            if START_FUNCTIONS.contains(&name)
                 || (PROGRAM_FUNCTIONS.contains(&name) && entry.is_some())
                 || (name == PTHREAD_ENTRY && self.exits_thread(symbol.range.clone()))
             {

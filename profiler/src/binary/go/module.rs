@@ -14,8 +14,11 @@ use crate::binary::elf::{Elf, Extent};
 const SECTIONS: [&str; 2] = [".go.module", ".noptrdata"];
 const MAGIC_1_18: [u8; 4] = 0xffff_fff0_u32.to_le_bytes();
 const MAGIC_1_20: [u8; 4] = 0xffff_fff1_u32.to_le_bytes();
-const WORDS: usize = 41;
+/// The word that holds `gofunc`: in Go 1.18, from 1.20 and from 1.27. The last move kept the magic number.
+const FUNCTION_DATA_WORDS: [usize; 3] = [38, 40, 43];
+const WORDS: usize = 44;
 
+#[derive(Clone)]
 pub struct Module {
     pub is_before_1_20: bool,
     /// Offsets of code are in units of this many bytes.
@@ -33,9 +36,14 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn find(elf: &Elf) -> Option<Self> {
+    /// The module as each known layout has it. Only the table's contents tell which one is right.
+    pub fn candidates(elf: &Elf) -> Option<[Self; 3]> {
         let section = SECTIONS.iter().find_map(|name| elf.layout.section(name))?;
-        relocated_words(elf, section)?.windows(WORDS).find_map(|words| Self::parse(elf, words))
+        relocated_words(elf, section)?.windows(WORDS).find_map(|words| {
+            let module = Self::parse(elf, words)?;
+            let with_data = |word| Self { function_data: ElfAddress(word), ..module.clone() };
+            Some(FUNCTION_DATA_WORDS.map(|index| with_data(words[index])))
+        })
     }
 
     fn parse(elf: &Elf, words: &[u64]) -> Option<Self> {
@@ -60,7 +68,7 @@ impl Module {
             index: at(16)..at(16) + words[17].saturating_mul(8),
             code_end: at(21),
             text: at(22),
-            function_data: at(if is_before_1_20 { 38 } else { 40 }),
+            function_data: ElfAddress(0),
         })
     }
 }

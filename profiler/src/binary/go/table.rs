@@ -16,6 +16,9 @@ const MAX_INLINED_CALLS: usize = 256;
 const INLINED_CALL_INDEX: u32 = 2;
 const INLINED_CALLS: u32 = 3;
 const WRITES_STACK_POINTER: u8 = 2;
+const IS_ASSEMBLY: u8 = 4;
+/// A layout is tried on this many functions, from all over the file.
+const CHECKED_FUNCTIONS: usize = 64;
 
 pub struct GoTable {
     elf: Arc<Elf>,
@@ -28,6 +31,7 @@ pub struct GoFunction<'a> {
     pub range: Range<ElfAddress>,
     /// It may leave the stack that it was called on, and then [`Self::stack_size`] means nothing.
     pub writes_stack_pointer: bool,
+    pub is_assembly: bool,
     name: u32,
     stack_sizes: u32,
     files: u32,
@@ -46,38 +50,105 @@ pub struct GoFrame {
     pub line: Option<Line>,
 }
 
+struct InlinedCall {
+    /// The offset of the callee's name.
+    name: u32,
+    /// An instruction of the caller, which has the line of the call.
+    site: ElfAddress,
+}
+
 impl GoTable {
+    /// None unless a known layout fits what the file holds, so a newer one is never misread.
     pub fn parse(elf: Arc<Elf>) -> Option<Self> {
-        let module = Module::find(&elf)?;
+        let candidates = Module::candidates(&elf)?;
+        let module = candidates[0].clone();
         let index: Vec<[u32; 2]> = (elf.bytes(module.index.clone()).as_chunks::<8>().0.iter())
             .map(|&pair| bytemuck::cast(pair))
             .collect();
         // They differ if the linker has put trampolines into the code, which shift all after them.
         let is_contiguous = module.text + index.last()?[0].into() == module.code_end;
-        is_contiguous.then_some(Self { elf, module, index })
+        let mut table = Self { elf, module, index };
+        (is_contiguous && table.has_known_records()).then_some(())?;
+        for module in candidates {
+            table.module = module;
+            if table.has_known_inlined_calls() {
+                return Some(table);
+            }
+        }
+        None
     }
 
     /// None for C code, which Go's linker may list without describing it.
     pub fn function_at(&self, address: ElfAddress) -> Option<GoFunction<'_>> {
+        let starts_by = |&[offset, _]: &[u32; 2]| self.module.text + offset.into() <= address;
+        self.function(self.index.partition_point(starts_by).checked_sub(1)?)
+    }
+
+    /// In order of address.
+    pub fn functions(&self) -> impl Iterator<Item = GoFunction<'_>> {
+        (0..self.index.len()).filter_map(|number| self.function(number))
+    }
+
+    fn function(&self, number: usize) -> Option<GoFunction<'_>> {
         let start_of = |&[offset, _]: &[u32; 2]| self.module.text + offset.into();
-        let after = self.index.partition_point(|pair| start_of(pair) <= address);
-        let (this, next) = (self.index.get(after.checked_sub(1)?)?, self.index.get(after)?);
+        let (this, next) = (self.index.get(number)?, self.index.get(number + 1)?);
         let record = self.module.functions + this[1].into();
-        let [_, name, _, _, stack_sizes, files, lines, table_count, unit] = self.read(record)?;
-        let flags = record + if self.module.is_before_1_20 { 36 } else { 40 };
-        let [_, flags_byte, _, data_count]: [u8; 4] = self.read(flags)?;
+        let fields: [u32; 11] = self.read(record)?;
+        let [_, name, _, _, stack_sizes, files, lines, table_count, unit, ..] = fields;
+        let last_field = if self.module.is_before_1_20 { 9 } else { 10 };
+        let [_, flags, _, data_count] = fields[last_field].to_le_bytes();
+        let more_tables = record + 4 * (last_field as u64 + 1);
         (stack_sizes != 0).then(|| GoFunction {
             table: self,
             range: start_of(this)..start_of(next),
-            writes_stack_pointer: flags_byte & WRITES_STACK_POINTER != 0,
+            writes_stack_pointer: flags & WRITES_STACK_POINTER != 0,
+            is_assembly: flags & IS_ASSEMBLY != 0,
             name,
             stack_sizes,
             files,
             lines,
             unit,
-            more_tables: flags + 4..flags + 4 + 4 * u64::from(table_count),
+            more_tables: more_tables..more_tables + 4 * u64::from(table_count),
             data_count,
         })
+    }
+
+    /// Each with its number.
+    fn checked_functions(&self) -> impl Iterator<Item = (usize, GoFunction<'_>)> {
+        let numbers = (0..self.index.len()).step_by(self.index.len().div_ceil(CHECKED_FUNCTIONS));
+        numbers.filter_map(|number| Some((number, self.function(number)?)))
+    }
+
+    /// Whether each record has a name, starts with an empty frame, and ends where the next begins.
+    fn has_known_records(&self) -> bool {
+        let is_known = |(number, function): (usize, GoFunction<'_>)| {
+            let end = function.more_tables.end + 4 * u64::from(function.data_count);
+            // The last pair of the index has no record.
+            let abuts_next = match self.index[number + 1..] {
+                [[_, next], _, ..] => {
+                    (end..end + 8).contains(&(self.module.functions + next.into()))
+                }
+                _ => true,
+            };
+            abuts_next
+                && self.is_name(function.name)
+                && function.stack_size(function.range.start) == Some(0)
+        };
+        let mut functions = self.checked_functions().peekable();
+        functions.peek().is_some() && functions.all(is_known)
+    }
+
+    /// Whether inlined calls have names, and lead back to the function that they are in.
+    fn has_known_inlined_calls(&self) -> bool {
+        let (mut has_calls, mut has_evidence) = (false, false);
+        for (_, function) in self.checked_functions() {
+            let Some(at) = function.last_inlined_code() else { continue };
+            let Some(calls) = function.inlined_calls(at) else { return false };
+            has_calls = true;
+            // Zeros read as a call of the first name from the first instruction.
+            has_evidence |= calls.iter().any(|call| call.name != 0);
+        }
+        has_evidence || !has_calls
     }
 
     fn read<T: bytemuck::Pod>(&self, address: ElfAddress) -> Option<T> {
@@ -93,11 +164,15 @@ impl GoTable {
     }
 
     /// An offset that is not the start of a name shows that a record has been misread.
-    fn name(&self, offset: u32) -> Option<String> {
+    fn is_name(&self, offset: u32) -> bool {
         let address = self.module.names.start + offset.into();
-        let is_start = offset == 0 || self.read(address.back(1)) == Some(0_u8);
-        self.text(address)
-            .filter(|name| is_start && self.module.names.contains(&address) && !name.is_empty())
+        self.module.names.contains(&address)
+            && (offset == 0 || self.read(address.back(1)) == Some(0_u8))
+    }
+
+    fn name(&self, offset: u32) -> Option<String> {
+        self.is_name(offset).then_some(())?;
+        self.text(self.module.names.start + offset.into()).filter(|name| !name.is_empty())
     }
 }
 
@@ -112,20 +187,21 @@ impl GoFunction<'_> {
     }
 
     /// The function, then each one inlined into the one before.
-    pub fn frames(&self, address: ElfAddress) -> Option<Vec<GoFrame>> {
-        // The line at an address is the innermost function's, so it needs all the calls.
-        let (mut frames, line) = self.inlined_calls(address).unwrap_or_default();
-        frames.push(GoFrame { name: self.name()?, line });
+    pub fn frames(&self, mut at: ElfAddress) -> Option<Vec<GoFrame>> {
+        let mut frames = Vec::new();
+        for call in self.inlined_calls(at)? {
+            frames.push(GoFrame { name: self.table.name(call.name)?, line: self.line(at) });
+            at = call.site;
+        }
+        frames.push(GoFrame { name: self.name()?, line: self.line(at) });
         frames.reverse();
         Some(frames)
     }
 
-    /// From the innermost outwards, and the line of the function itself.
-    fn inlined_calls(&self, mut at: ElfAddress) -> Option<(Vec<GoFrame>, Option<Line>)> {
-        let (table, mut frames) = (self.table, Vec::new());
-        let Some((indices, calls)) = self.inlining_tables() else {
-            return Some((frames, self.line(at)));
-        };
+    /// From the innermost outwards. None if the records make no sense.
+    fn inlined_calls(&self, mut at: ElfAddress) -> Option<Vec<InlinedCall>> {
+        let (table, mut found) = (self.table, Vec::new());
+        let Some((indices, calls)) = self.inlining_tables() else { return Some(found) };
         while let Some(index) = self.value(indices, at) {
             let (name, call_site) = if table.module.is_before_1_20 {
                 table
@@ -136,13 +212,20 @@ impl GoFunction<'_> {
                     .read(calls + 16 * u64::from(index))
                     .map(|[_, name, at, _]: [u32; 4]| (name, at))?
             };
-            frames.push(GoFrame { name: table.name(name)?, line: self.line(at) });
             at = self.range.start + call_site.into();
-            if !self.range.contains(&at) || frames.len() > MAX_INLINED_CALLS {
+            if !table.is_name(name) || !self.range.contains(&at) || found.len() > MAX_INLINED_CALLS
+            {
                 return None;
             }
+            found.push(InlinedCall { name, site: at });
         }
-        Some((frames, self.line(at)))
+        Some(found)
+    }
+
+    /// The last call tends to have the highest index, which also tests the size of a record.
+    fn last_inlined_code(&self) -> Option<ElfAddress> {
+        let stretches = self.values(self.inlining_tables()?.0, self.range.end);
+        stretches.filter(|(_, index)| *index >= 0).last().map(|(code, _)| code.start)
     }
 
     fn inlining_tables(&self) -> Option<(u32, ElfAddress)> {
@@ -164,23 +247,33 @@ impl GoFunction<'_> {
     }
 
     /// None for a negative one, which stands for no value.
+    fn value(&self, offset: u32, address: ElfAddress) -> Option<u32> {
+        self.values(offset, address).find(|(code, _)| address < code.end)?.1.try_into().ok()
+    }
+
+    /// Each stretch of code with its value, at least as far as `until`.
     ///
     /// A table is pairs of varints: a zigzag-coded change of the value, which starts at -1, and the
     /// length of code for which the new value holds.
-    fn value(&self, offset: u32, address: ElfAddress) -> Option<u32> {
+    fn values(
+        &self,
+        offset: u32,
+        until: ElfAddress,
+    ) -> impl Iterator<Item = (Range<ElfAddress>, i32)> {
         let module = &self.table.module;
-        let start = (offset != 0).then(|| module.value_tables + offset.into())?;
+        let start = module.value_tables + offset.into();
         // Its length is not recorded. No instruction takes more than a few bytes of it.
-        let length = 64 + 4 * address.bytes_after(self.range.start).min(MAX_VALUE_TABLE_BYTES);
-        let bytes = self.table.elf.bytes(start..start + length);
-        let mut rest = &bytes[..];
-        let mut varint = || prost::encoding::decode_varint(&mut rest).ok();
+        let length = 64 + 4 * until.bytes_after(self.range.start).min(MAX_VALUE_TABLE_BYTES);
+        let bytes = if offset == 0 { vec![] } else { self.table.elf.bytes(start..start + length) };
+        let mut rest = std::io::Cursor::new(bytes);
+        let mut varint = move || prost::encoding::decode_varint(&mut rest).ok();
         let (mut value, mut end) = (-1_i32, self.range.start);
-        while end <= address {
+        std::iter::from_fn(move || {
             let change = varint().filter(|&change| change != 0 || end == self.range.start)? as u32;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end + varint()?.saturating_mul(module.instruction_size.into());
-        }
-        value.try_into().ok()
+            let code = end..end + varint()?.saturating_mul(module.instruction_size.into());
+            end = code.end;
+            Some((code, value))
+        })
     }
 }
