@@ -30,7 +30,9 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
         let described =
             binary.unwind.table().ok().flatten().into_iter().flat_map(|it| it.packed_entries());
-        let mut derived = binary.derived.entries().into_iter().map(|it| it.packed(arch)).peekable();
+        // A file has only one of the two kinds.
+        let derived = binary.derived.entries().into_iter().chain(binary.go.assembly_entries());
+        let mut derived = derived.map(|it| it.packed(arch)).peekable();
         let mut described =
             described.filter_map(|entry| derived_if_empty(binary, entry)).peekable();
         let mut next_function = || {

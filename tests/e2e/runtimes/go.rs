@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fp_profile_tests::{Scratch, needs, other_versions};
+use fp_profile_tests::{Running, Scratch, needs, other_versions};
 
 use super::{assert_is_found, assert_known_shares, attach, line_of, start};
 
@@ -12,7 +12,8 @@ fn build(scratch: &Scratch, go: &Path, name: &str, flags: &str) {
     // A cache of the test's own would have the standard library compiled each time.
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
     let variables = format!("GOCACHE='{}' GOPATH=$PWD/path CGO_ENABLED=1 CC=gcc", cache.display());
-    scratch.sh(&format!("{variables} '{}' build {flags} -o {name} $W/{name}.go", go.display()));
+    let program = name.trim_start_matches("truth/");
+    scratch.sh(&format!("{variables} '{}' build {flags} -o {program} $W/{name}.go", go.display()));
 }
 
 fn check_shares(go: &Path, flags: &str) {
@@ -55,6 +56,47 @@ fn check_cgo(go: &Path) {
     outcome.assert_none(|stack| is_called_by_c(stack) && !stack.contains(";["));
 }
 
+fn check_assembly(go: &Path) {
+    let scratch = Scratch::default();
+    build(&scratch, go, "truth/calls", STRIPPED);
+    let process = Running::start(scratch.command("./calls").args(["crypto", "600"]));
+    process.let_run(0.05);
+    let [repaired, plain] = ["--repair", ""].map(|mode| attach(&scratch, &process, mode, 0.4));
+    for (caller, function) in [
+        (";main.main;main.crypto;main.withMD5;", "md5.block"),
+        (";main.main;main.crypto;main.withSHA512;", "sha512.blockA"),
+        (";main.main;main.crypto;main.withP256;", ";p256MulInternal"),
+    ] {
+        let is_whole = |stack: &str| stack.contains(caller) && !stack.contains(";[");
+        repaired.assert_share(2, |stack| stack.contains(function));
+        repaired.assert_none(|stack| stack.contains(function) && !is_whole(stack));
+        plain.assert_share(2, |stack| stack.contains(function));
+        plain.assert_none(|it| it.contains(function) && !is_whole(it) && !it.contains(";["));
+    }
+    assert!(plain.culprits()[0]["fix"].as_str().unwrap().contains("assembly"), "{plain}");
+}
+
+#[test]
+fn assembly_that_borrows_the_frame_pointer_is_repaired() {
+    needs!(root, "go");
+    check_assembly(Path::new("go"));
+}
+
+#[test]
+fn a_table_of_an_unknown_layout_gets_a_note_and_no_whole_stack() {
+    needs!(root, "go");
+    let scratch = Scratch::default();
+    build(&scratch, Path::new("go"), "shares", "");
+    // The runtime never reads the spare capacity of its slice of names, which no known layout has.
+    scratch.sh(r#"module=0x$(nm shares | sed -n 's/ . runtime.firstmoduledata$//p')
+        set -- $(readelf -lW shares | awk '$1 == "LOAD" { last = $2 " " $3 } END { print last }')
+        printf 1 | dd of=shares bs=1 seek=$((module - $2 + $1 + 8 * 3 + 4)) conv=notrunc"#);
+    let process = start(&scratch, "./shares");
+    let outcome = attach(&scratch, &process, "", 0.2);
+    assert!(outcome.stderr.contains("whose frames cannot be read"), "{outcome}");
+    outcome.assert_share(90, |it| it.starts_with("shares;[unverified];") && it.contains(";main."));
+}
+
 #[test]
 fn a_stripped_program_has_its_shares_lines_and_inlined_calls() {
     needs!(root, "go");
@@ -78,5 +120,6 @@ fn the_oldest_and_the_newest_version_work_in_each_kind_of_file() {
             check_shares(&go, flags);
         }
         check_cgo(&go);
+        check_assembly(&go);
     }
 }

@@ -1,21 +1,27 @@
 //! What Go's function table and a function's prologue say about a frame-pointer walk.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use profiler_common::Arch;
 
 use super::boundary::Boundary;
 use super::decode::{decode, final_call};
+use super::functions::MAX_FUNCTION_BYTES;
 use super::go_callers::Gap;
 use super::instruction::{Action, Destination};
 use super::memo::Memo;
+use super::x86_64;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 use crate::binary::go::{GoFunction, GoTable};
+use crate::binary::unwind::UnwindEntry;
 use crate::binary::unwind::rule::{Cfa, FrameRule, Link, Slot, WalkRegisters};
 
 /// With the check for room on the stack, a prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
+/// The most assembly of one file that is searched, which bounds the time that its table takes.
+const MAX_ASSEMBLY_BYTES: u64 = 16 << 20;
 /// Goroutines start in the first, and threads in the others.
 const START_FUNCTIONS: &[&str] = &["runtime.goexit", "runtime.mstart", "runtime.rt0_go"];
 const PREEMPTING: [&str; 3] = ["runtime.gopreempt_m", "runtime.goschedImpl", "runtime.preemptPark"];
@@ -28,6 +34,8 @@ pub struct GoSite {
     pub rule: Option<FrameRule>,
     pub boundary: Option<Boundary>,
     pub is_start: bool,
+    /// The function is assembly that keeps data in the frame pointer.
+    pub borrows_frame_pointer: bool,
 }
 
 pub struct GoCode {
@@ -35,16 +43,19 @@ pub struct GoCode {
     table: OnceLock<Option<GoTable>>,
     cache: Memo<StackEntry<ElfAddress>, Option<GoSite>>,
     gaps: Memo<Gap, Option<ElfAddress>>,
+    prologues: Memo<ElfAddress, Prologue>,
 }
 
 impl GoCode {
     pub fn new(elf: Arc<Elf>) -> Self {
-        Self { elf, table: OnceLock::new(), cache: Memo::default(), gaps: Memo::default() }
+        let (cache, gaps, prologues) = Default::default();
+        Self { elf, table: OnceLock::new(), cache, gaps, prologues }
     }
 
     pub fn clear_cache(&self) {
         self.cache.clear();
         self.gaps.clear();
+        self.prologues.clear();
     }
 
     pub fn table(&self) -> Option<&GoTable> {
@@ -62,16 +73,59 @@ impl GoCode {
         self.gaps.get(gap, || gap.return_address(&self.elf, self.table()?))
     }
 
+    /// The rules of assembly that borrows the frame pointer, and of what it calls, in order of address.
+    /// Frame pointers are enough for all other Go code.
+    pub fn assembly_entries(&self) -> Vec<UnwindEntry> {
+        let Some(table) = self.table().filter(|_| self.elf.arch() == Arch::X86_64) else {
+            return Vec::new();
+        };
+        let (mut starts, mut total) = (BTreeSet::new(), 0);
+        let is_affordable = |function: &GoFunction<'_>| {
+            total += function.range.end.bytes_after(function.range.start);
+            total <= MAX_ASSEMBLY_BYTES
+        };
+        let assembly = table.functions().filter(|it| it.is_assembly).take_while(is_affordable);
+        for function in assembly.filter(|it| self.prologue(it).is_borrowed_later) {
+            let (start, code) = (function.range.start, code_of(&self.elf, &function));
+            starts.insert(start);
+            starts.extend(decode(Arch::X86_64, &code, start).filter_map(|it| match it.action {
+                Action::Call(Destination::Direct(callee)) => Some(callee),
+                _ => None,
+            }));
+        }
+        let functions = starts.into_iter().filter_map(|start| table.function_at(start));
+        let on_one_stack = functions.filter(|it| it.is_assembly && !it.writes_stack_pointer);
+        on_one_stack.filter_map(|function| self.entry(&function)).collect()
+    }
+
+    fn entry(&self, function: &GoFunction<'_>) -> Option<UnwindEntry> {
+        let (name, prologue) = (function.name()?, self.prologue(function));
+        let mut rows = Vec::new();
+        for (code, size) in function.stack_sizes() {
+            // A rule also changes after each step of the prologue.
+            let steps = [prologue.saves, prologue.links].into_iter().flatten().map(|at| at + 1);
+            for at in [code.start].into_iter().chain(steps.filter(|at| code.contains(at))) {
+                rows.push((at, self.rule(function, &name, &prologue, Place { at, size })?));
+            }
+        }
+        Some(UnwindEntry { range: function.range.clone(), rows, is_signal_frame: false })
+    }
+
+    fn prologue(&self, function: &GoFunction<'_>) -> Prologue {
+        self.prologues.get(function.range.start, || Prologue::of(&self.elf, function))
+    }
+
     fn examine(&self, function: &GoFunction<'_>, entry: StackEntry<ElfAddress>) -> Option<GoSite> {
         let (name, at) = (function.name()?, entry.instruction());
-        let prologue = Prologue::of(&self.elf, function);
+        let prologue = self.prologue(function);
         let is_start = START_FUNCTIONS.contains(&&*name);
         let has_called = matches!(entry, StackEntry::ReturnAddress(_));
         let rule = match self.elf.arch() {
             Arch::Aarch64 if !has_called && self.is_calling_duffs_device(&prologue, at) => Some(
                 FrameRule::new(Arch::Aarch64, Cfa::Expression, Slot::Elsewhere, Slot::Elsewhere),
             ),
-            _ => self.rule(function, &name, &prologue, at),
+            _ => (function.stack_size(at))
+                .and_then(|size| self.rule(function, &name, &prologue, Place { at, size })),
         };
         let is_linked = rule.is_some_and(|rule| rule.link == Link::Linked);
         // After these two the frame pointer leads into a goroutine that may be running elsewhere.
@@ -87,7 +141,8 @@ impl GoCode {
             _ if has_called || prologue.links.is_some() || at == function.range.start => None,
             _ => Some(Boundary::StackSwitch),
         };
-        Some(GoSite { function: function.range.start, rule, boundary, is_start })
+        let borrows_frame_pointer = prologue.is_borrowed_later;
+        Some(GoSite { function: function.range.start, rule, boundary, is_start, borrows_frame_pointer })
     }
 
     fn rule(
@@ -95,9 +150,9 @@ impl GoCode {
         function: &GoFunction<'_>,
         name: &str,
         prologue: &Prologue,
-        at: ElfAddress,
+        Place { at, size }: Place,
     ) -> Option<FrameRule> {
-        let (arch, size) = (self.elf.arch(), i64::from(function.stack_size(at)?));
+        let (arch, size) = (self.elf.arch(), i64::from(size));
         let registers = WalkRegisters::of(arch);
         let has_run = |instruction: Option<_>| instruction.is_some_and(|address| address < at);
         // x86-64's call pushes the return address. arm64's prologue stores it at the stack pointer.
@@ -117,12 +172,16 @@ impl GoCode {
         Some(match arch {
             Arch::X86_64 if DUFFS_DEVICES.contains(&name) => linked(cfa),
             Arch::Aarch64 if DUFFS_DEVICES.contains(&name) => return None,
+            // Without the assembler's prologue, nothing says where the register is kept.
+            _ if prologue.is_borrowed_later && prologue.links.is_none() => {
+                FrameRule::new(arch, cfa, Slot::Elsewhere, Slot::AtCfa(return_address))
+            }
             _ if size == 0 => FrameRule::on_entry(arch),
             _ if is_set && function.writes_stack_pointer => {
                 let offset = 8 - return_address;
                 linked(Cfa::Register { register: registers.frame_pointer, offset })
             }
-            _ if is_set => linked(cfa),
+            _ if is_set && !prologue.is_borrowed_later => linked(cfa),
             Arch::X86_64 if has_run(prologue.saves) => {
                 FrameRule { link: Link::Clobbered, ..linked(cfa) }
             }
@@ -147,11 +206,20 @@ impl GoCode {
     }
 }
 
+/// An instruction, and the size of the frame there.
+struct Place {
+    at: ElfAddress,
+    size: u32,
+}
+
 /// Where a function saves the frame pointer, and where it links its frame.
+#[derive(Clone, Copy)]
 struct Prologue {
     saves: Option<ElfAddress>,
     links: Option<ElfAddress>,
     links_again: bool,
+    /// The body puts data in the frame pointer, as Go's MD5, SHA-512 and P-256 do.
+    is_borrowed_later: bool,
 }
 
 impl Prologue {
@@ -168,6 +236,17 @@ impl Prologue {
             saves: places(Action::SavesFramePointer).next(),
             links: links.next(),
             links_again: links.next().is_some(),
+            // The runtime also writes the register where it changes stacks, or starts a thread.
+            is_borrowed_later: function.is_assembly
+                && !function.writes_stack_pointer
+                && elf.arch() == Arch::X86_64
+                && x86_64::borrows_frame_pointer(&code_of(elf, function))
+                && !function.name().is_some_and(|name| START_FUNCTIONS.contains(&&*name)),
         }
     }
+}
+
+fn code_of(elf: &Elf, function: &GoFunction<'_>) -> Vec<u8> {
+    let start = function.range.start;
+    elf.bytes(start..function.range.end.min(start + MAX_FUNCTION_BYTES))
 }

@@ -71,7 +71,9 @@ impl Sites {
             .or(go.map(|site| site.function))
             .or_else(|| Some(self.elf.symbols().at(at)?.range.start));
         let in_signal_frame = unwind_entry.as_ref().is_some_and(|entry| entry.is_signal_frame);
-        let mut rule = unwind_entry.and_then(|entry| self.functions.checked(entry)?.rule_at(at));
+        // Go's table is the unwind data of assembly that breaks the chain.
+        let mut rule = (unwind_entry.and_then(|entry| self.functions.checked(entry)?.rule_at(at)))
+            .or_else(|| go.filter(|site| site.borrows_frame_pointer)?.rule);
         let ahead = self.elf.bytes(address..address + WINDOW_BYTES);
         let reached_by = match entry {
             _ if is_signal_return(arch, &ahead) => ReachedBy::SignalReturn,

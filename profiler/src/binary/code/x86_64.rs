@@ -58,6 +58,27 @@ pub fn preserves_register(code: &[u8], register: Register) -> bool {
     is_preserved && is_closed
 }
 
+/// Whether a function writes `%rbp` other than to link a frame, or to restore it as it drops one.
+pub fn borrows_frame_pointer(code: &[u8]) -> bool {
+    let mut factory = InstructionInfoFactory::new();
+    let (mut has_saved, mut has_loaded) = (false, false);
+    Decoder::new(64, code, DecoderOptions::NONE).into_iter().any(|instruction| {
+        let (action, to) = (action(&instruction), instruction.op0_register());
+        let links = has_saved && action == Action::SetsFramePointer;
+        let has_loaded_data = has_loaded && to != Reg::RSP;
+        has_saved = action == Action::SavesFramePointer;
+        has_loaded = (instruction.code(), to, instruction.memory_base())
+            == (Code::Mov_r64_rm64, Reg::RBP, Reg::RSP);
+        let may_restore =
+            has_loaded || matches!(instruction.mnemonic(), Mnemonic::Pop | Mnemonic::Leave);
+        has_loaded_data
+            || (!links
+                && !may_restore
+                && !to.is_vector_register()
+                && written_registers(&instruction, &mut factory).any(|it| it == Reg::RBP))
+    })
+}
+
 /// The general registers that it may change, each by its 64-bit name.
 pub fn written_registers(
     instruction: &iced_x86::Instruction,
@@ -109,6 +130,19 @@ fn destination(instruction: &iced_x86::Instruction) -> Destination {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_data_in_the_frame_pointer_is_borrowing() {
+        let (links, pops) = (&[0x55, 0x48, 0x89, 0xe5][..], &[0x5d, 0xc3][..]);
+        let loads = &[0x48, 0x8b, 0x6c, 0x24, 0x18][..];
+        let drops_frame = &[0x48, 0x83, 0xc4, 0x20, 0xc3][..];
+        assert!(!borrows_frame_pointer(&[links, pops].concat()));
+        assert!(!borrows_frame_pointer(&[links, loads, drops_frame].concat()));
+        let (copies_rdx, points_at_locals) = (&[0x48, 0x89, 0xd5][..], &links[1..]);
+        for body in [loads, copies_rdx, points_at_locals] {
+            assert!(borrows_frame_pointer(&[links, body, pops].concat()), "{body:x?}");
+        }
+    }
 
     #[test]
     fn a_register_is_preserved_only_if_nothing_can_write_it() {

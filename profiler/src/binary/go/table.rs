@@ -186,6 +186,12 @@ impl GoFunction<'_> {
         self.value(self.stack_sizes, address)
     }
 
+    /// Each stretch of code, with its [`Self::stack_size`].
+    pub fn stack_sizes(&self) -> impl Iterator<Item = (Range<ElfAddress>, u32)> {
+        let stretches = self.values(self.stack_sizes, self.range.end);
+        stretches.map_while(|(code, size)| Some((code, size.try_into().ok()?)))
+    }
+
     /// The function, then each one inlined into the one before.
     pub fn frames(&self, mut at: ElfAddress) -> Option<Vec<GoFrame>> {
         let mut frames = Vec::new();
