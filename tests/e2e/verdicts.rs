@@ -87,6 +87,46 @@ fn code_without_true_unwind_data_is_doubted_but_not_blamed() {
 }
 
 #[test]
+fn code_without_unwind_data_or_symbols_is_judged_by_its_instructions() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build_chain("");
+    for (flags, verdict) in
+        [(FRAME_POINTERS, "complete"), (BUILDS[1].0, "skipped"), (BUILDS[2].0, "unverified")]
+    {
+        scratch.sh(&format!(
+            "gcc -O2 -fPIC {flags} -S $W/bridge.c; sed -i '/.cfi_/d; /.size/d' bridge.s
+            gcc -shared -s bridge.s -o libbridge.so"
+        ));
+        scratch.record("-F 499 -- ./chain 0.5").assert_verdict(verdict, 98);
+    }
+}
+
+/// musl has no unwind data or frame pointers, and its assembly has symbols without a size.
+#[test]
+fn musl_loses_no_caller_unmarked_and_its_threads_are_whole() {
+    needs!(root, "musl-gcc");
+    let scratch = Scratch::default();
+    for linking in ["", "-static"] {
+        scratch.sh(&format!("musl-gcc -O2 $FP -fno-builtin {linking} $W/musl.c -o musl"));
+        for (arguments, ending) in [
+            ("-- ./musl copy", ";main;outer;copy;memcpy"),
+            ("--repair -- ./musl fill", ";main;outer;fill;memset"),
+            ("-- ./musl thread", ";outer;copy;memcpy"),
+        ] {
+            let outcome = scratch.record(&format!("-F 999 --no-inline {arguments} 0.3"));
+            outcome.assert_share(90, |stack| stack.ends_with(ending) && !stack.contains(";["));
+        }
+        let outcome = scratch.record("-F 999 --no-inline -- ./musl sort 0.3");
+        outcome.assert_share(80, |stack| stack.ends_with(";compare"));
+        let is_right = |stack: &str| stack.contains(";[") || stack.contains(";outer;sort;");
+        outcome.assert_none(|stack| stack.ends_with(";compare") && !is_right(stack));
+    }
+    scratch.sh("strip musl");
+    scratch.record("-F 999 -- ./musl thread 0.3").assert_verdict("complete", 90);
+}
+
+#[test]
 fn a_frameless_leaf_shows_its_caller() {
     needs!(root, "gcc");
     let outcome = shape("leaf");

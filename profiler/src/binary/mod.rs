@@ -9,7 +9,7 @@ mod unwind;
 use std::sync::Arc;
 
 pub use self::code::{Boundary, Gap, ReachedBy, decode, instruction};
-use self::code::{DerivedRules, Functions, GoCode, Greenlet, Sites, ThreadStarts};
+use self::code::{DerivedRules, Flow, Functions, GoCode, Greenlet, Sites, ThreadStarts};
 pub use self::elf::{Dependencies, Elf, Layout, Source, Symbols};
 pub use self::error::Error;
 use self::unwind::UnwindData;
@@ -22,6 +22,7 @@ pub struct Binary {
     pub functions: Arc<Functions>,
     pub go: Arc<GoCode>,
     pub derived: DerivedRules,
+    pub flow: Flow,
     pub sites: Sites,
     pub thread_starts: ThreadStarts,
     pub greenlet: Greenlet,
@@ -44,6 +45,7 @@ impl Binary {
         let go = Arc::new(GoCode::new(elf.clone()));
         Self {
             derived: DerivedRules::new(elf.clone(), unwind.clone(), functions.clone()),
+            flow: Flow::new(elf.clone()),
             sites: Sites::new(elf.clone(), unwind.clone(), functions.clone(), go.clone()),
             thread_starts: ThreadStarts::new(elf.clone(), functions.clone(), go.clone()),
             greenlet: Greenlet::new(elf.clone()),
@@ -59,6 +61,7 @@ impl Binary {
         self.functions.clear_cache();
         self.go.clear_cache();
         self.derived.clear_cache();
+        self.flow.clear_cache();
         self.sites.clear_cache();
         self.thread_starts.clear_cache();
     }

@@ -30,6 +30,7 @@ pub fn run(bytes: &[u8]) {
             [StackEntry::InstructionPointer(range.start), StackEntry::ReturnAddress(range.end)]
         {
             binary.sites.at(entry);
+            binary.flow.rule_at(entry);
             binary.thread_starts.contains(entry);
         }
     }

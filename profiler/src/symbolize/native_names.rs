@@ -219,7 +219,11 @@ fn covers(symbol: &Symbol, binary: &Binary, entry: StackEntry<ElfAddress>) -> bo
     };
     let is_near = || match binary.unwind.entry_at(at) {
         Some(function) => symbol.start >= function.range.start.0,
-        None => binary.elf.has_all_symbols() || symbol.start == at.0,
+        None => {
+            binary.elf.has_all_symbols()
+                || symbol.start == at.0
+                || binary.flow.leads_to(ElfAddress(symbol.start), entry.address())
+        }
     };
     symbol.is_bounded || (is_near() && !is_label())
 }

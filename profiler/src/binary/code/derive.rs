@@ -51,7 +51,7 @@ impl DerivedRules {
         let mut functions = Vec::from_iter(self.elf.symbols().ranges());
         functions.dedup_by_key(|range| range.start);
         let mut total = 0;
-        let bare = functions.into_iter().filter(|range| self.has_no_entry(range.start));
+        let bare = functions.into_iter().filter(|range| !self.functions.has_unwind_entry(range.start));
         let affordable = bare.take_while(|range| {
             total += range.end.bytes_after(range.start);
             total <= MAX_TOTAL_BYTES
@@ -73,7 +73,7 @@ impl DerivedRules {
             return self.cache.get(hiding.start, || entry().map(Arc::new));
         }
         let range =
-            Some(self.elf.symbols().at(address)?.range).filter(|it| self.has_no_entry(it.start))?;
+            Some(self.elf.symbols().at(address)?.range).filter(|it| !self.functions.has_unwind_entry(it.start))?;
         self.cache.get(range.start, || self.of_range(range).map(Arc::new))
     }
 
@@ -82,10 +82,6 @@ impl DerivedRules {
         let is_sized = (1..=MAX_FUNCTION_BYTES).contains(&range.end.bytes_after(range.start));
         (is_sized && self.elf.arch() == Arch::X86_64 && !self.elf.is_go())
             .then(|| derive(&self.elf.bytes(range.clone()), range))?
-    }
-
-    fn has_no_entry(&self, start: ElfAddress) -> bool {
-        !self.unwind.table().ok().flatten().is_some_and(|table| table.covers(start))
     }
 }
 

@@ -46,6 +46,10 @@ impl Functions {
         self.unwind.entry_at(address).map(|entry| entry.range).or_else(by_symbol)
     }
 
+    pub(super) fn has_unwind_entry(&self, address: ElfAddress) -> bool {
+        self.unwind.table().ok().flatten().is_some_and(|table| table.covers(address))
+    }
+
     pub(super) fn actions(&self, range: Range<ElfAddress>) -> Vec<Action> {
         let code = self.elf.bytes(range.clone());
         decode(self.elf.arch(), &code, range.start).map(|each| each.action).collect()

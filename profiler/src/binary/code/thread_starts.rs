@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use memchr::memmem;
 use profiler_common::Arch;
 
-use super::decode::SystemCalls;
+use super::decode::{SystemCalls, final_call};
 use super::functions::Functions;
 use super::go::GoCode;
 use super::instruction::{Action, Destination};
@@ -33,6 +33,10 @@ const CPP_THREAD_LAUNCHER: &str = "_ZNSt6thread15_M_start_thread";
 const MAX_FUNCTION_BYTES: u64 = 8192;
 /// The entry point's size when it has neither a symbol nor an unwind entry.
 const ENTRY_BYTES: u64 = 64;
+/// The size of musl's `pthread_exit` when it has neither.
+const PTHREAD_EXIT_BYTES: u64 = 1024;
+/// A move and a call.
+const PASS_RESULT_BYTES: u64 = 8;
 
 pub struct ThreadStarts {
     elf: Arc<Elf>,
@@ -78,6 +82,7 @@ impl ThreadStarts {
                     .range_at(address)
                     .is_some_and(|function| self.is_pthread_entry(function))
                 || is_called_by_clone()
+                || self.is_musl_thread_start(entry)
         })
     }
 
@@ -181,6 +186,28 @@ impl ThreadStarts {
             Action::Loads(calls.exit),
         ];
         signs.iter().all(|sign| actions.contains(sign))
+    }
+
+    /// musl's `start` calls the thread's function through a pointer, and passes the result straight
+    /// to `pthread_exit`. Unlike a program's own code, it has no unwind entry.
+    fn is_musl_thread_start(&self, entry: StackEntry<ElfAddress>) -> bool {
+        let (StackEntry::ReturnAddress(at), arch) = (entry, self.elf.arch()) else { return false };
+        if self.functions.has_unwind_entry(entry.instruction())
+            || final_call(arch, &self.elf.bytes(at.back(8)..at), at) != Some(Destination::Computed)
+        {
+            return false;
+        }
+        let ahead = self.functions.actions(at..at + PASS_RESULT_BYTES);
+        let Some(Action::Call(Destination::Direct(exit))) =
+            ahead.into_iter().find(|&action| action != Action::Other)
+        else {
+            return false;
+        };
+        let code = self.functions.range_at(exit).unwrap_or(exit..exit + PTHREAD_EXIT_BYTES);
+        let (actions, calls) = (self.short_function(code), SystemCalls::of(arch));
+        [Action::SystemCall, Action::Loads(calls.set_robust_list), Action::Loads(calls.exit)]
+            .iter()
+            .all(|sign| actions.contains(sign))
     }
 
     fn exits_thread(&self, function: Range<ElfAddress>) -> bool {

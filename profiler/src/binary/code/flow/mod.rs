@@ -1,0 +1,57 @@
+//! Works out the rule at one instruction that has neither unwind data nor a known function around it,
+//! as in all of musl.
+
+mod aarch64;
+mod x86_64;
+
+use std::sync::{Arc, OnceLock};
+
+use profiler_common::Arch;
+
+use super::memo::Memo;
+use crate::address::{ElfAddress, StackEntry};
+use crate::binary::elf::Elf;
+use crate::binary::unwind::rule::FrameRule;
+
+/// The methods of `v8::Isolate`.
+const V8_SYMBOLS: &str = "_ZN2v87Isolate";
+
+pub struct Flow {
+    elf: Arc<Elf>,
+    has_v8: OnceLock<bool>,
+    rules: Memo<StackEntry<ElfAddress>, FrameRule>,
+}
+
+impl Flow {
+    pub fn new(elf: Arc<Elf>) -> Self {
+        Self { elf, has_v8: OnceLock::new(), rules: Memo::default() }
+    }
+
+    pub fn clear_cache(&self) {
+        self.rules.clear();
+    }
+
+    /// If the code proves nothing, the rule says that the frame pointer may hold anything.
+    /// None in V8's built-ins, which have conventions and a walker of their own.
+    pub fn rule_at(&self, entry: StackEntry<ElfAddress>) -> Option<FrameRule> {
+        let has_v8 = || self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some();
+        let read = |range| self.elf.bytes(range);
+        let search = || match self.elf.arch() {
+            Arch::X86_64 => x86_64::Search::new(&read).rule_at(entry),
+            Arch::Aarch64 => {
+                let at = entry.address();
+                let mut segments = self.elf.layout.segments.iter();
+                let segment = segments.find(|it| it.addresses().contains(&entry.instruction()));
+                let start = at.back(aarch64::REACH_BYTES).max(segment.map_or(at, |it| it.address));
+                aarch64::rule_at(&read(start..at + aarch64::REACH_BYTES), start, entry)
+            }
+        };
+        (!self.has_v8.get_or_init(has_v8)).then(|| self.rules.get(entry, search))
+    }
+
+    /// Whether the function that starts at `start` gets to `address` without leaving for another.
+    pub fn leads_to(&self, start: ElfAddress, address: ElfAddress) -> bool {
+        self.elf.arch() == Arch::X86_64
+            && x86_64::Search::new(&|range| self.elf.bytes(range)).leads_to(start, address)
+    }
+}
