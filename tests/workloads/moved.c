@@ -40,10 +40,27 @@ KEEP void after_unload(double seconds) {
     FOR_CPU_SECONDS(seconds) function();
 }
 
+/* As above, but the generated code is only ever a caller, and calls from where `relay` did. */
+KEEP void relayed(double seconds) {
+    static const char calls[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+    void *library = dlopen("./librelay.so", RTLD_NOW);
+    void (*relay)(void (*)(void)) = dlsym(library, "relay");
+    size_t offset = (size_t)relay % 4096;
+    char *code = memset(copy_of("", 0, 4096), 0xcc, 4096);
+    memcpy(code + offset, calls, sizeof calls - 1);
+    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    dlclose(library);
+    mremap(code, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, (char *)relay - offset);
+    FOR_CPU_SECONDS(seconds) relay(unmoved);
+}
+
 int main(int argc, char **argv) {
     char *text = (char *)leaf, *copy = copy_of(text, HUGE_PAGE, HUGE_PAGE);
     if (!strcmp(argv[1], "unloaded")) {
         after_unload(atof(argv[2]));
+        return 0;
+    } else if (!strcmp(argv[1], "relayed")) {
+        relayed(atof(argv[2]));
         return 0;
     } else if (!strcmp(argv[1], "mremap")) {
         mprotect(copy, HUGE_PAGE, PROT_READ | PROT_EXEC);

@@ -101,6 +101,7 @@ impl Processes {
     /// Corrects mappings that the code in the samples contradicts.
     pub fn check_with_samples(&mut self, samples: &[RawSample]) {
         let mut has_unknown_leaf = HashMap::<u32, bool>::default();
+        let mut checked = Default::default();
         for sample in samples {
             let (pid, Some(leaf)) = (sample.record.pid, sample.leaf_address()) else { continue };
             let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
@@ -116,7 +117,7 @@ impl Processes {
                 timeline.correct(sample.time(), range, &wrong.clone(), right);
                 self.changed.insert(pid);
             }
-            if moved::decide(timeline, sample) {
+            if moved::check_frames(timeline, sample, &mut checked) {
                 self.changed.insert(pid);
             }
         }

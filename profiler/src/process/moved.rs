@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::file::MappedFile;
@@ -106,21 +107,46 @@ pub fn correction(mapping: &Mapping, address: u64, code: &[u8]) -> Option<Mappin
     }
 }
 
-/// Decides the mappings that a sample has frames in, by what they hold now. Says whether any was.
-pub fn decide(timeline: &mut Timeline, sample: &RawSample) -> bool {
-    let has_undecided = |process: &&Arc<Snapshot>| process.mappings.has_had_undecided;
-    let mut has_decided = false;
-    for address in sample.user.entries.iter().map(|entry| entry & ADDRESS_MASK) {
-        let Some(process) = timeline.at(sample.time()).filter(has_undecided) else { break };
-        if let Some((range, undecided @ Mapping::Undecided(_))) = process.mappings.at(address)
-            && let Some(code) = (RemoteMemory { tid: sample.record.pid }).bytes(address & !63, 64)
-            && let Some(right) = correction(undecided, address & !63, &code)
+/// Checks the mappings that a sample has frames in against what they hold now, as it brings only its
+/// leaf's code. Says whether any was corrected.
+///
+/// `checked` has the pid and start of each file's mapping that has been read for this batch.
+pub fn check_frames(
+    timeline: &mut Timeline,
+    sample: &RawSample,
+    checked: &mut HashSet<(u32, u64)>,
+) -> bool {
+    let (pid, mut has_corrected) = (sample.record.pid, false);
+    let may_be_wrong = |process: &&Arc<Snapshot>| {
+        process.mappings.has_had_undecided || process.mappings.has_generated()
+    };
+    let mut last = 0..0;
+    for (depth, entry) in sample.user.entries.iter().enumerate() {
+        let address = entry & ADDRESS_MASK;
+        if last.contains(&address) {
+            continue;
+        }
+        let Some(process) = timeline.at(sample.time()).filter(may_be_wrong) else { break };
+        let Some((range, mapping)) = process.mappings.at(address) else { continue };
+        let is_in_doubt = match mapping {
+            Mapping::Undecided(_) => true,
+            // After a change that the kernel has reported, the memory says nothing of the sample.
+            Mapping::File(_) if depth > 0 => {
+                last = range.clone();
+                checked.insert((pid, range.start))
+                    && timeline.current().is_some_and(|now| now.mappings.has(&range, mapping))
+            }
+            Mapping::File(_) | Mapping::Generated(_) => false,
+        };
+        if is_in_doubt
+            && let Some(code) = (RemoteMemory { tid: pid }).bytes(address & !63, 64)
+            && let Some(right) = correction(mapping, address & !63, &code)
         {
-            timeline.correct(sample.time(), range, &undecided.clone(), right);
-            has_decided = true;
+            timeline.correct(sample.time(), range, &mapping.clone(), right);
+            has_corrected = true;
         }
     }
-    has_decided
+    has_corrected
 }
 
 /// Where the files next to anonymous code had their text, for a process that was found running.

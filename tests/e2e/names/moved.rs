@@ -33,3 +33,16 @@ fn an_unloaded_library_lends_no_name_to_what_takes_its_place() {
     outcome.assert_share(80, |stack| stack.ends_with(";after_unload;[jit]_[j]"));
     outcome.assert_share(10, |stack| stack.ends_with(";after_unload;alpha"));
 }
+
+#[test]
+fn an_unloaded_library_lends_no_name_to_a_caller_either() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("moved");
+    scratch.sh("echo '.globl relay; .type relay, @function; .balign 64
+        relay: push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret; .size relay, 8
+        .fill 56, 1, 0x90' | gcc -shared -z noexecstack -x assembler - -o librelay.so");
+    let outcome = scratch.record("-F 999 --no-inline -- ./moved relayed 1.5");
+    outcome.assert_share(20, |stack| stack.ends_with(";relayed;[jit]_[j];unmoved"));
+    outcome.assert_none(|stack| stack.contains(";relay;"));
+}
