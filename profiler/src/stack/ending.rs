@@ -18,6 +18,12 @@ impl<C: CodeLookup> Judge<'_, C> {
         if boundary == Boundary::OtherStack && is_called_by_next() {
             return false;
         }
+        // Those frames are this function's callees, so a walk through them comes back here.
+        let comes_back = || (0..self.walk.len()).any(|index| self.peek(index) == Some(entry));
+        let has_known_caller = || is_called_by_next() || !(self.hit_limit && comes_back());
+        if boundary == Boundary::Recovery && has_known_caller() {
+            return false;
+        }
         if boundary == Boundary::TwoFrames {
             self.advance();
             return false;

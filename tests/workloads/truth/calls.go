@@ -245,8 +245,14 @@ func thrower(x int, pointer *int) int {
 	return *pointer
 }
 
+// passer's locals keep the frames of the panic from being overwritten once it is over.
+//
 //go:noinline
-func passer(x int) int { return thrower(x, nil) + 1 }
+func passer(x int) int {
+	var locals [128]int
+	locals[x&127] = x
+	return thrower(x, nil) + locals[(x+1)&127]
+}
 
 // afterRescue runs once the panic is over, and the frames of its callers must be gone.
 //

@@ -11,6 +11,9 @@ pub enum Boundary {
     OtherStack,
     /// It has given its coroutine to the scheduler, so its caller is the first frame of this stack.
     Preemption,
+    /// Go runs deferred calls here, also after a panic. Before Go 1.21 the frame pointer then still
+    /// leads to the frames that the panic has left.
+    Recovery,
     /// It has linked two frames, and the walk's next entry is no return address.
     TwoFrames,
 }

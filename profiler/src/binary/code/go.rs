@@ -27,6 +27,9 @@ const START_FUNCTIONS: &[&str] = &["runtime.goexit", "runtime.mstart", "runtime.
 const PREEMPTING: [&str; 3] = ["runtime.gopreempt_m", "runtime.goschedImpl", "runtime.preemptPark"];
 /// Their callers link a frame for them, below the stack pointer.
 const DUFFS_DEVICES: [&str; 2] = ["runtime.duffzero", "runtime.duffcopy"];
+/// `lea -0x10(%rsp),%rbp`, with which x86-64 code does that just before the call.
+const LINKS_DUFFS_FRAME: [u8; 5] = [0x48, 0x8d, 0x6c, 0x24, 0xf0];
+const DIRECT_CALL_BYTES: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub struct GoSite {
@@ -120,7 +123,12 @@ impl GoCode {
         let prologue = self.prologue(function);
         let is_start = START_FUNCTIONS.contains(&&*name);
         let has_called = matches!(entry, StackEntry::ReturnAddress(_));
+        let has_duffs_frame = !has_called && self.has_linked_duffs_frame(at);
         let rule = match self.elf.arch() {
+            Arch::X86_64 if has_duffs_frame => Some(FrameRule {
+                link: Link::Linked,
+                ..FrameRule::new(Arch::X86_64, Cfa::Expression, Slot::Elsewhere, Slot::Elsewhere)
+            }),
             Arch::Aarch64 if !has_called && self.is_calling_duffs_device(&prologue, at) => Some(
                 FrameRule::new(Arch::Aarch64, Cfa::Expression, Slot::Elsewhere, Slot::Elsewhere),
             ),
@@ -128,14 +136,18 @@ impl GoCode {
                 .and_then(|size| self.rule(function, &name, &prologue, Place { at, size })),
         };
         let is_linked = rule.is_some_and(|rule| rule.link == Link::Linked);
+        let callee = has_called.then(|| self.callee_before(entry.address())).flatten();
+        let is_preempting = callee.as_deref().is_some_and(|name| PREEMPTING.contains(&name));
         // After these two the frame pointer leads into a goroutine that may be running elsewhere.
         let boundary = match &*name {
             "runtime.mcall" if has_called => Some(Boundary::CoroutineStart),
             "runtime.mcall" | "runtime.morestack" => Some(Boundary::StackSwitch),
-            "runtime.newstack" if has_called && self.is_preempting(entry.address()) => {
+            "runtime.newstack" if is_preempting => {
                 Some(Boundary::Preemption)
             }
             "crosscall2" if has_called && prologue.links_again => Some(Boundary::TwoFrames),
+            _ if has_duffs_frame => Some(Boundary::TwoFrames),
+            _ if callee.as_deref() == Some("runtime.deferreturn") => Some(Boundary::Recovery),
             _ if is_start || !function.writes_stack_pointer => None,
             _ if is_linked => Some(Boundary::OtherStack),
             _ if has_called || prologue.links.is_some() || at == function.range.start => None,
@@ -189,13 +201,23 @@ impl GoCode {
         })
     }
 
-    fn is_preempting(&self, return_address: ElfAddress) -> bool {
+    fn callee_before(&self, return_address: ElfAddress) -> Option<String> {
         let code = self.elf.bytes(return_address.back(8)..return_address);
-        let callee = match final_call(self.elf.arch(), &code, return_address) {
-            Some(Destination::Direct(to)) => self.table().and_then(|it| it.function_at(to)?.name()),
-            _ => None,
+        match final_call(self.elf.arch(), &code, return_address)? {
+            Destination::Direct(to) => self.table()?.function_at(to)?.name(),
+            Destination::Slot | Destination::Computed => None,
+        }
+    }
+
+    /// Whether `at` is the call of one of [`DUFFS_DEVICES`], or the instruction that it returns to.
+    fn has_linked_duffs_frame(&self, at: ElfAddress) -> bool {
+        let follows_link = |call: ElfAddress| {
+            self.elf.bytes(call.back(LINKS_DUFFS_FRAME.len() as u64)..call) == LINKS_DUFFS_FRAME
+                && (self.callee_before(call + DIRECT_CALL_BYTES))
+                    .is_some_and(|name| DUFFS_DEVICES.contains(&&*name))
         };
-        callee.is_some_and(|name| PREEMPTING.contains(&&*name))
+        self.elf.arch() == Arch::X86_64
+            && (follows_link(at) || follows_link(at.back(DIRECT_CALL_BYTES)))
     }
 
     /// Around that call x29 is neither the function's nor its caller's.

@@ -1,5 +1,6 @@
 //! x86-64 instructions.
 
+use foldhash::HashSet;
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, InstructionInfoOptions,
     Mnemonic, OpAccess, OpKind, Register as Reg,
@@ -58,24 +59,21 @@ pub fn preserves_register(code: &[u8], register: Register) -> bool {
     is_preserved && is_closed
 }
 
-/// Whether a function writes `%rbp` other than to link a frame, or to restore it as it drops one.
+/// Whether a function writes `%rbp` other than to link a frame, or to load back what it has saved.
 pub fn borrows_frame_pointer(code: &[u8]) -> bool {
     let mut factory = InstructionInfoFactory::new();
-    let (mut has_saved, mut has_loaded) = (false, false);
+    let (mut slots, mut has_just_saved) = (HashSet::default(), false);
     Decoder::new(64, code, DecoderOptions::NONE).into_iter().any(|instruction| {
-        let (action, to) = (action(&instruction), instruction.op0_register());
-        let links = has_saved && action == Action::SetsFramePointer;
-        let has_loaded_data = has_loaded && to != Reg::RSP;
-        has_saved = action == Action::SavesFramePointer;
-        has_loaded = (instruction.code(), to, instruction.memory_base())
-            == (Code::Mov_r64_rm64, Reg::RBP, Reg::RSP);
-        let may_restore =
-            has_loaded || matches!(instruction.mnemonic(), Mnemonic::Pop | Mnemonic::Leave);
-        has_loaded_data
-            || (!links
-                && !may_restore
-                && !to.is_vector_register()
-                && written_registers(&instruction, &mut factory).any(|it| it == Reg::RBP))
+        let (action, slot) = (action(&instruction), instruction.memory_displacement64());
+        let links = has_just_saved && action == Action::SetsFramePointer;
+        has_just_saved = action == Action::SavesFramePointer;
+        let restores = match (instruction.mnemonic(), instruction.memory_base()) {
+            (Mnemonic::Mov, Reg::RSP) if has_just_saved => slots.insert(slot),
+            (Mnemonic::Mov, Reg::RSP) => slots.contains(&slot),
+            (mnemonic, _) => matches!(mnemonic, Mnemonic::Pop | Mnemonic::Leave),
+        };
+        !(links || restores || instruction.op0_register().is_vector_register())
+            && written_registers(&instruction, &mut factory).any(|written| written == Reg::RBP)
     })
 }
 
@@ -135,9 +133,9 @@ mod tests {
     fn only_data_in_the_frame_pointer_is_borrowing() {
         let (links, pops) = (&[0x55, 0x48, 0x89, 0xe5][..], &[0x5d, 0xc3][..]);
         let loads = &[0x48, 0x8b, 0x6c, 0x24, 0x18][..];
-        let drops_frame = &[0x48, 0x83, 0xc4, 0x20, 0xc3][..];
+        let spills = &[0x48, 0x89, 0x6c, 0x24, 0x18][..];
         assert!(!borrows_frame_pointer(&[links, pops].concat()));
-        assert!(!borrows_frame_pointer(&[links, loads, drops_frame].concat()));
+        assert!(!borrows_frame_pointer(&[links, spills, loads, pops].concat()));
         let (copies_rdx, points_at_locals) = (&[0x48, 0x89, 0xd5][..], &links[1..]);
         for body in [loads, copies_rdx, points_at_locals] {
             assert!(borrows_frame_pointer(&[links, body, pops].concat()), "{body:x?}");
