@@ -219,11 +219,7 @@ fn covers(symbol: &Symbol, binary: &Binary, entry: StackEntry<ElfAddress>) -> bo
     };
     let is_near = || match binary.unwind.entry_at(at) {
         Some(function) => symbol.start >= function.range.start.0,
-        None => {
-            binary.elf.has_all_symbols()
-                || symbol.start == at.0
-                || binary.flow.leads_to(ElfAddress(symbol.start), entry.address())
-        }
+        None => binary.elf.has_all_symbols() || symbol.start == at.0,
     };
     symbol.is_bounded || (is_near() && !is_label())
 }
@@ -270,9 +266,13 @@ fn fallback(
     why: Unnamed,
 ) -> Frame {
     // blazesym skips a name that is not UTF-8, and prefers a label to the function that it is in.
-    if let Some(symbol) =
-        binary.elf.symbols().at(entry.instruction()).filter(|symbol| !symbol.name.is_empty())
-    {
+    let (symbols, at) = (binary.elf.symbols(), entry.instruction());
+    // Assembly often has a symbol without a size, as musl's `memcpy` does.
+    let symbol = symbols.at(at).or_else(|| {
+        let before = symbols.nearest_before(at).filter(|symbol| symbol.range.is_empty());
+        before.filter(|symbol| binary.flow.leads_to(symbol.range.start, entry.address()))
+    });
+    if let Some(symbol) = symbol.filter(|symbol| !symbol.name.is_empty()) {
         return Frame::new(FrameKind::Native, demangled(&symbol.name))
             .in_file(file.shown_path.clone());
     }

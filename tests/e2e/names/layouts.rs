@@ -53,7 +53,7 @@ fn go_is_complete_with_its_frameless_leaves() {
             && !(stack.starts_with("goroutine;runtime.goexit")
                 && stack.ends_with(";main.work;main.leaf"))
     });
-    assert!(outcome.summary["verdicts"]["complete"].as_u64().unwrap() >= outcome.count(in_leaf));
+    outcome.assert_verdict("complete", 97);
 }
 
 #[test]

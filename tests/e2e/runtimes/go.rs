@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fp_profile_tests::{Running, Scratch, needs, other_versions};
+use fp_profile_tests::{Running, Scratch, needs, other_versions, workload};
 
 use super::{assert_is_found, assert_known_shares, attach, line_of, start};
 
@@ -12,8 +12,8 @@ fn build(scratch: &Scratch, go: &Path, name: &str, flags: &str) {
     // A cache of the test's own would have the standard library compiled each time.
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
     let variables = format!("GOCACHE='{}' GOPATH=$PWD/path CGO_ENABLED=1 CC=gcc", cache.display());
-    let program = name.trim_start_matches("truth/");
-    scratch.sh(&format!("{variables} '{}' build {flags} -o {program} $W/{name}.go", go.display()));
+    let (program, source) = (name.trim_start_matches("truth/"), workload(&format!("{name}.go")));
+    scratch.sh(&format!("{variables} '{}' build {flags} -o {program} {source:?}", go.display()));
 }
 
 fn check_shares(go: &Path, flags: &str) {
@@ -94,7 +94,8 @@ fn a_table_of_an_unknown_layout_gets_a_note_and_no_whole_stack() {
     let process = start(&scratch, "./shares");
     let outcome = attach(&scratch, &process, "", 0.2);
     assert!(outcome.stderr.contains("whose frames cannot be read"), "{outcome}");
-    outcome.assert_share(90, |it| it.starts_with("shares;[unverified];") && it.contains(";main."));
+    outcome.assert_verdict("unverified", 100);
+    outcome.assert_share(50, |stack| stack.contains(";main.main;"));
 }
 
 #[test]

@@ -99,9 +99,14 @@ impl Symbols {
 
     /// The function that starts at `address` or covers it.
     pub fn at(&self, address: ElfAddress) -> Option<Symbol<'_>> {
-        let after = self.entries.partition_point(|entry| entry.start <= address);
-        let symbol = self.symbol(self.entries[..after].last()?);
+        let symbol = self.nearest_before(address)?;
         (symbol.range.contains(&address) || symbol.range.start == address).then_some(symbol)
+    }
+
+    /// The last function that starts at `address` or before it, wherever it ends.
+    pub fn nearest_before(&self, address: ElfAddress) -> Option<Symbol<'_>> {
+        let after = self.entries.partition_point(|entry| entry.start <= address);
+        Some(self.symbol(self.entries[..after].last()?))
     }
 
     /// Whether `name` is one of the names of the function at `address`.
