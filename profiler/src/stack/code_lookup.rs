@@ -79,7 +79,9 @@ impl CodeLookup for Locator<'_> {
         };
         match binary.go.at(entry) {
             Some(site) => site.rule,
-            None => binary.derived.rule_at(entry.instruction()).or_else(|| binary.flow.rule_at(entry)),
+            None => {
+                binary.derived.rule_at(entry.instruction()).or_else(|| binary.flow.rule_at(entry))
+            }
         }
     }
 

@@ -64,14 +64,15 @@ fn check_assembly(go: &Path) {
     let [repaired, plain] = ["--repair", ""].map(|mode| attach(&scratch, &process, mode, 0.4));
     for (caller, function) in [
         (";main.main;main.crypto;main.withMD5;", "md5.block"),
-        (";main.main;main.crypto;main.withSHA512;", "sha512.blockA"),
+        // Signing uses it too.
+        (";main.main;main.crypto;main.with", "sha512.blockAVX2"),
         (";main.main;main.crypto;main.withP256;", ";p256MulInternal"),
     ] {
         let is_whole = |stack: &str| stack.contains(caller) && !stack.contains(";[");
-        repaired.assert_share(2, |stack| stack.contains(function));
-        repaired.assert_none(|stack| stack.contains(function) && !is_whole(stack));
-        plain.assert_share(2, |stack| stack.contains(function));
-        plain.assert_none(|it| it.contains(function) && !is_whole(it) && !it.contains(";["));
+        repaired.assert_share(2, |stack| stack.ends_with(function));
+        repaired.assert_none(|stack| stack.ends_with(function) && !is_whole(stack));
+        plain.assert_share(2, |stack| stack.ends_with(function));
+        plain.assert_none(|it| it.ends_with(function) && !is_whole(it) && !it.contains(";["));
     }
     assert!(plain.culprits()[0]["fix"].as_str().unwrap().contains("assembly"), "{plain}");
 }

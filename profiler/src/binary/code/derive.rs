@@ -51,7 +51,8 @@ impl DerivedRules {
         let mut functions = Vec::from_iter(self.elf.symbols().ranges());
         functions.dedup_by_key(|range| range.start);
         let mut total = 0;
-        let bare = functions.into_iter().filter(|range| !self.functions.has_unwind_entry(range.start));
+        let bare =
+            functions.into_iter().filter(|range| !self.functions.has_unwind_entry(range.start));
         let affordable = bare.take_while(|range| {
             total += range.end.bytes_after(range.start);
             total <= MAX_TOTAL_BYTES
@@ -72,8 +73,8 @@ impl DerivedRules {
             };
             return self.cache.get(hiding.start, || entry().map(Arc::new));
         }
-        let range =
-            Some(self.elf.symbols().at(address)?.range).filter(|it| !self.functions.has_unwind_entry(it.start))?;
+        let range = Some(self.elf.symbols().at(address)?.range)
+            .filter(|it| !self.functions.has_unwind_entry(it.start))?;
         self.cache.get(range.start, || self.of_range(range).map(Arc::new))
     }
 

@@ -142,9 +142,7 @@ impl GoCode {
         let boundary = match &*name {
             "runtime.mcall" if has_called => Some(Boundary::CoroutineStart),
             "runtime.mcall" | "runtime.morestack" => Some(Boundary::StackSwitch),
-            "runtime.newstack" if is_preempting => {
-                Some(Boundary::Preemption)
-            }
+            "runtime.newstack" if is_preempting => Some(Boundary::Preemption),
             "crosscall2" if has_called && prologue.links_again => Some(Boundary::TwoFrames),
             _ if has_duffs_frame => Some(Boundary::TwoFrames),
             _ if callee.as_deref() == Some("runtime.deferreturn") => Some(Boundary::Recovery),
@@ -154,7 +152,13 @@ impl GoCode {
             _ => Some(Boundary::StackSwitch),
         };
         let borrows_frame_pointer = prologue.is_borrowed_later;
-        Some(GoSite { function: function.range.start, rule, boundary, is_start, borrows_frame_pointer })
+        Some(GoSite {
+            function: function.range.start,
+            rule,
+            boundary,
+            is_start,
+            borrows_frame_pointer,
+        })
     }
 
     fn rule(

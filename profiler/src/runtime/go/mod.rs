@@ -13,7 +13,11 @@ pub fn find(file: &MappedFile, binary: &Binary) -> Option<FoundRuntime> {
         name: "Go",
         version: version(&binary.elf).unwrap_or_else(|| "of an unknown version".into()),
         file: file.shown_path.clone(),
-        needs: binary.go.table().is_none().then_some("a function table like that of Go 1.18 to 1.27"),
+        needs: binary
+            .go
+            .table()
+            .is_none()
+            .then_some("a function table like that of Go 1.18 to 1.27"),
     })
 }
 

@@ -48,9 +48,8 @@ impl<'a> Search<'a> {
     }
 
     pub fn rule_at(&mut self, entry: StackEntry<ElfAddress>) -> FrameRule {
-        let rule = |cfa, frame_pointer| {
-            FrameRule::new(Arch::X86_64, cfa, frame_pointer, Slot::AtCfa(-8))
-        };
+        let rule =
+            |cfa, frame_pointer| FrameRule::new(Arch::X86_64, cfa, frame_pointer, Slot::AtCfa(-8));
         let exit = self.first_return(entry);
         let found = exit.and_then(|state| state.rule());
         let may_be_linked = found.is_none_or(|it| {
