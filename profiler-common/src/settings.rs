@@ -35,7 +35,7 @@ pub struct Settings {
     pub python_lines: u32,
     /// Non-zero to hand the processes in the `RUNTIMES` map to the walker of their runtime.
     pub runtimes: u32,
-    /// Non-zero to report each [`NewPlace`](crate::runtime::NewPlace).
+    /// Non-zero to report each [`NewPlace`](crate::runtime::NewPlace) of Node. A JVM's are always reported.
     pub new_places: u32,
     /// Non-zero if the kernel has `bpf_task_pt_regs`.
     pub has_task_registers: u32,

@@ -6,6 +6,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, ProgramArray};
+use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::runtime::{Process, Runtime, SentFunctions, Walk};
 use profiler_common::unwind::MAX_FRAMES;
 use profiler_common::{EPOCHS_PER_ANNOUNCEMENT, SampleRecord, StackRef};
@@ -28,6 +29,10 @@ pub static WAIT_PROGRAMS: ProgramArray = ProgramArray::with_max_entries(2, 0);
 static RUNTIMES: HashMap<u32, Process> = HashMap::with_max_entries(1, 0);
 #[map]
 static RUNTIME_WALK: PerCpuArray<Walk> = PerCpuArray::with_max_entries(1, 0);
+
+/// The agent writes each [`FrameSize`].
+#[map]
+static FRAME_SIZES: Array<u64> = Array::with_max_entries(FrameSize::SLOTS, 0);
 
 /// Two pairs of a check and a key, so that two hot functions do not keep evicting each other.
 /// A check also fails if two CPUs have written to the slot at once.
@@ -68,6 +73,11 @@ impl SentFunctions for Sent {
     fn key_of(&self, identity: u64) -> Option<u64> {
         let is_it = |&[check, key]: &[u64; 2]| (check == identity ^ self.salt ^ key).then_some(key);
         Self::slot(identity)?.iter().find_map(is_it)
+    }
+
+    #[inline(always)]
+    fn frame_bytes(&self, instruction: FrameSize) -> Option<u64> {
+        FrameSize(*FRAME_SIZES.get(instruction.slot())?).bytes_for(instruction)
     }
 }
 
@@ -122,7 +132,7 @@ fn add_frame<const IS_JVM: bool>(
     if is_new && announce::send(announcement, record.sample.epoch).is_some() {
         sent.add(walk.identity(), frame.function);
     }
-    if settings().new_places != 0
+    if (IS_JVM || settings().new_places != 0)
         && let Some(place) = walk.place(runtime, record.sample.time_ns)
     {
         places::report(place ^ sent.salt, &frame, walk.is_interrupted(), &record.sample);

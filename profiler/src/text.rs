@@ -16,6 +16,11 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     text[..end].replace(is_unprintable, "\u{fffd}") + mark
 }
 
+/// As [`printable`], for UTF-8 or the JVM's form of it, which has surrogate pairs.
+pub fn printable_java(bytes: &[u8]) -> String {
+    printable(&*simd_cesu8::mutf8::decode_lossy(bytes))
+}
+
 /// A symbol as its source spells it, without the version that follows `@`.
 pub fn demangled(symbol: &str) -> String {
     let raw = symbol.split('@').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
@@ -78,6 +83,13 @@ mod tests {
         assert_eq!(printable("größe 関数"), "größe 関数");
         assert_eq!(printable(b"a\x1b[2J\n\xff"), "a\u{fffd}[2J\u{fffd}\u{fffd}");
         assert_eq!(printable("a\u{202e}\u{ffff}"), "a\u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn a_surrogate_pair_of_the_jvm_is_one_character() {
+        assert_eq!(printable_java(b"\xed\xa1\x82\xed\xbe\xb7\xe7\x94\xb0"), "𠮷田");
+        assert_eq!(printable_java("𠮷田".as_bytes()), "𠮷田");
+        assert_eq!(printable_java(b"\xb0\xed\xa1\x82\xed\xbe\xb7"), "\u{fffd}𠮷");
     }
 
     #[test]

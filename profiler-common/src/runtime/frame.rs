@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::hotspot::FrameSize;
 use crate::Memory;
 use crate::unwind::{Cursor, Position};
 
@@ -41,6 +42,11 @@ pub struct NewPlace {
 pub trait SentFunctions {
     /// The key of the function that has this identity, which no other of its JVM or isolate ever has.
     fn key_of(&self, identity: u64) -> Option<u64>;
+
+    /// The size that the agent has found a JVM's frame to have at that instruction, if it is unusual.
+    fn frame_bytes(&self, _instruction: FrameSize) -> Option<u64> {
+        None
+    }
 }
 
 /// None at all.

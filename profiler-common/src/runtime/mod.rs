@@ -136,7 +136,10 @@ impl Walk {
                 frame.function != 0 && !own.is_unoptimized()
             }
             Runtime::HotSpot => {
-                matches!(hotspot::Detail::of(frame.detail), hotspot::Detail::Compiled { .. })
+                // The name of a stub is read in the same way.
+                let detail = hotspot::Detail::of(frame.detail);
+                frame.function != 0
+                    && matches!(detail, hotspot::Detail::Compiled { .. } | hotspot::Detail::Stub)
             }
         };
         // Only a look right after the sample tells whose exit it is, so that place is always new.

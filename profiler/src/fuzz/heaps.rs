@@ -130,7 +130,12 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
     let kinds = ["Struct", "Type"].into_iter();
     let names =
         ["s", "EntryArrayStride", "EntryTypeNameOffset", "EntryFieldNameOffset"].into_iter();
-    let names = names.chain(["EntryIsStaticOffset", "EntryOffsetOffset", "EntrySizeOffset"]);
+    let names = names.chain([
+        "EntryIsStaticOffset",
+        "EntryOffsetOffset",
+        "EntrySizeOffset",
+        "EntryTypeStringOffset",
+    ]);
     let exports =
         kinds.flat_map(|kind| names.clone().map(move |it| format!("{kind}{it}")).zip(32..));
     let exports = Exports(exports.map(|(name, word)| (name, 8 * word)).collect());
@@ -154,14 +159,24 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
             walker,
             tables,
             code_end: 24,
-            method: MethodLayout { flags: 32, words: 40, source_file: SourceFile::InPool(48) },
+            handlers: 24,
+            stub_list: None,
+            method: MethodLayout {
+                flags: 32,
+                words: 40,
+                source_file: SourceFile::InPool(48),
+                pool_tags: 0,
+                pool_length: 8,
+                source_map: 56,
+            },
             byte_bias: 1,
             describes_all_code: false,
         };
         let blob = base + 256;
         Method::read(&jvm, memory, blob, true).map(|method| method.line_at(1));
         let mut compiled = Compiled::read(&jvm, memory, blob)?;
-        drop((compiled.at_call(1), compiled.at_instruction(1), compiled.around(memory, blob, 1)));
+        compiled.read_instructions(memory, blob).and_then(|()| compiled.frame_bytes_at(1));
+        drop((compiled.at_call(1), compiled.at_instruction(1), compiled.around(1)));
         Some(())
     });
     read

@@ -233,6 +233,8 @@ fn runtime_walkers(memory: &[u8]) {
     node::safepoints::calls(memory, node::safepoints::Format { length: 0, is_maglev: true }, 0)
         .count();
     crate::runtime::hotspot::stream::Stream { bytes: memory, bias: 1 }.lines();
+    let text = format!("SMAP\n\nK\n*S K\n{}", String::from_utf8_lossy(memory));
+    crate::runtime::hotspot::source_map::SourceMap::parse(&text).map(|map| map.line(1));
 }
 
 #[cfg(test)]

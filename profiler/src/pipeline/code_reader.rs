@@ -18,7 +18,9 @@ impl CodeReader {
         let (stop, _keeps_running) = io::pipe()?;
         thread::Builder::new().name("code-reader".into()).spawn(move || {
             while let Some(place) = places.next(&stop) {
-                code.read_ahead(&place);
+                if let Some(size) = code.read_ahead(&place) {
+                    places.correct(size);
+                }
             }
         })?;
         Ok(Self { _keeps_running })

@@ -266,8 +266,17 @@ impl Resolver {
             verdict = Verdict::Unverified;
         }
         for step in user.steps().iter().rev() {
-            let start = frames.len();
             let named = managed.pop().flatten();
+            if named.as_ref().is_some_and(|named| named.has_unproved_caller) {
+                frames.truncate(root);
+                frames.push(profile.intern(Marker::Unverified.into()));
+                frames_of_steps.fill(root..root);
+                if let Some(outermost) = frames_of_steps.first_mut() {
+                    *outermost = root..frames.len();
+                }
+                verdict = Verdict::Unverified;
+            }
+            let start = frames.len();
             let stands_for_step = named.as_ref().is_some_and(|named| !named.keeps_native);
             frames.extend(named.iter().flat_map(|named| named.frames.iter()));
             if let Some(marker) = named.and_then(|named| named.marker) {

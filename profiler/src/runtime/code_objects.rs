@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use profiler_common::{CodeObject, EPOCHS_PER_ANNOUNCEMENT, Text};
 
-use crate::text::printable;
+use crate::text::{printable, printable_java};
 
 pub struct DecodedCode {
     /// The same for the same contents.
@@ -83,7 +83,7 @@ fn characters(bytes: &[u8], width: u16) -> String {
         char::from_u32(code_point).unwrap_or(char::REPLACEMENT_CHARACTER)
     };
     match width {
-        0 => printable(bytes.split(|&byte| byte == 0).next().unwrap_or_default()),
+        0 => printable_java(bytes.split(|&byte| byte == 0).next().unwrap_or_default()),
         2 => String::from_utf16_lossy(&Vec::from_iter(
             bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes),
         )),

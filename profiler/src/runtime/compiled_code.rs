@@ -6,12 +6,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use foldhash::HashMap;
+use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::runtime::{Frame, NewPlace};
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::detection::Managed;
 use super::function::{Calls, Detail};
-use super::hotspot::JavaCode;
+use super::hotspot::{self, JavaCode};
 use super::node::{CodeCache, place::Place};
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{PerfMapLocation, Snapshot};
@@ -73,19 +74,37 @@ impl CompiledCode {
         Self { detail, ..Self::default() }
     }
 
-    pub fn read_ahead(&self, place: &NewPlace) {
+    /// Returns the true size of a JVM's frame, if the kernel has assumed another.
+    pub fn read_ahead(&self, place: &NewPlace) -> Option<FrameSize> {
         let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid } = *place;
-        let Some((runtime, process)) = &self.lock().running.get(&pid).cloned() else { return };
+        let (runtime, process) = &self.lock().running.get(&pid).cloned()?;
         let entry = match is_interrupted {
             0 => StackEntry::ReturnAddress,
             _ => StackEntry::InstructionPointer,
         };
         let (time, entry) = (Time(time_ns), entry(RuntimeAddress(frame.entry & ADDRESS_MASK)));
-        self.calls(SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top });
+        let sampled = SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
+        let assumed =
+            hotspot::assumed_words(frame).filter(|_| matches!(runtime, Managed::HotSpot(_)));
+        let other =
+            assumed.and_then(|assumed| self.frame_words(sampled).filter(|&it| it != assumed));
+        self.calls(sampled);
+        hotspot::Place::new(entry, frame).frame_size(other?)
+    }
+
+    /// The true size of a JVM's compiled frame. None if that cannot be proved.
+    pub(super) fn frame_words(&self, sampled: SampledFrame<'_>) -> Option<u16> {
+        let Shared { current, retired, memory, .. } = &mut *self.lock();
+        memory.prepare(sampled.pid, sampled.time);
+        let words = current.frame_words(sampled, self.detail, memory);
+        words.or_else(|| {
+            (retired.bytes > 0).then(|| retired.frame_words(sampled, self.detail, memory))?
+        })
     }
 
     pub(super) fn calls(&self, sampled: SampledFrame<'_>) -> Calls {
-        if !self.detail.is_wanted() {
+        // The JVM's stubs have their names from here.
+        if !self.detail.is_wanted() && matches!(sampled.runtime, Managed::Node(_)) {
             return Calls::Plain;
         }
         let Shared { current, retired, memory, .. } = &mut *self.lock();
@@ -136,11 +155,14 @@ impl Shared {
 
 impl Caches {
     fn calls(&mut self, at: SampledFrame<'_>, detail: Detail, memory: &mut RecentMemory) -> Calls {
-        match at.runtime {
+        let calls = match at.runtime {
             Managed::HotSpot(jvm) => {
                 self.with_process(at.process, detail, |ProcessCode { java, .. }| {
                     let before = java.bytes;
-                    (java.calls(jvm, memory, at.entry, at.frame), java.bytes - before)
+                    (
+                        java.calls(jvm, memory, hotspot::Place::new(at.entry, at.frame)),
+                        java.bytes - before,
+                    )
                 })
             }
             Managed::Node(v8) => match Place::of(at.entry, at.frame, at.stack_top, at.process) {
@@ -150,23 +172,38 @@ impl Caches {
                     let before = cache.bytes;
                     (cache.calls(v8, memory, place, at.time), cache.bytes - before)
                 }),
-                Err(calls) => calls,
+                Err(calls) => Some(calls),
             },
-        }
+        };
+        calls.unwrap_or(Calls::Unproved)
     }
 
-    /// `read` also says how many bytes it has added.
-    fn with_process(
+    fn frame_words(
+        &mut self,
+        at: SampledFrame<'_>,
+        detail: Detail,
+        memory: &mut RecentMemory,
+    ) -> Option<u16> {
+        let Managed::HotSpot(jvm) = at.runtime else { return None };
+        self.with_process(at.process, detail, |ProcessCode { java, .. }| {
+            let before = java.bytes;
+            (
+                java.frame_words(jvm, memory, hotspot::Place::new(at.entry, at.frame)),
+                java.bytes - before,
+            )
+        })?
+    }
+
+    /// `read` also says how many bytes it has added. None if there is no room for more.
+    fn with_process<T>(
         &mut self,
         process: &Snapshot,
         detail: Detail,
-        read: impl FnOnce(&mut ProcessCode) -> (Calls, usize),
-    ) -> Calls {
+        read: impl FnOnce(&mut ProcessCode) -> (T, usize),
+    ) -> Option<T> {
         // A batch may take the caches past their limit, but not far.
         let has_room = self.bytes <= MAX_BYTES + MAX_BYTES / 4;
-        let Some(process) = process.perf_map.as_ref().filter(|_| has_room) else {
-            return Calls::Unproved;
-        };
+        let process = process.perf_map.as_ref().filter(|_| has_room)?;
         let code =
             self.processes.entry(Arc::as_ptr(process).addr()).or_insert_with(|| ProcessCode {
                 process: Arc::downgrade(process),
@@ -174,9 +211,9 @@ impl Caches {
                 isolates: HashMap::default(),
                 bytes: 0,
             });
-        let (calls, bytes) = read(code);
+        let (found, bytes) = read(code);
         code.bytes += bytes;
         self.bytes += bytes;
-        calls
+        Some(found)
     }
 }

@@ -117,7 +117,9 @@ impl Known {
         (code.range.end - code.range.start >= MIN_CODE_BYTES).then_some(())?;
         let examine = || {
             let variables = code.binary.elf.exported_variables();
-            let jvm = hotspot::Exports::of(&variables).map(Arc::new).map(Contents::HotSpot);
+            let jvm = hotspot::Exports::of(&variables, || code.binary.elf.variables())
+                .map(Arc::new)
+                .map(Contents::HotSpot);
             jvm.or_else(|| V8::find(code, &variables).map(Contents::V8))
         };
         match self.files.get_or_insert_with(code.file, examine).clone()? {

@@ -16,6 +16,8 @@ pub struct Named {
     pub marker: Option<Marker>,
     /// The frames are the callers of the step's own code, and do not stand for it.
     pub keeps_native: bool,
+    /// The walk has gone on from this step by a guess, so the steps above it are dropped.
+    pub has_unproved_caller: bool,
 }
 
 pub type Frames = Arc<[FrameId]>;
@@ -23,7 +25,7 @@ pub type Frames = Arc<[FrameId]>;
 impl Named {
     /// The frames stand for the step.
     pub fn new(frames: Frames) -> Self {
-        Self { frames, marker: None, keeps_native: false }
+        Self { frames, marker: None, keeps_native: false, has_unproved_caller: false }
     }
 }
 

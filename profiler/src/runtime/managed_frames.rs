@@ -78,7 +78,13 @@ impl ManagedFrames {
                     let plain = |profile: &mut _| {
                         self.java.get((frame.function, code_objects), hotspot::frame_of, profile)
                     };
-                    detail.name(calls_at(entry, frame, stack_top), is_caller(entry), plain, profile)
+                    let at =
+                        SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
+                    let has_unproved_caller = hotspot::assumed_words(frame)
+                        .is_some_and(|assumed| self.code.frame_words(at) != Some(assumed));
+                    let unnamed = || Named { keeps_native: true, ..Named::new([].into()) };
+                    let named = detail.name(self.code.calls(at), is_caller(entry), plain, profile);
+                    Some(Named { has_unproved_caller, ..named.unwrap_or_else(unnamed) })
                 };
                 steps.iter().zip(walked).map(name).collect()
             }

@@ -123,7 +123,7 @@ impl Sampler {
         let has_python = options.python && walker >= Walker::Python;
         let interpreters = has_python.then(|| InterpreterMap::take(&mut ebpf)).transpose()?;
         let new_places =
-            (settings.new_places != 0).then(|| NewPlaces::take(&mut ebpf)).transpose()?;
+            (settings.runtimes != 0).then(|| NewPlaces::take(&mut ebpf)).transpose()?;
         let repairs_all = walker == Walker::Repair;
         let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
         let tables = (repairs_all || options.repair_runtimes)

@@ -2,12 +2,49 @@
 
 use std::path::Path;
 
-use fp_profile_tests::{Scratch, needs, other_versions};
+use fp_profile_tests::{Outcome, Scratch, needs, other_versions};
 
 use super::{
-    assert_gone_code_is_noted, assert_is_found, assert_known_shares, assert_no_stale_name,
-    assert_whole_and_named, attach, line_of, plain, start,
+    assert_is_found, assert_known_shares, assert_no_stale_name, assert_whole_and_named, attach,
+    line_of, plain, start,
 };
+
+fn is_whole(stack: &str) -> bool {
+    !stack.contains(";[unverified]") && !stack.contains(" missing]")
+}
+
+/// Records one case of `Unusual.java`.
+fn unusual(java: &Path, options: &str, case: &str) -> Outcome {
+    let scratch = Scratch::default();
+    scratch.sh("javac --release 11 -d . $W/Unusual.java");
+    let process = start(&scratch, &format!("'{}' {options} Unusual {case}", java.display()));
+    attach(&scratch, &process, "", 0.5)
+}
+
+fn check_stubs(java: &Path) {
+    let outcome = unusual(java, "", "stubs");
+    let is_copy = |stack: &str| stack.ends_with("_disjoint_arraycopy_[j]");
+    outcome.assert_share(5, is_copy);
+    outcome.assert_none(|stack| stack.contains("StubRoutines"));
+    // No scope says which method calls the stub.
+    outcome.assert_none(|it| is_copy(it) && is_whole(it) && !it.contains("Unusual.save"));
+    assert!(outcome.summary["verdicts"]["skipped"].as_u64() > Some(0), "{outcome}");
+}
+
+/// In `case`, `method` often has more on the stack than its frame. Only `path` leads to it.
+fn check_pushes(java: &Path, options: &str, case: &str, path: &str) {
+    let outcome = unusual(java, options, case);
+    let method = path.rsplit(';').next().unwrap();
+    let in_method = outcome.count(|it| it.contains(method));
+    let is_unverified = |stack: &str| stack.contains(";[unverified]");
+    let unverified = outcome.count(|it| it.contains(method) && is_unverified(it));
+    assert!(
+        in_method > 100 && 50 * unverified < in_method,
+        "{unverified} of {in_method}\n{outcome}"
+    );
+    outcome.assert_none(|it| it.contains(method) && is_whole(it) && !plain(it).contains(path));
+    outcome.assert_none(|it| it.contains(method) && it.contains("Unusual.earlier"));
+}
 
 fn check_shares(java: &Path, options: &str) {
     let scratch = Scratch::default();
@@ -41,20 +78,20 @@ fn check_calls(java: &Path, options: &str) {
         ("Calls.stuck", ";java.lang.Thread.run;"),
     ];
     for (frame, path) in paths {
-        let has = |stack: &str| plain(stack).split(';').any(|it| it == frame);
+        let has = |stack: &str| is_whole(stack) && plain(stack).split(';').any(|it| it == frame);
         assert!(outcome.count(has) > 0, "{frame}\n{outcome}");
-        outcome.assert_none(|it| {
-            has(it) && !plain(it).contains(path) && !it.contains(";[unverified]")
-        });
+        outcome.assert_none(|it| has(it) && !plain(it).contains(path));
     }
-    let in_leaf = |leaf| outcome.count(|stack| stack.ends_with(leaf));
-    assert!(in_leaf(";Calls.count_[i]") <= in_leaf(";Calls.hash"), "{outcome}");
+    // The interpreter really calls `count`, so only an inlined one is held against `hash`.
+    let in_hash = outcome.count(|stack| plain(stack).contains(";Calls.hash"));
+    let in_count = outcome.count(|stack| stack.ends_with(";Calls.count_[i]"));
+    assert!(in_hash > 0 && 2 * in_count <= in_hash, "{outcome}");
     // A frame that was skipped or repeated would change the depth.
-    outcome.assert_none(|it| {
-        it.contains("Calls.lambda$small")
-            && !it.contains(";[unverified]")
-            && it.matches("Calls.down").count() != 5
-    });
+    let is_in_lambda = |it: &str| is_whole(it) && it.contains("Calls.lambda$small");
+    let is_innermost = |it: &str| is_whole(it) && it.matches("Calls.down").count() == 5;
+    assert!(outcome.count(is_innermost) > 0, "{outcome}");
+    outcome.assert_none(|it| is_in_lambda(it) && !is_innermost(it));
+    outcome.assert_none(|it| it.matches("Calls.down").count() > 5);
     let waits = outcome.summary["waits"].as_array().unwrap();
     assert!(
         waits.iter().any(|it| it["function"] == "Calls.stuck" && it["never_ran"] == true),
@@ -69,11 +106,44 @@ fn methods_keep_their_shares_and_names_while_classes_are_unloaded() {
 }
 
 #[test]
-fn a_note_says_when_code_is_gone_before_its_inlined_calls_are_read() {
+fn a_stub_has_its_own_name_and_no_false_caller() {
     needs!(root, "javac");
-    let scratch = Scratch::default();
-    scratch.sh("javac --release 11 -d . $W/Shares.java");
-    assert_gone_code_is_noted(&scratch, "java com.example.Shares");
+    check_stubs(Path::new("java"));
+}
+
+#[test]
+fn a_type_check_that_pushes_registers_keeps_its_callers() {
+    needs!(root, "javac");
+    let path = "Unusual.main;Unusual.sorted;java.util.TreeSet.<init>;java.util.TreeSet.addAll";
+    let path = format!(
+        "{path};java.util.AbstractCollection.addAll;java.util.TreeSet.add;java.util.TreeMap.put"
+    );
+    check_pushes(Path::new("java"), "", "sorted", &path);
+}
+
+#[test]
+fn names_outside_the_basic_plane_stay_apart() {
+    needs!(root, "javac");
+    let outcome = unusual(Path::new("java"), "-Xint", "names");
+    for name in ["𠮷", "𡈽"] {
+        outcome.assert_share(25, |stack| stack.contains(&format!(";Unusual.{name};Unusual.spin")));
+    }
+}
+
+#[test]
+fn a_line_that_kotlin_has_inlined_is_its_own_or_none() {
+    needs!(root, "javac");
+    // A constant with only the attribute's name is what is left of a map that the JVM has dropped.
+    let dropped = r#"s/"SMAP.*"/"SourceDebugExtension"/"#;
+    for (edit, frame) in [("", "Inliner.handle (Util.kt:21)"), (dropped, "Inliner.handle")] {
+        let scratch = Scratch::default();
+        scratch.sh(&format!(
+            "sed '{edit}' $W/Inliner.java > Inliner.java; javac --release 11 Inliner.java
+             LC_ALL=C sed -i s/Inliner.java/MainClass.kt/ Inliner.class"
+        ));
+        let process = start(&scratch, "java -Xint Inliner");
+        attach(&scratch, &process, "--lines", 0.2).assert_share(80, |stack| stack.ends_with(frame));
+    }
 }
 
 #[test]
@@ -83,24 +153,42 @@ fn jni_small_calls_and_waits_have_their_callers() {
 }
 
 #[test]
-fn a_corrupt_jvm_only_loses_its_own_names() {
+fn a_jvm_with_other_tables_is_refused_and_only_loses_its_own_names() {
     needs!(root, "javac", "gdb");
     let scratch = Scratch::default();
     scratch.sh("javac --release 11 -d . $W/Shares.java");
-    let [corrupt, sound] = [(); 2].map(|()| start(&scratch, "java com.example.Shares"));
-    // The JVM itself never reads this.
-    scratch.sh(&format!(
-        "gdb -q -batch -nx -p {} -ex 'set *(long *)&gHotSpotVMStructEntryArrayStride = 0'",
-        corrupt.pid()
-    ));
-    let outcome = attach(&scratch, &corrupt, &format!("-p {} --processes", sound.pid()), 0.3);
-    let named_in = |pid: String| {
-        outcome.count(|it| {
-            it.contains(&format!("(pid {pid})")) && it.contains(";com.example.Shares.work")
-        })
-    };
-    assert!(named_in(corrupt.pid()) == 0 && named_in(sound.pid()) > 0, "{outcome}");
-    assert_eq!(outcome.stderr.matches("whose frames cannot be read").count(), 1, "{outcome}");
+    let [odd, sound] = [(); 2].map(|()| start(&scratch, "java com.example.Shares"));
+    // The JVM itself reads none of these. The first gives each member its name for a type.
+    let changes = [
+        ("gHotSpotVMStructEntryTypeStringOffset", 8, "that needs OpenJDK's own structures"),
+        ("gHotSpotVMStructEntryArrayStride", 0, "that needs JDK 11 to 25"),
+    ];
+    for (variable, value, note) in changes {
+        let change = format!("set *(long *)&{variable} = {value}");
+        scratch.sh(&format!("gdb -q -batch -nx -readnever -p {} -ex '{change}'", odd.pid()));
+        let outcome = attach(&scratch, &odd, &format!("-p {} --processes", sound.pid()), 0.3);
+        let named_in = |pid: String| {
+            outcome.count(|it| {
+                it.contains(&format!("(pid {pid})")) && it.contains(";com.example.Shares.work")
+            })
+        };
+        assert!(named_in(odd.pid()) == 0 && named_in(sound.pid()) > 0, "{outcome}");
+        assert_eq!(outcome.stderr.matches("whose frames cannot be read").count(), 1, "{outcome}");
+        assert!(outcome.summary["notes"].to_string().contains(note), "{outcome}");
+    }
+}
+
+#[test]
+#[ignore = "a full run has the other versions"]
+fn barriers_and_stubs_have_their_callers_in_each_version() {
+    needs!(root, "javac");
+    for java in other_versions("java") {
+        check_stubs(&java);
+        for collector in ["-XX:+UseG1GC", "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"] {
+            let options = format!("-Xmx256m {collector}");
+            check_pushes(&java, &options, "stores", ";call_stub_[j];Unusual.main;Unusual.stores");
+        }
+    }
 }
 
 #[test]

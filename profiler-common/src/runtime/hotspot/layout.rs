@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::continuation::Continuations;
 use crate::{CodeObject, Memory, Text};
 
 /// No name of a stub is longer.
@@ -17,6 +18,8 @@ pub struct Layout {
     pub interpreter: u64,
     /// `StubRoutines::_call_stub_return_address`
     pub call_stub_return: u64,
+    /// What leads to the frames of a virtual thread that are on the heap.
+    pub continuations: Continuations,
     /// `GrowableArray::_data`
     pub array_data: u16,
     /// `GrowableArray::_len`
@@ -57,6 +60,8 @@ pub struct Layout {
     pub nmethod_entry: u16,
     /// `nmethod::_deopt_handler_begin`, or `_deopt_handler_offset`.
     pub nmethod_deopt_handler: u16,
+    /// `nmethod::_orig_pc_offset`: where a deoptimized frame has its old return address.
+    pub nmethod_original_return: u16,
     /// `Method::_constMethod`
     pub method_constant: u16,
     /// The size of a `ConstMethod`, which its bytecode follows.
@@ -78,7 +83,7 @@ pub struct Layout {
     /// `Symbol::_body`
     pub symbol_body: u16,
     /// Fills up the last word.
-    pub padding: [u16; 2],
+    pub padding: [u16; 1],
 }
 
 impl Layout {

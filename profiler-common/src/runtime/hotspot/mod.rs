@@ -8,8 +8,13 @@
 //!   sp -> | ...                    |        | stack pointer at a call|
 //!                                           | Method                 |
 //! ```
+//!
+//! The recorded size holds at a call to Java. Anywhere else the code may have pushed more, as a
+//! collector's barrier does. There the walker only assumes a size, and the agent checks it.
 
 mod code_cache;
+mod continuation;
+mod detail;
 mod layout;
 mod opcodes;
 
@@ -18,6 +23,9 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use self::code_cache::CodeCache;
+pub use self::continuation::Continuations;
+use self::continuation::{HeapFrames, relative};
+pub use self::detail::{Detail, FrameSize};
 pub use self::layout::Layout;
 use self::opcodes::{Progress, Window, call_target};
 use super::frame::{Current, Next, SentFunctions};
@@ -30,57 +38,6 @@ const NEARBY_CODE_BYTES: u64 = 4096;
 /// From the saved place in the bytecode up to the frame pointer.
 const INTERPRETED_WORDS: usize = 8;
 
-/// What [`Frame::detail`](super::Frame::detail) says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    /// It runs no Java method.
-    Stub,
-    /// The stub by which native code calls Java. It shares its blob, and so its name, with others.
-    CallStub,
-    /// The method is interpreted.
-    Interpreted {
-        /// The address of its `Method`.
-        method: u64,
-        /// The offset in its bytecode.
-        index: u16,
-    },
-    /// It runs an `nmethod`.
-    Compiled {
-        /// Its compile id.
-        id: u32,
-        /// How far the frame's address is from its start.
-        offset: u32,
-    },
-}
-
-impl Detail {
-    const COMPILED: u64 = 1 << 63;
-
-    /// From its packed form.
-    pub fn of(word: u64) -> Self {
-        match word & Self::COMPILED {
-            _ if word == 0 => Self::Stub,
-            _ if word == 1 => Self::CallStub,
-            0 => Self::Interpreted { method: word >> 16, index: word as u16 },
-            _ => Self::Compiled { id: word as u32, offset: ((word ^ Self::COMPILED) >> 32) as u32 },
-        }
-    }
-
-    #[inline(always)]
-    fn packed(self) -> u64 {
-        match self {
-            Self::Stub => 0,
-            Self::CallStub => 1,
-            Self::Interpreted { method, index } => {
-                (method & ADDRESS_MASK >> 1) << 16 | u64::from(index)
-            }
-            Self::Compiled { id, offset } => {
-                Self::COMPILED | u64::from(offset) << 32 | u64::from(id)
-            }
-        }
-    }
-}
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Walk {
@@ -91,18 +48,30 @@ pub(super) struct Walk {
     method: u64,
     blob: u64,
     window: Window,
+    heap: HeapFrames,
+    /// The addresses of the first two generated frames, unless the thread is running Java code.
+    innermost: [u64; 2],
+    /// Where the current frame has saved its caller's frame pointer.
+    link: u64,
+    /// If the current frame is in a chunk: at least the chunk's end, if it is the last there.
+    reach: u64,
 }
 
-/// It was native, and may have moved the stack pointer of its caller, which is this frame.
+/// The last frame was native, and its caller may have moved the stack pointer for it.
 const NATIVE: u64 = 0;
 const SURE: u64 = 1;
-/// It may have had more on the stack than its frame, so this frame must be at a call.
+/// The last frame may have had more on the stack than its size, so this one must be at a call.
 const DOUBTFUL: u64 = 2;
+/// The last frame was a stub, and its caller may have pushed arguments.
+const STUB: u64 = 3;
+/// For [`Walk::innermost`]: the thread cannot be in the middle of a yield.
+const RUNS_JAVA: [u64; 2] = [u64::MAX; 2];
 
 impl Walk {
     #[inline(always)]
     pub fn begin(&mut self, layout: &Layout, memory: &(impl Memory + ?Sized)) {
-        self.last_step = NATIVE;
+        (self.last_step, self.innermost) = (NATIVE, [0; 2]);
+        self.heap.begin(&layout.continuations, memory);
         self.cache.read(layout, memory);
     }
 
@@ -120,13 +89,21 @@ impl Walk {
         if !self.cache.contains(at) {
             return self.native_frame(memory, current);
         }
-        (self.method, self.blob) = (0, 0);
+        (self.method, self.blob, self.reach) = (0, 0, 0);
+        if self.innermost[1] == 0 {
+            self.innermost = [at, self.innermost[0]];
+        }
         current.next = if self.last_step == NATIVE { Next::UNKNOWN } else { Next::INVALID };
         if !self.cache.is_interpreter(at) {
             self.blob = self.cache.blob_of(layout, memory, at)?;
-            black_box(&mut *self).blob_frame(layout, memory, current);
+            black_box(&mut *self).blob_frame(layout, memory, current, sent);
         } else if self.interpreted_frame(layout, registers, memory, current).is_none() {
             self.blob = self.cache.blob_of(layout, memory, at)?;
+        }
+        if black_box(&mut *current).next == Next::FOUND
+            && black_box(&mut *self).cross_heap(layout, memory, current).is_none()
+        {
+            current.next = Next::UNKNOWN;
         }
         let Self { method, blob, .. } = *black_box(&mut *self);
         let describe = || match method {
@@ -139,6 +116,30 @@ impl Walk {
             None => current.next = Next::INVALID,
         }
         Some(())
+    }
+
+    /// Corrects the caller if it is among the frames that a virtual thread has left on the heap.
+    #[inline(always)]
+    fn cross_heap(
+        &mut self,
+        layout: &Layout,
+        memory: &(impl Memory + ?Sized),
+        current: &mut Current,
+    ) -> Option<()> {
+        let caller = &mut current.caller;
+        if self.heap.end == 0 {
+            if caller.instruction != self.heap.return_barrier {
+                return Some(());
+            }
+            self.heap.find(&layout.continuations, memory, caller.stack_pointer)?;
+        } else if self.reach < self.heap.end {
+            caller.frame_pointer = relative(self.link, caller.frame_pointer);
+            return Some(());
+        }
+        black_box(&mut *self).heap.next(&layout.continuations, memory, caller)?;
+        // During a yield, the frames that have just been walked are in the chunk as well.
+        let [one, other] = core::mem::replace(&mut self.innermost, RUNS_JAVA);
+        (caller.instruction != one && caller.instruction != other).then_some(())
     }
 
     /// The frame pointer of a Java caller leads nowhere, so a frameless leaf needs another way out.
@@ -171,7 +172,7 @@ impl Walk {
     ) -> Option<()> {
         let (sp, fp) = (current.at.stack_pointer, current.at.frame_pointer);
         let slots: [u64; INTERPRETED_WORDS] = memory.read(fp.wrapping_sub(64))?;
-        let [saved_place, _, _, _, _, method, at_call, callers_sp] = slots;
+        let [saved_place, locals, _, _, _, method, at_call, callers_sp] = slots;
         let (start, length) =
             layout.bytecode(memory, method).filter(|_| sp <= fp.wrapping_sub(24))?;
         let mut index = saved_place.wrapping_sub(start);
@@ -185,9 +186,12 @@ impl Walk {
                 _ if at_call == registers.r13() || at_call == sp => {}
                 _ => return None,
             }
+            self.innermost = RUNS_JAVA;
         }
         current.leave_frame(memory, fp.wrapping_add(16))?;
+        let callers_sp = if self.heap.end == 0 { callers_sp } else { relative(fp, callers_sp) };
         (current.caller.stack_pointer, current.next) = (callers_sp, Next::FOUND);
+        (self.link, self.reach) = (fp, relative(fp, locals).wrapping_add(8));
         let index = index.min(u16::MAX.into()) as u16;
         current.frame.detail = Detail::Interpreted { method, index }.packed();
         (self.method, self.last_step) = (method, SURE);
@@ -200,18 +204,19 @@ impl Walk {
         layout: &Layout,
         memory: &(impl Memory + ?Sized),
         current: &mut Current,
+        sent: &impl SentFunctions,
     ) -> Option<()> {
         let frame_bytes = 8 * u64::from(memory.field::<u32>(self.blob, layout.blob_frame_words)?);
         if memory.field::<u16>(self.blob, layout.blob_header_bytes)? == layout.nmethod_bytes {
-            self.compiled_frame(layout, memory, current, frame_bytes)?;
+            self.compiled_frame(layout, memory, current, frame_bytes, sent)?;
         } else if current.at.instruction == self.cache.call_stub_return {
             current.leave_frame(memory, current.at.frame_pointer.wrapping_add(16))?;
             (self.last_step, current.frame.detail) = (NATIVE, Detail::CallStub.packed());
         } else {
-            (self.last_step != DOUBTFUL).then_some(())?;
+            (self.last_step != DOUBTFUL && self.heap.end == 0).then_some(())?;
             current.next = Next::UNKNOWN;
             self.stub_frame(layout, memory, current, frame_bytes)?;
-            self.last_step = SURE;
+            self.last_step = STUB;
         }
         current.next = Next::FOUND;
         Some(())
@@ -224,29 +229,56 @@ impl Walk {
         memory: &(impl Memory + ?Sized),
         current: &mut Current,
         frame_bytes: u64,
+        sent: &impl SentFunctions,
     ) -> Option<()> {
-        let (blob, at, sp) = (self.blob, current.at.instruction, current.at.stack_pointer);
+        let (blob, mut at, sp) = (self.blob, current.at.instruction, current.at.stack_pointer);
         // A frame that is to be deoptimized has had its return address replaced.
-        if self.last_step == DOUBTFUL && call_target(memory, at).is_none() {
-            (at == layout.place(memory, blob, layout.nmethod_deopt_handler)?).then_some(())?;
+        if at == layout.place(memory, blob, layout.nmethod_deopt_handler)? {
+            if current.is_interrupted == 0 {
+                let slot: u32 = memory.field(blob, layout.nmethod_original_return)?;
+                at = memory.read(sp.wrapping_add(slot.into()))?;
+                let blob_bytes: u32 = memory.field(blob, layout.blob_bytes)?;
+                (at.wrapping_sub(blob) < blob_bytes.into()).then_some(())?;
+                current.frame.entry = current.frame.entry & !ADDRESS_MASK | at;
+            }
+        } else if self.last_step == DOUBTFUL {
+            call_target(memory, at)?;
         }
         let (id, offset) = (memory.field(blob, layout.nmethod_id)?, at.wrapping_sub(blob) as u32);
-        current.frame.detail = Detail::Compiled { id, offset }.packed();
+        current.frame.detail = Detail::Compiled { id, offset, assumed_words: 0 }.packed();
         self.method = memory.field(blob, layout.nmethod_method)?;
         // A `Method` alone has no identity, as another may get its address once it is unloaded.
         current.identity = mix(mix(mix(0, blob), self.method), id.into());
+        let may_have_pushed = matches!(black_box(self.last_step), NATIVE | STUB);
         self.last_step = if self.last_step == NATIVE { DOUBTFUL } else { SURE };
-        let mut progress = if frame_bytes == 0 { Progress::NoFrame } else { Progress::Whole };
-        if current.is_interrupted != 0 && frame_bytes != 0 {
+        let end = sp.wrapping_add(frame_bytes);
+        (self.link, self.reach) = (end.wrapping_sub(16), end.wrapping_add(16));
+        if frame_bytes == 0 {
+            return current.leave_frameless(memory, sp.wrapping_add(8));
+        }
+        // The wrapper of a native method links its frame, which proves the size.
+        if !may_have_pushed || current.at.frame_pointer == self.link {
+            return current.leave_frame(memory, end);
+        }
+        let mut progress = Progress::Whole;
+        if current.is_interrupted != 0 {
+            self.innermost = RUNS_JAVA;
             memory.read_into(at.wrapping_sub(opcodes::AT as u64), &mut self.window)?;
             let past_entry = at.wrapping_sub(layout.verified_entry(memory, blob)?);
             progress = opcodes::progress(&self.window, past_entry as i64);
         }
-        match progress {
-            Progress::NoFrame => current.leave_frameless(memory, sp.wrapping_add(8)),
-            Progress::Pushed => current.leave_frame(memory, sp.wrapping_add(16)),
-            Progress::Unsaved => current.leave_frameless(memory, sp.wrapping_add(frame_bytes)),
-            Progress::Whole => current.leave_frame(memory, sp.wrapping_add(frame_bytes)),
+        let progress = black_box(progress);
+        let bytes = sent.frame_bytes(FrameSize::new(at, id, 0)).unwrap_or(match progress {
+            Progress::NoFrame => 8,
+            Progress::Pushed => 16,
+            Progress::Unsaved | Progress::Whole => frame_bytes,
+        });
+        let assumed_words = (bytes / 8).min(u16::MAX.into()) as u16;
+        current.frame.detail = Detail::Compiled { id, offset, assumed_words }.packed();
+        if bytes == 8 || progress == Progress::Unsaved {
+            current.leave_frameless(memory, sp.wrapping_add(bytes))
+        } else {
+            current.leave_frame(memory, sp.wrapping_add(bytes))
         }
     }
 
@@ -272,15 +304,18 @@ impl Walk {
         if frame_bytes != 0 && sized == linked {
             return current.leave_frame(memory, sized);
         }
+        // A link comes first, as the room that a linked stub has made holds old return addresses.
+        if linked > sp
+            && current.leave_frame(memory, linked).is_some()
+            && is_called_from(current.caller.instruction)
+        {
+            return Some(());
+        }
         current.leave_frameless(memory, sp.wrapping_add(8))?;
         if current.is_interrupted != 0 && is_called_from(current.caller.instruction) {
             return Some(());
         }
         current.leave_frame(memory, if frame_bytes == 0 { sp.wrapping_add(16) } else { sized })?;
-        if is_called_from(current.caller.instruction) {
-            return Some(());
-        }
-        current.leave_frame(memory, linked)?;
-        (linked > sp && is_called_from(current.caller.instruction)).then_some(())
+        is_called_from(current.caller.instruction).then_some(())
     }
 }

@@ -38,15 +38,15 @@ impl Elf {
             .get_or_init(|| Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default())
     }
 
+    /// The variables and the bare labels. Empty if there are none, or they are corrupt.
+    pub fn variables(&self) -> Symbols {
+        let kinds = [object::elf::STT_OBJECT, object::elf::STT_NOTYPE];
+        Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default()
+    }
+
     /// Where the variable, or the bare label, of that name is.
     pub fn address_of(&self, name: &str) -> Option<ElfAddress> {
-        let variables = Symbols::parse(
-            &self.source,
-            &self.layout,
-            &[object::elf::STT_OBJECT, object::elf::STT_NOTYPE],
-        )
-        .ok()?;
-        variables
+        self.variables()
             .starting_with(&[name])
             .find(|symbol| symbol.name == name)
             .map(|symbol| symbol.range.start)

@@ -8,16 +8,19 @@ use std::ops::Range;
 use profiler_common::Memory;
 
 use super::layout::{Jvm, Methods, Tables};
-use super::loops;
 use super::stream::Stream;
+use super::{frame_size, loops};
 use crate::sys::remote_memory::CachedMemory;
 
 const MAX_TABLE_BYTES: u64 = 4 << 20;
 const MAX_INLINED_CALLS: usize = 256;
 
 pub struct Compiled {
-    /// How far the code is from the start of the `nmethod`.
+    /// How far the code is from the start of the `nmethod`, without the handlers at its end.
     pub code: Range<u32>,
+    /// Empty until [`Self::read_instructions`].
+    instructions: Vec<u8>,
+    frame_bytes: u32,
     /// Where its array of `Method` pointers is.
     pub methods: u64,
     /// Offsets in the code, in order, each with the offset of its scope.
@@ -67,7 +70,9 @@ impl Compiled {
         let addresses = addresses
             .filter_map(|[offset, scope, ..]: [u32; 4]| (scope != 0).then_some((offset, scope)));
         Some(Self {
-            code: code.wrapping_sub(blob) as u32..code_end.wrapping_sub(blob) as u32,
+            code: code.wrapping_sub(blob) as u32..memory.field(blob, jvm.handlers)?,
+            instructions: Vec::new(),
+            frame_bytes: memory.field::<u32>(blob, jvm.walker.blob_frame_words)?.checked_mul(8)?,
             methods,
             addresses: addresses.collect(),
             scopes: table(memory, scopes)?,
@@ -77,13 +82,37 @@ impl Compiled {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.addresses) + self.scopes.len()
+        size_of::<Self>()
+            + size_of_val(&*self.addresses)
+            + self.scopes.len()
+            + self.instructions.len()
+    }
+
+    /// Does nothing after the first time.
+    pub fn read_instructions(&mut self, memory: &CachedMemory, blob: u64) -> Option<()> {
+        if self.instructions.is_empty() {
+            let [start, end] =
+                [self.code.start, self.code.end].map(|it| blob.wrapping_add(it.into()));
+            self.instructions = table(memory, start..end)?;
+        }
+        Some(())
+    }
+
+    /// What the JVM has recorded, if a call that it has described returns to `offset`.
+    pub fn frame_bytes_at_call(&self, offset: u32) -> Option<u32> {
+        self.entry_at(offset).map(|_| self.frame_bytes)
+    }
+
+    /// What the instructions prove.
+    pub fn frame_bytes_at(&self, offset: u32) -> Option<u32> {
+        frame_size::at(&self.instructions, offset, self.frame_bytes, |it| {
+            self.entry_at(it).is_some()
+        })
     }
 
     /// Of the call that returns to `offset`, the outermost first.
     pub fn at_call(&self, offset: u32) -> Option<Vec<Scope>> {
-        let at = self.addresses.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
-        self.scopes_at(at)
+        self.scopes_at(self.entry_at(offset)?)
     }
 
     /// For code that is described throughout. An entry is at the end of its instructions.
@@ -94,17 +123,15 @@ impl Compiled {
     /// For other code: the scopes that all entries of its loop have in common, if a safepoint shows
     /// whose loop that is. The next entry, which is usually taken, may be of any method nearby.
     /// None if that proves no inlined method.
-    pub fn around(&mut self, memory: &CachedMemory, blob: u64, offset: u32) -> Option<Vec<Scope>> {
+    pub fn around(&mut self, offset: u32) -> Option<Vec<Scope>> {
         // Its loop has at least one of the entries on either side of it.
         let next = self.first_from(offset);
         let is_inlined = |entry| self.scopes_at(entry).is_some_and(|scopes| scopes.len() > 1);
         (next.saturating_sub(1)..=next).any(is_inlined).then_some(())?;
         if self.loops.is_none() {
-            let code =
-                blob.wrapping_add(self.code.start.into())..blob.wrapping_add(self.code.end.into());
             let entries = self.addresses.iter().map(|&(offset, _)| offset);
             let is_inlined = |offset| is_inlined(self.first_from(offset));
-            self.loops = Some(loops::with_safepoint(&table(memory, code)?, entries, is_inlined));
+            self.loops = Some(loops::with_safepoint(&self.instructions, entries, is_inlined));
         }
         let code = self.loops.iter().flatten().find(|code| code.contains(&offset))?;
         let mut scopes = self.in_common(self.first_from(code.start)..self.first_from(code.end))?;
@@ -112,8 +139,8 @@ impl Compiled {
         Some(scopes)
     }
 
-    pub fn has_loops(&self) -> bool {
-        self.loops.is_some()
+    fn entry_at(&self, offset: u32) -> Option<usize> {
+        self.addresses.binary_search_by_key(&offset, |&(offset, _)| offset).ok()
     }
 
     fn first_from(&self, offset: u32) -> usize {

@@ -1,4 +1,4 @@
-//! The Java methods at each place of one JVM's code.
+//! The Java methods at each place of one JVM's code, and the size of the frame there.
 
 use std::collections::hash_map::Entry;
 
@@ -8,26 +8,53 @@ use profiler_common::runtime::{self, hotspot};
 
 use super::compiled::{Compiled, Scope};
 use super::layout::Jvm;
-use super::method::Method;
+use super::method::{self, Method};
+use super::stubs::Stubs;
 use crate::address::StackEntry;
 use crate::profile::{Frame, FrameKind};
 use crate::runtime::function::{Calls, Detail};
-use crate::sys::remote_memory::{RecentMemory, RemoteMemory};
+use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 64;
 
-/// By their place in [`Compiled::methods`].
-type Methods = HashMap<u32, Method>;
-
 pub struct JavaCode {
     detail: Detail,
-    /// By compile id, each with the methods that have been read. None if it was gone too soon.
-    compiled: HashMap<u32, Option<(Compiled, Methods)>>,
-    /// By a frame's function, its detail and whether it is the leaf.
-    places: HashMap<(u64, u64, bool), Calls>,
+    /// By compile id. None if the code was gone too soon.
+    nmethods: HashMap<u32, Option<Nmethod>>,
+    stubs: Stubs,
+    calls: HashMap<Place, Calls>,
+    frame_words: HashMap<Place, Option<u16>>,
     /// About how much has been read. It never falls.
     pub bytes: usize,
+}
+
+/// A frame as the kernel has found it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Place {
+    address: u64,
+    is_leaf: bool,
+    function: u64,
+    detail: u64,
+}
+
+/// What has been read of one compiled method.
+struct Nmethod {
+    compiled: Compiled,
+    /// By their place in [`Compiled::methods`].
+    methods: HashMap<u32, Method>,
+    /// None until a call without a scope has needed it.
+    makes_no_call: Option<bool>,
+    /// How much `methods` and `makes_no_call` take.
+    method_bytes: usize,
+}
+
+/// Where a compiled frame is.
+#[derive(Clone, Copy)]
+struct InCode {
+    blob: u64,
+    /// From the first instruction.
+    offset: u32,
 }
 
 /// The frame of a stub that shares its blob, and so the name that the kernel has read, with others.
@@ -36,94 +63,183 @@ pub fn shared_stub(frame: runtime::Frame) -> Option<Frame> {
         .then(|| Frame::generated("call_stub"))
 }
 
+/// The size that the kernel has assumed for the frame, if its caller depends on that.
+pub fn assumed_words(frame: runtime::Frame) -> Option<u16> {
+    match hotspot::Detail::of(frame.detail) {
+        hotspot::Detail::Compiled { assumed_words: words @ 1.., .. } => Some(words),
+        _ => None,
+    }
+}
+
+impl Place {
+    pub fn new(entry: StackEntry, frame: runtime::Frame) -> Self {
+        let is_leaf = matches!(entry, StackEntry::InstructionPointer(_));
+        Self { address: entry.address().0, is_leaf, function: frame.function, detail: frame.detail }
+    }
+
+    /// What tells the kernel that the frame has that size here. None unless the frame is compiled.
+    pub fn frame_size(self, words: u16) -> Option<hotspot::FrameSize> {
+        let hotspot::Detail::Compiled { id, .. } = hotspot::Detail::of(self.detail) else {
+            return None;
+        };
+        Some(hotspot::FrameSize::new(self.address, id, words))
+    }
+}
+
 impl JavaCode {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, compiled: HashMap::default(), places: HashMap::default(), bytes: 0 }
+        Self {
+            detail,
+            nmethods: HashMap::default(),
+            stubs: Stubs::default(),
+            calls: HashMap::default(),
+            frame_words: HashMap::default(),
+            bytes: 0,
+        }
     }
 
     /// Only reads `memory` the first time that it is asked about a place.
-    pub fn calls(
-        &mut self,
-        jvm: &Jvm,
-        memory: &mut RecentMemory,
-        entry: StackEntry,
-        frame: runtime::Frame,
-    ) -> Calls {
-        let place =
-            (frame.function, frame.detail, matches!(entry, StackEntry::InstructionPointer(_)));
-        if let Some(known) = self.places.get(&place) {
+    pub fn calls(&mut self, jvm: &Jvm, memory: &mut RecentMemory, place: Place) -> Calls {
+        if let Some(known) = self.calls.get(&place) {
             return known.clone();
         }
-        let calls = match hotspot::Detail::of(frame.detail) {
-            hotspot::Detail::Interpreted { method, index } if self.detail.lines => {
+        let detail = self.detail;
+        let calls = match hotspot::Detail::of(place.detail) {
+            hotspot::Detail::Interpreted { method, index } if detail.lines => {
                 // Its class may have been unloaded since the sample.
                 let method = Method::read(jvm, memory.now(), method, true)
-                    .filter(|it| it.key == frame.function);
+                    .filter(|it| it.key == place.function);
                 method.map_or(Calls::Plain, |it| {
                     Calls::Found([Frame { line: it.line_at(index.into()), ..it.frame }].into())
                 })
             }
-            hotspot::Detail::Compiled { id, offset } => self
-                .compiled(jvm, memory, (id, offset), entry, frame.function)
+            hotspot::Detail::Compiled { .. } if detail.is_wanted() => self
+                .read(jvm, memory, place, |it, memory, at| it.calls(jvm, memory, at, place, detail))
                 .unwrap_or(Calls::Unproved),
+            hotspot::Detail::Stub => {
+                let (before, address) =
+                    (self.stubs.bytes(), place.address - u64::from(!place.is_leaf));
+                let stub =
+                    jvm.stub_list.and_then(|list| self.stubs.at(memory.now(), list, address));
+                self.bytes += self.stubs.bytes().saturating_sub(before);
+                stub.map_or(Calls::Plain, |stub| Calls::Found([stub].into()))
+            }
             _ => return Calls::Plain,
         };
         self.bytes += ENTRY_BYTES + calls.bytes();
-        self.places.entry(place).or_insert(calls).clone()
+        self.calls.entry(place).or_insert(calls).clone()
     }
 
-    fn compiled(
+    /// The true size of a compiled frame. None if the code is gone, or proves none.
+    pub fn frame_words(
         &mut self,
         jvm: &Jvm,
         memory: &mut RecentMemory,
-        (id, offset): (u32, u32),
-        entry: StackEntry,
-        key: u64,
-    ) -> Option<Calls> {
-        let (uncached, memory) = (memory.uncached(), memory.now());
-        let (blob, bytes_before) = (entry.address().0.wrapping_sub(offset.into()), self.bytes);
-        let slot = self.compiled.entry(id).or_insert_with(|| {
-            let compiled = Compiled::read(jvm, memory, blob)?;
-            self.bytes += compiled.bytes();
-            Some((compiled, HashMap::default()))
-        });
-        let (compiled, methods) = slot.as_mut()?;
-        let offset = offset.wrapping_sub(compiled.code.start);
-        let had_loops = compiled.has_loops();
-        let scopes = match entry {
-            StackEntry::ReturnAddress(_) => compiled.at_call(offset),
-            _ if jvm.describes_all_code => compiled.at_instruction(offset),
-            _ => compiled.around(memory, blob, offset),
-        };
-        // The kernel has named the method itself.
-        let is_plain = scopes.as_ref().is_some_and(|it| it.len() == 1) && !self.detail.lines;
-        let scopes = scopes.filter(|_| !is_plain);
-        for scope in scopes.iter().flatten() {
-            if let Entry::Vacant(vacant) = methods.entry(scope.method)
-                && let Some(address) =
-                    memory.read(compiled.methods.wrapping_add(8 * u64::from(scope.method)))
-                && let Some(method) = Method::read(jvm, memory, address, self.detail.lines)
-            {
-                self.bytes += vacant.insert(method).bytes();
-            }
+        place: Place,
+    ) -> Option<u16> {
+        if let Some(&known) = self.frame_words.get(&place) {
+            return known;
         }
-        // While it is there, so are its tables and the classes of its methods.
-        if (self.bytes > bytes_before || compiled.has_loops() != had_loops)
-            && !is_there(jvm, uncached, blob, id)
-        {
+        let bytes = self.read(jvm, memory, place, |Nmethod { compiled, .. }, memory, at| {
+            compiled.frame_bytes_at_call(at.offset).filter(|_| !place.is_leaf).or_else(|| {
+                compiled.read_instructions(memory, at.blob)?;
+                compiled.frame_bytes_at(at.offset)
+            })
+        });
+        self.bytes += ENTRY_BYTES;
+        *self.frame_words.entry(place).or_insert(bytes.and_then(|it| (it / 8).try_into().ok()))
+    }
+
+    /// None also if `read` has needed more of the code, and that is no longer there.
+    fn read<T>(
+        &mut self,
+        jvm: &Jvm,
+        memory: &mut RecentMemory,
+        place: Place,
+        read: impl FnOnce(&mut Nmethod, &CachedMemory, InCode) -> Option<T>,
+    ) -> Option<T> {
+        let hotspot::Detail::Compiled { id, offset, .. } = hotspot::Detail::of(place.detail) else {
+            return None;
+        };
+        let (uncached, memory) = (memory.uncached(), memory.now());
+        let blob = place.address.wrapping_sub(offset.into());
+        let before = self.nmethods.get(&id).and_then(Option::as_ref).map_or(0, Nmethod::bytes);
+        let slot = self.nmethods.entry(id).or_insert_with(|| {
+            let compiled = Compiled::read(jvm, memory, blob)?;
+            Some(Nmethod {
+                compiled,
+                methods: HashMap::default(),
+                makes_no_call: None,
+                method_bytes: 0,
+            })
+        });
+        let nmethod = slot.as_mut()?;
+        let offset = offset.wrapping_sub(nmethod.compiled.code.start);
+        let result = read(nmethod, memory, InCode { blob, offset });
+        let added = nmethod.bytes() - before;
+        self.bytes += added;
+        // While the code is there, so are its tables and the classes of its methods.
+        if added > 0 && !is_there(jvm, uncached, blob, id) {
             *slot = None;
             return None;
         }
-        if is_plain {
+        result
+    }
+}
+
+impl Nmethod {
+    fn bytes(&self) -> usize {
+        self.compiled.bytes() + self.method_bytes
+    }
+
+    fn calls(
+        &mut self,
+        jvm: &Jvm,
+        memory: &CachedMemory,
+        at: InCode,
+        place: Place,
+        detail: Detail,
+    ) -> Option<Calls> {
+        let scopes = if !place.is_leaf {
+            self.compiled.at_call(at.offset)
+        } else if jvm.describes_all_code {
+            self.compiled.at_instruction(at.offset)
+        } else {
+            self.compiled.read_instructions(memory, at.blob)?;
+            self.compiled.around(at.offset)
+        };
+        let Some(scopes) = scopes else {
+            // A call that cannot reach a safepoint has no scope, such as one to copy an array.
+            return (place.is_leaf || self.makes_no_call(jvm, memory, at.blob)?)
+                .then_some(Calls::Plain);
+        };
+        // The kernel has named the method itself.
+        if scopes.len() == 1 && !detail.lines {
             return Some(Calls::Plain);
         }
-        let method_of = |scope: Scope| Some((methods.get(&scope.method)?, scope.index));
-        let calls: Vec<_> = scopes?.into_iter().map(method_of).collect::<Option<_>>()?;
-        (calls.first()?.0.key == key).then_some(())?;
+        for scope in &scopes {
+            if let Entry::Vacant(vacant) = self.methods.entry(scope.method) {
+                let slot = self.compiled.methods.wrapping_add(8 * u64::from(scope.method));
+                let method = Method::read(jvm, memory, memory.read(slot)?, detail.lines)?;
+                self.method_bytes += vacant.insert(method).bytes();
+            }
+        }
+        let method_of = |scope: Scope| Some((self.methods.get(&scope.method)?, scope.index));
+        let calls: Vec<_> = scopes.into_iter().map(method_of).collect::<Option<_>>()?;
+        (calls.first()?.0.key == place.function).then_some(())?;
         let calls = calls
             .into_iter()
             .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
-        Some(self.detail.found(calls, FrameKind::InlinedJava))
+        Some(detail.found(calls, FrameKind::InlinedJava))
+    }
+
+    fn makes_no_call(&mut self, jvm: &Jvm, memory: &CachedMemory, blob: u64) -> Option<bool> {
+        if self.makes_no_call.is_none() {
+            let method = memory.field(blob, jvm.walker.nmethod_method)?;
+            self.makes_no_call = Some(method::makes_no_call(jvm, memory, method)?);
+            self.method_bytes += size_of::<bool>();
+        }
+        self.makes_no_call
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use profiler_common::runtime::hotspot;
 
+use super::assumptions;
 use super::structs::{Exports, Structs};
 use crate::process::{CodeMapping, FileId};
 use crate::runtime::found::FoundRuntime;
@@ -18,6 +20,10 @@ pub struct Jvm {
     pub tables: Tables,
     /// `CodeBlob::_code_end`, or `_data_offset`.
     pub code_end: u16,
+    /// `nmethod::_stub_offset`: where its handlers for exceptions and deoptimization start.
+    pub handlers: u16,
+    /// The address of `StubCodeDesc::_list`. None if the library is stripped.
+    pub stub_list: Option<u64>,
     pub method: MethodLayout,
     /// What is added to each byte of a compressed number.
     pub byte_bias: u8,
@@ -45,6 +51,11 @@ pub struct MethodLayout {
     pub flags: u16,
     pub words: u16,
     pub source_file: SourceFile,
+    /// Of `ConstantPool`.
+    pub pool_tags: u16,
+    pub pool_length: u16,
+    /// `InstanceKlass::_source_debug_extension`
+    pub source_map: u16,
 }
 
 /// Which structure has `_source_file_name_index`, and where.
@@ -66,23 +77,36 @@ impl Jvm {
         // Up to JDK 8 the JVM had numbers of its own, and no third.
         let version = number("security").zip(number("major")).zip(number("minor"));
         let major = version.map(|((_, major), _)| major).filter(|major| VERSIONS.contains(major));
-        let jvm = major.and_then(|major| Self::of(&structs, code.file.id, major));
+        let private = |owner: &str, name: &str| {
+            Some(code.load_bias.wrapping_add(exports.private(owner, name)?))
+        };
+        let jvm = major.and_then(|major| Self::of(&structs, private, code.file.id, major));
+        let needs = if major.is_some() { "OpenJDK's own structures" } else { "JDK 11 to 25" };
         let found = FoundRuntime {
             name: "HotSpot",
             version: version.map_or("of an unknown version".into(), |((patch, major), minor)| {
                 format!("{major}.{minor}.{patch}")
             }),
             file: code.file.shown_path.clone(),
-            needs: jvm.is_none().then_some("JDK 11 to 25"),
+            needs: jvm.is_none().then_some(needs),
         };
         Some((found, jvm.map(Arc::new)))
     }
 
-    fn of(structs: &Structs, file: FileId, major: u32) -> Option<Self> {
+    fn of(
+        structs: &Structs,
+        private: impl Fn(&str, &str) -> Option<u64>,
+        file: FileId,
+        major: u32,
+    ) -> Option<Self> {
+        assumptions::hold(structs).then_some(())?;
+        let continuations = continuations(structs, &private).unwrap_or_else(Zeroable::zeroed);
         let source_file = |owner| structs.offset(&format!("{owner}::_source_file_name_index"));
         Some(Self {
             file,
-            walker: walker(structs)?,
+            walker: walker(structs, continuations)?,
+            handlers: structs.offset("nmethod::_stub_offset")?,
+            stub_list: private("StubCodeDesc", "_list"),
             tables: tables(structs)?,
             code_end: structs.offset_of_any(&["CodeBlob::_code_end", "CodeBlob::_data_offset"])?,
             method: MethodLayout {
@@ -91,6 +115,9 @@ impl Jvm {
                 words: structs.offset("ConstMethod::_constMethod_size")?,
                 source_file: (source_file("ConstantPool").map(SourceFile::InPool))
                     .or(source_file("InstanceKlass").map(SourceFile::InClass))?,
+                pool_tags: structs.offset("ConstantPool::_tags")?,
+                pool_length: structs.offset("ConstantPool::_length")?,
+                source_map: structs.offset("InstanceKlass::_source_debug_extension")?,
             },
             byte_bias: (major >= WITHOUT_ZEROS).into(),
             describes_all_code: structs.has_flag("DebugNonSafepoints"),
@@ -98,7 +125,31 @@ impl Jvm {
     }
 }
 
-fn walker(structs: &Structs) -> Option<hotspot::Layout> {
+fn continuations(
+    structs: &Structs,
+    private: impl Fn(&str, &str) -> Option<u64>,
+) -> Option<hotspot::Continuations> {
+    let of_chunk = |name| private("jdk_internal_vm_StackChunk", name);
+    let of_references = |name| {
+        let address = |owner| structs.address(&format!("CompressedOops::{owner}{name}"));
+        address("").or_else(|| address("_narrow_oop."))
+    };
+    Some(hotspot::Continuations {
+        return_barrier: private("StubRoutines", "_cont_returnBarrier")?,
+        entry_return: private("ContinuationEntry", "_return_pc")?,
+        is_compressed: structs.flag("UseCompressedOops")?,
+        reference_base: of_references("_base")?,
+        reference_shift: of_references("_shift")?,
+        tail: private("jdk_internal_vm_Continuation", "_tail_offset")?,
+        owner: of_chunk("_cont_offset")?,
+        parent: of_chunk("_parent_offset")?,
+        top: of_chunk("_sp_offset")?,
+        bottom: of_chunk("_bottom_offset")?,
+        frames: private("InstanceStackChunkKlass", "_offset_of_stack")?,
+    })
+}
+
+fn walker(structs: &Structs, continuations: hotspot::Continuations) -> Option<hotspot::Layout> {
     let (offset, any) =
         (|name| structs.offset(name), |names: [_; 2]| structs.offset_of_any(&names));
     let low_of = |name| offset(name)?.checked_add(offset("VirtualSpace::_low")?);
@@ -106,6 +157,7 @@ fn walker(structs: &Structs) -> Option<hotspot::Layout> {
         code_heaps: structs.address("CodeCache::_heaps")?,
         interpreter: structs.address("AbstractInterpreter::_code")?,
         call_stub_return: structs.address("StubRoutines::_call_stub_return_address")?,
+        continuations,
         array_data: offset("GrowableArray<int>::_data")?,
         array_length: any(["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?,
         heap_range: low_of("CodeHeap::_memory")?,
@@ -129,6 +181,7 @@ fn walker(structs: &Structs) -> Option<hotspot::Layout> {
             "CompiledMethod::_deopt_handler_begin",
             "nmethod::_deopt_handler_offset",
         ])?,
+        nmethod_original_return: offset("nmethod::_orig_pc_offset")?,
         method_constant: offset("Method::_constMethod")?,
         constant_bytes: structs.size("ConstMethod")?,
         constant_code_bytes: offset("ConstMethod::_code_size")?,

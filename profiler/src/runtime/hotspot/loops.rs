@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+
+use super::frame_size::is_poll;
 
 /// Finding each safepoint's loop takes time for each pair of them.
 const MAX_LOOPS: usize = 1024;
@@ -18,15 +20,9 @@ pub fn with_safepoint(
     is_inlined: impl Fn(u32) -> bool,
 ) -> Vec<Range<u32>> {
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    // It is a `test` that reads a page which the JVM can protect. Other entries follow a call.
-    let is_safepoint = |&offset: &u32| {
-        decoder.set_position(offset as usize).is_ok() && {
-            let it = decoder.decode();
-            it.mnemonic() == Mnemonic::Test
-                && it.op0_kind() == OpKind::Memory
-                && it.op1_kind() == OpKind::Register
-        }
-    };
+    // Other entries follow a call.
+    let is_safepoint =
+        |&offset: &u32| decoder.set_position(offset as usize).is_ok() && is_poll(&decoder.decode());
     let safepoints = Vec::from_iter(entries.filter(is_safepoint).take(MAX_LOOPS));
     if !safepoints.iter().copied().any(is_inlined) {
         return Vec::new();

@@ -12,23 +12,41 @@ const PREFIX: &str = "gHotSpotVM";
 /// Each table, and that of the flags, has about a thousand.
 const MAX_ENTRIES: u64 = 8192;
 
-/// The variables that lead to the tables, by the rest of their names.
+/// Variables that the tables leave out, and that a stripped library has no symbols for.
+const PRIVATE: [&str; 6] = [
+    "_ZN12StubCodeDesc",
+    "_ZN12StubRoutines19_cont",
+    "_ZN17ContinuationEntry",
+    "_ZN23InstanceStackChunkKlass",
+    "_ZN26jdk_internal_vm_StackChunk",
+    "_ZN28jdk_internal_vm_Continuation",
+];
+
+/// The variables that lead to the tables, by the rest of their names, and the private ones.
 pub struct Exports(pub HashMap<String, u64>);
 
 impl Exports {
-    /// None unless they are those of HotSpot.
-    pub fn of(variables: &Symbols) -> Option<Self> {
-        let all = variables.starting_with(&[PREFIX]);
-        let all =
+    /// None unless the `exported` variables are those of HotSpot.
+    pub fn of(exported: &Symbols, all_variables: impl FnOnce() -> Symbols) -> Option<Self> {
+        let all = exported.starting_with(&[PREFIX]);
+        let mut all =
             HashMap::from_iter(all.map(|it| (it.name[PREFIX.len()..].into(), it.range.start.0)));
-        all.contains_key("Structs").then_some(Self(all))
+        all.contains_key("Structs").then_some(())?;
+        let private = all_variables();
+        all.extend(private.starting_with(&PRIVATE).map(|it| (it.name.into(), it.range.start.0)));
+        Some(Self(all))
+    }
+
+    /// The address in the file of the static member `owner::name`.
+    pub fn private(&self, owner: &str, name: &str) -> Option<u64> {
+        self.0.get(&format!("_ZN{}{owner}{}{name}E", owner.len(), name.len())).copied()
     }
 }
 
 pub struct Structs {
     memory: CachedMemory,
-    /// By `Type::member`: its offset, or its address if it is static.
-    members: HashMap<String, u64>,
+    /// By `Type::member`: its offset, or its address if it is static. Then the address of its type's name.
+    members: HashMap<String, (u64, u64)>,
     sizes: HashMap<String, u64>,
 }
 
@@ -46,13 +64,14 @@ impl Structs {
         let word = |entry: u64, offset| memory.read::<u64>(entry.wrapping_add(offset));
         let text = |entry, offset| c_string(&memory, word(entry, offset)?);
 
-        let [owner, name, is_static, offset, address] =
-            ["TypeName", "FieldName", "IsStatic", "Offset", "Address"]
+        let [owner, name, declared, is_static, offset, address] =
+            ["TypeName", "FieldName", "TypeString", "IsStatic", "Offset", "Address"]
                 .map(|it| exported(&format!("StructEntry{it}Offset")));
         let members = entries("Struct")?.map_while(|entry| {
             let value =
                 word(entry, if word(entry, is_static?)? as u32 == 0 { offset? } else { address? })?;
-            Some((format!("{}::{}", text(entry, owner?)?, text(entry, name?)?), value))
+            let name = format!("{}::{}", text(entry, owner?)?, text(entry, name?)?);
+            Some((name, (value, word(entry, declared?)?)))
         });
         let [name, size] = ["TypeName", "Size"].map(|it| exported(&format!("TypeEntry{it}Offset")));
         let sizes =
@@ -70,7 +89,13 @@ impl Structs {
     }
 
     pub fn address(&self, name: &str) -> Option<u64> {
-        self.members.get(name).copied()
+        Some(self.members.get(name)?.0)
+    }
+
+    /// The size of a member's type.
+    pub fn width(&self, name: &str) -> Option<u16> {
+        let declared = c_string(&self.memory, self.members.get(name)?.1)?;
+        if declared.ends_with('*') { Some(8) } else { self.size(&declared) }
     }
 
     pub fn size(&self, name: &str) -> Option<u16> {
@@ -83,22 +108,23 @@ impl Structs {
 
     /// Whether an option such as `-XX:+Name` is on.
     pub fn has_flag(&self, wanted: &str) -> bool {
-        let is_on = || {
-            let (first, count): (u64, u64) =
-                (self.value("JVMFlag::flags")?, self.value("JVMFlag::numFlags")?);
-            let (size, name) = (u64::from(self.size("JVMFlag")?), self.offset("JVMFlag::_name")?);
-            let name_of = |flag| c_string(&self.memory, self.memory.field(flag, name)?);
-            let mut flags =
-                (0..count.min(MAX_ENTRIES)).map(|index| first.wrapping_add(index * size));
-            let flag = flags.find(|&flag| name_of(flag).is_some_and(|name| name == wanted))?;
-            self.memory.read::<u8>(self.memory.field(flag, self.offset("JVMFlag::_addr")?)?)
-        };
-        is_on() == Some(1)
+        self.flag(wanted).and_then(|address| self.memory.read(address)) == Some(1_u8)
+    }
+
+    /// The address of an option's value.
+    pub fn flag(&self, wanted: &str) -> Option<u64> {
+        let (first, count): (u64, u64) =
+            (self.value("JVMFlag::flags")?, self.value("JVMFlag::numFlags")?);
+        let (size, name) = (u64::from(self.size("JVMFlag")?), self.offset("JVMFlag::_name")?);
+        let name_of = |flag| c_string(&self.memory, self.memory.field(flag, name)?);
+        let mut flags = (0..count.min(MAX_ENTRIES)).map(|index| first.wrapping_add(index * size));
+        let flag = flags.find(|&flag| name_of(flag).is_some_and(|name| name == wanted))?;
+        self.memory.field(flag, self.offset("JVMFlag::_addr")?)
     }
 }
 
 /// A longer one is cut.
-fn c_string(memory: &impl Memory, address: u64) -> Option<String> {
+pub(super) fn c_string(memory: &impl Memory, address: u64) -> Option<String> {
     let bytes: [u8; 64] = memory.read(address)?;
     let text = CStr::from_bytes_until_nul(&bytes).map_or(&bytes[..], CStr::to_bytes);
     Some(String::from_utf8_lossy(text).into_owned())
