@@ -36,7 +36,7 @@ pub trait CodeLookup {
     /// The caller of a frameless `entry`, if the code of its neighbours in the walk proves it.
     fn missing_caller(
         &self,
-        callee: StackEntry,
+        callee: Option<StackEntry>,
         entry: StackEntry,
         next: StackEntry,
     ) -> Option<StackEntry>;
@@ -108,7 +108,7 @@ impl CodeLookup for Locator<'_> {
 
     fn missing_caller(
         &self,
-        callee: StackEntry,
+        callee: Option<StackEntry>,
         entry: StackEntry,
         next: StackEntry,
     ) -> Option<StackEntry> {
@@ -123,7 +123,7 @@ impl CodeLookup for Locator<'_> {
         };
         let frameless = binary.go.at(in_file)?.function;
         let caller = if let ReachedBy::Call(to) = site(next)?.reached_by { to } else { None };
-        let gap = Gap { callee: site(callee).and_then(|site| site.function), frameless, caller };
+        let gap = Gap { callee: callee.and_then(|it| site(it)?.function), frameless, caller };
         let bias = entry.address().0.wrapping_sub(in_file.address().0);
         Some(StackEntry::ReturnAddress(RuntimeAddress(
             bias.wrapping_add(binary.go.missing_caller(gap)?.0),

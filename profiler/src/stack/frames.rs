@@ -6,8 +6,8 @@ use profiler_common::{Arch, Registers};
 use super::code_lookup::{CodeLookup, Role, UnwindInfo};
 use super::judge::Judge;
 use super::steps::Step;
-use crate::address::StackEntry;
-use crate::binary::rule::Link;
+use crate::address::{RuntimeAddress, StackEntry};
+use crate::binary::rule::{FrameRule, Link};
 use crate::profile::{Effect, Marker};
 
 impl<C: CodeLookup> Judge<'_, C> {
@@ -69,6 +69,9 @@ impl<C: CodeLookup> Judge<'_, C> {
             }
             _ if self.has_reached_start() => None,
             Link::Linked => self.end_of_walk(None),
+            Link::Untouched if let Some(caller) = self.caller_above_leaf(entry, info) => {
+                Some(caller)
+            }
             Link::Untouched if let Some(caller) = self.missing_caller() => Some(caller),
             Link::Untouched => self.cross_gap(may_blame()),
             Link::Clobbered if self.is_tagged && self.walk.is_empty() && self.hit_limit => {
@@ -156,8 +159,20 @@ impl<C: CodeLookup> Judge<'_, C> {
     }
 
     fn missing_caller(&self) -> Option<StackEntry> {
-        let [callee, last] = self.judged.steps.last_chunk()?.map(|step| step.entry());
-        self.code.missing_caller(callee?, last?, self.peek(0)?)
+        let (last, below) = self.judged.steps.split_last()?;
+        let callee = if let Some(step) = below.last() { Some(step.entry()?) } else { None };
+        self.code.missing_caller(callee, last.entry()?, self.peek(0)?)
+    }
+
+    /// A function that has called the leaf without using the stack has its own return address right
+    /// above the leaf's. Go's stubs for the write barrier do that before Go 1.21.
+    fn caller_above_leaf(&self, entry: StackEntry, info: UnwindInfo) -> Option<StackEntry> {
+        let is_stub = info == UnwindInfo::Described(FrameRule::on_entry(Arch::X86_64));
+        let slot =
+            self.judged.leaf_frame_end.filter(|_| is_stub && self.judged.steps.len() == 2)?;
+        let address = self.leaf_state.as_ref()?.word_at(slot)?;
+        Some(StackEntry::ReturnAddress(RuntimeAddress(address)))
+            .filter(|&caller| self.code.calls(caller, entry))
     }
 
     fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {

@@ -79,7 +79,7 @@ impl LeafState<'_> {
         Registers::index_of_dwarf_register(self.arch, register).map(|index| self.registers.0[index])
     }
 
-    fn word_at(&self, address: u64) -> Option<u64> {
+    pub fn word_at(&self, address: u64) -> Option<u64> {
         let offset = address.checked_sub(self.registers.stack_pointer(self.arch))?;
         self.stack_top.get(offset as usize..)?.first_chunk().copied().map(u64::from_le_bytes)
     }

@@ -69,7 +69,12 @@ impl CodeLookup for Program {
         }
     }
 
-    fn missing_caller(&self, _: StackEntry, _: StackEntry, _: StackEntry) -> Option<StackEntry> {
+    fn missing_caller(
+        &self,
+        _: Option<StackEntry>,
+        _: StackEntry,
+        _: StackEntry,
+    ) -> Option<StackEntry> {
         None
     }
 
@@ -190,6 +195,14 @@ fn a_frameless_leaf_gets_its_caller_back_and_the_caller_is_judged() {
     assert_eq!(with_caller(LINKED), "200 100 600");
     assert_eq!(with_caller(CLOBBERS), "200 300! [truncated]");
     assert_eq!(with_caller(GARBAGE), "200! [caller missing] 600");
+}
+
+#[test]
+fn a_stub_that_called_the_leaf_has_its_caller_on_the_stack() {
+    let above =
+        |word| Case { stack_top: &[UNTOUCHED + 1, word], ..walk(&[UNTOUCHED, START]) }.judged();
+    assert_eq!(above(ON_RAX), "200 201 900! [truncated]");
+    assert_eq!(above(LINKED), "200 201! [caller missing] 600");
 }
 
 #[test]

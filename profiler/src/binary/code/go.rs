@@ -132,6 +132,9 @@ impl GoCode {
             Arch::Aarch64 if !has_called && self.is_calling_duffs_device(&prologue, at) => Some(
                 FrameRule::new(Arch::Aarch64, Cfa::Expression, Slot::Elsewhere, Slot::Elsewhere),
             ),
+            Arch::X86_64 if !has_called && let Some(rule) = self.rule_in_epilogue(function, at) => {
+                Some(rule)
+            }
             _ => (function.stack_size(at))
                 .and_then(|size| self.rule(function, &name, &prologue, Place { at, size })),
         };
@@ -198,11 +201,26 @@ impl GoCode {
                 linked(Cfa::Register { register: registers.frame_pointer, offset })
             }
             _ if is_set && !prologue.is_borrowed_later => linked(cfa),
+            Arch::X86_64 if !is_set && prologue.links.is_some() => untouched,
             Arch::X86_64 if has_run(prologue.saves) => {
                 FrameRule { link: Link::Clobbered, ..linked(cfa) }
             }
             _ => untouched,
         })
+    }
+
+    /// Before Go 1.21 an x86-64 epilogue restores the frame pointer, and then drops the whole frame.
+    fn rule_in_epilogue(&self, function: &GoFunction<'_>, at: ElfAddress) -> Option<FrameRule> {
+        let size = function.stack_size(at).filter(|&size| size > 8)?;
+        let code = self.elf.bytes(at..at + 16);
+        let mut ahead = decode(Arch::X86_64, &code, at);
+        let (this, next) = (ahead.next()?, ahead.next()?);
+        // `leave` drops a whole frame too, but restores the register itself.
+        let drops_frame = this.length > 1 && next.action == Action::Return;
+        let register = WalkRegisters::of(Arch::X86_64).stack_pointer;
+        let cfa = Cfa::Register { register, offset: i64::from(size) + 8 };
+        (drops_frame && !function.is_assembly && function.stack_size(next.address) == Some(0))
+            .then(|| FrameRule::new(Arch::X86_64, cfa, Slot::Unchanged, Slot::AtCfa(-8)))
     }
 
     fn callee_before(&self, return_address: ElfAddress) -> Option<String> {

@@ -1,4 +1,5 @@
 //! Before Go 1.21, `systemstack` and `asmcgocall` link no frame, and so hide their caller from a walk.
+//! So does a prologue or epilogue whose return address is too far up the stack for a sample to have it.
 //! The code around them often shows which call that was.
 
 use profiler_common::Arch;

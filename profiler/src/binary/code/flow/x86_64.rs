@@ -345,7 +345,8 @@ mod tests {
 
     #[test]
     fn a_caller_is_linked_only_if_its_code_shows_it() {
-        let link = |before: &[&[u8]], after: &[&[u8]]| rule(StackEntry::ReturnAddress, before, after).0;
+        let link =
+            |before: &[&[u8]], after: &[&[u8]]| rule(StackEntry::ReturnAddress, before, after).0;
         let (skips_table, loops_back) = (&[0x75, 0x04][..], &[0xeb, 0xfc][..]);
         assert_eq!(link(&[CALL], &[LEAVE, RET]), Link::Linked);
         assert_eq!(link(&[LINK, CALL], &[POP_RBP, RET]), Link::Linked);
