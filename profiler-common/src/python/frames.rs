@@ -11,6 +11,8 @@ pub(super) const FIRST_SHIM_OWNER: u8 = 3;
 const GENERATOR_OWNER: u8 = 1;
 /// How far before its frame a generator has `gi_exc_state.previous_item`, which is null unless it runs.
 const OUTER_EXCEPTION_STATE: u64 = 24;
+/// No frame has this address.
+pub(super) const ANY_FRAME: u64 = 1;
 /// From 3.14 the low bits of a reference say how it is counted.
 pub const REFERENCE_TAG: u64 = 3;
 
@@ -44,12 +46,25 @@ pub struct FrameWalk {
     owed: i64,
     /// Non-zero if the last frame ran code, and so its evaluation's entry is yet to come.
     lacks_entry: u64,
+    /// The frame that the next entry must lead to, or [`ANY_FRAME`].
+    entry_caller: u64,
 }
 
 impl FrameWalk {
     #[inline(always)]
-    pub(super) fn from_innermost(frame: u64, c_frame: u64, least_depth: i64) -> Self {
-        Self { next: frame, innermost_evaluation: c_frame, owed: least_depth, ..Self::zeroed() }
+    pub(super) fn from_innermost(
+        frame: u64,
+        c_frame: u64,
+        least_depth: i64,
+        entry_caller: u64,
+    ) -> Self {
+        Self {
+            next: frame,
+            innermost_evaluation: c_frame,
+            owed: least_depth,
+            entry_caller,
+            ..Self::zeroed()
+        }
     }
 
     /// The frame that is next.
@@ -113,6 +128,12 @@ impl FrameWalk {
             self.innermost_evaluation = address;
         }
         (self.next, self.lacks_entry) = (caller, frame.code);
+        if frame.is_entry != 0 {
+            let expected = core::mem::replace(&mut self.entry_caller, ANY_FRAME);
+            if expected != ANY_FRAME && expected != caller {
+                (self.next, self.owed) = (0, 1);
+            }
+        }
         Some(frame)
     }
 }

@@ -72,7 +72,7 @@ pub struct Layout {
     pub pthread: u16,
     /// `PyThreadState.cframe`, before 3.13.
     pub c_frame: u16,
-    /// `_PyCFrame.previous`, in 3.12.
+    /// `_PyCFrame.previous`, before 3.13.
     pub outer_c_frame: u16,
     /// `current_frame`, in the C frame if there is one and else in the thread state.
     pub current_frame: u16,

@@ -15,7 +15,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Walked;
-use super::frames::FIRST_SHIM_OWNER;
+use super::frames::{ANY_FRAME, FIRST_SHIM_OWNER};
 use super::{FrameWalk, Layout, MAX_FRAMES, Process};
 use crate::Memory;
 
@@ -162,14 +162,23 @@ impl ThreadSearch {
         // For a dozen instructions of each resume and yield, 3.12 shows a generator without a caller.
         // The evaluation before it goes on, and the depth tells if that skips any frame.
         let mut expected_depth = 0;
-        if caller == 0 && layout.outer_c_frame != 0 {
+        if caller == 0 && layout.c_frame != 0 && layout.frame_is_entry == 0 {
             let [remaining, limit]: [i32; 2] = memory.field(state, RECURSION_BUDGET)?;
             expected_depth = limit.wrapping_sub(remaining).into();
             c_frame = memory.field(c_frame, layout.outer_c_frame)?;
             frame = memory.field(c_frame, layout.current_frame)?;
         }
-        (caller != 0 || layout.has_base_frame == 0)
-            .then(|| pending.frames = FrameWalk::from_innermost(frame, c_frame, expected_depth))
+        // Before 3.13 an evaluation shows its record before it fills it in, and until then the frames
+        // are those that an earlier call has left. The record before it has the true caller.
+        let mut entry_caller = ANY_FRAME;
+        if layout.c_frame != 0 {
+            let outer = memory.field(c_frame, layout.outer_c_frame)?;
+            entry_caller = memory.field(outer, layout.current_frame)?;
+        }
+        (caller != 0 || layout.has_base_frame == 0).then(|| {
+            pending.frames =
+                FrameWalk::from_innermost(frame, c_frame, expected_depth, entry_caller);
+        })
     }
 
     /// From 3.13 an evaluation's record is a frame, somewhere up the chain.
@@ -227,5 +236,55 @@ impl Candidate {
             (stack_pointer..pthread).contains(&evaluation)
                 || pthread - stack_pointer > NEARBY_STACK_BYTES
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CodeObject;
+
+    const THREAD: u32 = 7;
+    /// Indices of words. An entry frame is its owner and then its caller.
+    const STATE: usize = 4;
+    const INNER_RECORD: usize = 8;
+    const OUTER_RECORD: usize = 10;
+    const ROOT_RECORD: usize = 12;
+    const INNER_ENTRY: usize = 14;
+    const OUTER_ENTRY: usize = 16;
+    const STALE_ENTRY: usize = 18;
+
+    /// Two evaluations of 3.12 that run no code. Returns how many frames were found, and if that is all.
+    fn walk_with_inner_entry_linked_to(caller: usize) -> (usize, bool) {
+        let at = |word: usize| 8 * word as u64;
+        let shim = FIRST_SHIM_OWNER.into();
+        let mut words = [0_u64; 20];
+        for (word, pair) in [
+            (0, [at(2), 0]),
+            (STATE, [THREAD.into(), at(INNER_RECORD)]),
+            (INNER_RECORD, [at(INNER_ENTRY), at(OUTER_RECORD)]),
+            (OUTER_RECORD, [at(OUTER_ENTRY), at(ROOT_RECORD)]),
+            (INNER_ENTRY, [shim, at(caller)]),
+            (OUTER_ENTRY, [shim, 0]),
+            (STALE_ENTRY, [shim, 0]),
+        ] {
+            words[word..word + 2].copy_from_slice(&pair);
+        }
+        let memory: &[u8] = bytemuck::cast_slice(&words);
+        let layout =
+            Layout { c_frame: 8, outer_c_frame: 8, previous_frame: 8, ..Layout::default() };
+        let process = Process { runtime: 0, pid_namespace: [0; 2], layout };
+        let mut search = ThreadSearch::zeroed();
+        search.wanted.id = THREAD;
+        search.begin(&process, memory, at(STATE));
+        let (walk, mut code) = (&mut search.found.frames, CodeObject::zeroed());
+        let step = || (!walk.is_over()).then(|| walk.step(&layout, memory, &mut code, false))?;
+        (core::iter::from_fn(step).count(), walk.is_whole())
+    }
+
+    #[test]
+    fn a_link_that_an_earlier_evaluation_has_left_is_not_followed() {
+        assert_eq!(walk_with_inner_entry_linked_to(OUTER_ENTRY), (2, true));
+        assert_eq!(walk_with_inner_entry_linked_to(STALE_ENTRY), (1, false));
     }
 }

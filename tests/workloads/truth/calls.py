@@ -118,6 +118,8 @@ def generators():
         first_consumer()
         second_consumer(shared)
         next(shared)
+    # Left to itself, it would be finalized once this frame has gone.
+    shared.close()
 
 
 def raising(n):

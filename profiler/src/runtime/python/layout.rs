@@ -104,7 +104,7 @@ const PYTHON_3_11: Layout = Layout {
     thread_id: 160,
     pthread: 152,
     c_frame: 56,
-    outer_c_frame: 0,
+    outer_c_frame: 16,
     current_frame: 8,
     previous_frame: 48,
     frame_code: 32,
