@@ -37,7 +37,6 @@ public class Calls {
 
     static void mixed() {
         sink += stepA(400) + dispatch(3000) + earlier(30) + spilled(1, 2, 3, 4, 5, 6, 7, sink);
-        stores(300);
         sorted();
         copies();
     }

@@ -16,10 +16,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::Memory;
 use crate::unwind::Position;
 
-/// The entry is aligned to 16 bytes, above the arguments that did not fit in registers.
-const ENTRY_PLACES: u64 = 6;
-/// `ContinuationEntry::_cont`
-const ENTRY_CONTINUATION: u16 = 8;
+/// How far the entry is looked for, above the arguments that did not fit in registers.
+const SEARCHED_WORDS: u64 = 12;
 
 /// The addresses of the JVM's variables, which it sets as it starts. All zero if it lacks any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -89,9 +87,10 @@ impl HeapFrames {
         }
         let tail = u64::from(memory.read::<u32>(layout.tail)?);
         let owner = u64::from(memory.read::<u32>(layout.owner)?);
-        for place in 0..ENTRY_PLACES {
-            self.entry = frame_end.wrapping_add(16 * place);
-            let continuation: u64 = memory.field(self.entry, ENTRY_CONTINUATION)?;
+        for word in 0..SEARCHED_WORDS {
+            // The entry is aligned to two words, and has the continuation in its second or third.
+            self.entry = frame_end.wrapping_add(16 * (word / 2));
+            let continuation: u64 = memory.read(frame_end.wrapping_add(8 * (word + 1)))?;
             self.next_chunk = self.reference(memory, continuation.wrapping_add(tail));
             // A chunk points back, which no argument would by chance.
             let back = self.reference(memory, self.next_chunk.wrapping_add(owner));
