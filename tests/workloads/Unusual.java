@@ -52,6 +52,22 @@ public class Unusual {
         sink = sum;
     }
 
+    /** Works on the way back from a yield, while its callers are still on the heap. */
+    static void descend(int depth) {
+        if (depth == 0) Thread.yield();
+        else descend(depth - 1);
+        spin();
+    }
+
+    static void yielding() {
+        descend(12);
+    }
+
+    static void virtual() throws Exception {
+        Runnable job = Unusual::yielding;
+        ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, job)).join();
+    }
+
     public static void main(String[] arguments) throws Exception {
         MessageDigest digest = MessageDigest.getInstance("SHA-256");
         for (int i = 0; i < 200; i++) words.add(Integer.toHexString(i * 0x9e3779b9));
@@ -61,6 +77,7 @@ public class Unusual {
                 case "names": \uD842\uDFB7(); \uD844\uDE3D(); break;
                 case "stubs": batch(); digest.update(from); break;
                 case "stores": earlier(30); stores(); break;
+                case "virtual": virtual(); break;
                 default: sorted();
             }
             if (!isReady && System.nanoTime() > warm) {

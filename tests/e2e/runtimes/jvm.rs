@@ -1,6 +1,7 @@
 //! Java frames, from HotSpot's code cache.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use fp_profile_tests::{Outcome, Scratch, needs, other_versions};
 
@@ -175,6 +176,30 @@ fn a_jvm_with_other_tables_is_refused_and_only_loses_its_own_names() {
         assert!(named_in(odd.pid()) == 0 && named_in(sound.pid()) > 0, "{outcome}");
         assert_eq!(outcome.stderr.matches("whose frames cannot be read").count(), 1, "{outcome}");
         assert!(outcome.summary["notes"].to_string().contains(note), "{outcome}");
+    }
+}
+
+#[test]
+#[ignore = "a full run has the other versions"]
+fn a_virtual_thread_that_has_yielded_leads_to_its_carrier() {
+    needs!(root, "javac");
+    let has_virtual_threads = |java: &PathBuf| {
+        let mut javap = Command::new(java.with_file_name("javap"));
+        javap.arg("java.lang.VirtualThread").output().unwrap().status.success()
+    };
+    let versions = Vec::from_iter(other_versions("java").into_iter().filter(has_virtual_threads));
+    assert!(!versions.is_empty(), "no version has virtual threads");
+    // With an interpreted frame among them, the JVM gives back only two frames at a time.
+    let mixed = "-XX:CompileCommand=exclude,Unusual::yielding";
+    for java in versions {
+        for options in [mixed, "-Xint", &format!("{mixed} -XX:-UseCompressedOops")] {
+            let outcome = unusual(&java, options, "virtual");
+            let path = [";java.lang.VirtualThread.runContinuation;", ";Unusual.yielding;Unusual.descend"];
+            let is_inside = |stack: &str| is_whole(stack) && stack.contains(";Unusual.descend");
+            outcome.assert_share(80, is_inside);
+            outcome.assert_none(|it| is_inside(it) && !path.iter().all(|part| plain(it).contains(part)));
+            outcome.assert_none(|it| it.matches("Unusual.descend").count() > 13);
+        }
     }
 }
 
