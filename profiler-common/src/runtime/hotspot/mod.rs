@@ -304,15 +304,16 @@ impl Walk {
         if frame_bytes != 0 && sized == linked {
             return current.leave_frame(memory, sized);
         }
-        // A link comes first, as the room that a linked stub has made holds old return addresses.
+        // The top comes first. Under a stub without a frame, the link is that of an outer call to it.
+        current.leave_frameless(memory, sp.wrapping_add(8))?;
+        if current.is_interrupted != 0 && is_called_from(current.caller.instruction) {
+            return Some(());
+        }
+        // The room that a linked stub has made may hold old return addresses.
         if linked > sp
             && current.leave_frame(memory, linked).is_some()
             && is_called_from(current.caller.instruction)
         {
-            return Some(());
-        }
-        current.leave_frameless(memory, sp.wrapping_add(8))?;
-        if current.is_interrupted != 0 && is_called_from(current.caller.instruction) {
             return Some(());
         }
         current.leave_frame(memory, if frame_bytes == 0 { sp.wrapping_add(16) } else { sized })?;
