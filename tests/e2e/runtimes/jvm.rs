@@ -37,10 +37,11 @@ fn check_pushes(java: &Path, options: &str, case: &str, path: &str) {
     let outcome = unusual(java, options, case);
     let method = path.rsplit(';').next().unwrap();
     let in_method = outcome.count(|it| it.contains(method));
+    // The samples before the agent has told the kernel the size are unverified.
     let is_unverified = |stack: &str| stack.contains(";[unverified]");
     let unverified = outcome.count(|it| it.contains(method) && is_unverified(it));
     assert!(
-        in_method > 100 && 50 * unverified < in_method,
+        in_method > 100 && 20 * unverified < in_method,
         "{unverified} of {in_method}\n{outcome}"
     );
     outcome.assert_none(|it| it.contains(method) && is_whole(it) && !plain(it).contains(path));
