@@ -48,6 +48,8 @@ pub(super) struct Walk {
     method: u64,
     blob: u64,
     window: Window,
+    /// An interpreted frame's. Linux 6.1 has no room for them on the stack of the walk of a wait.
+    slots: [u64; INTERPRETED_WORDS],
     heap: HeapFrames,
     /// The addresses of the first two generated frames, unless the thread is running Java code.
     innermost: [u64; 2],
@@ -171,8 +173,8 @@ impl Walk {
         current: &mut Current,
     ) -> Option<()> {
         let (sp, fp) = (current.at.stack_pointer, current.at.frame_pointer);
-        let slots: [u64; INTERPRETED_WORDS] = memory.read(fp.wrapping_sub(64))?;
-        let [saved_place, locals, _, _, _, method, at_call, callers_sp] = slots;
+        memory.read_into(fp.wrapping_sub(64), bytemuck::bytes_of_mut(&mut self.slots))?;
+        let [saved_place, locals, _, _, _, method, at_call, callers_sp] = self.slots;
         let (start, length) =
             layout.bytecode(memory, method).filter(|_| sp <= fp.wrapping_sub(24))?;
         let mut index = saved_place.wrapping_sub(start);
