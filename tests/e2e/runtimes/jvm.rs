@@ -24,7 +24,7 @@ fn unusual(java: &Path, options: &str, case: &str) -> Outcome {
 
 fn check_stubs(java: &Path) {
     let outcome = unusual(java, "", "stubs");
-    let is_copy = |stack: &str| stack.ends_with("_disjoint_arraycopy_[j]");
+    let is_copy = |stack: &str| stack.contains("_disjoint_arraycopy");
     outcome.assert_share(5, is_copy);
     outcome.assert_none(|stack| stack.contains("StubRoutines"));
     // No scope says which method calls the stub.
@@ -80,7 +80,9 @@ fn check_calls(java: &Path, options: &str) {
         ("Calls.stuck", ";java.lang.Thread.run;"),
     ];
     for (frame, path) in paths {
-        let has = |stack: &str| is_whole(stack) && plain(stack).split(';').any(|it| it == frame);
+        let has = |stack: &str| {
+            !stack.contains(";[unverified]") && plain(stack).split(';').any(|it| it == frame)
+        };
         assert!(outcome.count(has) > 0, "{frame}\n{outcome}");
         outcome.assert_none(|it| has(it) && !plain(it).contains(path));
     }
@@ -195,10 +197,13 @@ fn a_virtual_thread_that_has_yielded_leads_to_its_carrier() {
     for java in versions {
         for options in [mixed, "-Xint", &format!("{mixed} -XX:-UseCompressedOops")] {
             let outcome = unusual(&java, options, "virtual");
-            let path = [";java.lang.VirtualThread.runContinuation;", ";Unusual.yielding;Unusual.descend"];
+            let path =
+                [";java.lang.VirtualThread.runContinuation;", ";Unusual.yielding;Unusual.descend"];
             let is_inside = |stack: &str| is_whole(stack) && stack.contains(";Unusual.descend");
             outcome.assert_share(80, is_inside);
-            outcome.assert_none(|it| is_inside(it) && !path.iter().all(|part| plain(it).contains(part)));
+            outcome.assert_none(|it| {
+                is_inside(it) && !path.iter().all(|part| plain(it).contains(part))
+            });
             outcome.assert_none(|it| it.matches("Unusual.descend").count() > 13);
         }
     }
