@@ -18,10 +18,9 @@ impl<C: CodeLookup> Judge<'_, C> {
         if boundary == Boundary::OtherStack && is_called_by_next() {
             return false;
         }
-        // Those frames are this function's callees, so a walk through them comes back here.
-        let comes_back = || (0..self.walk.len()).any(|index| self.peek(index) == Some(entry));
-        let has_known_caller = || is_called_by_next() || !(self.hit_limit && comes_back());
-        if boundary == Boundary::Recovery && has_known_caller() {
+        if boundary == Boundary::Panic
+            || (boundary == Boundary::Recovery && !self.leads_into_past_panic(entry))
+        {
             return false;
         }
         if boundary == Boundary::TwoFrames {
@@ -38,6 +37,15 @@ impl<C: CodeLookup> Judge<'_, C> {
             self.mark(Marker::Unverified, None);
         }
         true
+    }
+
+    /// The frames that a recovered panic has left begin with its call. Once later calls have
+    /// overwritten that, the walk comes back to `entry` through them, and goes round for good.
+    fn leads_into_past_panic(&self, entry: StackEntry) -> bool {
+        let Some(next) = self.peek(0) else { return false };
+        let comes_back = || (0..self.walk.len()).any(|index| self.peek(index) == Some(entry));
+        self.code.boundary(next) == Some(Boundary::Panic)
+            || (self.hit_limit && !self.code.calls(next, entry) && comes_back())
     }
 
     /// The walk has no believable entry left.

@@ -27,6 +27,8 @@ const EPILOGUE: u64 = 0x800;
 const ON_RAX: u64 = 0x900;
 const COROUTINE_START: u64 = LINKED + 0xc0;
 const STACK_SWITCH: u64 = LINKED + 0xc1;
+const RECOVERY: u64 = LINKED + 0xc2;
+const PANIC: u64 = LINKED + 0xc3;
 const GARBAGE: u64 = 0x2a;
 
 const SP: u64 = 0x7000;
@@ -65,6 +67,8 @@ impl CodeLookup for Program {
         match entry.address().0 {
             COROUTINE_START => Some(Boundary::CoroutineStart),
             STACK_SWITCH => Some(Boundary::StackSwitch),
+            RECOVERY => Some(Boundary::Recovery),
+            PANIC => Some(Boundary::Panic),
             _ => None,
         }
     }
@@ -254,6 +258,14 @@ fn the_last_function_before_unreadable_memory_is_not_blamed() {
 fn nothing_above_a_greenlet_is_its_caller() {
     assert_eq!(walk(&[LINKED, COROUTINE_START, LINKED + 1, START]).judged(), "100 1c0");
     assert_eq!(walk(&[STACK_SWITCH, LINKED, START]).judged(), "1c1 [unverified]");
+}
+
+#[test]
+fn the_frames_of_a_recovered_panic_are_nobodys_callers() {
+    assert_eq!(walk(&[LINKED, PANIC, RECOVERY, START]).judged(), "100 1c3 1c2 600");
+    assert_eq!(walk(&[LINKED, RECOVERY, PANIC, START]).judged(), "100 1c2 [unverified]");
+    let goes_round = Case { hit_limit: true, ..walk(&[LINKED, RECOVERY, LINKED, RECOVERY]) };
+    assert_eq!(goes_round.judged(), "100 1c2 [unverified]");
 }
 
 /// `entry`, as the walker of `--repair` gives it when it has used the rule of `callee`.

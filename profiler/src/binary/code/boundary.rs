@@ -14,6 +14,8 @@ pub enum Boundary {
     /// Go runs deferred calls here, also after a panic. Before Go 1.21 the frame pointer then still
     /// leads to the frames that the panic has left.
     Recovery,
+    /// A call that starts a Go panic. Stacks go on through it, but never from a [`Self::Recovery`].
+    Panic,
     /// It has linked two frames, and the walk's next entry is no return address.
     TwoFrames,
 }

@@ -149,6 +149,7 @@ impl GoCode {
             "crosscall2" if has_called && prologue.links_again => Some(Boundary::TwoFrames),
             _ if has_duffs_frame => Some(Boundary::TwoFrames),
             _ if callee.as_deref() == Some("runtime.deferreturn") => Some(Boundary::Recovery),
+            _ if callee.as_deref() == Some("runtime.gopanic") => Some(Boundary::Panic),
             _ if is_start || !function.writes_stack_pointer => None,
             _ if is_linked => Some(Boundary::OtherStack),
             _ if has_called || prologue.links.is_some() || at == function.range.start => None,
