@@ -11,6 +11,7 @@ mod kernel_frames;
 mod limits;
 mod machine;
 mod namespaces;
+mod node_and_jvm;
 mod overlay;
 mod pid_reuse;
 mod privileges;

@@ -70,6 +70,9 @@ enum Task {
         /// The guests to boot [default: all]
         #[arg(value_name = "GUEST")]
         guests: Vec<vm::Guest>,
+        /// Only download the emulator, the kernels and the Debian packages
+        #[arg(long)]
+        fetch: bool,
         /// Fail a guest that runs for longer than this
         #[arg(long, value_name = "SECONDS", default_value_t = vm::TIMEOUT.as_secs())]
         timeout: u64,
@@ -99,8 +102,11 @@ fn run(task: Task) -> Result<()> {
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::BuildWeb { check: false } => web::update(),
         Task::BuildWeb { check: true } => web::check(),
-        Task::Vm { guests, timeout, test_args } => {
+        Task::Vm { guests, fetch, timeout, test_args } => {
             let guests = if guests.is_empty() { vm::Guest::ALL } else { &guests };
+            if fetch {
+                return vm::fetch(guests);
+            }
             vm::run(guests, &test_args, Duration::from_secs(timeout))
         }
     }

@@ -15,10 +15,13 @@ pub type Package = (&'static str, &'static str);
 pub const GO: Package = ("go-nocgo=1.26", "bin");
 pub const NODE: Package = ("nodejs=26", "bin");
 pub const JDK: Package = ("openjdk=25", "lib/jvm/bin");
+/// This build moves its built-ins beside its generated code, as official builds do and
+/// conda-forge's 24 and 26 do not.
+pub const NODE_22: Package = ("nodejs=22", "bin");
 const OTHERS: &[Package] = &[
     ("go-nocgo=1.20", "bin"),
     ("nodejs=20", "bin"),
-    ("nodejs=22", "bin"),
+    NODE_22,
     ("nodejs=25", "bin"),
     ("openjdk=11", "lib/jvm/bin"),
     ("openjdk=21", "lib/jvm/bin"),

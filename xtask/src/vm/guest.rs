@@ -20,6 +20,8 @@ pub enum Guest {
     #[value(name = "6.1-arm64")]
     Arm64,
     Systemd,
+    #[value(name = "6.1-runtimes")]
+    Runtimes,
 }
 
 impl Guest {
@@ -30,6 +32,7 @@ impl Guest {
         Self::Linux6_18,
         Self::Arm64,
         Self::Systemd,
+        Self::Runtimes,
     ];
 
     pub fn arch(self) -> Arch {
@@ -40,7 +43,7 @@ impl Guest {
     pub fn kernel(self) -> (&'static str, &'static str) {
         match self {
             Self::Linux5_10 => ("5.10", "bullseye-security"),
-            Self::Linux6_1 | Self::Arm64 | Self::Systemd => ("6.1", "bookworm"),
+            Self::Linux6_1 | Self::Arm64 | Self::Systemd | Self::Runtimes => ("6.1", "bookworm"),
             Self::Linux6_12 => ("6.12", "trixie"),
             Self::Linux6_18 => ("6.18", "trixie-backports"),
         }

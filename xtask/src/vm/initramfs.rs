@@ -8,6 +8,7 @@ use xshell::cmd;
 use super::debian::Archive;
 use super::guest::Guest;
 use super::kernel::Kernel;
+use super::runtimes;
 use crate::{host, package};
 
 const SUITE: &str = "bookworm";
@@ -31,7 +32,9 @@ pub fn assemble(
         // The other tests have run on its kernel in the 6.1 guest.
         Guest::Systemd if test_args.is_empty() => &["chain::", "systemd"],
         Guest::Systemd => &[],
-        _ => &["--skip=systemd"],
+        Guest::Runtimes if test_args.is_empty() => &["node_and_jvm::"],
+        Guest::Runtimes => &["--skip=systemd"],
+        _ => &["--skip=systemd", "--skip=node_and_jvm::"],
     };
     let arguments = test_args.iter().map(String::as_str).chain(selection.iter().copied());
     let lines: String = arguments.flat_map(|argument| [argument, "\n"]).collect();
@@ -47,12 +50,18 @@ pub fn assemble(
         sh.copy_file(package::released_deb()?, &folder)?;
         archive.extend(pack(&folder)?);
     }
+    if guest == Guest::Runtimes {
+        let folder = sh.create_temp_dir()?;
+        runtimes::copy_into(folder.path())?;
+        archive.extend(pack(folder.path())?);
+    }
     let path = work.join(format!("{guest}.cpio"));
     sh.write_file(&path, archive)?;
     Ok(path)
 }
 
-fn userland(guest: Guest) -> Result<PathBuf> {
+/// Returns the archive of the guest's Debian packages.
+pub fn userland(guest: Guest) -> Result<PathBuf> {
     let (name, packages) = match guest {
         Guest::Systemd => ("systemd", [PACKAGES, SYSTEMD_PACKAGES].concat()),
         _ => (guest.arch().debian(), PACKAGES.to_vec()),

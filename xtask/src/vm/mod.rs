@@ -7,6 +7,7 @@ mod kernel;
 mod mirror;
 mod programs;
 mod qemu;
+mod runtimes;
 mod verdict;
 
 use std::collections::HashMap;
@@ -25,15 +26,22 @@ use crate::tools::apt;
 /// How long a guest may take from power-on to power-off.
 pub const TIMEOUT: Duration = Duration::from_secs(900);
 
+/// Puts the emulator, and each guest's kernel and Debian packages, in the cache.
+pub fn fetch(guests: &[Guest]) -> Result<()> {
+    ensure!(ARCH == "x86_64", "the guests need an x86-64 host");
+    apt::install(&[("cpio", Some("cpio")), ("xz-utils", Some("xz"))])?;
+    qemu::install()?;
+    for &guest in guests {
+        Kernel::fetch(guest)?;
+        initramfs::userland(guest)?;
+    }
+    Ok(())
+}
+
 /// Boots each guest in turn, and fails unless all pass.
 pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<()> {
-    ensure!(ARCH == "x86_64", "the guests need an x86-64 host");
-    apt::install(&[
-        ("build-essential", Some("gcc")),
-        ("cpio", Some("cpio")),
-        ("golang-go", Some("go")),
-        ("xz-utils", Some("xz")),
-    ])?;
+    fetch(guests)?;
+    apt::install(&[("build-essential", Some("gcc")), ("golang-go", Some("go"))])?;
     let work = host::target_dir().join("vm");
     fs::create_dir_all(&work)?;
 

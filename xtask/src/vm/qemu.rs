@@ -1,6 +1,6 @@
 //! The emulator and its command line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -14,11 +14,16 @@ use crate::host;
 const SUITE: &str = "trixie";
 const PACKAGES: &[&str] = &["qemu-system-x86", "qemu-system-arm"];
 
+/// Returns the folder that the emulator's packages are unpacked in.
+pub fn install() -> Result<PathBuf> {
+    host::cached("qemu", &format!("{SUITE} {}", PACKAGES.join(" ")), |root| {
+        Archive::open(SUITE, Arch::Amd64)?.unpack_with_dependencies(PACKAGES, root)
+    })
+}
+
 /// A command that boots the guest, with its console on standard output.
 pub fn command(guest: Guest, kernel: &Kernel, initramfs: &Path) -> Result<Command> {
-    let root = host::cached("qemu", &format!("{SUITE} {}", PACKAGES.join(" ")), |root| {
-        Archive::open(SUITE, Arch::Amd64)?.unpack_with_dependencies(PACKAGES, root)
-    })?;
+    let root = install()?;
     let (program, machine, cpu, console) = match guest.arch() {
         Arch::Amd64 => ("qemu-system-x86_64", "q35", "Nehalem", "ttyS0"),
         // The architected signing algorithm is many times slower to emulate.
