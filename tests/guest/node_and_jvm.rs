@@ -72,7 +72,8 @@ fn a_jvm_has_its_methods() {
     let machine = Machine::enter();
     // HotSpot records nothing about an inlined leaf whose loop has no safepoint.
     let options = "-Xbatch -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Nested::inner";
-    let java = start(&machine, &format!("/opt/jdk/lib/jvm/bin/java {options} -cp /workloads Nested"));
+    let java =
+        start(&machine, &format!("/opt/jdk/lib/jvm/bin/java {options} -cp /workloads Nested"));
     let outcome = record(&machine, &java, "");
     assert_calls(&outcome, &["JavaMain", "Nested.main", "Nested.outer", "Nested.inner"]);
 }

@@ -9,6 +9,7 @@ mod ebpf;
 mod fuzz;
 mod host;
 mod package;
+mod record_walks;
 mod test;
 mod tools;
 mod vm;
@@ -65,6 +66,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Record the snapshots of the replay tests again
+    RecordWalks {
+        #[arg(value_name = "RUNTIME", value_parser = record_walks::RUNTIMES, default_values = record_walks::RUNTIMES)]
+        runtimes: Vec<String>,
+    },
     /// Run the guest tests on other kernels, under emulation
     Vm {
         /// The guests to boot [default: all]
@@ -102,6 +108,7 @@ fn run(task: Task) -> Result<()> {
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::BuildWeb { check: false } => web::update(),
         Task::BuildWeb { check: true } => web::check(),
+        Task::RecordWalks { runtimes } => record_walks::run(&runtimes),
         Task::Vm { guests, fetch, timeout, test_args } => {
             let guests = if guests.is_empty() { vm::Guest::ALL } else { &guests };
             if fetch {

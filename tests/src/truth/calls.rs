@@ -63,6 +63,11 @@ impl KnownCalls {
         })
     }
 
+    /// The name by which a frame is listed, if it is.
+    pub fn listed_name(&self, frame: &str) -> Option<&str> {
+        Some(self.listed(frame)?.name)
+    }
+
     /// Of several names that match, the longest counts.
     fn listed(&self, frame: &str) -> Option<Listed<'_>> {
         let frame = frame.trim_end_matches("_[i]").trim_end_matches("_[j]");

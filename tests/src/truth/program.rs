@@ -21,6 +21,8 @@ const LACKS_OPTION: [&str; 3] =
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Runtime {
+    /// C, for the walker of `--repair`.
+    Native,
     Node,
     Jvm,
     Go,
@@ -28,8 +30,14 @@ pub enum Runtime {
 }
 
 impl Runtime {
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::Native, Self::Node, Self::Jvm, Self::Go, Self::Python];
+        all.into_iter().find(|runtime| runtime.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
+            Self::Native => "native",
             Self::Node => "node",
             Self::Jvm => "jvm",
             Self::Go => "go",
@@ -45,9 +53,9 @@ impl Runtime {
 
 pub struct Program {
     runtime: Runtime,
-    /// One version's `node`, `java`, `go` or `python`.
+    /// One version's `gcc`, `node`, `java`, `go` or `python`.
     pub tool: PathBuf,
-    calls: KnownCalls,
+    pub calls: KnownCalls,
     folder: TempDir,
 }
 
@@ -60,6 +68,9 @@ impl Program {
             _ => tool.into(),
         });
         match runtime {
+            Runtime::Native => compiler
+                .args(["-O2", "-fomit-frame-pointer", "-o", "calls"])
+                .arg(workload("truth/calls.c")),
             Runtime::Jvm => compiler.args(["-d", "."]).arg(workload("truth/Calls.java")),
             Runtime::Go => (compiler.args(["build", "-ldflags=-s -w", "-o", "calls"]))
                 .arg(workload("truth/calls.go"))
@@ -83,7 +94,8 @@ impl Program {
     pub fn record(&self, mut profiler: Command, case: &Case, seconds: f64) -> Option<Tally> {
         profiler.current_dir(&self.folder);
         profiler.args(["-F", FREQUENCY, "--no-kernel", "-o", "out.folded", "--summary", "s.json"]);
-        profiler.args((self.runtime == Runtime::Python).then_some("--repair"));
+        profiler
+            .args(matches!(self.runtime, Runtime::Native | Runtime::Python).then_some("--repair"));
         let mut server = None;
         if case.is_steady() {
             let pid = server.insert(self.warm_up(case)?).pid();
@@ -106,10 +118,12 @@ impl Program {
         Some(Tally::of_folded(&take("out.folded"), Some(&self.calls)))
     }
 
-    fn warm_up(&self, case: &Case) -> Option<Running> {
+    /// Starts a case, and returns once it is warm. None if this version lacks the case.
+    pub fn warm_up(&self, case: &Case) -> Option<Running> {
         let log = self.folder.path().join("log");
         let mut command = Command::new("env");
         command.args(self.command_line(case, 600.0)).current_dir(&self.folder);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap());
         let mut process = Running::start(&mut command);
         wait_until("the program is warm", || {
@@ -127,7 +141,7 @@ impl Program {
             Runtime::Node => (Some(&self.tool), workload("truth/calls.js")),
             Runtime::Python => (Some(&self.tool), workload("truth/calls.py")),
             Runtime::Jvm => (Some(&self.tool), "Calls".into()),
-            Runtime::Go => (None, "./calls".into()),
+            Runtime::Native | Runtime::Go => (None, "./calls".into()),
         };
         let options = case.options.split_whitespace().map(PathBuf::from);
         let arguments = [program, case.name.clone().into(), seconds.to_string().into()];

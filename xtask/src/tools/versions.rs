@@ -8,13 +8,17 @@ use fp_profile_tests::truth::Runtime;
 use super::{apt, node, python, runtimes};
 use crate::host;
 
-/// Returns each version's `node`, `java`, `go` or `python`. The newest is last.
+/// Returns each version's `gcc`, `node`, `java`, `go` or `python`. The newest is last.
 pub fn install(runtime: Runtime) -> Result<Vec<PathBuf>> {
     let of_full_run = |program: &str| {
         let all = runtimes::install_all()?.into_iter().map(|folder| folder.join(program));
         anyhow::Ok(Vec::from_iter(all.filter(|path| path.exists())))
     };
     let versions = match runtime {
+        Runtime::Native => {
+            apt::install(&[("build-essential", Some("gcc"))])?;
+            [vec![host::which("gcc").context("no gcc")?], Vec::new()]
+        }
         Runtime::Node => [vec![node::install()?], of_full_run("node")?],
         Runtime::Jvm => {
             apt::install(&[("default-jdk-headless", Some("javac"))])?;

@@ -21,7 +21,8 @@ const JVM_FILES: &[&str] = &[
 
 /// Makes `opt/node`, `opt/jdk` and their workloads under `root`.
 pub fn copy_into(root: &Path) -> Result<()> {
-    let (sh, node, jdk) = (host::shell()?, runtimes::install(runtimes::NODE_22)?, runtimes::install(runtimes::JDK)?);
+    let (sh, node, jdk) =
+        (host::shell()?, runtimes::install(runtimes::NODE_22)?, runtimes::install(runtimes::JDK)?);
     copy_with_libraries(&node.join(".."), &["bin/node"], &root.join("opt/node"))?;
     copy_with_libraries(&jdk.join("../../.."), JVM_FILES, &root.join("opt/jdk"))?;
     let workloads = sh.create_dir(root.join("workloads"))?;
