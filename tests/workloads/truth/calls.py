@@ -171,10 +171,10 @@ def throwing():
         relay.throw(ValueError)
         # `reduce` calls `throw` itself, so C code stands between this frame and the generators.
         functools.reduce(type(relay).throw, [ValueError], relay)
-        closing(relay)
+        close_relay(relay)
 
 
-def closing(relay):
+def close_relay(relay):
     relay.close()
 
 
