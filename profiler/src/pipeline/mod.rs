@@ -185,7 +185,7 @@ impl Pipeline {
         let start_reader = |places| CodeReader::start(places, code.clone());
         let _code_reader = handles.new_places.map(start_reader).transpose()?;
         let analysis = Analysis::new(
-            Resolver::new(symbolizer, ManagedFrames::new(runtimes, code), frames),
+            Resolver::new(symbolizer, ManagedFrames::new(runtimes, code.clone()), frames),
             options.keeps_log,
             options.by_process,
         );
@@ -196,7 +196,7 @@ impl Pipeline {
         let mut pipeline = Self {
             target,
             sampler,
-            tracker: Tracker::new(walker_sync, task_sampler, options.by_process),
+            tracker: Tracker::new(walker_sync, task_sampler, code, options.by_process),
             _code_reader,
             waits: options.sampling.waits.then(|| Waits::new(options.sampling.frequency_hz)),
             dropped_tasks: 0,

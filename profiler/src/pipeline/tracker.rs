@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::task_sampler::TaskSampler;
 use super::walker_sync::{Update, WalkerSync};
 use crate::process::{Processes, Snapshot};
+use crate::runtime::CompiledCode;
 use crate::sampler::{ChangeKind, Changes, KernelCode, RawSample};
 use crate::sys::clock::Time;
 use crate::target::{NewCgroups, Target};
@@ -19,6 +20,7 @@ pub struct Tracker {
     pub processes: Processes,
     pub walker_sync: WalkerSync,
     pub task_sampler: Option<TaskSampler>,
+    code: CompiledCode,
     /// Most of a host's processes sleep, so these get their unwind tables only after a first sample.
     unsampled: HashSet<u32>,
     pub kernel_code: Vec<KernelCode>,
@@ -39,12 +41,14 @@ impl Tracker {
     pub fn new(
         walker_sync: WalkerSync,
         task_sampler: Option<TaskSampler>,
+        code: CompiledCode,
         reads_command_lines: bool,
     ) -> Self {
         Self {
             processes: Processes::default(),
             walker_sync,
             task_sampler,
+            code,
             unsampled: HashSet::default(),
             kernel_code: Vec::new(),
             new_cgroups: NewCgroups::default(),
@@ -130,6 +134,7 @@ impl Tracker {
             if process.is_none() {
                 self.unsampled.remove(&pid);
             }
+            self.code.set_snapshot(pid, process.as_ref());
             self.task_sampler.iter().for_each(|tasks| tasks.update(pid, process.clone()));
             Update { pid, process, wants_tables: !self.unsampled.contains(&pid) }
         };

@@ -115,7 +115,7 @@ impl Worker {
         }
         updates
             .iter()
-            .for_each(|it| warn(it.pid, self.managed.update(it.pid, it.process.as_ref())));
+            .for_each(|it| warn(it.pid, self.managed.update(it.pid, it.process.as_deref())));
         if let Some(repair) = &mut self.repair {
             for update in updates.iter().filter(|update| update.wants_tables) {
                 // A runtime's own file is large, and keeps its frame pointers.

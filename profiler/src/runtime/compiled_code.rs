@@ -27,7 +27,16 @@ const BATCHES_TO_RETIRE: u32 = 2;
 #[derive(Clone, Default)]
 pub struct CompiledCode {
     pub(super) detail: Detail,
+    /// Apart from the rest, so that the sampling thread never waits for a read.
+    running: Arc<Mutex<Running>>,
     shared: Arc<Mutex<Shared>>,
+}
+
+/// What the reader needs to know about each process, by pid.
+#[derive(Default)]
+struct Running {
+    runtimes: HashMap<u32, Managed>,
+    snapshots: HashMap<u32, Arc<Snapshot>>,
 }
 
 /// One frame of one sample.
@@ -46,8 +55,6 @@ pub(super) struct SampledFrame<'a> {
 
 #[derive(Default)]
 struct Shared {
-    /// The processes that the kernel walks, as they were last seen.
-    running: HashMap<u32, (Managed, Arc<Snapshot>)>,
     current: Caches,
     retired: Caches,
     batches_since_retirement: u32,
@@ -77,7 +84,8 @@ impl CompiledCode {
     /// Returns the true size of a JVM's frame, if the kernel has assumed another.
     pub fn read_ahead(&self, place: &NewPlace) -> Option<FrameSize> {
         let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid } = *place;
-        let (runtime, process) = &self.lock().running.get(&pid).cloned()?;
+        let running = lock(&self.running).get(pid)?;
+        let (runtime, process) = &running;
         let entry = match is_interrupted {
             0 => StackEntry::ReturnAddress,
             _ => StackEntry::InstructionPointer,
@@ -94,7 +102,7 @@ impl CompiledCode {
 
     /// The true size of a JVM's compiled frame. None if that cannot be proved.
     pub(super) fn frame_words(&self, sampled: SampledFrame<'_>) -> Option<u16> {
-        let Shared { current, retired, memory, .. } = &mut *self.lock();
+        let Shared { current, retired, memory, .. } = &mut *lock(&self.shared);
         memory.prepare(sampled.pid, sampled.time);
         let words = current.frame_words(sampled, self.detail, memory);
         words.or_else(|| {
@@ -107,7 +115,7 @@ impl CompiledCode {
         if !self.detail.is_wanted() && matches!(sampled.runtime, Managed::Node(_)) {
             return Calls::Plain;
         }
-        let Shared { current, retired, memory, .. } = &mut *self.lock();
+        let Shared { current, retired, memory, .. } = &mut *lock(&self.shared);
         memory.prepare(sampled.pid, sampled.time);
         match current.calls(sampled, self.detail, memory) {
             Calls::Unproved if retired.bytes > 0 => retired.calls(sampled, self.detail, memory),
@@ -115,16 +123,22 @@ impl CompiledCode {
         }
     }
 
-    /// `process` is None unless the kernel walks a runtime in it.
-    pub(super) fn set_running(&self, pid: u32, process: Option<(Managed, Arc<Snapshot>)>) {
-        match process {
-            Some(process) => self.lock().running.insert(pid, process),
-            None => self.lock().running.remove(&pid),
-        };
+    /// `runtime` is None unless the kernel walks one in that process.
+    pub(super) fn set_runtime(&self, pid: u32, runtime: Option<Managed>) {
+        let runtimes = &mut lock(&self.running).runtimes;
+        runtimes.remove(&pid);
+        runtimes.extend(runtime.map(|runtime| (pid, runtime)));
+    }
+
+    /// `process` is None once it has exited.
+    pub fn set_snapshot(&self, pid: u32, process: Option<&Arc<Snapshot>>) {
+        let snapshots = &mut lock(&self.running).snapshots;
+        snapshots.remove(&pid);
+        snapshots.extend(process.filter(|it| it.has_generated_code()).map(|it| (pid, it.clone())));
     }
 
     pub(super) fn end_batch(&self) {
-        let mut shared = self.lock();
+        let mut shared = lock(&self.shared);
         shared.batches_since_retirement += 1;
         if shared.batches_since_retirement >= BATCHES_TO_RETIRE {
             shared.retired = Caches::default();
@@ -139,11 +153,17 @@ impl CompiledCode {
 
     /// Starts anew, so that code that no longer runs does not pile up.
     pub(super) fn retire(&self) {
-        self.lock().retire();
+        lock(&self.shared).retire();
     }
+}
 
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Running {
+    fn get(&self, pid: u32) -> Option<(Managed, Arc<Snapshot>)> {
+        self.runtimes.get(&pid).cloned().zip(self.snapshots.get(&pid).cloned())
     }
 }
 

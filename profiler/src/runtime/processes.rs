@@ -1,7 +1,5 @@
 //! Keeps the kernel's map of Node and JVM processes in sync with what they have mapped.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use foldhash::HashMap;
 use profiler_common::runtime;
@@ -29,14 +27,14 @@ impl ManagedProcesses {
     }
 
     /// `process` is None once it has exited.
-    pub fn update(&mut self, pid: u32, process: Option<&Arc<Snapshot>>) -> Result<()> {
+    pub fn update(&mut self, pid: u32, process: Option<&Snapshot>) -> Result<()> {
         let managed = process.and_then(|process| self.runtimes.in_process(pid, process).managed);
         let wanted = managed.as_ref().map(|managed| managed.for_walker());
         if wanted.is_some_and(|wanted| !self.map.load_walker(wanted.runtime())) {
             self.runtimes.refuse();
             return Ok(());
         }
-        self.code.set_running(pid, managed.clone().zip(process.cloned()));
+        self.code.set_runtime(pid, managed.clone());
         if wanted != self.in_map.remove(&pid).map(|(before, _)| before) {
             self.map.set(pid, wanted)?;
         }

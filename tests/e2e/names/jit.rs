@@ -69,27 +69,25 @@ fn assert_jit_is_named(outcome: &Outcome, hot: &str) {
 }
 
 #[test]
-fn node_functions_have_names() {
+fn a_perf_map_does_not_rename_the_functions_that_the_walker_has_read() {
     needs!(root, "node", "unshare");
     let scratch = Scratch::default();
     scratch.sh("cp $W/hot.js .");
     let outcome = contained(&scratch, "cp hot.js /tmp; cd /tmp", "node --perf-basic-prof hot.js 2");
-    assert_jit_is_named(&outcome, "hotLoop");
-    let hottest = &outcome.summary["hottest_javascript"][0]["function"];
-    assert!(hottest.as_str().unwrap().contains("hotLoop"), "{outcome}");
+    outcome.assert_share(60, |stack| stack.contains(";hotLoop (hot.js)"));
+    assert_eq!(outcome.summary["hottest_javascript"][0]["function"], "hotLoop (hot.js)");
 }
 
+/// Only its name says that the library is a JVM's, so the kernel does not walk it.
 #[test]
-fn java_methods_have_names_from_a_map_that_is_written_on_exit() {
-    needs!(root, "javac", "unshare");
+fn a_stack_that_a_jvm_names_afterwards_is_not_called_whole() {
+    needs!(root, "gcc", "unshare");
     let scratch = Scratch::default();
-    scratch.sh("javac -d . $W/Hot.java");
-    let java =
-        "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot";
-    assert_jit_is_named(
-        &contained(&scratch, "cp Hot.class /tmp; cd /tmp; mount -t proc proc /proc", java),
-        "Hot.",
-    );
+    scratch.build("lifetimes");
+    scratch.sh("gcc -shared -x c /dev/null -o libjvm.so");
+    let outcome = contained(&scratch, "true", "env LD_PRELOAD=./libjvm.so ./lifetimes jit");
+    outcome.assert_share(90, |it| it.contains(";[unverified];") && it.ends_with(" method_[j]"));
+    outcome.assert_verdict("unverified", 90);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn plain(stack: &str) -> String {
 #[track_caller]
 fn assert_whole_and_named(outcome: &Outcome) {
     let is_stand_in = |frame: &str| {
-        ["[jit]", "[unknown]", "[unverified]", "[truncated]", "[caller missing]", "[too deep]"]
+        ["[jit]", "[unknown]", "[unverified]", "[truncated]", "[caller missing]", "[too deep]", "[inlined calls missing]"]
             .iter()
             .any(|text| frame.starts_with(text))
             // Debian strips the launcher, whose `main` waits for the JVM.

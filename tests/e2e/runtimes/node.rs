@@ -1,11 +1,12 @@
 //! JavaScript frames, from V8's heap.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use fp_profile_tests::{Scratch, may_run, needs, other_versions};
+use fp_profile_tests::{Outcome, Scratch, Stack, may_run, needs, other_versions};
 
 use super::{
-    assert_gone_code_is_noted, assert_is_found, assert_known_shares, assert_no_stale_name,
+    assert_is_found, assert_known_shares, assert_no_stale_name,
     assert_whole_and_named, attach, line_of, plain, start,
 };
 
@@ -138,11 +139,85 @@ fn a_short_burst_before_the_exit_has_its_inlined_frames() {
 }
 
 #[test]
-fn a_note_says_when_code_is_gone_before_its_inlined_calls_are_read() {
+fn code_that_is_collected_at_once_has_its_inlined_calls() {
     needs!(root);
     let Some(node) = node() else { return };
+    let scratch = Scratch::default();
     let command = format!("'{}' --expose-gc $W/short_lived.js", node.display());
-    assert_gone_code_is_noted(&Scratch::default(), &command);
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 1.5);
+    let inlined = outcome.stacks.iter().map(Stack::user).filter(|it| it.ends_with("_[i]"));
+    let leaves = inlined.filter_map(|it| Some(it.rsplit_once(";inner")?.1.to_owned()));
+    let (functions, all) = (BTreeSet::from_iter(leaves), generations(&outcome));
+    assert!(all >= 10 && 10 * functions.len() >= 8 * all, "{functions:?} of {all}\n{outcome}");
+}
+
+/// How many of the functions `outerN` were sampled.
+fn generations(outcome: &Outcome) -> usize {
+    let frames = outcome.stacks.iter().flat_map(|stack| &stack.frames);
+    BTreeSet::from_iter(frames.filter(|frame| frame.starts_with("outer"))).len()
+}
+
+fn check_names(scratch: &Scratch, node: &str) {
+    let outcome = attach(scratch, &start(scratch, &format!("{node} $W/names.js")), "", 1.0);
+    for path in [
+        ";Shop.Services.Payments.Gateways.authorize (names.js);spin",
+        ";Сервер.обработать (names.js);spin",
+        ";rendered (page.js);spin",
+        ";bundled (invoice.js);spin",
+        ";Table (names.js);<instance_members_initializer> (names.js);spin",
+        ";<static_initializer> (names.js);spin",
+    ] {
+        outcome.assert_share(8, |stack| without_built_ins(stack).contains(path));
+    }
+}
+
+fn without_built_ins(stack: &str) -> String {
+    Vec::from_iter(plain(stack).split(';').filter(|it| !it.starts_with("Builtins_"))).join(";")
+}
+
+#[test]
+fn functions_and_scripts_have_the_names_that_their_errors_give() {
+    needs!(root);
+    node().iter().for_each(|node| check_names(&Scratch::default(), &format!("'{}'", node.display())));
+}
+
+#[test]
+fn a_renamed_node_that_generates_no_code_is_recognized() {
+    needs!(root, "node");
+    let scratch = Scratch::default();
+    scratch.sh("cp \"$(node -p process.execPath)\" shop-server");
+    check_names(&scratch, &format!("'{}' --jitless", scratch.path("shop-server").display()));
+}
+
+/// Layers on two file systems give `stat` another device than `/proc` shows, as any overlay does before
+/// Linux 6.8. V8 then copies its built-in functions instead of mapping them.
+#[test]
+fn built_in_functions_that_v8_has_copied_have_their_names() {
+    needs!(root, "node", "unshare");
+    let scratch = Scratch::default();
+    scratch.sh(r#"mkdir upper merged; cat >overlaid <<'END'
+        node=$(node -p process.execPath)
+        mount -t tmpfs none upper; mkdir upper/u upper/w
+        mount -t overlay -o "lowerdir=${node%/*},upperdir=upper/u,workdir=upper/w,xino=off" none merged
+        exec "merged/${node##*/}" "$@"
+END"#);
+    let command = "unshare -m sh -e overlaid $W/truth/calls.js steady 1.5";
+    let outcome = scratch.record(&format!("-F 999 -- {command}"));
+    outcome.assert_share(5, |it| plain(it).contains(";sorter (calls.js);Builtins_ArrayPrototypeSort"));
+}
+
+fn check_maglev(node: &str) {
+    let scratch = Scratch::default();
+    let command = format!("{node} --maglev --no-turbofan $W/truth/calls.js steady 1.5");
+    let outcome = scratch.record(&format!("-F 999 -- {command}"));
+    let inlined = [";tinyA (calls.js)_[i];bigA", ";tinyB (calls.js)_[i];bigB"];
+    outcome.assert_share(20, |stack| inlined.iter().any(|path| stack.contains(path)));
+}
+
+#[test]
+fn maglev_has_its_inlined_callers() {
+    needs!(root);
+    node().iter().for_each(|node| check_maglev(&format!("'{}'", node.display())));
 }
 
 #[test]
@@ -162,6 +237,7 @@ fn the_oldest_and_the_newest_version_work_in_each_tier_and_in_a_worker() {
         check_deoptimized_frames(&node, "");
         check_recompilation(&node);
         check_slow_paths(&node);
+        check_names(&Scratch::default(), &node);
         for tier in ["", "--jitless", "--max-lazy --no-opt --no-maglev"] {
             check_calls(&format!("{node} {tier}"));
         }
