@@ -8,7 +8,7 @@ mod unwind;
 
 use std::sync::Arc;
 
-pub use self::code::{Boundary, Gap, ReachedBy, decode, instruction};
+pub use self::code::{Boundary, BuiltInFrame, Gap, ReachedBy, decode, instruction};
 use self::code::{DerivedRules, Flow, Functions, GoCode, Greenlet, Sites, ThreadStarts};
 pub use self::elf::{Dependencies, Elf, Layout, Source, Symbols};
 pub use self::error::Error;

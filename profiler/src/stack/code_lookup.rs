@@ -2,7 +2,7 @@
 
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::binary::rule::{FrameRule, Register};
-use crate::binary::{Binary, Boundary, Gap, ReachedBy};
+use crate::binary::{Binary, Boundary, BuiltInFrame, Gap, ReachedBy};
 use crate::process::{Location, Locator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub trait CodeLookup {
     fn unwind_info(&self, entry: StackEntry) -> UnwindInfo;
     /// What the instructions of undescribed code say, or Go's table.
     fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
+    /// None unless the undescribed `leaf` is in V8's file.
+    fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame>;
     fn role(&self, entry: StackEntry) -> Role;
     /// Why no walk may pass `entry`, if there is a reason.
     fn boundary(&self, entry: StackEntry) -> Option<Boundary>;
@@ -83,6 +85,11 @@ impl CodeLookup for Locator<'_> {
                 binary.derived.rule_at(entry.instruction()).or_else(|| binary.flow.rule_at(entry))
             }
         }
+    }
+
+    fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame> {
+        let Location::Binary { binary, entry, .. } = self.locate(leaf) else { return None };
+        binary.flow.built_in_frame(entry.address())
     }
 
     fn role(&self, entry: StackEntry) -> Role {

@@ -175,7 +175,7 @@ impl<C: CodeLookup> Judge<'_, C> {
             .filter(|&caller| self.code.calls(caller, entry))
     }
 
-    fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {
+    pub(super) fn cross_gap(&mut self, blame: bool) -> Option<StackEntry> {
         if !self.resumes_after_gap() {
             return self.end_of_walk(blame.then_some(Effect::Truncates));
         }

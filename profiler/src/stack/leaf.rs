@@ -5,6 +5,7 @@ use super::code_lookup::{CodeLookup, UnwindInfo};
 use super::judge::Judge;
 use super::steps::Step;
 use crate::address::StackEntry;
+use crate::binary::BuiltInFrame;
 use crate::binary::rule::{FrameRule, Link};
 
 impl<C: CodeLookup> Judge<'_, C> {
@@ -21,11 +22,15 @@ impl<C: CodeLookup> Judge<'_, C> {
         let caller_by =
             |rule: &FrameRule| leaf_state.return_address(rule, at).map(StackEntry::ReturnAddress);
         let described = info;
+        let built_in = (info == UnwindInfo::Undescribed).then(|| self.code.built_in_frame(leaf)).flatten();
         let caller = match &mut info {
             UnwindInfo::Described(rule) => {
                 self.judged.leaf_frame_end = leaf_state.cfa(rule, at);
                 rule.link = leaf_state.link(rule, at);
                 caller_by(rule).filter(|_| rule.link == Link::Untouched)
+            }
+            UnwindInfo::Undescribed if let Some(frame) = built_in => {
+                caller_by(&FrameRule::on_entry(self.arch)).filter(|_| frame == BuiltInFrame::CallerOnTop)
             }
             // A call to this very function that the walk does not have shows that it has no frame.
             UnwindInfo::Undescribed => caller_by(&FrameRule::on_entry(self.arch))
@@ -46,6 +51,14 @@ impl<C: CodeLookup> Judge<'_, C> {
             Some(caller) => {
                 self.judged.steps.push(Step::Frame { entry: leaf, blame: None });
                 Some(caller)
+            }
+            // The walker names a JavaScript caller by its frame, but a built-in one has only its address.
+            None if built_in.is_some_and(|frame| frame != BuiltInFrame::Linked)
+                && !self.was_found_by_table()
+                && self.runtime_frames.first().is_none_or(|frame| frame.function == 0) =>
+            {
+                self.judged.steps.push(Step::Frame { entry: leaf, blame: None });
+                self.cross_gap(false)
             }
             None => {
                 // Not a stub, nor a prologue or epilogue whose caller happened to be out of reach.

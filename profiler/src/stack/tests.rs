@@ -59,6 +59,10 @@ impl CodeLookup for Program {
         None
     }
 
+    fn built_in_frame(&self, _: StackEntry) -> Option<crate::binary::BuiltInFrame> {
+        None
+    }
+
     fn role(&self, entry: StackEntry) -> Role {
         if entry.address().0 == START { Role::ThreadStart } else { Role::Ordinary }
     }

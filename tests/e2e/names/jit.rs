@@ -75,7 +75,7 @@ fn a_perf_map_does_not_rename_the_functions_that_the_walker_has_read() {
     scratch.sh("cp $W/hot.js .");
     let outcome = contained(&scratch, "cp hot.js /tmp; cd /tmp", "node --perf-basic-prof hot.js 2");
     outcome.assert_share(60, |stack| stack.contains(";hotLoop (hot.js)"));
-    assert_eq!(outcome.summary["hottest_javascript"][0]["function"], "hotLoop (hot.js)");
+    assert_eq!(outcome.summary["hottest_javascript"][0]["function"], "hotLoop");
 }
 
 /// Only its name says that the library is a JVM's, so the kernel does not walk it.

@@ -18,7 +18,7 @@ mod x86_64;
 pub use self::boundary::Boundary;
 pub use self::decode::decode;
 pub use self::derive::DerivedRules;
-pub use self::flow::Flow;
+pub use self::flow::{BuiltInFrame, Flow};
 pub use self::functions::Functions;
 pub use self::go::GoCode;
 pub use self::go_callers::Gap;

@@ -2,12 +2,14 @@
 //! as in all of musl.
 
 mod aarch64;
+mod v8;
 mod x86_64;
 
 use std::sync::{Arc, OnceLock};
 
 use profiler_common::Arch;
 
+pub use self::v8::BuiltInFrame;
 use super::memo::Memo;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
@@ -20,21 +22,22 @@ pub struct Flow {
     elf: Arc<Elf>,
     has_v8: OnceLock<bool>,
     rules: Memo<StackEntry<ElfAddress>, FrameRule>,
+    built_ins: Memo<ElfAddress, BuiltInFrame>,
 }
 
 impl Flow {
     pub fn new(elf: Arc<Elf>) -> Self {
-        Self { elf, has_v8: OnceLock::new(), rules: Memo::default() }
+        Self { elf, has_v8: OnceLock::new(), rules: Memo::default(), built_ins: Memo::default() }
     }
 
     pub fn clear_cache(&self) {
         self.rules.clear();
+        self.built_ins.clear();
     }
 
     /// If the code proves nothing, the rule says that the frame pointer may hold anything.
     /// None in V8's built-ins, which have conventions and a walker of their own.
     pub fn rule_at(&self, entry: StackEntry<ElfAddress>) -> Option<FrameRule> {
-        let has_v8 = || self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some();
         let read = |range| self.elf.bytes(range);
         let search = || match self.elf.arch() {
             Arch::X86_64 => x86_64::Search::new(&read).rule_at(entry),
@@ -46,7 +49,21 @@ impl Flow {
                 aarch64::rule_at(&read(start..at + aarch64::REACH_BYTES), start, entry)
             }
         };
-        (!self.has_v8.get_or_init(has_v8)).then(|| self.rules.get(entry, search))
+        (!self.has_v8()).then(|| self.rules.get(entry, search))
+    }
+
+    /// For a thread that was interrupted at `address`. None unless the file has V8 for x86-64.
+    pub fn built_in_frame(&self, address: ElfAddress) -> Option<BuiltInFrame> {
+        let read = |range| self.elf.bytes(range);
+        let search = || {
+            let mut code = x86_64::Search::new(&read);
+            v8::frame_at(address, |at| code.decode(at))
+        };
+        (self.elf.arch() == Arch::X86_64 && self.has_v8()).then(|| self.built_ins.get(address, search))
+    }
+
+    fn has_v8(&self) -> bool {
+        *self.has_v8.get_or_init(|| self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some())
     }
 
     /// Whether the function that starts at `start` gets to `address` without leaving for another.

@@ -145,7 +145,7 @@ impl<'a> Search<'a> {
         seen
     }
 
-    fn decode(&mut self, at: ElfAddress) -> Option<Instruction> {
+    pub fn decode(&mut self, at: ElfAddress) -> Option<Instruction> {
         let (code, start) = &mut self.window;
         if at < *start || at + MAX_INSTRUCTION_BYTES > *start + code.len() as u64 {
             (*code, *start) = ((self.read)(at..at + WINDOW_BYTES), at);
@@ -156,7 +156,7 @@ impl<'a> Search<'a> {
     }
 }
 
-fn successors(instruction: &Instruction) -> impl Iterator<Item = ElfAddress> + use<> {
+pub fn successors(instruction: &Instruction) -> impl Iterator<Item = ElfAddress> + use<> {
     let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
     let both = match instruction.flow_control() {
         _ if instruction.mnemonic() == Mnemonic::Hlt => [None, None],
