@@ -1,17 +1,18 @@
 //! Wakes the agent for each place in compiled code that has not been sampled lately.
 
+use core::hint::black_box;
+
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use profiler_common::SampleRecord;
-use profiler_common::runtime::{Frame, NewPlace};
+use profiler_common::runtime::{Frame, NewPlace, SeenPlace};
 
-const SEEN_SLOTS: u32 = 16_384;
+use crate::helpers::UserMemory;
 
 #[map]
 static NEW_PLACES: RingBuf = RingBuf::with_byte_size(1, 0);
-/// The hashes of the places that have been reported. A collision only reports one again.
 #[map]
-static SEEN_PLACES: Array<u64> = Array::with_max_entries(SEEN_SLOTS, 0);
+static SEEN_PLACES: Array<SeenPlace> = Array::with_max_entries(SeenPlace::SLOTS, 0);
 
 /// None if `place` has been reported, or there is no room. The agent then reads it with the sample.
 #[inline(always)]
@@ -22,12 +23,13 @@ pub fn report(
     sample: &SampleRecord,
 ) -> Option<()> {
     // SAFETY: the pointer is into the map. A race with another CPU only reports a place twice.
-    let seen = unsafe { &mut *SEEN_PLACES.get_ptr_mut((place ^ place >> 32) as u32 % SEEN_SLOTS)? };
-    if *seen == place {
+    let seen = unsafe { &mut *SEEN_PLACES.get_ptr_mut(SeenPlace::slot(place))? };
+    if seen.hash == place && (seen.watch.start == 0 || has_same_code(seen).is_some()) {
         return None;
     }
     let mut record = NEW_PLACES.reserve::<NewPlace>(0)?;
     record.write(NewPlace {
+        hash: place,
         time_ns: sample.time_ns,
         frame: *frame,
         is_interrupted: is_interrupted.into(),
@@ -35,8 +37,13 @@ pub fn report(
         pid: sample.pid,
         tid: sample.tid,
     });
+    (seen.hash, seen.watch.start) = (place, 0);
     // Without flags, the kernel wakes a reader only if that has caught up.
     record.submit(0);
-    *seen = place;
     Some(())
+}
+
+#[inline(always)]
+fn has_same_code(seen: &SeenPlace) -> Option<()> {
+    (black_box(seen.watch.read(&UserMemory)?) == seen.watch.id).then_some(())
 }

@@ -18,26 +18,6 @@ pub struct Frame {
     pub detail: u64,
 }
 
-/// A ring buffer record: a frame in compiled code, at a place that the kernel has not seen lately.
-///
-/// The record wakes the agent, which reads the inlined calls there while the code still exists.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct NewPlace {
-    /// The sample's time.
-    pub time_ns: u64,
-    /// The frame, as it is in the sample.
-    pub frame: Frame,
-    /// Non-zero if the frame was interrupted, and so may be at any instruction.
-    pub is_interrupted: u64,
-    /// The word at the sample's stack pointer, where a frameless leaf has its caller.
-    pub stack_top: u64,
-    /// The process, as the agent's PID namespace sees it.
-    pub pid: u32,
-    /// The thread, numbered in the same way.
-    pub tid: u32,
-}
-
 /// The functions that the agent has been sent, which need not be read again.
 pub trait SentFunctions {
     /// The key of the function that has this identity, which no other of its JVM or isolate ever has.

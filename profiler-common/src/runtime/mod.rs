@@ -5,6 +5,7 @@
 
 mod frame;
 pub mod hotspot;
+mod places;
 pub mod v8;
 
 use core::hint::black_box;
@@ -12,7 +13,8 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use self::frame::{Current, Next};
-pub use self::frame::{Frame, NewPlace, SentFunctions};
+pub use self::frame::{Frame, SentFunctions};
+pub use self::places::{NewPlace, SeenPlace, Watch};
 use crate::code_object::mix;
 use crate::unwind::{Cursor, Rule, Tables};
 use crate::{Arch, CodeObject, Memory, Registers, SampleRecord};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use foldhash::HashMap;
 use profiler_common::runtime::hotspot::FrameSize;
-use profiler_common::runtime::{Frame, NewPlace};
+use profiler_common::runtime::{Frame, NewPlace, Watch};
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::detection::Managed;
@@ -37,6 +37,13 @@ pub struct CompiledCode {
 struct Running {
     runtimes: HashMap<u32, Managed>,
     snapshots: HashMap<u32, Arc<Snapshot>>,
+}
+
+/// What the kernel should know about a place that it has reported.
+pub enum Reply {
+    /// The true size of a JVM's frame, for which the kernel has assumed another.
+    FrameSize(FrameSize),
+    Watch(Watch),
 }
 
 /// One frame of one sample.
@@ -81,9 +88,8 @@ impl CompiledCode {
         Self { detail, ..Self::default() }
     }
 
-    /// Returns the true size of a JVM's frame, if the kernel has assumed another.
-    pub fn read_ahead(&self, place: &NewPlace) -> Option<FrameSize> {
-        let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid } = *place;
+    pub fn read_ahead(&self, place: &NewPlace) -> Option<Reply> {
+        let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid, .. } = *place;
         let running = lock(&self.running).get(pid)?;
         let (runtime, process) = &running;
         let entry = match is_interrupted {
@@ -92,12 +98,17 @@ impl CompiledCode {
         };
         let (time, entry) = (Time(time_ns), entry(RuntimeAddress(frame.entry & ADDRESS_MASK)));
         let sampled = SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
-        let assumed =
-            hotspot::assumed_words(frame).filter(|_| matches!(runtime, Managed::HotSpot(_)));
-        let other =
-            assumed.and_then(|assumed| self.frame_words(sampled).filter(|&it| it != assumed));
+        if let Managed::Node(v8) = runtime {
+            let place = Place::of(entry, frame, stack_top, process).ok()?;
+            let Shared { current, memory, .. } = &mut *lock(&self.shared);
+            memory.prepare(pid, time);
+            let read = |cache: &mut CodeCache| cache.read_reported(v8, memory, place, time);
+            return current.with_isolate(sampled, self.detail, read)?.map(Reply::Watch);
+        }
+        let other = hotspot::assumed_words(frame)
+            .and_then(|assumed| self.frame_words(sampled).filter(|&it| it != assumed));
         self.calls(sampled);
-        hotspot::Place::new(entry, frame).frame_size(other?)
+        hotspot::Place::new(entry, frame).frame_size(other?).map(Reply::FrameSize)
     }
 
     /// The true size of a JVM's compiled frame. None if that cannot be proved.
@@ -186,12 +197,9 @@ impl Caches {
                 })
             }
             Managed::Node(v8) => match Place::of(at.entry, at.frame, at.stack_top, at.process) {
-                Ok(place) => self.with_process(at.process, detail, |code| {
-                    let cache =
-                        code.isolates.entry(at.tid).or_insert_with(|| CodeCache::new(detail));
-                    let before = cache.bytes;
-                    (cache.calls(v8, memory, place, at.time), cache.bytes - before)
-                }),
+                Ok(place) => {
+                    self.with_isolate(at, detail, |it| it.calls(v8, memory, place, at.time))
+                }
                 Err(calls) => Some(calls),
             },
         };
@@ -212,6 +220,19 @@ impl Caches {
                 java.bytes - before,
             )
         })?
+    }
+
+    fn with_isolate<T>(
+        &mut self,
+        at: SampledFrame<'_>,
+        detail: Detail,
+        read: impl FnOnce(&mut CodeCache) -> T,
+    ) -> Option<T> {
+        self.with_process(at.process, detail, |code| {
+            let cache = code.isolates.entry(at.tid).or_insert_with(|| CodeCache::new(detail));
+            let before = cache.bytes;
+            (read(cache), cache.bytes - before)
+        })
     }
 
     /// `read` also says how many bytes it has added. None if there is no room for more.

@@ -22,7 +22,8 @@ impl<C: CodeLookup> Judge<'_, C> {
         let caller_by =
             |rule: &FrameRule| leaf_state.return_address(rule, at).map(StackEntry::ReturnAddress);
         let described = info;
-        let built_in = (info == UnwindInfo::Undescribed).then(|| self.code.built_in_frame(leaf)).flatten();
+        let built_in =
+            (info == UnwindInfo::Undescribed).then(|| self.code.built_in_frame(leaf)).flatten();
         let caller = match &mut info {
             UnwindInfo::Described(rule) => {
                 self.judged.leaf_frame_end = leaf_state.cfa(rule, at);
@@ -30,7 +31,8 @@ impl<C: CodeLookup> Judge<'_, C> {
                 caller_by(rule).filter(|_| rule.link == Link::Untouched)
             }
             UnwindInfo::Undescribed if let Some(frame) = built_in => {
-                caller_by(&FrameRule::on_entry(self.arch)).filter(|_| frame == BuiltInFrame::CallerOnTop)
+                caller_by(&FrameRule::on_entry(self.arch))
+                    .filter(|_| frame == BuiltInFrame::CallerOnTop)
             }
             // A call to this very function that the walk does not have shows that it has no frame.
             UnwindInfo::Undescribed => caller_by(&FrameRule::on_entry(self.arch))

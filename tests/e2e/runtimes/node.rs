@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use fp_profile_tests::{Outcome, Scratch, Stack, may_run, needs, other_versions};
 
 use super::{
-    assert_is_found, assert_known_shares, assert_no_stale_name,
-    assert_whole_and_named, attach, line_of, plain, start,
+    assert_is_found, assert_known_shares, assert_no_stale_name, assert_whole_and_named, attach,
+    line_of, plain, start,
 };
 
 pub fn node() -> Option<PathBuf> {
@@ -178,7 +178,9 @@ fn without_built_ins(stack: &str) -> String {
 #[test]
 fn functions_and_scripts_have_the_names_that_their_errors_give() {
     needs!(root);
-    node().iter().for_each(|node| check_names(&Scratch::default(), &format!("'{}'", node.display())));
+    node()
+        .iter()
+        .for_each(|node| check_names(&Scratch::default(), &format!("'{}'", node.display())));
 }
 
 #[test]
@@ -203,7 +205,8 @@ fn built_in_functions_that_v8_has_copied_have_their_names() {
 END"#);
     let command = "unshare -m sh -e overlaid $W/truth/calls.js steady 1.5";
     let outcome = scratch.record(&format!("-F 999 -- {command}"));
-    outcome.assert_share(5, |it| plain(it).contains(";sorter (calls.js);Builtins_ArrayPrototypeSort"));
+    outcome
+        .assert_share(5, |it| plain(it).contains(";sorter (calls.js);Builtins_ArrayPrototypeSort"));
 }
 
 fn check_maglev(node: &str) {

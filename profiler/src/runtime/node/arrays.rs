@@ -21,6 +21,11 @@ pub fn element(memory: &impl Memory, array: u64, index: u64) -> Option<u64> {
     Some(memory.read::<u64>(array.wrapping_add(HEADER_BYTES + 8 * index))? & !WEAK_TAG)
 }
 
+/// From an array's tagged address to the value of the small integer at `index`.
+pub fn integer_offset(index: u16) -> u16 {
+    index.wrapping_mul(8).wrapping_add(HEADER_BYTES as u16 + 4)
+}
+
 /// As [`element`] gives them.
 pub fn elements(memory: &CachedMemory, array: u64) -> Option<Vec<u64>> {
     let bytes = contents(memory, array, 8)?;

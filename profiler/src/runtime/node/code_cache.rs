@@ -1,11 +1,14 @@
 //! The copies of one isolate's optimized code, and the calls that have been found in them.
 //!
 //! V8 frees code and compiles other code to the same address, so each answer is tied to the time for
-//! which its compilation is known to have been there.
+//! which its compilation is known to have been there: between two looks of ours, or from a report of
+//! the kernel's until the next one.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
+use profiler_common::runtime::Watch;
 
 use super::functions::{Function, Functions, frame_of};
 use super::layout::V8;
@@ -21,6 +24,7 @@ use crate::sys::remote_memory::RecentMemory;
 const ENTRY_BYTES: usize = 96;
 /// Of one place. An older one is of code that has long been gone.
 const MAX_ANSWERS: usize = 256;
+const FOREVER: Time = Time(u64::MAX);
 
 pub struct CodeCache {
     detail: Detail,
@@ -43,16 +47,14 @@ struct Compilation {
     /// It was there from when it was read until it was last checked.
     read_at: Time,
     checked_at: Time,
-    /// When a check failed.
-    gone_by: Option<Time>,
 }
 
 struct Answer {
     calls: Calls,
     /// None for code without detail, of which the fingerprint says enough.
     compilation: Option<usize>,
-    /// The frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.
-    is_exit: bool,
+    /// When the place had this compilation, going by its fingerprint and by the kernel's watch.
+    held: Range<Time>,
 }
 
 impl CodeCache {
@@ -63,63 +65,76 @@ impl CodeCache {
 
     /// `memory` is from after `time`, at which `place` was sampled.
     pub fn calls(&mut self, v8: &V8, memory: &mut RecentMemory, place: Place, time: Time) -> Calls {
-        if let Some(last) = self.places.get(&place).and_then(|answers| answers.last()?.compilation)
-        {
-            self.check(v8, memory, last, time);
-        }
-        if let Some(calls) = self.proved(place, time) {
+        if let Some(calls) = self.known(place, time) {
             return calls;
         }
-        if let Some(answer) = self.answer(v8, memory, place, time) {
-            let answers = self.places.entry(place).or_default();
-            if answers.last().is_none_or(|last| last.compilation != answer.compilation) {
-                self.bytes += ENTRY_BYTES + answer.calls.bytes();
-                answers.drain(..answers.len().saturating_sub(MAX_ANSWERS - 1));
-                answers.push(answer);
-            }
-        }
-        self.proved(place, time).or_else(|| self.only_match(place, time)).unwrap_or(Calls::Unproved)
+        self.read(v8, memory, place, time, false);
+        self.known(place, time).unwrap_or(Calls::Unproved)
     }
 
-    /// The answer of a compilation that was there both before and after `time`.
-    fn proved(&self, place: Place, time: Time) -> Option<Calls> {
-        let answers = self.places.get(&place)?;
-        let was_there = |answer: &&Answer| match answer.compilation {
-            Some(index) => self.compilations[index].covers(time),
-            None => answers.len() == 1,
-        };
-        Some(answers.iter().rev().find(was_there)?.calls.clone())
-    }
-
-    /// For the first sample of a compilation, or its last ones: the answer of the only one that has
-    /// ever matched the fingerprint.
-    fn only_match(&self, place: Place, time: Time) -> Option<Calls> {
-        let [answer] = &self.places.get(&place)?[..] else { return None };
-        let gone_by = self.compilations[answer.compilation?].gone_by;
-        (!answer.is_exit && gone_by.is_none_or(|it| time < it)).then(|| answer.calls.clone())
-    }
-
-    /// What the code that is there now says, if it can be the code that was sampled.
-    fn answer(
+    /// For a place that the kernel has just seen, for the first time or with other code than before.
+    pub fn read_reported(
         &mut self,
         v8: &V8,
         memory: &mut RecentMemory,
         place: Place,
         time: Time,
-    ) -> Option<Answer> {
+    ) -> Option<Watch> {
+        if let Some(last) = self.places.get_mut(&place).and_then(|answers| answers.last_mut()) {
+            last.held.end = last.held.end.min(time);
+        }
+        let index = self.read(v8, memory, place, time, true)?;
+        self.compilations[index].code.as_ref()?.watch(v8)
+    }
+
+    fn known(&self, place: Place, time: Time) -> Option<Calls> {
+        let answers = self.places.get(&place)?;
+        let was_there = |answer: &&Answer| match answer.compilation {
+            Some(index) => self.compilations[index].covers(time) || answer.held.contains(&time),
+            None => answers.len() == 1 || answer.held.contains(&time),
+        };
+        Some(answers.iter().rev().find(was_there)?.calls.clone())
+    }
+
+    /// Adds what the code that is there now says, if it can be the code that was sampled, and returns
+    /// its index if that is to be watched.
+    fn read(
+        &mut self,
+        v8: &V8,
+        memory: &mut RecentMemory,
+        place: Place,
+        time: Time,
+        is_reported: bool,
+    ) -> Option<usize> {
         let index = self.code_at(v8, memory, place.entry.address().0, time)?;
         let compilation = &self.compilations[index];
         let code = compilation.code.as_ref()?;
-        if !code.has_detail() {
-            let answer = Answer { calls: Calls::Plain, compilation: None, is_exit: false };
-            return (compilation.covers(time) || place.is_in(memory.now())).then_some(answer);
-        }
-        // The collector changes the pointers among the instructions, and so their fingerprints.
-        let is_same = compilation.covers(time) || code.matches(place) || code.is_exit(place);
-        (is_same && code.is_of_function(place)).then_some(())?;
+        // All exits look alike, so a fingerprint proves nothing there. And the collector changes the
+        // pointers among the instructions, so the process may have newer ones than the copy.
         let is_exit = code.is_exit(place);
-        let calls = self.calls_in(v8, memory, index, place).unwrap_or(Calls::Unproved);
-        Some(Answer { calls, compilation: Some(index), is_exit })
+        let is_same = compilation.covers(time)
+            || (!is_exit && (code.matches(place) || place.is_in(memory.now())));
+        (is_same && (!code.has_detail() || code.is_of_function(place))).then_some(())?;
+        let compilation = code.has_detail().then_some(index);
+
+        let answers = self.places.get(&place).map_or(&[][..], Vec::as_slice);
+        let is_new = answers.last().is_none_or(|last| last.compilation != compilation);
+        // A late match does not say which of two compilations was sampled.
+        let is_trusted = !is_exit && (is_reported || answers.len() == usize::from(!is_new));
+        if is_new {
+            let calls = match compilation {
+                Some(index) => self.calls_in(v8, memory, index, place).unwrap_or(Calls::Unproved),
+                None => Calls::Plain,
+            };
+            self.bytes += ENTRY_BYTES + calls.bytes();
+            let answers = self.places.entry(place).or_default();
+            answers.drain(..answers.len().saturating_sub(MAX_ANSWERS - 1));
+            answers.push(Answer { calls, compilation, held: FOREVER..Time::default() });
+        }
+        let Answer { held, .. } = self.places.get_mut(&place)?.last_mut().filter(|_| is_trusted)?;
+        let end = if is_reported { FOREVER } else { Time::now() };
+        *held = held.start.min(time)..held.end.max(end);
+        Some(index)
     }
 
     /// The index of the compilation that has `address`, as seen after `time`.
@@ -145,12 +160,7 @@ impl CodeCache {
         self.bytes += ENTRY_BYTES + size_of::<Compilation>() + code.detail_bytes();
         self.starts.insert(code.range.start, index);
         let checked_at = memory.since();
-        self.compilations.push(Compilation {
-            code: Some(code),
-            read_at: now,
-            checked_at,
-            gone_by: None,
-        });
+        self.compilations.push(Compilation { code: Some(code), read_at: now, checked_at });
         Some(index)
     }
 
@@ -175,7 +185,6 @@ impl CodeCache {
     fn mark_gone(&mut self, index: usize) {
         let compilation = &mut self.compilations[index];
         if let Some(code) = compilation.code.take() {
-            compilation.gone_by = Some(Time::now());
             self.starts.remove(&code.range.start);
         }
     }

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::Memory;
+use profiler_common::runtime::Watch;
 use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
 
-use super::arrays::{MAX_BYTES, bytes, element, length};
+use super::arrays::{self, MAX_BYTES, bytes, element, length};
 use super::frame_table::FrameTable;
 use super::functions::{Function, Functions};
 use super::layout::{CodeLayout, V8};
@@ -108,13 +109,22 @@ impl Code {
 
     /// Whether its address still has this very compilation.
     pub fn is_there(&self, v8: &V8, memory: &impl Memory) -> bool {
-        let Some(code) = &self.optimized else {
-            return memory.read(self.range.start.wrapping_sub(32)) == Some(self.header);
-        };
-        // The collector moves what the header points to, and another header may be the same.
-        let object = code_at((&v8.walker, &v8.code), memory, self.range.start).flatten();
-        let data = object.and_then(|it| Layout::member(memory, it, v8.code.deoptimization));
-        data.and_then(|data| optimization_id(v8, memory, data)) == Some(code.id)
+        match self.watch(v8) {
+            Some(watch) => watch.read(memory) == Some(watch.id),
+            None => memory.read(self.range.start.wrapping_sub(32)) == Some(self.header),
+        }
+    }
+
+    /// For code with detail. The collector moves what the header points to, and another header may be the same.
+    pub fn watch(&self, v8: &V8) -> Option<Watch> {
+        Some(Watch {
+            start: self.range.start - u64::from(v8.code.stream_header) + 8,
+            offsets: [
+                v8.code.deoptimization.wrapping_sub(1),
+                arrays::integer_offset(v8.code.optimization_id),
+            ],
+            id: self.optimized.as_ref()?.id,
+        })
     }
 
     /// About how much memory its detail takes.

@@ -59,11 +59,14 @@ impl Flow {
             let mut code = x86_64::Search::new(&read);
             v8::frame_at(address, |at| code.decode(at))
         };
-        (self.elf.arch() == Arch::X86_64 && self.has_v8()).then(|| self.built_ins.get(address, search))
+        (self.elf.arch() == Arch::X86_64 && self.has_v8())
+            .then(|| self.built_ins.get(address, search))
     }
 
     fn has_v8(&self) -> bool {
-        *self.has_v8.get_or_init(|| self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some())
+        *self
+            .has_v8
+            .get_or_init(|| self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some())
     }
 
     /// Whether the function that starts at `start` gets to `address` without leaving for another.

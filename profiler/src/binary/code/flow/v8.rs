@@ -30,11 +30,11 @@ pub fn frame_at(
     while let Some((at, mut frameless)) = paths.pop().filter(|_| seen.len() < MAX_STEPS) {
         let Some(it) = seen.insert(at).then(|| decode(at)).flatten() else { continue };
         match (it.mnemonic(), it.op0_register(), it.op1_register()) {
+            (Mnemonic::Mov, Reg::RBP, Reg::RSP) => return CallerHidden,
             (Mnemonic::Call | Mnemonic::Leave, ..)
-            | (Mnemonic::Pop, Reg::RBP, _)
+            | (Mnemonic::Pop | Mnemonic::Mov, Reg::RBP, _)
             | (Mnemonic::Mov, Reg::RSP, Reg::RBP) => return Linked,
             (Mnemonic::Ret, ..) | (Mnemonic::Push, Reg::RBP, _) => return frameless,
-            (Mnemonic::Mov, Reg::RBP, Reg::RSP) => return CallerHidden,
             // A `switch` has such a jump too, so any other sign counts for more.
             _ if it.flow_control() == FlowControl::IndirectBranch => {
                 by_jump = by_jump.or(Some(frameless));
@@ -62,6 +62,7 @@ mod tests {
             (&[&jump[..]], BuiltInFrame::CallerOnTop),
             (&[&[0x51][..], &jump], BuiltInFrame::CallerHidden),
             (&[&skip_it[..], &jump, &call], BuiltInFrame::Linked),
+            (&[&[0x48, 0x8b, 0x6d, 0x00][..], &jump], BuiltInFrame::Linked),
             (&[&[0x51][..], &[0x48, 0x8b, 0xe5], &[0x5d, 0xc3]], BuiltInFrame::Linked),
         ] {
             let code = code.concat();
