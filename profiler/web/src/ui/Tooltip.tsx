@@ -15,6 +15,7 @@ const MARKERS = new Map([
   ["[caller missing]", "At least one caller is missing here."],
   ["[inlined calls missing]", "Functions that were inlined into the caller may be missing here."],
   ["[unverified]", "This stack could not be checked to its start."],
+  ["[Python frames missing]", "Python functions are missing here."],
   ["[too deep]", "Frames past the limit on depth are missing here."],
   ["[rare stacks]", "There were too many stacks, so the rarest have lost the frames here."],
   ["[Python]", "Python frames are left out here."],
