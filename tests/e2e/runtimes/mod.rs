@@ -94,17 +94,6 @@ fn assert_no_stale_name(outcome: &Outcome, prefixes: [&str; 2]) {
     assert!(seen.len() >= 10, "only {} new functions were sampled\n{outcome}", seen.len());
 }
 
-/// `command` keeps freeing compiled code that has been sampled.
-#[track_caller]
-fn assert_gone_code_is_noted(scratch: &Scratch, command: &str) {
-    let process = start(scratch, command);
-    for (options, is_noted) in [("", true), ("--no-inline --lines", false)] {
-        let outcome = attach(scratch, &process, options, 1.5);
-        let notes = outcome.summary["notes"].to_string();
-        assert_eq!(notes.contains("stacks may lack inlined calls"), is_noted, "{outcome}");
-    }
-}
-
 /// The runtime is in both summaries, and in what `doctor` prints.
 #[track_caller]
 fn assert_is_found(scratch: &Scratch, outcome: &Outcome, name: &str) {
