@@ -149,6 +149,7 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
         let walker = hotspot::Layout {
             has_offsets: 1,
             blob_code: 40,
+            blob_frame_words: 8,
             constant_code_bytes: 8,
             constant_name: 16,
             symbol_length: 24,
