@@ -152,4 +152,11 @@ fn the_hint_is_for_the_runtime_that_was_sampled() {
         let advice = ["PreserveFramePointer", "--repair"].map(|it| summary.contains(it));
         assert_eq!(advice, [is_jvm, !is_jvm], "{summary}");
     }
+    // No flag brings back what a runtime has not recorded.
+    for process in ["java", "app"] {
+        scratch.sh(&format!("echo '{process};main;[inlined calls missing];copy 9' > in.folded"));
+        let summary = scratch.run("$BIN report in.folded").stderr;
+        let advice = ["100.0% may lack only inlined calls", "PreserveFramePointer", "--repair"];
+        assert_eq!(advice.map(|it| summary.contains(it)), [true, false, false], "{summary}");
+    }
 }

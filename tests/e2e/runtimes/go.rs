@@ -84,6 +84,20 @@ fn assembly_that_borrows_the_frame_pointer_is_repaired() {
 }
 
 #[test]
+fn repair_crosses_each_instruction_of_a_prologue() {
+    needs!(root, "go");
+    let scratch = Scratch::default();
+    build(&scratch, Path::new("go"), "truth/calls", STRIPPED);
+    let process = Running::start(scratch.command("./calls").args(["garbage", "600"]));
+    process.let_run(0.05);
+    let outcome = attach(&scratch, &process, "--repair --no-inline", 1.0);
+    outcome.assert_share(20, |stack| stack.contains(";main.main;main.garbage;main.plant"));
+    let is_alone =
+        |stack: &str| stack.matches(';').count() == 2 && stack.contains(";[unverified];");
+    outcome.assert_none(|it| is_alone(it) && (it.contains(";main.") || it.contains(".mallocgc")));
+}
+
+#[test]
 fn a_table_of_an_unknown_layout_gets_a_note_and_no_whole_stack() {
     needs!(root, "go");
     let scratch = Scratch::default();

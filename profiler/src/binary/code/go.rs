@@ -202,7 +202,8 @@ impl GoCode {
                 linked(Cfa::Register { register: registers.frame_pointer, offset })
             }
             _ if is_set && !prologue.is_borrowed_later => linked(cfa),
-            Arch::X86_64 if !is_set && prologue.links.is_some() => untouched,
+            // After a bare `push %rbp`, the rule must be the one that the walker knows by the opcode.
+            Arch::X86_64 if !is_set && prologue.links.is_some() && size > 8 => untouched,
             Arch::X86_64 if has_run(prologue.saves) => {
                 FrameRule { link: Link::Clobbered, ..linked(cfa) }
             }

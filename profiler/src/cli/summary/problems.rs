@@ -8,7 +8,7 @@ use super::rows::{Length, SHARE_WIDTH, WIDTH, section, share};
 use crate::advice::fix::{self, ASSEMBLY};
 use crate::cli::style::{DOUBTFUL, FAINT, GOOD, STRONG, paint};
 use crate::format::summary::Run;
-use crate::profile::{Frame, FrameKind, Profile, Verdict, percent};
+use crate::profile::{Frame, FrameKind, Marker, Profile, Verdict, percent};
 use crate::query::culprits::{self, Culprit, CulpritFile};
 use crate::query::{Names, tables, unnamed};
 use crate::runtime::jit::JitRuntime;
@@ -26,11 +26,18 @@ const FUNCTION_WIDTH: usize = 32;
 pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
     let is_low = profile.percent_whole() < 100.0 - NOTICEABLE;
     let runtimes = unnamed::jit_runtimes(profile);
-    let (mut in_jvm, mut repairable) = (0, 0);
+    let (mut in_jvm, mut repairable, mut lack_inlined) = (0, 0, 0);
     let reads_java = profile.frames().any(|frame| frame.kind.is_java());
     let has_managed_frames = reads_java || profile.frames().any(|frame| frame.kind.is_javascript());
     for entry in profile.entries().filter(|entry| !entry.stack.verdict.is_whole()) {
+        let frames = entry.stack.frames.iter().map(|&id| profile.frame(id));
+        let markers = Vec::from_iter(frames.filter(|frame| frame.kind == FrameKind::Marker));
+        let has_only = |marker: Marker| {
+            !markers.is_empty() && markers.iter().all(|frame| *frame.name == *marker.text())
+        };
         match runtimes.get(profile.process_name(entry.stack)) {
+            _ if has_only(Marker::InlinedCallsMissing) => lack_inlined += entry.samples,
+            _ if has_only(Marker::PythonFramesMissing) => {}
             Some(JitRuntime::Jvm) if !reads_java && entry.stack.verdict != Verdict::TooDeep => {
                 in_jvm += entry.samples
             }
@@ -45,6 +52,10 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
     let jvm = "For whole Java stacks, start the JVM with -XX:+PreserveFramePointer.";
     let lines = [
         Some(paint(if is_low { DOUBTFUL } else { GOOD }, tables::wholeness(profile))),
+        is_noticeable(lack_inlined).then(|| {
+            let share = percent(lack_inlined, profile.samples());
+            format!("{share:.1}% may lack only inlined calls, which their runtime has not kept.")
+        }),
         run.how_to_repair
             .as_ref()
             .filter(|_| is_noticeable(repairable))
