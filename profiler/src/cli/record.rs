@@ -178,7 +178,11 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
         by_process: arguments.results.processes,
         tasks: arguments.tasks,
         keeps_log: outputs.use_log(),
-        polling: if arguments.mode() == Mode::Cpu { Polling::Slow } else { Polling::Fast },
+        polling: if arguments.mode() == Mode::Cpu && arguments.command.is_empty() {
+            Polling::Slow
+        } else {
+            Polling::Fast
+        },
     })
 }
 

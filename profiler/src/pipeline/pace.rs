@@ -16,7 +16,7 @@ const FAST_INTERVAL: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy)]
 pub enum Polling {
     Slow,
-    /// For a live view, and for waits, which can come in bursts.
+    /// For a live view, for waits, which can come in bursts, and for a command, which may be short.
     Fast,
 }
 

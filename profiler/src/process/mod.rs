@@ -9,6 +9,7 @@ mod moved;
 mod snapshot;
 mod timeline;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -353,7 +354,7 @@ fn confirm_root(pid: u32, timeline: &mut Timeline, files: &mut Files) {
 fn perf_map_location(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapLocation>> {
     let status = Status::of(pid)?;
     Some(Arc::new(PerfMapLocation {
-        root: snapshot.root.clone()?,
+        folder: snapshot.root.as_ref()?.enter(Path::new("/tmp")).ok(),
         name: format!("perf-{}.map", status.own_pid()?),
         owner: status.file_owner()?,
         process_started: Stat::of(pid)?.started,

@@ -29,8 +29,8 @@ pub struct Snapshot {
 
 /// Where a process would list its generated code, and who may have written that list.
 pub struct PerfMapLocation {
-    pub root: Arc<ConfinedDir>,
-    /// Within `/tmp`.
+    /// The process's `/tmp`. A container's is unmounted as it exits, which may be before the map is read.
+    pub folder: Option<ConfinedDir>,
     pub name: String,
     pub owner: u32,
     pub process_started: SystemTime,

@@ -12,10 +12,8 @@ use rangemap::RangeMap;
 
 use crate::process::PerfMapLocation;
 use crate::sys::clock::Time;
-use crate::sys::confined_dir::ConfinedDir;
 use crate::text::printable;
 
-const FOLDER: &str = "/tmp";
 /// What comes after this much of a map is not read.
 const MAX_BYTES: u64 = 256 << 20;
 /// A process's start and a file's last write are both known only to a clock tick.
@@ -23,8 +21,6 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 pub struct PerfMap {
     place: Arc<PerfMapLocation>,
-    /// Held from the first sample on: the JVM writes its map just before its container is gone.
-    folder: Option<ConfinedDir>,
     file: Option<File>,
     /// How far the file has been read, and the line that ended there.
     position: u64,
@@ -35,15 +31,7 @@ pub struct PerfMap {
 
 impl PerfMap {
     pub fn new(place: Arc<PerfMapLocation>) -> Self {
-        let folder = place.root.enter(Path::new(FOLDER)).ok();
-        Self {
-            place,
-            folder,
-            file: None,
-            position: 0,
-            last_line: Vec::new(),
-            names: RangeMap::new(),
-        }
+        Self { place, file: None, position: 0, last_line: Vec::new(), names: RangeMap::new() }
     }
 
     /// None if the address may have had other code at `time`.
@@ -60,7 +48,7 @@ impl PerfMap {
     pub fn refresh(&mut self) {
         self.file = self.open(&self.place.name).or(self.file.take());
         if let Err(error) = self.read_new_lines() {
-            log::debug!("{FOLDER}/{}: {error}", self.place.name);
+            log::debug!("/tmp/{}: {error}", self.place.name);
         }
     }
 
@@ -71,7 +59,7 @@ impl PerfMap {
 
     /// `/tmp` is open to all, and an earlier process may have had this pid.
     fn open(&self, name: &str) -> Option<File> {
-        let file = self.folder.as_ref()?.open(Path::new(name)).ok()?;
+        let file = self.place.folder.as_ref()?.open(Path::new(name)).ok()?;
         let metadata = file.metadata().ok()?;
         let is_trusted = [0, self.place.owner].contains(&metadata.uid()) && metadata.nlink() == 1;
         (is_trusted && metadata.modified().ok()? + CLOCK_SLACK >= self.place.process_started)
