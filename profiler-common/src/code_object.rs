@@ -63,7 +63,7 @@ impl CodeObject {
 impl Text {
     /// The text is a list of pieces. Each starts with a byte for its width, and one for its size in bytes.
     pub const PIECES: u16 = u16::MAX;
-    /// Set in the width of a piece that was longer.
+    /// Set in the width of a piece before which some text is left out.
     pub const CUT_PIECE: u8 = 0x80;
 
     /// Sets a fixed ASCII text, and adds it to `hash`.
@@ -114,7 +114,7 @@ impl Text {
         (self.bytes, self.width) = (0, Self::PIECES);
     }
 
-    /// Adds a piece of `length` characters, or the end of a long one. None if the list is full.
+    /// Adds a piece of `length` characters, or the end of a long one. A full list starts anew.
     #[inline(always)]
     pub(crate) fn append(
         &mut self,
@@ -125,12 +125,13 @@ impl Text {
     ) -> Option<()> {
         // The verifier must see that the start and the size each fit in half of the room.
         const HALF: usize = MAX_TEXT_BYTES as usize / 2;
-        (self.bytes < HALF as u32).then_some(())?;
+        let is_full = self.bytes >= HALF as u32;
+        self.bytes *= u32::from(!is_full);
         let whole = u64::from(length) * u64::from(width);
         let start = black_box(self.bytes) as usize % HALF;
         let size = black_box(whole.min(MAX_PIECE_BYTES)).min(MAX_PIECE_BYTES) as usize;
         let room = &mut bytemuck::bytes_of_mut(&mut self.words)[start..];
-        let is_cut = u8::from(whole > MAX_PIECE_BYTES);
+        let is_cut = u8::from(is_full || whole > MAX_PIECE_BYTES);
         [room[0], room[1]] = [width as u8 | (is_cut * Self::CUT_PIECE), size as u8];
         memory.read_into(address.wrapping_add(whole - size as u64), room.get_mut(2..2 + size)?)?;
         *room.get_mut(2 + size..)?.first_chunk_mut()? = [0; 8];

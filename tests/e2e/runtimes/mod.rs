@@ -44,7 +44,14 @@ fn assert_whole_and_named(outcome: &Outcome) {
             // Debian strips the launcher, whose `main` waits for the JVM.
             || (frame.contains("+0x") && !frame.starts_with("java+"))
     };
-    outcome.assert_share(98, |stack| !stack.split(';').any(is_stand_in));
+    // Node 20 does not record which inlined function has started a collection.
+    let is_node_20 = outcome.summary["runtimes"][0]["version"] == "with V8 11.3";
+    let is_excused = |stack: &str| {
+        is_node_20
+            && stack.contains("missing];Builtins_CEntry")
+            && stack.contains("Runtime_Allocate")
+    };
+    outcome.assert_share(98, |stack| is_excused(stack) || !stack.split(';').any(is_stand_in));
 }
 
 /// `frame` gives the frame of a function of `shares`. `caller` is that of all three.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use fp_profile_tests::{Outcome, Scratch, Stack, may_run, needs, other_versions};
+use fp_profile_tests::{Outcome, Scratch, Stack, may_run, needs, other_versions, workload};
 
 use super::{
     assert_is_found, assert_known_shares, assert_no_stale_name, assert_whole_and_named, attach,
@@ -158,7 +158,12 @@ fn generations(outcome: &Outcome) -> usize {
 }
 
 fn check_names(scratch: &Scratch, node: &str) {
-    let outcome = attach(scratch, &start(scratch, &format!("{node} $W/names.js")), "", 1.0);
+    let outcome = attach(
+        scratch,
+        &start(scratch, &format!("{node} --no-opt --no-maglev $W/names.js")),
+        "",
+        1.0,
+    );
     for path in [
         ";Shop.Services.Payments.Gateways.authorize (names.js);spin",
         ";Сервер.обработать (names.js);spin",
@@ -203,15 +208,20 @@ fn built_in_functions_that_v8_has_copied_have_their_names() {
         mount -t overlay -o "lowerdir=${node%/*},upperdir=upper/u,workdir=upper/w,xino=off" none merged
         exec "merged/${node##*/}" "$@"
 END"#);
-    let command = "unshare -m sh -e overlaid $W/truth/calls.js steady 1.5";
+    let command = format!("unshare -m sh -e overlaid {}", steady_calls());
     let outcome = scratch.record(&format!("-F 999 -- {command}"));
     outcome
         .assert_share(5, |it| plain(it).contains(";sorter (calls.js);Builtins_ArrayPrototypeSort"));
 }
 
+/// The arguments for a short run of the program whose calls are all known.
+fn steady_calls() -> String {
+    format!("'{}' steady 1.5", workload("truth/calls.js").display())
+}
+
 fn check_maglev(node: &str) {
     let scratch = Scratch::default();
-    let command = format!("{node} --maglev --no-turbofan $W/truth/calls.js steady 1.5");
+    let command = format!("{node} --maglev --no-turbofan {}", steady_calls());
     let outcome = scratch.record(&format!("-F 999 -- {command}"));
     let inlined = [";tinyA (calls.js)_[i];bigA", ";tinyB (calls.js)_[i];bigB"];
     outcome.assert_share(20, |stack| inlined.iter().any(|path| stack.contains(path)));
