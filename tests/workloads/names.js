@@ -16,7 +16,7 @@ function Сервер() {}
     return spin();
 };
 
-const filename = __dirname + "/" + "deep/".repeat(30).toUpperCase() + "page.js";
+const filename = "/deep".repeat(30).toUpperCase() + "/views/" + "page.js";
 const rendered = require("node:vm").runInThisContext("(function rendered() { return spin(); })", { filename });
 const bundled = eval("(function bundled() { return spin(); })\n//# sourceURL=webpack://shop/src/invoice.js");
 
