@@ -6,6 +6,8 @@ use fp_profile_tests::truth::{Case, KnownCalls, Program, Runtime, Tally};
 use fp_profile_tests::{Scratch, binary, is_full_run, needs, other_pythons, other_versions};
 
 const SECONDS: f64 = 1.0;
+/// The first sample at each instruction that has an unusual frame is `unverified`: 20 to 50 in a recording.
+const STEADY_JVM_SECONDS: f64 = 3.0;
 /// A twentieth of what a case gives on an idle machine.
 const FEWEST_CHECKED: u64 = 200;
 const STEADY_WHOLE_PERCENT: f64 = 98.0;
@@ -25,8 +27,10 @@ fn check(runtime: Runtime, usual: &Path, others: impl FnOnce() -> Vec<PathBuf>) 
     }
     let (mut all, mut faults) = (Tally::default(), String::new());
     for case in &cases {
+        let is_steady_jvm = runtime == Runtime::Jvm && case.is_steady();
+        let seconds = if is_steady_jvm { STEADY_JVM_SECONDS } else { SECONDS };
         let mut record = |program: &Program| {
-            let tally = program.record(scratch.command(binary()), case, SECONDS)?;
+            let tally = program.record(scratch.command(binary()), case, seconds)?;
             let line = format!("{} on {}: {tally}\n", case.name, program.tool.display());
             print!("{line}{}", tally.wrong_examples());
             let is_broken = case.is_steady() && tally.whole_percent() < STEADY_WHOLE_PERCENT;

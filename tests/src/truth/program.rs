@@ -13,6 +13,8 @@ use crate::{Running, wait_until, workload};
 /// Much more would spend the kernel's budget for walks, which cuts stacks short.
 const FREQUENCY: &str = "3999";
 const WARM_UP_CPU_SECONDS: f64 = 0.7;
+/// A JVM is still compiling, and changing its call sites, for about two seconds.
+const JVM_WARM_UP_CPU_SECONDS: f64 = 3.0;
 /// How a program exits if this version of its runtime lacks the case.
 const LACKS_CASE: i64 = 3;
 /// What Node and the JVM say to an option that this version lacks.
@@ -126,9 +128,9 @@ impl Program {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap());
         let mut process = Running::start(&mut command);
-        wait_until("the program is warm", || {
-            process.has_exited() || process.cpu_seconds() >= WARM_UP_CPU_SECONDS
-        });
+        let is_jvm = self.runtime == Runtime::Jvm;
+        let warm = if is_jvm { JVM_WARM_UP_CPU_SECONDS } else { WARM_UP_CPU_SECONDS };
+        wait_until("the program is warm", || process.has_exited() || process.cpu_seconds() >= warm);
         let Some(status) = process.0.try_wait().unwrap() else { return Some(process) };
         let said = fs::read_to_string(log).unwrap();
         assert!(!has_run(case, status.code().map(i64::from), &said), "{} ended early", case.name);
