@@ -78,6 +78,18 @@ fn check_deoptimized_frames(node: &str, tier: &str) {
     outcome.assert_none(|it| it.contains("second (deoptimized.js)_[i];leaf"));
 }
 
+/// `top` is deoptimized while its inlined `middle` runs, so both go on in frames that V8 has rebuilt.
+#[test]
+fn frames_that_a_deoptimization_has_rebuilt_are_whole() {
+    needs!(root);
+    let Some(node) = node() else { return };
+    let scratch = Scratch::default();
+    let command = format!("'{}' --allow-natives-syntax $W/rebuilt.js", node.display());
+    let outcome = attach(&scratch, &start(&scratch, &command), "", 0.3);
+    let path = ";top (rebuilt.js);middle (rebuilt.js);spin (rebuilt.js)";
+    outcome.assert_share(90, |stack| stack.contains(path));
+}
+
 fn check_recompilation(node: &str) {
     let scratch = Scratch::default();
     let command = format!("{node} --allow-natives-syntax --expose-gc $W/recompiled.js");

@@ -83,7 +83,8 @@ fn whole_shares_of_real_programs(agent: &Path) -> Result<()> {
         ("tsc", format!("node {TSC}")),
         ("gofmt", GOFMT.into()),
     ] {
-        let profile = format!("'{}' -F 999 --no-kernel -o truth.folded", agent.display());
+        // At a far higher rate, the kernel's budget for walks cuts deep stacks short.
+        let profile = format!("'{}' -F 199 --no-kernel -o truth.folded", agent.display());
         let script = format!("{preamble} {profile} -- {command}");
         host::as_root(&sh, "bash")?.args(["-ec", &script]).output()?;
         let tally = Tally::of_folded(&sh.read_file(folder.join("truth.folded"))?, None);

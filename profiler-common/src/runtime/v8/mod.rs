@@ -40,6 +40,10 @@ const EPILOGUE: u32 = 0x5de5_8b48;
 const CALL_OF_DEOPTIMIZER: u64 = 0x55_ff41;
 /// `mov (%r15,%r10,8),%rcx; call *%rcx`, by which the interpreter calls a bytecode's handler.
 const CALL_OF_HANDLER: u64 = 0xd1ff_d70c_8b4b;
+/// `mov -16(%rbp),%rbx` and `mov -32(%rbp),%r12`. They start the two built-ins, each after padding, to which
+/// the interpreted frames that a deoptimization has made return.
+const RESUMPTIONS: [u32; 2] = [0xf05d_8b48, 0xe065_8b4c];
+const PADDING: u64 = 0xcc;
 /// How far below the frame pointer an interpreted or a baseline frame has its bytecode.
 const BYTECODE_SLOT: u64 = 32;
 
@@ -73,7 +77,9 @@ impl Fingerprint {
     pub fn of(function_id: u64, code: &Around) -> Self {
         let function = mix(0, function_id) as u32 & !(Self::CODE | Self::UNOPTIMIZED);
         let hash = code.iter().fold(0, |hash, &word| mix(hash, word)) as u32 & Self::CODE;
-        Self(hash | function).unoptimized_if(code[6] >> 16 == CALL_OF_HANDLER)
+        let [.., before, after] = *code;
+        let resumes = before >> 56 == PADDING && RESUMPTIONS.contains(&(after as u32));
+        Self(hash | function).unoptimized_if(resumes || before >> 16 == CALL_OF_HANDLER)
     }
 
     /// Whether the instructions are the same, whatever the function.
