@@ -83,7 +83,7 @@ fn whole_shares_of_real_programs(agent: &Path) -> Result<()> {
         ("tsc", format!("node {TSC}")),
         ("gofmt", GOFMT.into()),
     ] {
-        // At a far higher rate, the kernel's budget for walks cuts deep stacks short.
+        // At a far higher rate, the walkers go over their share of the CPU, and cut deep stacks short.
         let profile = format!("'{}' -F 199 --no-kernel -o truth.folded", agent.display());
         let script = format!("{preamble} {profile} -- {command}");
         host::as_root(&sh, "bash")?.args(["-ec", &script]).output()?;

@@ -107,7 +107,9 @@ impl Layout {
         const KIND: u16 = !(FIRST_NON_STRING - 1) | REPRESENTATION;
         let top = pending.count.checked_sub(1)? as usize % MAX_DEPTH;
         if self.type_of(memory, pending.strings[top])? & KIND == CONCATENATED {
-            let [first, second] = Self::member(memory, pending.strings[top], self.string_data)?;
+            // A read of both calls `memset`, for which Linux 6.1 has no stack left in the walk of a wait.
+            let first = Self::member(memory, pending.strings[top], self.string_data)?;
+            let second = Self::member(memory, pending.strings[top], self.string_data + 8)?;
             (pending.strings[top], pending.count) = (second, pending.count + 1);
             *pending.strings.get_mut(top + 1)? = first;
         }
