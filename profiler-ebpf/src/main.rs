@@ -123,7 +123,8 @@ pub fn wait_repair(context: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint]
 pub fn wait_node(context: RawTracePointContext) -> u32 {
-    waits::stack::walk(&context, walk_runtime::<false>, add_python);
+    #[expect(clippy::redundant_closure, reason = "inlines it, as for the JVM")]
+    waits::stack::walk(&context, |record| walk_runtime::<false>(record), add_python);
     0
 }
 
