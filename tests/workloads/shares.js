@@ -13,7 +13,7 @@ function inlined(sum, i) {
 function work(times) {
     for (let i = 0; i < times * 2000; i++) {
         let sum = i % 2000;
-        for (let j = 0; j < 50; j++) sum = inlined(sum, j);
+        for (let j = 0; j < 50; j++) sum = inlined(sum, j); // the calling line
         kept[next++ % kept.length] = { sum, list: [i, sum] };
     }
 }

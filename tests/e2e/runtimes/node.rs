@@ -23,7 +23,12 @@ fn check_shares(node: &str, arguments: &str) {
     assert_known_shares(&outcome, "serve (shares.js)", |name| format!("{name} (shares.js)"));
     assert_no_stale_name(&outcome, [";outer", ";inner"]);
     assert_is_found(&scratch, &outcome, "Node");
-    let line = format!(";inlined (shares.js:{})_[i]", line_of("shares.js", "the inlined line"));
+    // Node 20 gives nearly all of the loop's instructions the position of the call.
+    let line = if outcome.summary["runtimes"][0]["version"] == "with V8 11.3" {
+        format!(";work (shares.js:{})", line_of("shares.js", "the calling line"))
+    } else {
+        format!(";inlined (shares.js:{})_[i]", line_of("shares.js", "the inlined line"))
+    };
     assert!(attach(&scratch, &process, "--lines", 0.5).count(|stack| stack.ends_with(&line)) > 0);
 }
 
