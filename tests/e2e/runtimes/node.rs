@@ -36,8 +36,9 @@ fn check_shares(node: &str, arguments: &str) {
 fn check_names_under_compaction(node: &str) {
     let scratch = Scratch::default();
     let process = start(&scratch, &format!("{node} --stress-compaction $W/shares.js"));
+    // Code moves too, often before it can be read, and its frames then get a marker.
+    assert_whole_and_named(&attach(&scratch, &process, "--no-inline", 1.0));
     let outcome = attach(&scratch, &process, "", 5.0);
-    assert_whole_and_named(&outcome);
     assert_no_stale_name(&outcome, [";outer", ";inner"]);
 }
 
