@@ -31,7 +31,7 @@ pub struct NewPlace {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct SeenPlace {
-    /// Of the process, the function, the address and the instructions there.
+    /// A hash of the process, the function, the address and the instructions there.
     pub hash: u64,
     /// Zeros until the agent has read the place.
     pub watch: Watch,

@@ -188,13 +188,7 @@ impl Caches {
     fn calls(&mut self, at: SampledFrame<'_>, detail: Detail, memory: &mut RecentMemory) -> Calls {
         let calls = match at.runtime {
             Managed::HotSpot(jvm) => {
-                self.with_process(at.process, detail, |ProcessCode { java, .. }| {
-                    let before = java.bytes;
-                    (
-                        java.calls(jvm, memory, hotspot::Place::new(at.entry, at.frame)),
-                        java.bytes - before,
-                    )
-                })
+                self.with_java(at, detail, |it, place| it.calls(jvm, memory, place))
             }
             Managed::Node(v8) => match Place::of(at.entry, at.frame, at.stack_top, at.process) {
                 Ok(place) => {
@@ -213,13 +207,19 @@ impl Caches {
         memory: &mut RecentMemory,
     ) -> Option<u16> {
         let Managed::HotSpot(jvm) = at.runtime else { return None };
+        self.with_java(at, detail, |it, place| it.frame_words(jvm, memory, place))?
+    }
+
+    fn with_java<T>(
+        &mut self,
+        at: SampledFrame<'_>,
+        detail: Detail,
+        read: impl FnOnce(&mut JavaCode, hotspot::Place) -> T,
+    ) -> Option<T> {
         self.with_process(at.process, detail, |ProcessCode { java, .. }| {
             let before = java.bytes;
-            (
-                java.frame_words(jvm, memory, hotspot::Place::new(at.entry, at.frame)),
-                java.bytes - before,
-            )
-        })?
+            (read(java, hotspot::Place::new(at.entry, at.frame)), java.bytes - before)
+        })
     }
 
     fn with_isolate<T>(

@@ -63,9 +63,15 @@ impl ManagedFrames {
         };
         let (walked, detail) = (walked_frames(steps, &sample.runtime), self.code.detail);
         let (time, stack_top) = (sample.time(), sample.record.stack_top.read(0).unwrap_or(0));
-        let calls_at = |entry, frame, stack_top| {
-            let at = SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
-            self.code.calls(at)
+        let sampled = |entry, frame, stack_top| SampledFrame {
+            runtime,
+            process,
+            pid,
+            tid,
+            time,
+            entry,
+            frame,
+            stack_top,
         };
         let is_caller = |entry| matches!(entry, StackEntry::ReturnAddress(_));
         match runtime {
@@ -78,8 +84,7 @@ impl ManagedFrames {
                     let plain = |profile: &mut _| {
                         self.java.get((frame.function, code_objects), hotspot::frame_of, profile)
                     };
-                    let at =
-                        SampledFrame { runtime, process, pid, tid, time, entry, frame, stack_top };
+                    let at = sampled(entry, frame, stack_top);
                     let has_unproved_caller = hotspot::assumed_words(frame)
                         .is_some_and(|assumed| self.code.frame_words(at) != Some(assumed));
                     let unnamed = || Named { keeps_native: true, ..Named::new([].into()) };
@@ -92,7 +97,7 @@ impl ManagedFrames {
                 let name = |role: Option<Role>| match role? {
                     Role::Generated(frame) => Some(Named::new([profile.intern(frame)].into())),
                     Role::Function { entry, frame, stack_top, has_callee, keeps_native } => {
-                        let calls = calls_at(entry, frame, stack_top);
+                        let calls = self.code.calls(sampled(entry, frame, stack_top));
                         let plain = |profile: &mut _| {
                             let key = (frame.function, code_objects);
                             self.javascript.get(key, node::frame_of, profile)

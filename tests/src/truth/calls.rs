@@ -68,7 +68,7 @@ impl KnownCalls {
         Some(self.listed(frame)?.name)
     }
 
-    /// Of several names that match, the longest counts.
+    /// The longest listed name that matches `frame`.
     fn listed(&self, frame: &str) -> Option<Listed<'_>> {
         let frame = frame.trim_end_matches("_[i]").trim_end_matches("_[j]");
         let frame = frame.split_once(" (").map_or(frame, |(function, _file)| function);

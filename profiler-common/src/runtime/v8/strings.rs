@@ -24,7 +24,7 @@ const UNCACHED: u16 = 0x10;
 /// Where the contents of a string are.
 #[derive(Clone, Copy, Default)]
 pub struct Characters {
-    /// Of the first.
+    /// The address of the first character.
     pub address: u64,
     /// How many there are.
     pub length: u32,

@@ -51,7 +51,7 @@ pub struct MethodLayout {
     pub flags: u16,
     pub words: u16,
     pub source_file: SourceFile,
-    /// Of `ConstantPool`.
+    /// The offset of the tags in a `ConstantPool`.
     pub pool_tags: u16,
     pub pool_length: u16,
     /// `InstanceKlass::_source_debug_extension`

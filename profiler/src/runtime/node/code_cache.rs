@@ -22,7 +22,7 @@ use crate::sys::remote_memory::RecentMemory;
 
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 96;
-/// Of one place. An older one is of code that has long been gone.
+/// The most answers kept for one place. An older answer is of code that has long been gone.
 const MAX_ANSWERS: usize = 256;
 const FOREVER: Time = Time(u64::MAX);
 
@@ -44,7 +44,7 @@ pub struct CodeCache {
 struct Compilation {
     /// None once it is gone.
     code: Option<Code>,
-    /// It was there from when it was read until it was last checked.
+    /// The compilation was in the process from `read_at` to `checked_at`.
     read_at: Time,
     checked_at: Time,
 }

@@ -27,7 +27,7 @@ pub struct PythonBuild {
 pub struct SampledInterpreters {
     known: BTreeMap<Arc<str>, PythonBuild>,
     unknown: BTreeSet<(Arc<str>, Option<String>)>,
-    /// Those whose structures are not what their version says.
+    /// The interpreters whose structures are not what their version says.
     misfits: BTreeSet<(Arc<str>, String)>,
     /// Samples whose Python frames did not fit their native stack.
     pub(super) contradictions: u64,

@@ -13,7 +13,7 @@ use crate::runtime::python::coroutine_layout::ObjectLayout;
 use crate::sys::clock::Time;
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 
-/// Of one process. It also ends a list that has been corrupted into a loop.
+/// The most tasks read of one process. The limit also ends a list that has been corrupted into a loop.
 const MAX_TASKS: usize = 1 << 17;
 const MAX_LISTS: usize = 1 << 16;
 const MAX_INTERPRETERS: usize = 256;
