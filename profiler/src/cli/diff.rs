@@ -10,7 +10,7 @@ use super::status::Status;
 use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, note, paint, print, say};
 use super::unused_options;
 use crate::format::{Input, flame_graph, folded, input};
-use crate::profile::{Profile, State, View};
+use crate::profile::{Audience, Profile, State, View};
 use crate::query::Names;
 use crate::query::diff::{
     Change, are_comparable, changes, cpu_use, recording_difference, states, wholeness_difference,
@@ -40,6 +40,9 @@ pub fn run(arguments: &Diff) -> Result<Status> {
     let mut read = |path: &Path| {
         let Input { profile, note: assumption } = input::read(path)?;
         assumption.iter().map(|it| note(it)).for_each(say);
+        for text in profile.note_texts(Audience::Command) {
+            say(note(&format!("in {}, {text}", printable_path(path))));
+        }
         detail = detail.union(profile.detail());
         let profile = profile.view(arguments.frames.view());
         ensure!(profile.samples() > 0, "{} has no samples; record it again", printable_path(path));

@@ -31,9 +31,11 @@ use clap::Parser;
 use self::args::{Action, Arguments, with_tip};
 use self::status::{Status, report_error};
 use crate::symbolize;
+use crate::sys::panics;
 
 /// Runs the `fp-profile` command line, with this process's arguments.
 pub fn run() -> ExitCode {
+    panics::watch();
     let arguments = Arguments::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let action = arguments.action.unwrap_or_else(|| Action::Record(Box::new(arguments.record)));
     match perform(action).unwrap_or_else(|error| report_error(&error)) {

@@ -15,15 +15,13 @@ use super::{summary, targets, title, unused_options};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::limits;
 use crate::pipeline::{self, Pipeline, Polling, Recording, Stopped};
-use crate::profile::{Mode, Profile};
-use crate::sampler::diagnosis::NO_SCHED_EXIT;
-use crate::sampler::{self, Counts, MAX_DESCENDANTS};
-use crate::symbolize;
+use crate::profile::{Audience, Mode, Profile};
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
 use crate::target::{Command, Target};
 use crate::text::{counted, printable, printable_path};
+use crate::{sampler, symbolize};
 
 /// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
@@ -46,16 +44,15 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     let command = command(arguments, &outputs);
     let target =
         if command.is_some() { Target::Command } else { targets::open(&arguments.targets)? };
-    let left_out = target.selection().left_out_note("--subprocesses (-s)");
-    left_out.iter().map(|it| note(it)).for_each(say);
+    let left_out = target.selection().left_out();
+    let said_at_start = left_out.as_ref().map(|(it, count)| it.text(*count, Audience::Command));
+    said_at_start.iter().map(|it| note(it)).for_each(say);
     let mut signals = StopSignals::catch()?;
 
     let mut pipeline = Pipeline::start(target, options)?;
     let startup = invoked.elapsed();
     log::debug!("sampling started after {startup:?}");
     let mut launched = command.map(|command| pipeline.launch(&command)).transpose()?;
-    let missing_features = pipeline.missing_features();
-    let can_repair = missing_features.iter().all(|note| note == NO_SCHED_EXIT);
     let ending =
         session::run(&mut pipeline, launched.as_mut(), arguments.duration, &mut signals).await;
     let map_bytes = own_map_bytes();
@@ -73,29 +70,22 @@ pub async fn run(arguments: &Record) -> Result<Status> {
             stopped.iter().flat_map(Stopped::living_pids).filter(|&pid| pid != launched.pid),
         );
     }
-    let (
-        ending,
-        Recording {
-            profile,
-            counts,
-            symbolizer_usage,
-            interpreters,
-            runtimes,
-            table_bytes,
-            notes: walker_notes,
-        },
-    ) = (ending?, stopped?.finish()?.wait()?);
+    let ending = ending?;
+    let Recording { profile, counts, symbolizer_usage, interpreters, runtimes, table_bytes } =
+        stopped?.finish()?.wait()?;
 
     let gil_holders = outputs.gil_holders(&profile);
-    let profile = if arguments.off_cpu { profile.in_mode(Mode::OffCpu) } else { profile };
-    let unused_options = unused_options::of_recording(arguments, &profile, &interpreters);
-    let notes = [
-        Vec::from_iter(left_out.clone()),
-        notes(&counts, &missing_features, &orphans),
-        walker_notes,
-        unused_options,
+    let mut profile = if arguments.off_cpu { profile.in_mode(Mode::OffCpu) } else { profile };
+    let new_notes = [
+        profile.note_texts(Audience::Command),
+        Vec::from_iter(orphans_note(&orphans)),
+        unused_options::of_recording(arguments, &profile, &interpreters),
     ]
     .concat();
+    let notes = Vec::from_iter(said_at_start.into_iter().chain(new_notes.clone()));
+    if let Some((note, count)) = left_out.clone() {
+        profile.count_note(note, count);
+    }
     let status = outputs.write_profile(&profile, &title::of_recording(arguments, &profile), &notes);
     if status == Status::Failed {
         results::save_elsewhere(&profile);
@@ -112,13 +102,14 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         interpreters,
         runtimes,
         table_bytes: arguments.repairs().then_some(table_bytes),
-        how_to_repair: (!arguments.repairs() && can_repair).then(|| how_to_repair(arguments)),
+        how_to_repair: (!arguments.repairs() && profile.can_be_repaired())
+            .then(|| how_to_repair(arguments)),
         repairs_runtimes: !arguments.no_repair,
         gil_holders,
         dropped_tasks: counts.dropped_tasks,
         suggests_wall: arguments.mode() == Mode::Cpu && !arguments.targets.all,
         by_process: arguments.results.processes,
-        notes,
+        notes: new_notes,
     };
     if profile.samples() == 0 {
         let has_left_out = left_out.is_some() && !arguments.targets.subprocesses;
@@ -126,14 +117,12 @@ pub async fn run(arguments: &Record) -> Result<Status> {
             true => IDLE_WITHOUT_DESCENDANTS.into(),
             false => why_no_samples(ending, &profile),
         };
-        // The note on descendants was printed at the start.
-        let is_new = |line: &&String| left_out.as_ref().is_none_or(|it| !line.ends_with(it));
-        summary::remarks(&run).iter().filter(is_new).for_each(say);
-        run.notes.push(why.clone());
+        summary::remarks(&run).iter().for_each(say);
+        run.notes = [notes, vec![why.clone()]].concat();
         outputs.write_summary(&profile, &run);
         bail!(why);
     }
-    Ok(outputs.summarize_and_check(status, &profile, &run))
+    Ok(outputs.summarize_and_check(status, &profile, &Run { notes, ..run }))
 }
 
 fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
@@ -222,47 +211,9 @@ fn how_to_repair(arguments: &Record) -> String {
         .unwrap_or("For whole stacks, run the same command with --repair.".into())
 }
 
-fn notes(counts: &Counts, missing_features: &[String], orphans: &[u32]) -> Vec<String> {
-    let lost = counts.lost() - counts.overrun;
-    let Counts { throttles, unfollowed_tasks, cpus_added, dropped_tasks, .. } = *counts;
-    let notes = [
-        (lost > 0, format!("{lost} samples were lost because the agent fell behind; lower -F")),
-        (
-            throttles > 0,
-            format!(
-                "the kernel throttled sampling {throttles} times, so there are too few samples; \
-             lower -F, or raise kernel.perf_event_max_sample_rate"
-            ),
-        ),
-        (
-            unfollowed_tasks > 0,
-            format!(
-                "{unfollowed_tasks} new threads or processes may be missing, as at most {MAX_DESCENDANTS} \
-             are followed at once; use --cgroup"
-            ),
-        ),
-        (
-            dropped_tasks > 0,
-            format!(
-                "{} of asyncio tasks dropped, as the await chain changed while it was read",
-                counted(dropped_tasks, "sample")
-            ),
-        ),
-        (
-            cpus_added > 0,
-            "a CPU came online during the run; up to a second of its time is missing".into(),
-        ),
-        (
-            !orphans.is_empty(),
-            format!(
-                "the command has left {} running, such as pid {}",
-                counted(orphans.len() as u64, "program"),
-                orphans.iter().min().unwrap_or(&0)
-            ),
-        ),
-    ];
-    let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
-    missing_features.iter().cloned().chain(notes).collect()
+fn orphans_note(orphans: &[u32]) -> Option<String> {
+    let programs = counted(orphans.len(), "program");
+    Some(format!("the command has left {programs} running, such as pid {}", orphans.iter().min()?))
 }
 
 fn why_no_samples(ending: Ending, profile: &Profile) -> String {

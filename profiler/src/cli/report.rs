@@ -12,7 +12,7 @@ use super::style::{live_line, print, say};
 use super::{summary, timeline, title, unused_options};
 use crate::format::summary::Run;
 use crate::format::{Input, input};
-use crate::profile::{Mode, Verdict, View};
+use crate::profile::{Audience, Mode, Verdict, View};
 use crate::query::{self, Answer, AnswerParts, Filter, Query, TimeRange};
 use crate::store::{self, Store};
 use crate::text::{file_name, printable_path};
@@ -46,14 +46,16 @@ pub fn run(arguments: &Report) -> Result<Status> {
         },
         mode: waiting_mode(arguments.wall, arguments.off_cpu),
     };
-    let (source, Answer { profile, timeline, detail, mut notes, if_empty }) =
-        if arguments.files.is_empty() {
-            let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
-            let wanted = AnswerParts { sum: !outputs.are_none(), timeline: arguments.timeline };
-            from_store(&Store::open(path)?, &query, wanted)?
-        } else {
-            from_files(&arguments.files, &query)?
-        };
+    let (source, answer) = if arguments.files.is_empty() {
+        let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
+        let wanted = AnswerParts { sum: !outputs.are_none(), timeline: arguments.timeline };
+        from_store(&Store::open(path)?, &query, wanted)?
+    } else {
+        from_files(&arguments.files, &query)?
+    };
+    let audience = if arguments.files.is_empty() { Audience::Service } else { Audience::Command };
+    let mut notes = answer.note_texts(audience);
+    let Answer { profile, timeline, detail, if_empty, .. } = answer;
     if let Some(timeline) = timeline {
         print(&timeline::lines(&timeline, query.mode.unwrap_or_default()))?;
     }
@@ -65,11 +67,13 @@ pub fn run(arguments: &Report) -> Result<Status> {
     };
 
     notes.extend(unused_options::of_input(&arguments.frames, by_process, detail));
-    let how_to_repair =
-        (profile.samples_with(Verdict::Repaired) == 0).then(|| match arguments.files[..] {
-            [] => "For whole stacks, set `repair = true` in the service's config.".into(),
-            _ => "For whole stacks, record with --repair.".into(),
-        });
+    let may_gain = profile.can_be_repaired() && profile.samples_with(Verdict::Repaired) == 0;
+    let how_to_repair = may_gain.then(|| match audience {
+        Audience::Service => {
+            "For whole stacks, set `repair = true` in the service's config.".into()
+        }
+        Audience::Command => "For whole stacks, record with --repair.".into(),
+    });
     let mut run = Run { how_to_repair, by_process, gil_holders, ..Run::without_sampling(notes) };
     if outputs.are_none() || profile.samples() == 0 {
         summary::remarks(&run).iter().for_each(say);
@@ -94,7 +98,7 @@ fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, Answer)> {
         notes.extend(note);
         Ok((printable_path(path), profile))
     }))?;
-    answer.notes.splice(..0, notes);
+    answer.remarks.splice(..0, notes);
     let source = match paths {
         [only] => file_name(&printable_path(only)).into(),
         _ => format!("{} files", paths.len()),

@@ -1,5 +1,6 @@
 //! What the daemon tells Prometheus. No function or process is named here.
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,9 @@ use prometheus::core::Collector;
 use prometheus::{
     CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder,
 };
+use strum::VariantNames;
 
-use crate::profile::{Mode, Profile, Verdict, percent};
+use crate::profile::{Mode, Note, Notes, Profile, Verdict, percent};
 use crate::push::PushMetrics;
 use crate::query::culprits::{self, CulpritFile};
 use crate::sampler::Counts;
@@ -22,6 +24,7 @@ pub struct Metrics {
     samples: IntCounterVec,
     culprit_share: GaugeVec,
     pub lost: IntCounterVec,
+    notes: IntCounterVec,
     pub throttles: IntCounter,
     cpu_seconds: CounterVec,
     resident_bytes: IntGauge,
@@ -64,6 +67,7 @@ impl Metrics {
             samples: counters("samples_total", "Samples taken", "verdict", &verdicts)?,
             culprit_share: add(&registry, GaugeVec::new(share, &["file"]))?,
             lost: counters("lost_samples_total", "Samples dropped", "cause", &causes)?,
+            notes: counters("notes_total", "Windows that had a note", "code", Note::VARIANTS)?,
             throttles: counter("throttles_total", "Times that the kernel throttled sampling")?,
             cpu_seconds: add(&registry, cpu)?,
             resident_bytes: gauge("resident_bytes", "Memory of the agent and its symbolizer")?,
@@ -115,6 +119,13 @@ impl Metrics {
         {
             let share = percent(samples, profile.samples()) / 100.0;
             self.culprit_share.with_label_values(&[culprits[0].file]).set(share);
+        }
+    }
+
+    /// By code alone, as a note's fields may name a process.
+    pub fn count_notes(&self, notes: &Notes) {
+        for code in BTreeSet::from_iter(notes.iter().map(|(note, _)| note.code())) {
+            self.notes.with_label_values(&[code]).inc();
         }
     }
 

@@ -3,6 +3,7 @@
 mod config;
 mod http;
 mod metrics;
+mod note_log;
 mod schedule;
 mod selection;
 mod service;

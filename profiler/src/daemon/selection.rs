@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::config::Config;
+use crate::profile::Audience;
 use crate::target::{Cgroup, CgroupName, CgroupTree, RunningProcess, Selection, Target, cgroup_of};
 use crate::text::printable;
 
@@ -63,9 +64,9 @@ impl Selector {
         }
         // After a reload, descendants may be followed although they are not listed.
         if before.is_none()
-            && let Some(note) = selection.left_out_note("`subprocesses = true`")
+            && let Some((note, count)) = selection.left_out()
         {
-            log::warn!("{note}");
+            log::warn!("{}", note.text(count, Audience::Service));
         }
         (selector, Target::Selected(selection))
     }

@@ -40,7 +40,6 @@ impl Service {
         let server = config.listen.map(|it| Server::start(it, metrics.clone())).transpose()?;
         let (selector, target) = Selector::new(&config, None);
         let pipeline = Pipeline::start(target, options(&config))?;
-        pipeline.missing_features().into_iter().for_each(|note| log::warn!("{note}"));
         let pushers = Pushers::start(|backend| metrics.of_pushing(backend))?;
         let windows = WindowWriter::start(writer, settings, metrics.clone(), pushers.clone())?;
         log::info!("sampling started {}", description(&config));
@@ -116,7 +115,6 @@ impl Service {
             self.pipeline.retarget(target)?;
         } else {
             let old = self.pipeline.replace(target, options(&config))?;
-            self.pipeline.missing_features().into_iter().for_each(|note| log::warn!("{note}"));
             self.windows.write(old.stop()?.finish()?)?;
         }
         if !config.covers(&self.config) {

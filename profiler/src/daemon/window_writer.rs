@@ -1,18 +1,19 @@
 //! Stores each finished window, on a thread of its own so that a slow disk never holds up sampling.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use super::metrics::Metrics;
+use super::note_log::NoteLog;
 use crate::format::pprof;
 use crate::pipeline::{PendingRecording, Recording};
-use crate::profile::Profile;
+use crate::profile::{Note, Profile};
 use crate::push::{Destination, Pushers};
 use crate::store::{Limits, Writer};
 use crate::sys::allocator;
@@ -21,8 +22,6 @@ use crate::text::cause;
 
 /// Windows wait in memory while the disk is full, up to this much.
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
-/// Each note is logged once, and no more than this many.
-const MAX_NOTES: usize = 100;
 const FAILED: &str = "the store's thread has failed";
 
 pub struct WindowWriter {
@@ -57,14 +56,15 @@ impl WindowWriter {
             metrics,
             pushers,
             symbolizer_usage: Usage::default(),
-            logged_notes: BTreeSet::new(),
+            note_log: NoteLog::default(),
+            windows_lost: 0,
         };
         pending.configure(None, settings);
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
             for message in inbox {
                 match message {
                     Message::Write(recording) => match recording.wait() {
-                        Ok(recording) => pending.add(&recording),
+                        Ok(recording) => pending.add(recording),
                         Err(_) => break,
                     },
                     Message::Configure(writer, settings) => pending.configure(writer, *settings),
@@ -102,13 +102,17 @@ struct PendingWindows {
     pushers: Pushers,
     /// As of the last window.
     symbolizer_usage: Usage,
-    logged_notes: BTreeSet<String>,
+    note_log: NoteLog,
+    /// Since the last window, whose successor will have a note on them.
+    windows_lost: u64,
 }
 
 struct Encoded {
     start: Timestamp,
     length: Duration,
     samples: u64,
+    /// How many lost windows its note counts.
+    windows_lost: u64,
     pprof: Vec<u8>,
 }
 
@@ -123,12 +127,11 @@ impl PendingWindows {
         self.flush();
     }
 
-    fn add(&mut self, recording: &Recording) {
-        self.count(recording);
-        for note in &recording.notes {
-            if self.logged_notes.len() < MAX_NOTES && self.logged_notes.insert(note.clone()) {
-                log::warn!("{note}");
-            }
+    fn add(&mut self, mut recording: Recording) {
+        recording.profile.count_note(Note::WindowsLost, self.windows_lost);
+        self.count(&recording);
+        for line in self.note_log.news(&recording.profile.notes, Instant::now()) {
+            log::warn!("{line}");
         }
         self.encode(&recording.profile);
         self.flush();
@@ -137,8 +140,8 @@ impl PendingWindows {
     fn count(&mut self, recording: &Recording) {
         let (metrics, counts) = (&self.metrics, &recording.counts);
         metrics.count_window(&recording.profile);
-        for (cause, samples) in counts.losses().into_iter().filter(|&(_, samples)| samples > 0) {
-            log::warn!("{samples} samples were lost ({cause}); lower `frequency`");
+        metrics.count_notes(&recording.profile.notes);
+        for (cause, samples) in counts.losses() {
             metrics.lost.with_label_values(&[cause]).inc_by(samples);
         }
         metrics.throttles.inc_by(counts.throttles);
@@ -151,6 +154,7 @@ impl PendingWindows {
             start: profile.started.and_then(|time| time.try_into().ok()).unwrap_or_default(),
             length: profile.duration,
             samples: profile.samples(),
+            windows_lost: std::mem::take(&mut self.windows_lost),
             pprof: Vec::new(),
         };
         match pprof::write(profile, &mut encoded.pprof) {
@@ -209,6 +213,7 @@ impl PendingWindows {
         let mut bytes: usize = self.unwritten.iter().map(|window| window.pprof.len()).sum();
         while let Some(oldest) = self.unwritten.pop_front_if(|_| bytes > bytes_kept) {
             bytes -= oldest.pprof.len();
+            self.windows_lost += 1 + oldest.windows_lost;
             log::warn!("the window from {} is lost, with {} samples", oldest.start, oldest.samples);
             self.metrics.lost.with_label_values(&["store"]).inc_by(oldest.samples);
         }

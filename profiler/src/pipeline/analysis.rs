@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::profile::{Profile, View};
+use crate::profile::{Note, Profile, View};
 use crate::resolve::{Batch, Resolver};
-use crate::runtime::SampledRuntimes;
+use crate::runtime::FoundRuntime;
 use crate::runtime::python::SampledInterpreters;
 use crate::sys::clock::Time;
 use crate::sys::usage::Usage;
@@ -18,15 +18,13 @@ pub struct AnalyzedWindow {
     pub profile: Profile,
     pub symbolizer_usage: Usage,
     pub python: SampledInterpreters,
-    pub runtimes: SampledRuntimes,
-    pub has_merged_rare_stacks: bool,
+    pub runtimes: Vec<FoundRuntime>,
 }
 
 #[derive(Default)]
 pub struct Analysis {
     resolver: Resolver,
     profile: Profile,
-    has_merged_rare_stacks: bool,
     by_process: bool,
     cached_since: Time,
     is_between_windows: bool,
@@ -51,7 +49,9 @@ impl Analysis {
             self.profile.record(sample);
         }
         self.resolver.end_batch(&mut self.profile);
-        self.has_merged_rare_stacks |= self.profile.merge_rare_stacks(self.by_process);
+        if self.profile.merge_rare_stacks(self.by_process) {
+            self.profile.add_note(Note::RareStacksMerged);
+        }
         whole
     }
 
@@ -66,7 +66,6 @@ impl Analysis {
             symbolizer_usage: self.resolver.symbolizer_usage(),
             python,
             runtimes,
-            has_merged_rare_stacks: std::mem::take(&mut self.has_merged_rare_stacks),
         }
     }
 

@@ -251,11 +251,6 @@ impl Pipeline {
         Ok(launched)
     }
 
-    /// What this kernel cannot do.
-    pub fn missing_features(&self) -> Vec<String> {
-        self.sampler.missing_features()
-    }
-
     /// Without the processes that have exited.
     pub fn target(&self) -> &Target {
         &self.target
@@ -351,7 +346,9 @@ impl Pipeline {
             oldest_tasks: std::mem::take(&mut self.oldest_tasks),
             frequency_hz: self.frequency_hz,
             lacks_python: self.sampler.lacks_python(),
-            tables: self.tracker.walker_sync.report(),
+            lacks_repair: self.sampler.lacks_repair(),
+            missing_features: self.sampler.missing_features(),
+            tables: self.tracker.walker_sync.take_report(),
             ended: Time(Time::now().0 - self.pace.last_poll.elapsed().as_nanos() as u64),
             duration: self.pace.last_poll - started,
         })

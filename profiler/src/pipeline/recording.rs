@@ -8,20 +8,14 @@ use profiler_common::wait::MAX_THREADS;
 
 use super::analysis::AnalyzedWindow;
 use super::queue;
-use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Profile, rare_stacks_note};
+use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Note, Profile, Verdict};
 use crate::repair;
 use crate::runtime::FoundRuntime;
 use crate::runtime::python::PythonBuild;
-use crate::sampler::Counts;
+use crate::sampler::{Counts, MAX_DESCENDANTS};
 use crate::sys::clock::Time;
+use crate::sys::panics;
 use crate::sys::usage::Usage;
-use crate::text::counted;
-
-const STACKLESS: &str = "the target's threads wake too often for each wait's stack to be walked, so \
-    some waits have none; lower the frequency, or profile fewer processes";
-
-const FEW_TASK_READINGS: &str = "reading this many asyncio tasks is slow, so one reading stands for more \
-    than a second; sample for longer to get more readings";
 
 pub struct Recording {
     pub profile: Profile,
@@ -31,8 +25,6 @@ pub struct Recording {
     pub runtimes: Vec<FoundRuntime>,
     /// The most kernel memory that the tables of `--repair` have taken.
     pub table_bytes: u64,
-    /// What had to be left out.
-    pub notes: Vec<String>,
 }
 
 /// A closed window, which the analysis thread may still be working on.
@@ -52,73 +44,63 @@ pub(super) struct WindowStats {
     pub ended: Time,
     pub duration: Duration,
     pub lacks_python: bool,
+    /// Whether or not repair was asked for.
+    pub lacks_repair: bool,
+    pub missing_features: Vec<Note>,
     pub tables: repair::Report,
 }
 
 impl PendingRecording {
     pub fn wait(self) -> Result<Recording> {
-        let AnalyzedWindow {
-            mut profile,
-            symbolizer_usage,
-            python,
-            runtimes,
-            has_merged_rare_stacks,
-        } = self.analyzed.recv().context(queue::FAILED)?;
-        let WindowStats {
-            counts,
-            mode,
-            threads_left_out,
-            oldest_tasks,
-            frequency_hz,
-            ended,
-            duration,
-            lacks_python,
-            tables,
-        } = self.stats;
-        profile.lost = counts.lost();
-        (profile.mode, profile.frequency_hz) = (mode, frequency_hz);
-        profile.duration = duration;
-        profile.set_start(Time(ended.0.saturating_sub(duration.as_nanos() as u64)));
-        let mut notes = python.notes(lacks_python);
-        notes.extend(runtimes.notes);
-        notes.extend(tables.notes());
-        notes.extend(overrun_note(&counts));
-        notes.extend((counts.stackless_waits * 100 > profile.samples()).then(|| STACKLESS.into()));
-        notes.extend((threads_left_out > 0).then(|| {
-            format!(
-                "the waits of {} are left out, as at most {MAX_THREADS} are tracked at once; profile fewer processes",
-                counted(threads_left_out, "thread")
-            )
-        }));
-        notes.extend((oldest_tasks > Duration::from_secs(1)).then(|| FEW_TASK_READINGS.into()));
-        notes.extend((profile.omitted_from_log() > 0).then(|| format!(
-            "only the first {MAX_LOGGED_SAMPLES} samples have a time and a thread, so a chart, a Firefox file \
-             or a speedscope file ends early; lower -F, or sample for less time"
-        )));
-        notes.extend(has_merged_rare_stacks.then(rare_stacks_note));
-        let interpreters = python.into_builds();
+        let AnalyzedWindow { mut profile, symbolizer_usage, python, runtimes } =
+            self.analyzed.recv().context(queue::FAILED)?;
+        let stats = self.stats;
+        profile.lost = stats.counts.lost();
+        (profile.mode, profile.frequency_hz) = (stats.mode, stats.frequency_hz);
+        profile.duration = stats.duration;
+        profile.set_start(Time(stats.ended.0.saturating_sub(stats.duration.as_nanos() as u64)));
+        stats.note_losses(&mut profile);
+        let notes = (stats.missing_features.into_iter().chain(stats.tables.notes))
+            .chain(python.notes(stats.lacks_python))
+            .chain(runtimes.iter().filter_map(FoundRuntime::note))
+            .chain(panics::failed_thread().map(|thread| Note::ThreadFailed { thread }));
+        notes.for_each(|note| profile.add_note(note));
         Ok(Recording {
             profile,
-            counts,
+            counts: stats.counts,
             symbolizer_usage,
-            interpreters,
-            runtimes: runtimes.found,
-            table_bytes: tables.peak_bytes,
-            notes,
+            interpreters: python.into_builds(),
+            runtimes,
+            table_bytes: stats.tables.peak_bytes,
         })
     }
 }
 
-/// It has no numbers, so that the daemon logs it only once.
-fn overrun_note(counts: &Counts) -> Option<String> {
-    let effect = match (counts.shortened, counts.overrun) {
-        (0, 0) => return None,
-        (0, _) => "some ticks were missed, and count as lost",
-        (_, 0) => "some stacks were cut short",
-        _ => "some stacks were cut short, and some ticks were missed and count as lost",
-    };
-    Some(format!(
-        "walking these stacks at this frequency would take over 20% of the CPU time, so {effect}; \
-         lower the frequency"
-    ))
+impl WindowStats {
+    fn note_losses(&self, profile: &mut Profile) {
+        let counts = &self.counts;
+        profile.count_note(Note::SamplesLost, counts.lost() - counts.overrun);
+        profile.count_note(Note::Throttled, counts.throttles);
+        profile.count_note(
+            Note::ThreadsUnfollowed { limit: MAX_DESCENDANTS },
+            counts.unfollowed_tasks,
+        );
+        profile.count_note(Note::TasksDropped, counts.dropped_tasks);
+        profile.count_note(Note::WaitsLeftOut { limit: MAX_THREADS }, self.threads_left_out);
+        let is_broken = |verdict| verdict > Verdict::Unverified;
+        let notes = [
+            // This note keeps every reader of the profile from advising repair.
+            (
+                self.lacks_repair && profile.entries().any(|it| is_broken(it.stack.verdict)),
+                Note::NoRepair,
+            ),
+            (counts.cpus_added > 0, Note::CpuCameOnline),
+            (counts.shortened > 0, Note::WalksShortened),
+            (counts.overrun > 0, Note::TicksMissed),
+            (counts.stackless_waits * 100 > profile.samples(), Note::WaitsWithoutStack),
+            (self.oldest_tasks > Duration::from_secs(1), Note::FewTaskReadings),
+            (profile.omitted_from_log() > 0, Note::SampleLogFull { limit: MAX_LOGGED_SAMPLES }),
+        ];
+        notes.into_iter().filter(|&(holds, _)| holds).for_each(|(_, note)| profile.add_note(note));
+    }
 }

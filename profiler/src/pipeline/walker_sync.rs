@@ -16,7 +16,7 @@ use crate::sampler::{InterpreterMap, UnwindMaps};
 
 pub struct WalkerSync {
     messages: mpsc::Sender<Message>,
-    report: Arc<Mutex<repair::Report>>,
+    report: Arc<Mutex<repair::Reports>>,
 }
 
 pub struct Update {
@@ -66,8 +66,9 @@ impl WalkerSync {
         let _ = passed.recv();
     }
 
-    pub fn report(&self) -> repair::Report {
-        self.report.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// What repair has left out since the last call.
+    pub fn take_report(&self) -> repair::Report {
+        self.report.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
@@ -77,7 +78,7 @@ struct Worker {
     repair: Option<Repair>,
     /// And not only Node and the JVM.
     repairs_all: bool,
-    report: Arc<Mutex<repair::Report>>,
+    report: Arc<Mutex<repair::Reports>>,
 }
 
 impl Worker {
@@ -125,7 +126,7 @@ impl Worker {
                 repair.update(update.pid, process, left_out);
             }
             repair.reclaim();
-            *self.report.lock().unwrap_or_else(PoisonError::into_inner) = repair.report.clone();
+            self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
         }
     }
 }

@@ -125,6 +125,7 @@ impl Profile {
         };
         let entries = other.entries.keys().zip(other.entries());
         let new_indexes = entries.map(|(key, it)| is_wanted(it).then(|| add(key, it))).collect();
+        self.notes.merge(self.duration, &other.notes, other.duration);
         self.lost = self.lost.saturating_add(other.lost);
         self.duration = self.duration.saturating_add(other.duration);
         self.started = self.started.into_iter().chain(other.started).min();

@@ -4,6 +4,7 @@ mod frame;
 mod labels;
 mod log;
 mod merge;
+mod notes;
 mod rewrite;
 mod sample;
 mod stacks;
@@ -24,7 +25,8 @@ pub use self::labels::{LabelKey, Labels, TRUE};
 pub use self::log::MAX_LOGGED_SAMPLES;
 use self::log::SampleLog;
 pub use self::merge::{Scale, View};
-pub use self::rewrite::{RARE_STACKS, rare_stacks_note};
+pub use self::notes::{Audience, Extent, Note, Notes};
+pub use self::rewrite::RARE_STACKS;
 pub use self::sample::{LabelsId, Sample, SampleKey, StackId};
 pub use self::stacks::Stack;
 use self::stacks::Stacks;
@@ -50,6 +52,7 @@ pub struct Profile {
     pub frequency_hz: u32,
     pub started: Option<SystemTime>,
     pub duration: Duration,
+    pub notes: Notes,
 }
 
 /// The sum of the samples that have the same [`SampleKey`].
@@ -91,6 +94,27 @@ impl Profile {
     /// Adds samples of which only the sum is known, as in a file.
     pub fn add(&mut self, key: SampleKey, samples: u64) {
         self.add_to_entry(key, samples);
+    }
+
+    /// Says that the note holds for the whole profile. Adding it again changes nothing.
+    pub fn add_note(&mut self, note: Note) {
+        self.notes.add(note, Extent::default());
+    }
+
+    /// Adds to the note's count. Zero adds no note.
+    pub fn count_note(&mut self, note: Note, count: u64) {
+        if count > 0 {
+            self.notes.add(note, Extent { count, ..Extent::default() });
+        }
+    }
+
+    pub fn note_texts(&self, audience: Audience) -> Vec<String> {
+        self.notes.texts(self.mode, self.duration, audience)
+    }
+
+    /// False if the kernel that it was recorded on is known not to run repair.
+    pub fn can_be_repaired(&self) -> bool {
+        !self.notes.has(&Note::NoRepair)
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
@@ -220,7 +244,7 @@ impl Profile {
         percent(whole.map(|entry| entry.samples).sum(), self.samples())
     }
 
-    /// Drops all samples. Frame ids stay valid.
+    /// Drops all samples and notes. Frame ids stay valid.
     pub fn clear_samples(&mut self) {
         let log = self.log.as_ref().map(|_| SampleLog::default());
         *self = Self { frames: std::mem::take(&mut self.frames), log, ..Self::default() };

@@ -17,14 +17,6 @@ const MAX_ENTRIES: usize = 100_000;
 /// A merged stack no longer says which process had it, so there is more room if that is the question.
 const MAX_ENTRIES_BY_PROCESS: usize = 1_000_000;
 
-/// Tells the user that [`Profile::merge_rare_stacks`] has changed the profile.
-pub fn rare_stacks_note() -> String {
-    format!(
-        "there were too many distinct stacks, so the rarest are merged under {RARE_STACKS}; \
-         narrow the time range or add a filter to see them"
-    )
-}
-
 /// An entry while it is being changed.
 struct Draft {
     verdict: Verdict,

@@ -8,7 +8,7 @@ use super::filter::Filter;
 use super::merge::Merged;
 use super::range::{TimeRange, local};
 use super::timeline::Timeline;
-use crate::profile::{LabelKey, Mode, Profile, View, Window};
+use crate::profile::{Audience, LabelKey, Mode, Profile, View, Window};
 use crate::text::counted;
 
 /// Windows are read on all CPUs, this many at a time.
@@ -38,10 +38,17 @@ pub struct Answer {
     pub timeline: Option<Timeline>,
     /// What the input had, whether or not the query kept it.
     pub detail: View,
-    /// What was left out or changed.
-    pub notes: Vec<String>,
+    /// What the query has left out or changed. What the recordings lack is in the notes of `profile`.
+    pub remarks: Vec<String>,
     /// The error to give if there are no samples.
     pub if_empty: String,
+}
+
+impl Answer {
+    /// All that there is to say about the sum, in words.
+    pub fn note_texts(&self, audience: Audience) -> Vec<String> {
+        [self.remarks.clone(), self.profile.note_texts(audience)].concat()
+    }
 }
 
 impl Query {
@@ -91,8 +98,8 @@ impl Query {
         } else {
             "no samples match the filters; leave them out to see what there is"
         };
-        let (profile, notes) = merged.finish();
-        Ok(Answer { profile, timeline: None, detail, notes, if_empty: if_empty.into() })
+        let (profile, remarks) = merged.finish();
+        Ok(Answer { profile, timeline: None, detail, remarks, if_empty: if_empty.into() })
     }
 
     /// Those in the range. It is an error if there are none.
@@ -161,14 +168,14 @@ impl Query {
             },
         );
 
-        let (profile, mut notes) = merged.finish();
+        let (profile, mut remarks) = merged.finish();
         if let Some(example) = unreadable.first() {
             let count = counted(unreadable.len(), "unreadable window");
-            notes.insert(0, format!("{count} left out, starting with {example}"));
+            remarks.insert(0, format!("{count} left out, starting with {example}"));
         }
         let range = extent(windows);
         if without_waits > 0 {
-            notes.push(format!(
+            remarks.push(format!(
                 "{} without waiting time left out",
                 counted(without_waits, "window")
             ));
@@ -176,7 +183,8 @@ impl Query {
         if windows.len() > 1
             && profile.entries().any(|it| it.labels.contains_key(&LabelKey::NeverRan))
         {
-            notes.push("in a store, a thread \"never ran\" if it waited for a whole window".into());
+            remarks
+                .push("in a store, a thread \"never ran\" if it waited for a whole window".into());
         }
         let if_empty = if without_waits == windows.len() {
             format!(
@@ -187,7 +195,7 @@ impl Query {
         } else {
             format!("no samples from {range} match the filters; leave them out to see what ran")
         };
-        Answer { profile, timeline, detail, notes, if_empty }
+        Answer { profile, timeline, detail, remarks, if_empty }
     }
 }
 

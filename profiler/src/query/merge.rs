@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::profile::{Mode, Profile, View, rare_stacks_note};
+use crate::profile::{Mode, Note, Profile, View};
 
 #[derive(Default)]
 pub struct Merged {
@@ -33,22 +33,24 @@ impl Merged {
         }
     }
 
-    /// The sum, and notes on what had to be changed to make it.
+    /// The sum, and remarks on what had to be changed to make it.
     pub fn finish(mut self) -> (Profile, Vec<String>) {
         let (highest, mut sum) = self.by_frequency.pop_last().unwrap_or_default();
-        let mut notes = Vec::new();
+        let mut remarks = Vec::new();
         for (frequency_hz, mut profile) in self.by_frequency {
             if frequency_hz == 0 {
-                notes.push(format!("stacks without a frequency are counted as at {highest} Hz"));
+                remarks.push(format!("stacks without a frequency are counted as at {highest} Hz"));
             } else {
                 profile.scale_to(highest);
-                notes
+                remarks
                     .push(format!("samples taken at {frequency_hz} Hz are scaled to {highest} Hz"));
             }
             add(&mut sum, &profile);
         }
-        notes.extend(self.has_merged_rare_stacks.then(rare_stacks_note));
-        (sum, notes)
+        if self.has_merged_rare_stacks {
+            sum.add_note(Note::RareStacksMergedInSum);
+        }
+        (sum, remarks)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps the kernel's unwind tables in sync with the files that processes have mapped.
 
+mod report;
 pub mod rows;
 mod rules;
 
@@ -9,10 +10,12 @@ use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use profiler_common::unwind::{MAPPINGS_PER_PAGE, MAX_PAGES, MAX_RULES, Mapping, NodeKey, Rule};
 
+pub use self::report::{Report, Reports};
 use self::rows::{Rows, Tree};
 use self::rules::{FileRules, MAX_RULES_PER_FILE, SharedRules};
 use crate::address::ElfAddress;
 use crate::process::{CodeMapping, FileCache, FileId, Snapshot};
+use crate::profile::Note;
 use crate::sampler::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 
 const MAX_MAPPINGS: usize = MAPPINGS_PER_PAGE * MAX_PAGES as usize;
@@ -29,48 +32,9 @@ pub struct Repair {
     waiting: HashMap<u32, (Arc<Snapshot>, Option<FileId>)>,
     may_have_room: bool,
     last_number: u32,
-    pub report: Report,
-}
-
-#[derive(Clone, Default)]
-pub struct Report {
-    /// The most kernel memory that tables have taken.
-    pub peak_bytes: u64,
-    /// For each limit that was reached, the first thing that it kept from being repaired.
-    notes: [Option<String>; 4],
-}
-
-#[derive(Clone, Copy)]
-enum Limit {
-    Room,
-    RulesOfFile,
-    MappingsOfProcess,
-    Processes,
-}
-
-impl Report {
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.notes.iter().flatten().cloned()
-    }
-
-    fn note(&mut self, limit: Limit, subject: &str) {
-        self.notes[limit as usize].get_or_insert_with(|| match limit {
-            Limit::Room => format!(
-                "{subject} was not repaired while its table found no room; the limits are {} MiB \
-                 and {MAX_RULES} rules, so profile fewer programs at once",
-                MAX_TABLE_BYTES >> 20
-            ),
-            Limit::RulesOfFile => format!(
-                "{subject} was only partly repaired, as it has over {MAX_RULES_PER_FILE} distinct unwind rules"
-            ),
-            Limit::MappingsOfProcess => format!(
-                "{subject} was only partly repaired, as it has over {MAX_MAPPINGS} mappings that need a table"
-            ),
-            Limit::Processes => format!(
-                "{subject} was not repaired, as the kernel had no room for its mappings; profile fewer processes at once"
-            ),
-        });
-    }
+    /// The processes that a limit keeps from being repaired in full.
+    limited: HashMap<u32, Vec<Note>>,
+    peak_bytes: u64,
 }
 
 struct Table {
@@ -80,6 +44,8 @@ struct Table {
     /// The table's addresses count from here.
     origin: ElfAddress,
     rules: Vec<Rule>,
+    /// The file has more rules than these.
+    is_cut: bool,
     /// Zero if frame pointers are enough everywhere in the file.
     node_count: usize,
     /// None until there is room for them.
@@ -97,7 +63,16 @@ impl Repair {
             waiting: HashMap::default(),
             may_have_room: false,
             last_number: 0,
-            report: Report::default(),
+            limited: HashMap::default(),
+            peak_bytes: 0,
+        }
+    }
+
+    /// The notes are those that hold now.
+    pub fn report(&self) -> Report {
+        Report {
+            peak_bytes: self.peak_bytes,
+            notes: self.limited.values().flatten().cloned().collect(),
         }
     }
 
@@ -114,8 +89,9 @@ impl Repair {
 
         let mut lacks_room =
             wanted.iter().any(|&file| self.tables.get(file).is_some_and(|it| it.nodes.is_none()));
+        let mut notes = Vec::from_iter(code.iter().filter_map(|code| self.note_on(code)));
         if mappings.len() > MAX_MAPPINGS {
-            self.report.note(Limit::MappingsOfProcess, &format!("pid {pid}"));
+            notes.push(Note::TooManyMappings { pid, limit: MAX_MAPPINGS });
         }
         let address_mask = process.map_or(0, |process| process.address_mask());
         let is_stale = mappings != before || self.waiting.contains_key(&pid);
@@ -123,7 +99,7 @@ impl Repair {
             && let Err(error) = self.maps.set_process(pid, &mappings, before.len(), address_mask)
         {
             log::debug!("no unwind tables for pid {pid}: {error:#}");
-            self.report.note(Limit::Processes, &format!("pid {pid}"));
+            notes.push(Note::NoRoomForMappings { pid });
             lacks_room = true;
         }
         match process.filter(|_| lacks_room) {
@@ -132,6 +108,25 @@ impl Repair {
         };
         if !mappings.is_empty() {
             self.mapped.insert(pid, mappings);
+        }
+        match process.is_some() && !notes.is_empty() {
+            true => self.limited.insert(pid, notes),
+            false => self.limited.remove(&pid),
+        };
+    }
+
+    /// None if the file's whole table is in the kernel.
+    fn note_on(&self, code: &CodeMapping<'_>) -> Option<Note> {
+        let (table, file) = (self.tables.get(code.file.id)?, code.file.shown_path.clone());
+        match table.nodes {
+            None => Some(Note::NoRoomForTable {
+                file,
+                max_bytes: MAX_TABLE_BYTES,
+                max_rules: MAX_RULES,
+            }),
+            Some(_) => {
+                table.is_cut.then_some(Note::TooManyRules { file, limit: MAX_RULES_PER_FILE })
+            }
         }
     }
 
@@ -174,14 +169,12 @@ impl Repair {
         // Most mapped files are never sampled, and their symbols and unwind data would stay for nothing.
         let rows = Rows::of(&code.binary.unread(), |rule| rules.number_of(rule));
         let (origin, tree) = (rows.origin, rows.tree());
-        if rules.is_cut {
-            self.report.note(Limit::RulesOfFile, path);
-        }
         self.last_number += 1;
         let mut table = Table {
             last_use: 0,
             number: self.last_number,
             origin,
+            is_cut: rules.is_cut,
             rules: rules.rules,
             node_count: tree.node_count(),
             nodes: None,
@@ -192,12 +185,9 @@ impl Repair {
                 log::debug!("{path}: {kibibytes} KiB of unwind table, {} rules", table.rules.len());
                 table.nodes = Some(nodes);
             }
-            Err(error) => {
-                log::debug!("no unwind table for {path}: {error:#}");
-                self.report.note(Limit::Room, path);
-            }
+            Err(error) => log::debug!("no unwind table for {path}: {error:#}"),
         }
-        self.report.peak_bytes = self.report.peak_bytes.max(self.maps.bytes());
+        self.peak_bytes = self.peak_bytes.max(self.maps.bytes());
         table
     }
 

@@ -16,7 +16,7 @@ use crate::profile::{
 use crate::runtime::code_objects::CodeObjects;
 use crate::runtime::jit::JitFrames;
 use crate::runtime::python::{self, PythonFrames, SampledInterpreters, TaskSample};
-use crate::runtime::{ManagedFrames, SampledRuntimes};
+use crate::runtime::{FoundRuntime, ManagedFrames};
 use crate::sampler::{Periods, RawSample};
 use crate::stack::{Step, UserStack};
 use crate::symbolize::{Symbolizer, placeholder};
@@ -92,7 +92,10 @@ impl Resolver {
     }
 
     /// Gives every frame its final name, and returns the runtimes since the last call.
-    pub fn end_window(&mut self, profile: &mut Profile) -> (SampledInterpreters, SampledRuntimes) {
+    pub fn end_window(
+        &mut self,
+        profile: &mut Profile,
+    ) -> (SampledInterpreters, Vec<FoundRuntime>) {
         self.jit.finalize_names(true, profile);
         (self.python.take_sampled(), self.managed.take_sampled())
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use crate::profile::Note;
+
 /// Python is [listed apart](super::python::PythonBuild).
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct FoundRuntime {
@@ -16,19 +18,11 @@ pub struct FoundRuntime {
     pub needs: Option<&'static str>,
 }
 
-/// Those of one window, and what the user should know about them.
-pub struct SampledRuntimes {
-    pub found: Vec<FoundRuntime>,
-    pub notes: Vec<String>,
-}
-
 impl FoundRuntime {
     /// None if it is supported.
-    pub fn note(&self) -> Option<String> {
-        Some(format!(
-            "{} is {self}, whose frames cannot be read; that needs {}",
-            self.file, self.needs?
-        ))
+    pub fn note(&self) -> Option<Note> {
+        let needs = self.needs?.into();
+        Some(Note::UnsupportedRuntime { file: self.file.clone(), runtime: self.to_string(), needs })
     }
 }
 

@@ -10,7 +10,7 @@ use profiler_common::{Memory, SampleRecord, runtime};
 use super::code_objects::CodeObjects;
 use super::compiled_code::{CompiledCode, SampledFrame};
 use super::detection::{Managed, Runtimes};
-use super::found::{FoundRuntime, SampledRuntimes};
+use super::found::FoundRuntime;
 use super::function::{Named, PlainFrames};
 use super::hotspot;
 use super::node::{self, Role};
@@ -114,10 +114,8 @@ impl ManagedFrames {
     }
 
     /// The runtimes since the last call.
-    pub fn take_sampled(&mut self) -> SampledRuntimes {
-        let found = Vec::from_iter(std::mem::take(&mut self.sampled));
-        let notes = found.iter().filter_map(FoundRuntime::note).collect();
-        SampledRuntimes { found, notes }
+    pub fn take_sampled(&mut self) -> Vec<FoundRuntime> {
+        Vec::from_iter(std::mem::take(&mut self.sampled))
     }
 
     pub fn end_batch(&mut self) {

@@ -15,7 +15,7 @@ pub mod python;
 
 pub use self::compiled_code::{CompiledCode, Reply};
 pub use self::detection::Runtimes;
-pub use self::found::{FoundRuntime, SampledRuntimes};
+pub use self::found::FoundRuntime;
 pub use self::function::Detail;
 pub use self::managed_frames::ManagedFrames;
 pub use self::processes::ManagedProcesses;

@@ -1,25 +1,26 @@
 //! Explains what a kernel lacks, and why it has refused the program.
 
+use std::sync::LazyLock;
+
 use aya::maps::MapType;
-use aya::sys::is_map_supported;
+use aya::programs::ProgramType;
+use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
 use rustix::io::Errno;
 
 use super::program;
 use crate::host::checks::{self, Problem};
 
-/// What is lost without `bpf_task_pt_regs`.
-pub const NO_TASK_REGISTERS: &str = "this kernel lacks bpf_task_pt_regs (Linux 5.15), so a sample \
-    taken in the kernel cannot recover the caller of a frameless leaf";
-
-pub const NO_PYTHON: &str =
-    "this kernel cannot run the Python walker (Linux 5.17), so stacks are native only";
-pub const NO_REPAIR: &str =
-    "this kernel cannot run --repair (Linux 6.1), so stacks follow frame pointers only";
-
-pub const NO_WAIT_REGISTERS: &str = "this kernel lacks bpf_task_pt_regs (Linux 5.15), so most waits \
-    have the reason `other`, and a thread that never wakes has only its kernel frames";
-pub const NO_SCHED_EXIT: &str = "this kernel lacks sched_exit_tp (Linux 6.16), so a stack is walked \
-    at each of the target's context switches, which slows a program that switches very often";
+/// Whether the kernel would take the program for repair, without the cost of verifying it.
+///
+/// That program needs `bpf_loop`, and hash maps that grow on demand. Nothing tells whether perf
+/// events may use those, but they came in Linux 6.1 together with the user ring buffer.
+pub(super) fn may_run_repair() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        is_helper_supported(ProgramType::PerfEvent, BpfHelper::BPF_FUNC_loop).unwrap_or(false)
+            && is_map_supported(MapType::UserRingBuf).unwrap_or(false)
+    });
+    *ANSWER
+}
 
 /// Why loading failed, although the host's settings allow it.
 pub(super) fn diagnose(error: &anyhow::Error) -> Problem {

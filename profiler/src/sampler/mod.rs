@@ -5,7 +5,7 @@ pub mod btf;
 mod clocks;
 mod counts;
 mod cpu;
-pub mod diagnosis;
+mod diagnosis;
 mod event;
 mod kernel_namer;
 mod maps;
@@ -53,6 +53,7 @@ pub use self::wait_lister::OpenWaits;
 use self::wait_lister::WaitLister;
 pub use self::walker_maps::{InterpreterMap, MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 use crate::host::checks;
+use crate::profile::Note;
 use crate::sys::clock::Time;
 use crate::target::Target;
 
@@ -190,24 +191,21 @@ impl Sampler {
         self.samples.pause()
     }
 
-    /// What this kernel cannot do.
-    pub fn missing_features(&self) -> Vec<String> {
+    /// What was asked for, and this kernel cannot do.
+    pub fn missing_features(&self) -> Vec<Note> {
         let has_waits = self.wait_lister.is_some();
-        let lacks_repair = self.wants_repair && self.walker < Walker::Repair;
         let notes = [
-            (!self.has_task_registers && !has_waits, diagnosis::NO_TASK_REGISTERS),
-            (!self.has_task_registers && has_waits, diagnosis::NO_WAIT_REGISTERS),
-            (self.has_task_registers && self.walks_waits_at_start(), diagnosis::NO_SCHED_EXIT),
-            (lacks_repair, diagnosis::NO_REPAIR),
+            (!self.has_task_registers && !has_waits, Note::NoTaskRegisters),
+            (!self.has_task_registers && has_waits, Note::NoWaitRegisters),
+            (self.has_task_registers && self.walks_waits_at_start(), Note::NoSchedExit),
+            (self.wants_repair && self.lacks_repair(), Note::NoRepair),
         ];
-        let notes =
-            notes.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned());
-        match has_waits {
-            true => Vec::from_iter(
-                notes.reduce(|all, note| all + &note.replace("this kernel", "; it also")),
-            ),
-            false => notes.collect(),
-        }
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    }
+
+    /// Whether this kernel cannot run repair, asked for or not.
+    pub fn lacks_repair(&self) -> bool {
+        self.walker < Walker::Repair && (self.wants_repair || !diagnosis::may_run_repair())
     }
 
     /// Whether a wait's stack is walked as the wait begins, which may be before its tables are there.

@@ -3,10 +3,11 @@
 use profiler_common::Arch;
 use profiler_common::runtime::Runtime;
 
-use super::diagnosis::{NO_PYTHON, NO_REPAIR, NO_TASK_REGISTERS, NO_WAIT_REGISTERS, diagnose};
+use super::diagnosis::diagnose;
 use super::program::Walker;
 use super::{Handles, Options, Sampler, program};
 use crate::host::checks::{Check, Outcome, Problem};
+use crate::profile::{Audience, Note};
 use crate::target::{RunningProcess, Selection, Target};
 
 /// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
@@ -35,19 +36,21 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
     let registers = if program::has_task_registers() {
         Outcome::Fine("available".into())
     } else {
-        Outcome::reduced(NO_TASK_REGISTERS, "boot Linux 5.15 or later")
+        lacking(&Note::NoTaskRegisters, "boot Linux 5.15 or later")
     };
     let mut checks = vec![
         Check { subject: "eBPF program", outcome: loading },
         Check { subject: "registers in system calls", outcome: registers },
     ];
-    let walkers =
-        [("Python frames", Walker::Python, NO_PYTHON), ("--repair", Walker::Repair, NO_REPAIR)];
+    let walkers = [
+        ("Python frames", Walker::Python, Note::NoPythonWalker),
+        ("--repair", Walker::Repair, Note::NoRepair),
+    ];
     checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {
         let outcome = if loaded.as_ref().ok()?.0 >= needed {
             Outcome::Fine("available".into())
         } else {
-            Outcome::reduced(lack, "boot Linux 6.1 or later")
+            lacking(&lack, "boot Linux 6.1 or later")
         };
         Some(Check { subject, outcome })
     }));
@@ -69,7 +72,7 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
             Outcome::reduced(&cause, &remedy)
         }
         Ok((sampler, _)) if !sampler.has_task_registers => {
-            Outcome::reduced(NO_WAIT_REGISTERS, "boot Linux 5.15 or later")
+            lacking(&Note::NoWaitRegisters, "boot Linux 5.15 or later")
         }
         Ok((sampler, handles)) => match sampler.walks_waits_at_start() {
             _ if has_runtime_walkers && !takes_walkers(handles) => Outcome::reduced(
@@ -82,4 +85,8 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
     };
     checks.extend(loaded.is_ok().then(|| Check { subject: "--wall", outcome: waits() }));
     (checks, has_runtime_walkers)
+}
+
+fn lacking(note: &Note, remedy: &str) -> Outcome {
+    Outcome::reduced(note.text(0, Audience::Command), remedy)
 }

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod confined_dir;
 pub mod fd_watcher;
 pub mod http;
+pub mod panics;
 pub mod procfs;
 pub mod regular_file;
 pub mod remote_memory;

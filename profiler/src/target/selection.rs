@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::cgroup::Cgroup;
 use super::pid::RunningProcess;
+use crate::profile::Note;
 use crate::sys::procfs::{self, Stat};
-use crate::text::counted;
 
 #[derive(Clone, Default)]
 pub struct Selection {
@@ -62,19 +62,15 @@ impl Selection {
         self.to_list_again = named;
     }
 
-    /// Says how many running descendants are not in it. Forks are followed once sampling has
-    /// started, so it only holds before that. `option` is the one that adds them.
-    pub fn left_out_note(&self, option: &str) -> Option<String> {
+    /// A note on the running descendants that are not in it, with their count. Forks are followed
+    /// once sampling has started, so it only holds before that.
+    pub fn left_out(&self) -> Option<(Note, u64)> {
         let may_open = |&pid: &u32| procfs::address_space(pid).is_ok();
         let left_out = self.missing_descendants(&self.named_pids().collect()).into_keys();
         let left_out = left_out.filter(|&pid| Stat::of(pid).is_some_and(|it| !it.is_exiting));
-        let (left_out, remedy) = match self.to_list_again.is_empty() {
-            true => (left_out.count(), format!("add {option}")),
-            false => (left_out.filter(|pid| !may_open(pid)).count(), "run it with sudo".into()),
-        };
-        let (count, verb) =
-            (counted(left_out, "running descendant"), if left_out == 1 { "is" } else { "are" });
-        (left_out > 0).then(|| format!("{count} of the target {verb} left out; {remedy}"))
+        let lacks_permission = !self.to_list_again.is_empty();
+        let count = left_out.filter(|pid| !(lacks_permission && may_open(pid))).count();
+        (count > 0).then_some((Note::DescendantsLeftOut { lacks_permission }, count as u64))
     }
 
     /// Each with its nearest named ancestor. We leave ourselves out.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::format::page::{self, Data, Side};
-use crate::profile::{Mode, Profile, RARE_STACKS, View, rare_stacks_note};
+use crate::profile::{Audience, Mode, Profile, View};
 use crate::query::{self, AnswerParts, Chart, Filter, History, Names, Query, TimeRange};
 use crate::store::Store;
 
@@ -162,7 +162,7 @@ fn sum_of_files(files: &[NamedProfile], index: Option<usize>) -> Result<NamedPro
     let notes = chosen
         .iter()
         .flat_map(|file| file.notes.clone())
-        .chain(for_the_page(answer.notes))
+        .chain(answer.note_texts(Audience::Command))
         .collect();
     Ok(NamedProfile { name, title, profile: answer.profile, notes })
 }
@@ -187,21 +187,11 @@ fn sum_of_windows(
         |window| if is_wanted() { store.read(window) } else { Ok(None) },
         |block| is_wanted().then(|| store.read_rollup(block))?,
     );
-    let notes = for_the_page(answer.notes).collect();
+    let notes = answer.note_texts(Audience::Service);
     Ok(NamedProfile {
         name: name.into(),
         title: format!("History in {name}"),
         profile: answer.profile,
         notes,
-    })
-}
-
-/// The page filters after the sum, so there a filter brings no rare stacks back.
-fn for_the_page(notes: Vec<String>) -> impl Iterator<Item = String> {
-    notes.into_iter().map(|note| match note == rare_stacks_note() {
-        true => {
-            format!("the rarest stacks are merged under {RARE_STACKS}; select less to see them")
-        }
-        false => note,
     })
 }

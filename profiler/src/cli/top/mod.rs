@@ -24,6 +24,7 @@ use super::style::{note, say};
 use super::targets;
 use crate::host::limits;
 use crate::pipeline::{self, Pipeline};
+use crate::profile::Extent;
 use crate::target::Target;
 use crate::{sampler, symbolize};
 
@@ -34,12 +35,14 @@ pub async fn run(arguments: &Top) -> Result<Status> {
     targets::check_host(arguments.frequency)?;
     limits::raise();
     let target = targets::open(&arguments.targets)?;
-    let left_out = target.selection().left_out_note("--subprocesses (-s)");
+    let left_out = target.selection().left_out();
     let mut signals = StopSignals::catch()?;
     let mut pipeline = Pipeline::start(target, options(arguments)?)?;
     let is_live = io::stdout().is_terminal() && io::stdin().is_terminal();
     let mut recent = Recent::new(if is_live { LIVE_SPAN } else { Duration::ZERO });
-    recent.notes.extend(left_out.into_iter().chain(pipeline.missing_features()));
+    if let Some((note, count)) = left_out {
+        recent.notes.add(note, Extent { count, ..Extent::default() });
+    }
 
     let screen = is_live.then(|| Screen::open(arguments)).transpose()?;
     let ending = sample(arguments, &mut pipeline, &mut recent, screen, &mut signals).await?;
@@ -49,7 +52,7 @@ pub async fn run(arguments: &Top) -> Result<Status> {
         recent.add(rest);
         print(arguments, &recent)?;
     }
-    recent.notes.iter().map(|it| note(it)).for_each(say);
+    recent.note_texts().iter().map(|it| note(it)).for_each(say);
     if ending == Ending::TargetExited {
         say("The target has exited.");
     }

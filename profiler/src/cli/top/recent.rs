@@ -3,20 +3,16 @@
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
-use indexmap::IndexSet;
-
 use crate::pipeline::Recording;
-use crate::profile::{Profile, View};
-
-/// Some have numbers in them, and so are always new.
-const MAX_NOTES: usize = 20;
+use crate::profile::{Audience, Notes, Profile, View};
 
 pub struct Recent {
     span: Duration,
     /// Oldest first, each with its log.
     pub intervals: VecDeque<Profile>,
     pub sum: Profile,
-    pub notes: IndexSet<String>,
+    /// Since the start, and not only of these intervals.
+    pub notes: Notes,
 }
 
 /// Whose samples are shown.
@@ -31,7 +27,7 @@ pub enum Scope {
 impl Recent {
     /// It keeps the intervals that cover `span`, and always the last.
     pub fn new(span: Duration) -> Self {
-        Self { span, intervals: VecDeque::new(), sum: Profile::default(), notes: IndexSet::new() }
+        Self { span, intervals: VecDeque::new(), sum: Profile::default(), notes: Notes::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,9 +38,12 @@ impl Recent {
         end_of(self.intervals.back()?)
     }
 
-    pub fn add(&mut self, Recording { profile, notes, .. }: Recording) {
-        self.notes.extend(notes);
-        self.notes.truncate(MAX_NOTES);
+    pub fn note_texts(&self) -> Vec<String> {
+        self.notes.texts(self.sum.mode, Duration::ZERO, Audience::Command)
+    }
+
+    pub fn add(&mut self, Recording { profile, .. }: Recording) {
+        profile.notes.iter().for_each(|(note, extent)| self.notes.add(note.clone(), extent));
         let place = self.intervals.partition_point(|it| it.started <= profile.started);
         self.intervals.insert(place, profile);
         // By the clock, as there is a gap after a pause.

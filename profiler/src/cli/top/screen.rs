@@ -101,7 +101,8 @@ impl<'a> Screen<'a> {
             _ => Color::Red,
         };
         let above = [first.bold().into(), second.fg(color).into(), self.tabs()];
-        let note = recent.notes.last().map(|note| Line::from(format!("note: {note}")).yellow());
+        let note =
+            recent.note_texts().pop().map(|note| Line::from(format!("note: {note}")).yellow());
         let below = Vec::from_iter(note.into_iter().chain([self.footer()]));
         self.scrolling.select(Some(self.controls.selected_index(&table.rows)));
         let (order, scrolling) = (self.controls.settings.order, &mut self.scrolling);

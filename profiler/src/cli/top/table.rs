@@ -122,7 +122,10 @@ pub fn heading(arguments: &Top, recent: &Recent) -> [String; 2] {
     let second = match sum.samples() {
         _ if recent.is_empty() => "Sampling…".into(),
         0 => "Nothing ran on a CPU. To see where it waits, add --wall.".into(),
-        all if 100 * broken >= all && !(arguments.repair || arguments.wall) => {
+        all if 100 * broken >= all
+            && sum.can_be_repaired()
+            && !(arguments.repair || arguments.wall) =>
+        {
             format!("{}. Totals lack the rest; add --repair.", tables::wholeness(sum))
         }
         _ => tables::wholeness(sum),

@@ -1,6 +1,7 @@
 //! Google's pprof format. What it has no field for goes into extra fields, which other tools ignore.
 
 mod decoded_size;
+mod notes;
 mod proto;
 mod read;
 mod weight;

@@ -33,6 +33,22 @@ pub struct Profile {
     /// Zero for a CPU profile.
     #[prost(int64, tag = "1001")]
     pub mode: Text,
+    #[prost(message, repeated, tag = "1002")]
+    pub notes: Vec<Note>,
+}
+
+/// The whole message is ours.
+#[derive(Clone, PartialEq, Message)]
+pub struct Note {
+    /// An object with the note's `code` and its fields.
+    #[prost(bytes = "vec", tag = "1")]
+    pub json: Vec<u8>,
+    #[prost(uint64, tag = "2")]
+    pub count: u64,
+    #[prost(uint64, tag = "3")]
+    pub absent_nanos: u64,
+    #[prost(bool, tag = "4")]
+    pub has_more: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -10,7 +10,7 @@ use strum::VariantArray;
 
 use super::proto::{self, Text};
 use super::weight::{self, Period};
-use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, label};
+use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, label, notes};
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Frame, FrameId, FrameKind, LabelKey, Labels, Mode, Profile, SampleKey, SourceLine,
@@ -69,6 +69,7 @@ impl Reader<'_> {
         let nanoseconds = |value: i64| Duration::from_nanos(value.max(0) as u64);
         let mut profile = Profile::default();
         profile.lost = message.lost;
+        profile.notes = notes::decode(&message.notes);
         profile.duration = nanoseconds(message.duration_nanos);
         profile.started =
             (message.time_nanos > 0).then(|| UNIX_EPOCH + nanoseconds(message.time_nanos));

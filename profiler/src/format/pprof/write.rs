@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, label};
+use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, label, notes};
 use crate::profile::{Entry, Frame, FrameId, FrameKind, Mode, Profile, State};
 
 /// Who will read it.
@@ -84,6 +84,7 @@ pub fn encode<'a>(
         time_nanos: (since_epoch.unwrap_or_default() + delay).as_nanos() as i64,
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
+        notes: if reader == Reader::Any { notes::encode(&profile.notes) } else { Vec::new() },
         mode: tables.optional(has_waits.then_some(profile.mode.into())),
         ..tables.finish()
     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::interpreter::Interpreter;
 use crate::process::Snapshot;
-use crate::sampler::diagnosis;
+use crate::profile::Note;
 
 /// Past this many, the interpreters of a long run are no longer listed.
 const MAX_LISTED: usize = 64;
@@ -63,23 +63,13 @@ impl SampledInterpreters {
         self.known.into_values().collect()
     }
 
-    pub fn notes(&self, lacks_walker: bool) -> Vec<String> {
-        let unknown = self.unknown.iter().map(|(file, version)| {
-        let what = version.as_ref().map_or("a Python that does not export its version".into(), |it| format!("Python {it}"));
-        format!("{file} is {what}, whose frames cannot be read, so its stacks are native only; 3.11 to 3.15 are supported")
-    });
-        let misfits = self.misfits.iter().map(|(file, version)| {
-            format!(
-                "{file} says that it is Python {version}, but its structures are laid out otherwise, \
-                 so its stacks are native only"
-            )
-        });
-        let kernel = (lacks_walker && !self.known.is_empty()).then(|| diagnosis::NO_PYTHON.into());
-        let contradictions = (self.contradictions > 0).then(|| {
-        "some samples have no Python frames, because those did not fit the native stack, as when \
-         something other than CPython evaluates them"
-            .into()
-    });
+    pub fn notes(&self, lacks_walker: bool) -> Vec<Note> {
+        let unknown = self.unknown.iter().cloned();
+        let unknown = unknown.map(|(file, version)| Note::UnsupportedPython { file, version });
+        let misfits = self.misfits.iter().cloned();
+        let misfits = misfits.map(|(file, version)| Note::PythonLayoutDiffers { file, version });
+        let kernel = (lacks_walker && !self.known.is_empty()).then_some(Note::NoPythonWalker);
+        let contradictions = (self.contradictions > 0).then_some(Note::PythonFramesDoNotFit);
         unknown.chain(misfits).chain(kernel).chain(contradictions).collect()
     }
 }

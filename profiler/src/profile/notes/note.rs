@@ -1,0 +1,143 @@
+//! Each kind of thing that a profile can lack.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
+
+/// Stored profiles have these names and fields, so they cannot change. Notes are shown in this order.
+///
+/// Fields say what a note is about, and their text is [printable](crate::text::printable). An amount
+/// is no field, but is given to [`Profile::count_note`](crate::profile::Profile::count_note).
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[serde(tag = "code", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Note {
+    /// Counts the processes that ran before sampling began, and are not in the target.
+    DescendantsLeftOut {
+        lacks_permission: bool,
+    },
+    /// One of the agent's own threads has panicked.
+    ThreadFailed {
+        thread: Arc<str>,
+    },
+
+    NoTaskRegisters,
+    NoWaitRegisters,
+    NoSchedExit,
+    NoRepair,
+    NoPythonWalker,
+
+    /// Counts samples.
+    SamplesLost,
+    /// Counts the windows before this one that the store had no room for.
+    WindowsLost,
+    /// Counts the times.
+    Throttled,
+    /// Counts threads and processes.
+    ThreadsUnfollowed {
+        limit: u32,
+    },
+    /// Counts samples.
+    TasksDropped,
+    CpuCameOnline,
+
+    /// The file, or its file system, has failed or has not answered in time.
+    FileSetAside {
+        file: Arc<str>,
+    },
+    /// The memory budget had no room for the file's tables, symbols or DWARF, or for a perf map.
+    NoMemoryForFile {
+        file: Arc<str>,
+    },
+    /// The memory or the `/proc` entries of a process, such as `pid 7`, have not answered in time.
+    ProcessSetAside {
+        process: Arc<str>,
+    },
+
+    UnsupportedPython {
+        file: Arc<str>,
+        version: Option<String>,
+    },
+    PythonLayoutDiffers {
+        file: Arc<str>,
+        version: String,
+    },
+    PythonFramesDoNotFit,
+    /// `runtime` has the version too, and `needs` says what is supported.
+    UnsupportedRuntime {
+        file: Arc<str>,
+        runtime: String,
+        needs: String,
+    },
+
+    NoRoomForTable {
+        file: Arc<str>,
+        max_bytes: u64,
+        max_rules: u32,
+    },
+    TooManyRules {
+        file: Arc<str>,
+        limit: usize,
+    },
+    TooManyMappings {
+        pid: u32,
+        limit: usize,
+    },
+    NoRoomForMappings {
+        pid: u32,
+    },
+
+    /// Stacks were cut short, to keep the walkers within their share of the CPU.
+    WalksShortened,
+    /// Ticks were missed, to keep the walkers within their share of the CPU.
+    TicksMissed,
+    WaitsWithoutStack,
+    /// Counts the most threads at one time.
+    WaitsLeftOut {
+        limit: u32,
+    },
+    FewTaskReadings,
+    SampleLogFull {
+        limit: usize,
+    },
+    /// While recording, so that no query can bring them back.
+    RareStacksMerged,
+    /// While profiles were added up.
+    RareStacksMergedInSum,
+
+    /// Written by a later release.
+    #[serde(untagged)]
+    Unknown {
+        code: Arc<str>,
+    },
+}
+
+impl Note {
+    /// The note's kind, as files and the metrics name it.
+    pub fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether the count is a level, which does not add up over time.
+    pub(super) fn counts_a_peak(&self) -> bool {
+        matches!(self, Self::DescendantsLeftOut { .. } | Self::WaitsLeftOut { .. })
+    }
+
+    /// Whether the note says nothing about CPU time.
+    pub(super) fn is_about_waits(&self) -> bool {
+        matches!(self, Self::NoSchedExit | Self::WaitsWithoutStack | Self::WaitsLeftOut { .. })
+    }
+}

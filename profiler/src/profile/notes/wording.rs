@@ -1,0 +1,201 @@
+//! Notes in words, each with the remedy that its reader has.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::note::Note;
+use crate::text::counted;
+
+pub(super) const MORE: &str = "there are more notes like that one";
+const KERNEL: &str = "this kernel";
+const SLOW_WALKS: &str =
+    "walking these stacks at this frequency would take over 20% of the CPU time";
+
+/// Decides whether a remedy names a flag or a key of the config.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Command,
+    Service,
+}
+
+impl Note {
+    pub fn text(&self, count: u64, audience: Audience) -> String {
+        let remedy =
+            |command, service| if audience == Audience::Command { command } else { service };
+        let slower = remedy("lower -F", "lower `frequency`");
+        let were = if count == 1 { "was" } else { "were" };
+        match self {
+            Self::DescendantsLeftOut { lacks_permission } => format!(
+                "{} of the target {} left out; {}",
+                counted(count, "running descendant"),
+                if count == 1 { "is" } else { "are" },
+                match lacks_permission {
+                    true => "run it with sudo",
+                    false => remedy("add --subprocesses (-s)", "add `subprocesses = true`"),
+                }
+            ),
+            Self::ThreadFailed { thread } => format!(
+                "fp-profile's thread `{thread}` has failed, so its work is missing; {}, and report the bug",
+                remedy("run it again", "restart the service")
+            ),
+
+            Self::NoTaskRegisters => format!(
+                "{KERNEL} lacks bpf_task_pt_regs (Linux 5.15), so a sample taken in the kernel cannot \
+                 recover the caller of a frameless leaf"
+            ),
+            Self::NoWaitRegisters => format!(
+                "{KERNEL} lacks bpf_task_pt_regs (Linux 5.15), so most waits have the reason `other`, \
+                 and a thread that never wakes has only its kernel frames"
+            ),
+            Self::NoSchedExit => format!(
+                "{KERNEL} lacks sched_exit_tp (Linux 6.16), so a stack is walked at each of the target's \
+                 context switches, which slows a program that switches very often"
+            ),
+            Self::NoRepair => format!(
+                "{KERNEL} cannot run {} (Linux 6.1), so stacks follow frame pointers only",
+                remedy("--repair", "`repair`")
+            ),
+            Self::NoPythonWalker => {
+                format!(
+                    "{KERNEL} cannot run the Python walker (Linux 5.17), so stacks are native only"
+                )
+            }
+
+            Self::SamplesLost => format!(
+                "{} {were} lost because the agent fell behind; {slower}",
+                counted(count, "sample")
+            ),
+            Self::WindowsLost => format!(
+                "{} {were} lost because the store could not be written; check its disk",
+                counted(count, "window")
+            ),
+            Self::Throttled => format!(
+                "the kernel throttled sampling {}, so there are too few samples; \
+                 {slower}, or raise kernel.perf_event_max_sample_rate",
+                counted(count, "time")
+            ),
+            Self::ThreadsUnfollowed { limit } => format!(
+                "{count} new threads or processes may be missing, as at most {limit} are followed at once; {}",
+                remedy("use --cgroup", "use `cgroups` or `units`")
+            ),
+            Self::TasksDropped => format!(
+                "{} of asyncio tasks dropped, as the await chain changed while it was read",
+                counted(count, "sample")
+            ),
+            Self::CpuCameOnline => {
+                "a CPU came online during the run; up to a second of its time is missing".into()
+            }
+
+            Self::FileSetAside { file } => format!(
+                "{file} was set aside, as reading it failed or took too long, so its code has no names \
+                 for now; check the file and its file system"
+            ),
+            Self::NoMemoryForFile { file } => format!(
+                "there was not enough memory to read all of {file}, so its code lacks names or its \
+                 stacks are unverified; raise {} memory limit",
+                remedy("fp-profile's", "the service's")
+            ),
+            Self::ProcessSetAside { process } => format!(
+                "{process} was set aside, as reading its memory or its entries in /proc took too long, \
+                 so its stacks lack names or frames for now; check whether it hangs on a file system"
+            ),
+
+            Self::UnsupportedPython { file, version } => format!(
+                "{file} is {}, whose frames cannot be read, so its stacks are native only; \
+                 3.11 to 3.15 are supported",
+                match version {
+                    Some(version) => format!("Python {version}"),
+                    None => "a Python that does not export its version".into(),
+                }
+            ),
+            Self::PythonLayoutDiffers { file, version } => format!(
+                "{file} says that it is Python {version}, but its structures are laid out otherwise, \
+                 so its stacks are native only"
+            ),
+            Self::PythonFramesDoNotFit => {
+                "some samples have no Python frames, because those did not fit \
+                 the native stack, as when something other than CPython evaluates them"
+                    .into()
+            }
+            Self::UnsupportedRuntime { file, runtime, needs } => {
+                format!("{file} is {runtime}, whose frames cannot be read; that needs {needs}")
+            }
+
+            Self::NoRoomForTable { file, max_bytes, max_rules } => format!(
+                "{file} was not repaired while its table found no room; the limits are {} MiB \
+                 and {max_rules} rules, so profile fewer programs at once",
+                max_bytes >> 20
+            ),
+            Self::TooManyRules { file, limit } => {
+                format!(
+                    "{file} was only partly repaired, as it has over {limit} distinct unwind rules"
+                )
+            }
+            Self::TooManyMappings { pid, limit } => format!(
+                "pid {pid} was only partly repaired, as it has over {limit} mappings that need a table"
+            ),
+            Self::NoRoomForMappings { pid } => format!(
+                "pid {pid} was not repaired, as the kernel had no room for its mappings; \
+                 profile fewer processes at once"
+            ),
+
+            Self::WalksShortened => {
+                format!("{SLOW_WALKS}, so some stacks were cut short; {slower}")
+            }
+            Self::TicksMissed => {
+                format!("{SLOW_WALKS}, so some ticks were missed, and count as lost; {slower}")
+            }
+            Self::WaitsWithoutStack => format!(
+                "the target's threads wake too often for each wait's stack to be walked, so some waits \
+                 have none; {slower}, or profile fewer processes"
+            ),
+            Self::WaitsLeftOut { limit } => format!(
+                "the waits of {} are left out, as at most {limit} are tracked at once; profile fewer processes",
+                counted(count, "thread")
+            ),
+            Self::FewTaskReadings => {
+                "reading this many asyncio tasks is slow, so one reading stands for \
+                 more than a second; sample for longer to get more readings"
+                    .into()
+            }
+            Self::SampleLogFull { limit } => format!(
+                "only the first {limit} samples have a time and a thread, so a chart, a Firefox file \
+                 or a speedscope file ends early; {slower}, or sample for less time"
+            ),
+            Self::RareStacksMerged => format!(
+                "there were too many distinct stacks, so the rarest are merged under [rare stacks]; \
+                 {}, or profile fewer processes",
+                remedy("sample for less time", "shorten `window`")
+            ),
+            Self::RareStacksMergedInSum => {
+                "the sum has too many distinct stacks, so the rarest are merged \
+                 under [rare stacks]; to see them, narrow the time range or give `report` a filter"
+                    .into()
+            }
+
+            Self::Unknown { code } => {
+                format!("a later release has left the note `{code}`; upgrade fp-profile to read it")
+            }
+        }
+    }
+}
+
+/// For a note that only some of a sum's profiles had.
+pub(super) fn for_part(text: &str, part: Duration, whole: Duration) -> String {
+    let rounded = |time: Duration| {
+        let milliseconds = u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        let step = if time < Duration::from_secs(10) { 1 } else { 1000 };
+        format_duration(Duration::from_millis(milliseconds.saturating_add(step / 2) / step * step))
+    };
+    format!("for {} of {}: {text}", rounded(part), rounded(whole))
+}
+
+/// An old kernel lacks several things, which read better as one sentence.
+pub(super) fn join_kernel_lacks(mut texts: Vec<String>) -> Vec<String> {
+    texts.dedup_by(|next, first| {
+        let lack = next.strip_prefix(KERNEL).filter(|_| first.starts_with(KERNEL));
+        lack.inspect(|lack| *first += &format!("; it also{lack}")).is_some()
+    });
+    texts
+}

@@ -1,0 +1,31 @@
+//! What repair has left out, window by window.
+
+use std::collections::BTreeSet;
+
+use crate::profile::Note;
+
+#[derive(Clone, Default)]
+pub struct Report {
+    /// The most kernel memory that tables have taken.
+    pub peak_bytes: u64,
+    pub notes: BTreeSet<Note>,
+}
+
+/// A window gets each note that held at some time in it.
+#[derive(Default)]
+pub struct Reports {
+    latest: Report,
+    in_window: Report,
+}
+
+impl Reports {
+    pub fn add(&mut self, report: Report) {
+        self.in_window.peak_bytes = report.peak_bytes;
+        self.in_window.notes.extend(report.notes.iter().cloned());
+        self.latest = report;
+    }
+
+    pub fn take(&mut self) -> Report {
+        std::mem::replace(&mut self.in_window, self.latest.clone())
+    }
+}
