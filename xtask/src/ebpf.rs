@@ -1,5 +1,7 @@
 //! Builds the kernel program into the object that the agent embeds.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
@@ -15,8 +17,8 @@ const RUSTFLAGS: [&str; 2] = [r#"--cfg=bpf_target_arch="x86_64""#, "-Clink-arg=-
 
 /// Rebuilds the committed object.
 pub fn update() -> Result<()> {
-    let sh = host::shell()?;
-    let object = build()?;
+    let sh = linker_shell()?;
+    let object = sh.read_binary_file(build(&sh)?)?;
     // Rewriting the same bytes would make cargo rebuild the agent.
     if sh.read_binary_file(OBJECT).ok().as_ref() != Some(&object) {
         sh.write_file(OBJECT, &object)?;
@@ -25,10 +27,17 @@ pub fn update() -> Result<()> {
     Ok(())
 }
 
-/// Fails unless the committed object is what the source builds to.
+/// Fails unless the committed object has the code and the data that the source builds to.
 pub fn check() -> Result<()> {
-    let committed = host::shell()?.read_binary_file(OBJECT).ok();
-    ensure!(committed == Some(build()?), "{OBJECT} is stale: run `cargo xtask build-ebpf`");
+    let sh = linker_shell()?;
+    // LLVM orders some of BTF's types by their addresses in its own heap, so two builds can differ there.
+    let without_btf = |object: &Path| {
+        cmd!(sh, "llvm-objcopy -R .BTF -R .BTF.ext {object} -").output().map(|it| it.stdout)
+    };
+    ensure!(
+        without_btf(Path::new(OBJECT))? == without_btf(&build(&sh)?)?,
+        "{OBJECT} is stale: run `cargo xtask build-ebpf`"
+    );
     Ok(())
 }
 
@@ -37,15 +46,19 @@ pub fn clippy() -> Result<()> {
     Ok(cargo(&rust::build_std_shell()?, "clippy").args(["--", "-D", "warnings"]).run()?)
 }
 
-fn build() -> Result<Vec<u8>> {
+fn linker_shell() -> Result<Shell> {
     let sh = rust::build_std_shell()?;
     rust::add_bpf_linker(&sh)?;
-    cargo(&sh, "build").run()?;
+    Ok(sh)
+}
+
+fn build(sh: &Shell) -> Result<PathBuf> {
+    cargo(sh, "build").run()?;
     let linked = host::target_dir().join("ebpf").join(TARGET).join("ebpf/profiler-ebpf");
     let stripped = linked.with_extension("o");
     // DWARF is only there for the linker to make BTF from.
     cmd!(sh, "llvm-objcopy --strip-debug {linked} {stripped}").quiet().run()?;
-    Ok(sh.read_binary_file(stripped)?)
+    Ok(stripped)
 }
 
 fn cargo<'a>(sh: &'a Shell, verb: &str) -> Cmd<'a> {
