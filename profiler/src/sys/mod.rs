@@ -2,6 +2,8 @@
 
 pub mod allocator;
 pub mod backoff;
+#[allow(dead_code, reason = "its first users follow")]
+pub mod budget;
 pub mod clock;
 pub mod confined_dir;
 pub mod fd_watcher;
