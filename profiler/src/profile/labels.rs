@@ -16,6 +16,8 @@ pub enum LabelKey {
     Namespace,
     Pod,
     ContainerName,
+    /// As the kubelet spells it.
+    PodUid,
     CommandLine,
     /// [`TRUE`] if the thread held the GIL while another waited for it.
     GilHolder,

@@ -175,7 +175,7 @@ impl Backlog {
                     let what = format!("push the service {}", series.service);
                     let backoff = self.deferred.entry(series.clone()).or_default();
                     back_off(backoff, &what, &reason);
-                    backoff.postpone(retry_after);
+                    backoff.postpone(with_jitter(retry_after));
                 }
                 Err(Failure::Refused(reason)) => {
                     waiting.refuse(backend, &reason);
@@ -196,7 +196,7 @@ impl Backlog {
         if let Some((reason, retry_after)) = outage {
             metrics.failures.inc();
             back_off(&mut self.server, &format!("push to {backend}"), &reason);
-            self.server.postpone(retry_after);
+            self.server.postpone(with_jitter(retry_after));
         } else if !due.is_empty() && std::mem::take(&mut self.server).has_failed() {
             log::info!("pushing works again for {backend}");
         }
@@ -242,6 +242,11 @@ fn back_off(backoff: &mut Backoff, what: &str, reason: &str) {
     backoff.fail(LONGEST_WAIT);
 }
 
+/// A server that tells a whole fleet when to come back must not get all of it at that moment.
+fn with_jitter(retry_after: Duration) -> Duration {
+    retry_after.mul_f64(1.0 + fastrand::f64() / 4.0)
+}
+
 /// The results of the parts that were sent, by index. A series stops at a deferral, and all stop at
 /// an outage.
 fn send_all(
@@ -284,4 +289,15 @@ fn send_all(
         send_rest();
     });
     results.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fleet_comes_back_spread_out_and_no_sooner_than_asked() {
+        let waits = (0..1000).map(|_| with_jitter(Duration::from_secs(40)).as_secs());
+        assert_eq!(BTreeSet::from_iter(waits), BTreeSet::from_iter(40..50));
+    }
 }

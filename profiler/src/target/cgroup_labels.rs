@@ -101,8 +101,10 @@ impl CgroupLabels {
 impl Lookup {
     fn of(cgroup: &Path) -> Self {
         let name = printable_path(cgroup);
-        let missing = PodCgroup::parse(&name).map_or(Missing::Nothing, Missing::PodNames);
-        let mut lookup = Self { labels: of_cgroup(&name), missing, retry: Backoff::default() };
+        let (mut labels, pod) = (of_cgroup(&name), PodCgroup::parse(&name));
+        labels.extend(pod.as_ref().map(|pod| (LabelKey::PodUid, pod.uid().into())));
+        let missing = pod.map_or(Missing::Nothing, Missing::PodNames);
+        let mut lookup = Self { labels, missing, retry: Backoff::default() };
         lookup.find_pod_names();
         // Its first sample gets another try at once.
         Self { retry: Backoff::default(), ..lookup }

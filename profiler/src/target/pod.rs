@@ -31,7 +31,7 @@ const SANDBOX: &str = "POD";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodCgroup {
-    /// Without its dashes, which the systemd driver replaces.
+    /// With its dashes, which the systemd driver replaces. A static pod's has none.
     uid: String,
     /// The pod's own container, and not one that is nested in it.
     container: Option<String>,
@@ -51,11 +51,15 @@ impl PodCgroup {
         let (_, below) = cgroup.split_once("kubepods")?;
         let (uid, rest) = below.match_indices("pod").find_map(|(at, word)| {
             let rest = &below[at + word.len()..];
-            let uid = rest.split(['/', '.']).next()?.replace(['-', '_'], "");
-            is_hex(&uid, UID_DIGITS).then_some((uid, rest))
+            let uid = rest.split(['/', '.']).next()?.replace('_', "-");
+            is_hex(&uid.replace('-', ""), UID_DIGITS).then_some((uid, rest))
         })?;
         let container = container_ids(rest).next().map(String::from);
         Some(Self { uid, container, is_monitor: rest.contains("crio-conmon-") })
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.uid
     }
 
     /// Empty if no file names it. Also says whether that is all there is to know.
@@ -121,7 +125,7 @@ impl PodCgroup {
     fn in_pod_logs(&self, root: &ConfinedDir) -> Option<Names> {
         root.list(Path::new("/var/log/pods")).iter().find_map(|path| {
             let [namespace, pod, uid] = fields(path.file_name()?.to_str()?)?;
-            (uid.replace('-', "") == self.uid).then_some(Names { namespace, pod, container: None })
+            (uid == self.uid).then_some(Names { namespace, pod, container: None })
         })
     }
 }
@@ -149,14 +153,13 @@ mod tests {
     #[test]
     fn each_driver_and_runtime_gives_the_pod_and_its_own_container() {
         let (id, nested, slice) = ("0f".repeat(32), "e1".repeat(32), UID.replace('-', "_"));
-        let uid = UID.replace('-', "");
         let slices =
             format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{slice}.slice");
         let expected =
-            PodCgroup { uid: uid.clone(), container: Some(id.clone()), is_monitor: false };
+            PodCgroup { uid: UID.into(), container: Some(id.clone()), is_monitor: false };
         for cgroup in [
             format!("/kubepods/burstable/pod{UID}/{id}"),
-            format!("/kubepods/pod{uid}/crio-{id}"),
+            format!("/kubepods/pod{UID}/crio-{id}"),
             format!("/kubepods/pod{UID}/{id}/docker/{nested}"),
             format!("/{slices}/cri-containerd-{id}.scope"),
             format!("/{slices}/crio-{id}.scope/container"),
@@ -167,6 +170,9 @@ mod tests {
         ] {
             assert_eq!(PodCgroup::parse(&cgroup).as_ref(), Some(&expected), "{cgroup}");
         }
+        let of_static_pod = UID.replace('-', "");
+        let cgroup = format!("/kubepods/pod{of_static_pod}/{id}");
+        assert_eq!(PodCgroup::parse(&cgroup).unwrap().uid(), of_static_pod);
         assert!(PodCgroup::parse(&format!("/{slices}/crio-conmon-{id}.scope")).unwrap().is_monitor);
         assert_eq!(PodCgroup::parse(&format!("/machine.slice/libpod-{id}.scope")), None);
         assert_eq!(PodCgroup::parse("/kubepods.slice/kubepods-burstable.slice"), None);

@@ -110,9 +110,11 @@ impl Protocol for Client {
         // A proxy in between answers in plain text.
         let decoded = Status::decode(&body[..]).ok().filter(|it| !it.message.is_empty());
         let reason = reason(status, &decoded.map_or(body, |it| it.message.into()));
-        // The specification forbids a retry after any other 4xx or 5xx.
         Err(match status.as_u16() {
             ..400 | 429 | 502..=504 => Failure::Outage { reason, retry_after },
+            // The specification forbids a retry after any other 4xx or 5xx. These three are about
+            // the credentials and not the data, which the server has not taken.
+            401 | 403 | 407 => Failure::Outage { reason, retry_after },
             400 | 413 | 422 => Failure::Refused(reason),
             404 => Failure::RefusedAll(format!(
                 "{reason}; check `url`, and that the collector has a `profiles` pipeline"

@@ -21,10 +21,11 @@ use crate::profile::{Entry, LabelKey, Mode, Profile};
 use crate::push::labels::{HOST, node_name, service_name};
 use crate::push::protocol::{Part, Series, split};
 
-const LABELS: [(&str, LabelKey); 6] = [
+const LABELS: [(&str, LabelKey); 7] = [
     ("service.namespace", LabelKey::Namespace),
     ("k8s.namespace.name", LabelKey::Namespace),
     ("k8s.pod.name", LabelKey::Pod),
+    ("k8s.pod.uid", LabelKey::PodUid),
     ("k8s.container.name", LabelKey::ContainerName),
     ("container.id", LabelKey::Container),
     ("systemd.unit.name", LabelKey::Unit),
@@ -47,7 +48,10 @@ pub fn parts(window: &Profile, mut common: BTreeMap<String, String>) -> io::Resu
     let part = |(index, mut request): (usize, ExportProfilesServiceRequest)| {
         for profiles in &mut request.resource_profiles {
             let resource = profiles.resource.get_or_insert_default();
-            resource.attributes.extend_from_slice(&common);
+            // `[labels]` may have `k8s.pod.uid`, and a pod's own comes first.
+            let is_new = |new: &&KeyValue| resource.attributes.iter().all(|it| it.key != new.key);
+            let new = Vec::from_iter(common.iter().filter(is_new).cloned());
+            resource.attributes.extend(new);
             // A retry has the same ids, by which a back end can drop what it has already.
             for profile in profiles.scope_profiles.iter_mut().flat_map(|it| &mut it.profiles) {
                 let place = (index, profile.time_unix_nano, profile.sample_type);
