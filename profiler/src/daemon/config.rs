@@ -13,6 +13,7 @@ use profiler_common::MAX_CGROUPS;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
+use toml::de::DeTable;
 
 use crate::push::{ConfiguredLabels, MAX_LABELS, Protocol, otlp, pyroscope};
 use crate::store;
@@ -92,7 +93,7 @@ impl Config {
         self.pids.is_empty() && self.cgroups.is_empty() && self.units.is_empty()
     }
 
-    /// What it profiles, in words. Empty lists mean the whole host, which may come as a surprise.
+    /// What it profiles, in words.
     pub fn scope(&self) -> &'static str {
         if self.is_whole_host() { "the whole host" } else { "the listed pids, cgroups and units" }
     }
@@ -154,12 +155,27 @@ impl Config {
             };
             error_at(error.span().map_or(0, |span| span.start), message)
         })?;
+        if let Some((key, offset)) = first_target_list(&text).filter(|_| config.is_whole_host()) {
+            let message = format!(
+                "`{key}` is empty, so there is nothing to profile; list a target, or for the whole \
+                 host leave out `pids`, `cgroups` and `units`"
+            );
+            return Err(error_at(offset, &message));
+        }
         if config.wall() && config.is_whole_host() {
             let message = "`wall` would record every sleeping thread of the host; also set `pids`, `cgroups` or `units`";
             return Err(error_at(config.wall.span().start, message));
         }
         Ok(config)
     }
+}
+
+/// The first of the keys for targets that the file has, and where its value is.
+fn first_target_list(text: &str) -> Option<(&'static str, usize)> {
+    let table = DeTable::parse(text).ok()?.into_inner();
+    ["pids", "cgroups", "units"]
+        .into_iter()
+        .find_map(|key| Some((key, table.get(key)?.span().start)))
 }
 
 /// Gives a value of the wrong type the same advice as a wrong value.

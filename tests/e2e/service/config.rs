@@ -22,6 +22,9 @@ fn a_mistake_is_refused_with_its_line_however_the_file_was_saved() {
         ("window = 10", "in quotes"),
         ("retention = 'soon'", "such as \"7d\""),
         ("max_store_size = '1 bucket'", "such as \"1GiB\""),
+        ("cgroups = []", "for the whole host leave out `pids`, `cgroups` and `units`"),
+        ("pids = []\nunits = []\nlabels.a = 'b'", "`pids` is empty"),
+        ("units = []", "`units` is empty"),
         ("listen = '9473'", "IP address and a port"),
         ("push = { url = 'https://me:secret@example.org' }", "credentials_file"),
         ("otlp = { url = 'localhost:4318' }", "server's address"),
@@ -65,6 +68,12 @@ fn every_line_of_the_sample_is_valid() {
         assert_eq!(checked.code, Some(0));
         assert!(checked.stderr.starts_with("config.toml is valid. It profiles the "));
     }
+}
+
+#[test]
+fn an_empty_list_is_harmless_beside_one_that_has_a_target() {
+    let checked = check(&Scratch::default(), "cgroups = []\nunits = ['a.service']");
+    assert!(checked.stderr.contains("It profiles the listed"), "{checked}");
 }
 
 #[test]
