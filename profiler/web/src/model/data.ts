@@ -84,6 +84,8 @@ export interface Sum {
   seconds: number;
   lost: number;
   notes: string[];
+  /** False if the kernel that it was recorded on cannot run repair. */
+  repairable: boolean;
   stack: number[];
   group: number[];
   samples: number[];

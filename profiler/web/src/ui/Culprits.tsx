@@ -26,6 +26,7 @@ export function Culprits({ profile, choose }: { profile: Profile; choose: Choose
   }, [profile]);
   const breaking = files.filter((file) => file.broken.samples > 0);
   const repaired = files.filter((file) => file.broken.samples === 0);
+  const mayGain = profile.sum.repairable && !verdicts.some(([verdict]) => verdict === "repaired");
   const card = (file: CulpritFile) => (
     <Card key={file.culprit.file} {...{ file, profile, choose }} />
   );
@@ -55,7 +56,7 @@ export function Culprits({ profile, choose }: { profile: Profile; choose: Choose
           ? "Code without frame pointers"
           : "No function is known to have broken a stack"}
       </h2>
-      {breaking.length > 0 && !verdicts.some(([verdict]) => verdict === "repaired") && (
+      {breaking.length > 0 && mayGain && (
         <p>
           For whole stacks with no rebuild, record with <code>--repair</code>, or set{" "}
           <code>repair = true</code> for the service.
