@@ -15,7 +15,8 @@ metadata:
 data:
   config.toml: |
     repair = true
-    listen = "0.0.0.0:9473"
+    # Every address of the pod, whether it has IPv4, IPv6 or both.
+    listen = "[::]:9473"
 
     #[otlp]
     #url = "http://otel-collector.observability:4318"
@@ -61,7 +62,7 @@ spec:
             capabilities:
               drop: [ALL]
               # Also add SYS_ADMIN if the nodes have kernel.perf_event_paranoid above 2, as Debian does.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
             # Use Unconfined with a CRI-O from before 2026, whose profile refuses perf events.
             seccompProfile:
               type: RuntimeDefault
@@ -84,9 +85,10 @@ spec:
             httpGet:
               path: /healthz
               port: metrics
+          # Unlike /healthz this passes on a full disk, where a restart would lose the waiting windows.
           livenessProbe:
             httpGet:
-              path: /healthz
+              path: /livez
               port: metrics
             periodSeconds: 30
             failureThreshold: 10

@@ -76,6 +76,12 @@ impl Scratch {
         self.sh("gcc -O2 $FP $W/chain.c -o chain -L. -lbridge -Wl,-rpath,'$ORIGIN'");
     }
 
+    /// Builds `faults.c` with this flag, and returns the command that puts it into later programs.
+    pub fn fault(&self, flag: &str) -> &'static str {
+        self.sh(&format!("gcc -O2 -shared -fPIC {flag} $W/faults.c -o faults.so"));
+        "export LD_PRELOAD=$PWD/faults.so"
+    }
+
     /// Builds `./NAME` from `NAME.c`, with frame pointers.
     pub fn build(&self, name: &str) {
         self.sh(&format!("gcc -O2 -g $FP -pthread $W/{name}.c -o {name}"));

@@ -28,6 +28,7 @@ const PACKAGES: &[apt::Package] = &[
     ("linux-perf", Some("perf")),
     ("lld", Some("ld.lld")),
     ("mold", Some("mold")),
+    ("iproute2", Some("ip")),
     ("musl-tools", Some("musl-gcc")),
     ("nodejs", Some("node")),
     ("openssl", Some("openssl")),

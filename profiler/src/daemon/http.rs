@@ -1,6 +1,7 @@
-//! Serves `/metrics` and `/healthz`, and nothing else, on a thread of its own.
+//! Serves `/metrics`, `/healthz` and `/livez`, and nothing else, on a thread of its own.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,13 +12,16 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::net::TcpListener;
+use rustix::io::Errno;
+use rustix::net::sockopt::set_ipv6_v6only;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 
 use super::metrics::Metrics;
 use crate::sys::http;
 
 const CONNECTION_TIME: Duration = Duration::from_secs(5);
+const MAX_WAITING_CONNECTIONS: u32 = 1024;
 
 /// Its port is free again once it has been dropped.
 pub struct Server {
@@ -27,10 +31,9 @@ pub struct Server {
 
 impl Server {
     pub fn start(address: SocketAddr, metrics: Arc<Metrics>) -> Result<Self> {
-        let listener = std::net::TcpListener::bind(address).map_err(|error| {
+        let listener = bind(address).map_err(|error| {
             anyhow!("cannot listen on {address}: {}; set `listen` to another address", error.kind())
         })?;
-        listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let (stop, stopped) = oneshot::channel();
         let run = move || {
@@ -63,11 +66,29 @@ impl Drop for Server {
     }
 }
 
+/// `[::]` means every address that the host has, whether it has IPv4, IPv6 or both.
+fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let is_any = address.ip() == Ipv6Addr::UNSPECIFIED;
+    let socket = match if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() } {
+        Err(error) if is_any && Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {
+            return bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+        }
+        socket => socket?,
+    };
+    if is_any {
+        set_ipv6_v6only(&socket, false)?;
+    }
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(MAX_WAITING_CONNECTIONS)?.into_std()
+}
+
 fn routes(metrics: Arc<Metrics>) -> Router {
     Router::new()
         .route("/metrics", get(metrics_page))
         .route("/healthz", get(health_page))
-        .fallback((StatusCode::NOT_FOUND, "there are only /metrics and /healthz\n"))
+        .route("/livez", get(liveness_page))
+        .fallback((StatusCode::NOT_FOUND, "there are only /metrics, /healthz and /livez\n"))
         .method_not_allowed_fallback((StatusCode::METHOD_NOT_ALLOWED, "use GET\n"))
         .with_state(metrics)
 }
@@ -80,8 +101,16 @@ async fn metrics_page(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse 
 
 async fn health_page(State(metrics): State<Arc<Metrics>>) -> (StatusCode, String) {
     let health = metrics.health();
-    let stall = health.is_stalled().then(|| "no window has been finished in time".into());
-    match stall.or_else(|| health.store_problem.clone()) {
+    answer(health.fault().or_else(|| health.store_problem.clone()))
+}
+
+/// A full disk is no reason for a restart, which would lose the windows that wait in memory.
+async fn liveness_page(State(metrics): State<Arc<Metrics>>) -> (StatusCode, String) {
+    answer(metrics.health().fault())
+}
+
+fn answer(problem: Option<String>) -> (StatusCode, String) {
+    match problem {
         Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
         None => (StatusCode::OK, "ok\n".into()),
     }

@@ -15,6 +15,7 @@ use crate::push::PushMetrics;
 use crate::query::culprits::{self, CulpritFile};
 use crate::sampler::Counts;
 use crate::store::Backend;
+use crate::sys::panics;
 use crate::sys::usage::Usage;
 
 const TOP_CULPRIT_FILES: usize = 10;
@@ -156,8 +157,11 @@ impl Health {
         self.deadline = Instant::now() + window + Self::GRACE;
     }
 
-    pub fn is_stalled(&self) -> bool {
-        Instant::now() > self.deadline
+    /// What is wrong that a restart would cure.
+    pub fn fault(&self) -> Option<String> {
+        let is_stalled = Instant::now() > self.deadline;
+        (panics::failed_thread().map(|thread| format!("the thread `{thread}` has failed")))
+            .or_else(|| is_stalled.then(|| "no window has been finished in time".into()))
     }
 }
 

@@ -12,7 +12,7 @@ mod window_writer;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::config::Config;
@@ -20,7 +20,7 @@ pub use self::config::DEFAULT_PATH as DEFAULT_CONFIG;
 use self::service::Service;
 use self::systemd::Watchdog;
 use crate::host::{checks, limits};
-use crate::sys::allocator;
+use crate::sys::{allocator, panics};
 
 /// Reads the config and the files that it names, and changes nothing. Says what it profiles.
 pub fn check(path: Option<&Path>) -> Result<&'static str> {
@@ -47,7 +47,11 @@ pub async fn run(path: Option<&Path>) -> Result<()> {
     let ending = loop {
         tokio::select! {
             advanced = service.advance() => match advanced {
-                Ok(()) if service.is_stalled() => {}
+                // Unlike the watchdog's SIGABRT, this way to a restart stores the open window.
+                Ok(()) if watchdog.is_on() && panics::failed_thread().is_some() => {
+                    break Err(anyhow!("a thread has failed; ending, for systemd to start again"));
+                }
+                Ok(()) if service.fault().is_some() => {}
                 Ok(()) => watchdog.feed(),
                 Err(error) => break Err(error),
             },

@@ -71,9 +71,9 @@ impl Service {
         Ok(())
     }
 
-    /// Whether windows are overdue.
-    pub fn is_stalled(&self) -> bool {
-        self.metrics.health().is_stalled()
+    /// What is wrong that a restart would cure.
+    pub fn fault(&self) -> Option<String> {
+        self.metrics.health().fault()
     }
 
     pub fn reload(&mut self, config: Result<Config>) {

@@ -33,6 +33,10 @@ impl Watchdog {
         Self { interval: limit.map(|limit| limit / 4), fed: Instant::now() }
     }
 
+    pub fn is_on(&self) -> bool {
+        self.interval.is_some()
+    }
+
     pub fn feed(&mut self) {
         if self.interval.is_some_and(|interval| self.fed.elapsed() >= interval) {
             notify("WATCHDOG=1");

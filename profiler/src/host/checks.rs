@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet as Caps, capabilities};
 
-use super::{namespace, pod};
+use super::{limits, namespace, pod};
 use crate::sys::procfs::{Status, kernel_setting};
 use crate::text::printable_path;
 
@@ -72,16 +72,27 @@ pub fn pod_problems() -> Vec<Problem> {
 
 /// The likely reason when the kernel refuses although every setting looks fine.
 pub fn unexplained_refusal() -> Problem {
+    const RAISE_MEMLOCK: &str = "raise it: `sudo prlimit --pid $$ --memlock=unlimited`";
     let is_filtered =
         Status::of(std::process::id()).is_some_and(|status| status.has_seccomp_filter());
     match getrlimit(Resource::Memlock).current {
+        Some(bytes) if limits::lacks_room_for_perf_buffers() => Problem {
+            cause: format!(
+                "this user's programs have used up kernel.perf_event_mlock_kb, and the limit on \
+                 locked memory, {} KiB, has no room for more perf buffers",
+                bytes >> 10
+            ),
+            remedy: match pod::is_in_pod() {
+                true => pod::add_capabilities(&["CAP_IPC_LOCK"]),
+                false => format!("grant CAP_IPC_LOCK, or {RAISE_MEMLOCK}"),
+            },
+        },
         Some(bytes) if !is_filtered => Problem {
             cause: format!(
                 "the limit on locked memory, {} KiB, is too low and cannot be raised",
                 bytes >> 10
             ),
-            remedy: "run it with sudo, or raise it: `sudo prlimit --pid $$ --memlock=unlimited`"
-                .into(),
+            remedy: format!("run it with sudo, or {RAISE_MEMLOCK}"),
         },
         _ => Problem {
             cause: "a seccomp filter or a security module refuses eBPF or perf events".into(),

@@ -83,9 +83,8 @@ impl Pusher {
     }
 
     fn send(&self, message: Message) {
-        if self.messages.send(message).is_err() {
-            log::error!("the push thread has failed; restart the service");
-        }
+        // Only a panic ends the thread early, and the health check reports that.
+        let _ = self.messages.send(message);
     }
 }
 

@@ -166,7 +166,7 @@ fn read_manifest(scratch: &Scratch) -> Option<Value> {
     scratch.sh("mkdir config store");
     let config = of_kind("ConfigMap")["data"]["config.toml"].as_str().unwrap();
     let config = format!("cgroups = ['/sys/fs/cgroup/kubepods']\n{config}");
-    fs::write(scratch.path("config/config.toml"), config.replace("0.0.0.0", "127.0.0.1")).unwrap();
+    fs::write(scratch.path("config/config.toml"), config.replace("[::]", "127.0.0.1")).unwrap();
     Some(of_kind("DaemonSet")["spec"]["template"]["spec"].clone())
 }
 
@@ -231,7 +231,8 @@ fn doctor_names_each_setting_that_is_taken_out_of_the_manifest() {
         |spec: &mut _| without(spec, "/containers/0/volumeMounts", &|it| it["name"] == "cgroups");
     assert!(fixes("cgroups", &no_cgroups).contains("mount the host path /sys/fs/cgroup"));
     let capabilities = "/containers/0/securityContext/capabilities/add";
-    for capability in list(spec.pointer(capabilities).unwrap()) {
+    // IPC_LOCK is only missed beside another user of perf, which `manifest.rs` sets up.
+    for capability in list(spec.pointer(capabilities).unwrap()).filter(|&it| it != "IPC_LOCK") {
         let name = capability.as_str().unwrap();
         let fixes = fixes(name, &|spec| without(spec, capabilities, &|it| it == capability));
         assert!(fixes.contains(name) && fixes.contains("securityContext"), "{name}: {fixes}");

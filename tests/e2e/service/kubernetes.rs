@@ -176,7 +176,7 @@ fn a_rollout_starts_no_new_series_and_otlp_has_the_pod() {
             "service.name": "web", "service.namespace": "shop", "process.title": "a",
             "k8s.namespace.name": "shop", "k8s.pod.name": pod, "k8s.container.name": "app",
             "k8s.node.name": "node-7", "host.name": "node-7", "namespace": "north",
-            "k8s.cluster.name": "a",
+            "k8s.cluster.name": "a", "k8s.pod.uid": format!("{UID}{number}"),
             "container.id": id(number), "systemd.unit.name": format!("crio-{}.scope", id(number)),
         });
         wait_until("the pod has arrived", || {

@@ -6,7 +6,9 @@ mod config;
 mod containerd;
 mod history;
 mod kubernetes;
+mod manifest;
 mod monitoring;
+mod notes;
 mod otlp;
 mod push;
 mod pyroscope;
@@ -27,6 +29,7 @@ use fp_profile_tests::{Outcome, Running, Scratch, binary, wait_until};
 use rustix::process::Signal;
 
 const QUICK: &str = "frequency = 199\nwindow = '200ms'";
+const MONITORED: &str = "frequency = 199\nwindow = '200ms'\nlisten = '127.0.0.1:0'";
 
 /// Starts a process of that name, which spins in `in_NAME`.
 fn spin(scratch: &Scratch, name: &str) -> Running {

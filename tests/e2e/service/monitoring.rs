@@ -1,4 +1,4 @@
-//! `/metrics` and `/healthz`.
+//! `/metrics`, the health checks, and systemd's watchdog.
 
 use std::fs;
 use std::net::TcpStream;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use fp_profile_tests::{Running, Scratch, needs, wait_until};
 use serde_json::Value;
 
-use super::{Daemon, QUICK, configure, free_port, spin};
+use super::{Daemon, MONITORED, QUICK, configure, free_port, spin};
 
 #[test]
 fn prometheus_scrapes_verdicts_and_culprits() {
@@ -104,4 +104,40 @@ fn systemd_is_notified_on_an_abstract_socket() {
         let length = systemd.recv(&mut message).unwrap();
         assert_eq!(&message[..length], expected.as_bytes());
     }
+}
+
+/// Returns once a thread that pushes has panicked. The rest of the daemon could go on without it.
+fn lose_push_thread<'a>(scratch: &'a Scratch, target: &Running, prepare: &str) -> Daemon<'a> {
+    configure(scratch, &[target], MONITORED);
+    let fault = scratch.fault("-DFAILING_THREAD='\"push\"'");
+    let daemon = Daemon::spawn(scratch, &format!("{prepare}; {fault}"));
+    daemon.wait_for_windows(1);
+    assert_eq!(daemon.get("/healthz").0, 200);
+    scratch.sh("touch fail");
+    daemon.wait_for("panicked");
+    daemon
+}
+
+#[test]
+fn a_thread_that_dies_fails_both_health_checks_and_leaves_a_note() {
+    needs!(root, "gcc", "curl");
+    let scratch = Scratch::default();
+    let alpha = spin(&scratch, "alpha");
+    let daemon = lose_push_thread(&scratch, &alpha, ":");
+    for path in ["/healthz", "/livez"] {
+        assert_eq!(daemon.get(path), (503, "the thread `push` has failed\n".into()));
+    }
+    daemon.wait_for("restart the service");
+    assert!(daemon.metric("notes_total{code=\"thread_failed\"}") >= 1.0);
+}
+
+#[test]
+fn under_a_watchdog_a_thread_that_dies_ends_the_daemon_with_its_window_stored() {
+    needs!(root, "gcc", "curl");
+    let scratch = Scratch::default();
+    let alpha = spin(&scratch, "alpha");
+    let mut daemon = lose_push_thread(&scratch, &alpha, "export WATCHDOG_USEC=60000000");
+    daemon.wait_for("for systemd to start again");
+    assert_eq!(daemon.process.0.wait().unwrap().code(), Some(1));
+    assert!(daemon.log().rsplit_once("panicked").unwrap().1.contains("stored window"));
 }

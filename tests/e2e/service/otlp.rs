@@ -16,9 +16,7 @@ use serde_json::Value;
 use super::collector::{Collector, cpu_samples};
 use super::push::{push_plainly, received};
 use super::pyroscope::Pyroscope;
-use super::{Daemon, QUICK, configure, free_port, report, spin};
-
-const MONITORED: &str = "frequency = 199\nwindow = '200ms'\nlisten = '127.0.0.1:0'";
+use super::{Daemon, MONITORED, QUICK, configure, free_port, report, spin};
 
 /// Native code with a broken stack, and Python.
 fn start_programs(scratch: &Scratch) -> [Running; 2] {
@@ -157,6 +155,29 @@ fn only_what_the_specification_allows_is_sent_again_and_no_sooner_than_asked() {
     {
         assert!(log.contains(words) && !log.contains('\x1b'), "{log}");
     }
+}
+
+#[test]
+fn windows_outlast_refused_credentials_and_the_reloads_meanwhile() {
+    needs!(root, "gcc", "curl");
+    let (scratch, collector) = (Scratch::default(), Collector::start());
+    let refusals = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].repeat(2);
+    collector.state().answers.extend(refusals.into_iter().map(IntoResponse::into_response));
+    let alpha = spin(&scratch, "alpha");
+    configure(&scratch, &[&alpha], &format!("{MONITORED}\n{}", collector.section()));
+    let daemon = Daemon::start(&scratch);
+    daemon.wait_for("check the credentials");
+    while !collector.state().answers.is_empty() {
+        daemon.reload();
+        daemon.wait_for_windows(1);
+    }
+    alpha.pause();
+    daemon.reload();
+    daemon.wait_for_windows(2);
+    wait_until("nothing waits", || daemon.metric("otlp_backlog_windows") == 0.0);
+    assert_eq!(daemon.metric("otlp_windows_total{outcome=\"refused\"}"), 0.0);
+    assert!(collector.received() > 0);
+    assert_eq!(collector.received(), daemon.stop());
 }
 
 #[test]

@@ -5,10 +5,11 @@ use fp_profile_tests::{Running, Scratch, needs};
 use super::{Daemon, QUICK, configure, report, spin};
 
 /// Leaves 800 windows of a second, up to now. Those of the second block have two frequencies.
+/// Each has a note, as its kernel could not run repair.
 fn make_long_store(scratch: &Scratch, targets: &[&Running]) {
     for (settings, kept) in [("frequency = 99\nwindow = '200ms'", "slow"), (QUICK, "usual")] {
-        configure(scratch, targets, settings);
-        let daemon = Daemon::start(scratch);
+        configure(scratch, targets, &format!("{settings}\nrepair = true"));
+        let daemon = Daemon::spawn(scratch, scratch.fault("-DNO_BPF_LOOP"));
         daemon.wait_for_windows(3);
         daemon.stop();
         scratch.sh(&format!("mv store/windows {kept}; mkdir store/windows"));
@@ -55,6 +56,7 @@ fn a_report_is_the_same_with_and_without_them() {
         })
     };
     let with = answers();
+    assert!(with[0].0["notes"].to_string().contains("cannot run `repair`"), "{}", with[0].0);
     scratch.sh("mv store/rollups .");
     assert_eq!(answers(), with);
     scratch.sh("cp -r rollups store; truncate -s 40 store/rollups/*");

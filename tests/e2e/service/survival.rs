@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fp_profile_tests::{Scratch, Steal, is_full_run, needs};
 
+use super::manifest::setting;
 use super::{Daemon, QUICK, configure, report, spin, windows};
 
 #[test]
@@ -87,6 +88,7 @@ fn a_full_disk_is_reported_and_its_windows_outlast_a_reload() {
         daemon.get("/healthz"),
         (503, "cannot write to the store: no storage space\n".into())
     );
+    assert_eq!(daemon.get(setting("livenessProbe:", "path: ")).0, 200);
     daemon.reload();
 
     let store = format!("/proc/{}/cwd/store", daemon.process.pid());

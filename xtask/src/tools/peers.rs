@@ -10,11 +10,7 @@ use crate::host;
 
 /// Returns the folders of their programs.
 pub fn install() -> Result<[PathBuf; 2]> {
-    apt::install(&[
-        ("containerd", Some("containerd")),
-        ("iproute2", Some("ip")),
-        ("runc", Some("runc")),
-    ])?;
+    apt::install(&[("containerd", Some("containerd")), ("runc", Some("runc"))])?;
     let (sh, built) = (host::shell()?, host::target_dir().join("peers"));
     let go = runtimes::install(runtimes::GO)?.join("go");
     cmd!(sh, "{go} -C tests/peers vet ./...").run()?;
