@@ -141,7 +141,7 @@ mod tests {
     fn what_the_kernel_lacks_is_one_note() {
         let texts = sum(&[vec![(Note::NoWaitRegisters, 0), (Note::NoRepair, 0)]]);
         assert!(
-            matches!(&texts[..], [only] if only.contains("frames; it also cannot run --repair"))
+            matches!(&texts[..], [only] if only.contains("frames; it also cannot run `repair`"))
         );
     }
 }
