@@ -6,6 +6,8 @@ use std::path::Path;
 
 /// Longer names are cut. C++ templates can run to megabytes.
 const MAX_CHARACTERS: usize = 1024;
+/// A longer symbol is shown as it is mangled.
+pub const MAX_SYMBOL_BYTES: usize = 64 << 10;
 
 /// The bytes as one line that a terminal and an XML parser both take as plain text.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
@@ -23,6 +25,7 @@ pub fn printable_java(bytes: &[u8]) -> String {
 
 /// A symbol as its source spells it, without the version that follows `@`.
 pub fn demangled(symbol: &str) -> String {
+    let symbol = &symbol[..symbol.floor_char_boundary(MAX_SYMBOL_BYTES)];
     let raw = symbol.split('@').next().filter(|name| !name.is_empty()).unwrap_or(symbol);
     let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(raw).ok()?));
     // Without the prefix it would read a type, and turn the C function `f` into `float`.

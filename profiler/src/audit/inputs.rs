@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::libraries::SearchPath;
 use super::report::Remark;
-use crate::binary::{Binary, Source};
+use crate::binary::Binary;
 use crate::process::{MappedFile, Processes};
 use crate::sys::clock::Time;
 use crate::sys::regular_file::open_regular;
@@ -72,7 +72,7 @@ impl Inputs {
             ));
         }
         for file in files {
-            if file.descriptor().is_none_or(|descriptor| self.is_new(descriptor).unwrap_or(true)) {
+            if file.source().is_none_or(|it| self.is_new(it.file().descriptor()).unwrap_or(true)) {
                 self.files.push(Input::Mapped(file.clone()));
             }
         }
@@ -213,7 +213,7 @@ impl Inputs {
 }
 
 fn needs(path: &Path, inherited: &[PathBuf]) -> Option<(Vec<PathBuf>, SearchPath)> {
-    let binary = Binary::open(Source(Arc::new(open_regular(path).ok()?))).ok()?;
+    let binary = Binary::open(open_regular(path).ok()?.into()).ok()?;
     let dependencies = binary.elf.dependencies().ok()?;
     let search = SearchPath::new(
         binary.elf.arch(),

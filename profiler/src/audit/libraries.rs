@@ -2,12 +2,11 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{env, fs};
 
 use profiler_common::Arch;
 
-use crate::binary::{Dependencies, Layout, Source};
+use crate::binary::{Dependencies, Layout};
 use crate::sys::regular_file::open_regular;
 
 /// Where to look for what one file needs.
@@ -49,9 +48,7 @@ impl SearchPath {
 
     pub fn find(&self, name: &Path) -> Option<PathBuf> {
         let is_loadable = |path: &PathBuf| {
-            let layout = open_regular(path)
-                .ok()
-                .and_then(|file| Layout::parse(&Source(Arc::new(file))).ok());
+            let layout = open_regular(path).ok().and_then(|file| Layout::parse(&file.into()).ok());
             layout.is_some_and(|layout| layout.arch == self.arch)
         };
         // The loader of a cross-compiled file is beside its libraries.

@@ -12,7 +12,6 @@ mod wheel;
 use std::cmp::Reverse;
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
@@ -80,13 +79,19 @@ impl Auditor<'_> {
             }
             Input::Mapped(file) => {
                 let descriptor =
-                    file.descriptor().context("it is deleted or private; run the audit with sudo");
-                let root = file.root.as_deref().unwrap_or(&self.host);
+                    file.source().context("it is deleted or private; run the audit with sudo");
+                let root = file.root.as_ref().unwrap_or(&self.host);
                 let package = |elf: &Elf| Package::of_installed(root, &file.path, elf);
                 (
                     &file.path,
                     descriptor.and_then(|it| {
-                        self.elf(it.try_clone()?, &file.path, &file.path, true, package)
+                        self.elf(
+                            it.file().descriptor().try_clone()?,
+                            &file.path,
+                            &file.path,
+                            true,
+                            package,
+                        )
                     }),
                 )
             }
@@ -127,7 +132,7 @@ impl Auditor<'_> {
         was_named: bool,
         package: impl FnOnce(&Elf) -> Option<Package>,
     ) -> Result<Option<FileReport>> {
-        let source = Source(Arc::new(file));
+        let source = Source::from(file);
         let binary = match Binary::open(source.clone()) {
             Err(binary::Error::NotElf) => {
                 bail!("not an ELF file; name an executable, a library, a directory or a wheel")
@@ -158,7 +163,7 @@ impl Auditor<'_> {
                 Some(python::of_binary(&self.host, &path.canonicalize().ok()?))
             }
             Input::Mapped(file) if advice::is_interpreter(&file.path) => {
-                Some(python::of_binary(file.root.as_deref()?, &file.path))
+                Some(python::of_binary(file.root.as_ref()?, &file.path))
             }
             _ => None,
         };

@@ -1,5 +1,6 @@
 //! The result of an audit, which is also its JSON. Fields may be added, never changed.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -9,9 +10,9 @@ use super::python::Interpreter;
 use super::scan::Scan;
 use super::{Listing, Options};
 use crate::advice::{Advice, fix};
-use crate::binary::Binary;
+use crate::binary::{Aliases, Binary};
 use crate::profile::percent;
-use crate::text::{demangled, file_name};
+use crate::text::file_name;
 
 const MAX_PERCENT_TRUNCATING: f64 = 1.0;
 
@@ -78,8 +79,9 @@ impl FileReport {
             Listing::Harmful => !function.class.is_harmless(),
             Listing::All => true,
         };
+        let aliases = LazyCell::new(|| binary.elf.aliases(|names| binary.elf.read(names).ok()));
         let listed = functions.iter().filter(is_listed).map(|function| FunctionReport {
-            name: name(function, binary, file_name(&path)),
+            name: name(function, aliases.as_ref(), file_name(&path)),
             class: function.class,
             assembly: function.is_assembly,
         });
@@ -124,9 +126,7 @@ fn passes<'a>(functions: impl Iterator<Item = &'a Function>, options: &Options) 
 }
 
 /// As a profile would show it.
-fn name(function: &Function, binary: &Binary, file: &str) -> String {
-    let Some(symbol) = binary.elf.symbols().at(function.range.start) else {
-        return format!("{file}+{:#x}", function.range.start.0);
-    };
-    demangled(&symbol.name)
+fn name(function: &Function, aliases: Option<&Aliases<Vec<u8>>>, file: &str) -> String {
+    let symbols = aliases.and_then(|aliases| aliases.at(function.range.start));
+    symbols.map_or_else(|| format!("{file}+{:#x}", function.range.start.0), |it| it.best_name())
 }

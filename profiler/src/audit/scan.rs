@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
+use memchr::memmem;
 use rayon::prelude::*;
 
 use super::function::Function;
 use crate::address::ElfAddress;
-use crate::binary::{Binary, UnwindEntry, decode};
+use crate::binary::{Binary, SymbolKind, UnwindEntry, decode};
 
 /// Unwind entries in one piece of work for a thread.
 const BATCH: usize = 256;
@@ -34,6 +35,8 @@ pub struct Scan {
 
 pub fn scan(binary: &Binary) -> Result<Scan> {
     let mut functions = described(binary)?;
+    let is_stub = |name: &[u8]| START_UP_STUBS.iter().any(|stub| stub.as_bytes() == name);
+    let stubs = binary.elf.find(SymbolKind::Functions, is_stub);
     functions.extend(undescribed(binary, &functions));
     functions.sort_by_key(|function| function.range.start);
 
@@ -45,11 +48,7 @@ pub fn scan(binary: &Binary) -> Result<Scan> {
         .saturating_sub(START_UP_STUB_BYTES + start_up.iter().map(size).sum::<u64>());
     functions.retain(|function| {
         let start = function.range.start;
-        let is_stub = binary
-            .elf
-            .symbols()
-            .at(start)
-            .is_some_and(|symbol| START_UP_STUBS.contains(&&*symbol.name));
+        let is_stub = stubs.iter().any(|it| it.range.start == start || it.range.contains(&start));
         !is_stub && !start_up.iter().any(|code| code.contains(&start))
     });
     let known: u64 = functions.iter().map(|function| size(&function.range)).sum();
@@ -59,9 +58,8 @@ pub fn scan(binary: &Binary) -> Result<Scan> {
 }
 
 fn described(binary: &Binary) -> Result<Vec<Function>> {
-    let Some(table) = binary.unwind.table().map_err(|error| anyhow!("{error}"))? else {
-        return Ok(Vec::new());
-    };
+    let table = binary.unwind.table();
+    let table = (*table).as_ref().map_err(|error| anyhow!("{error}"))?;
     let batches = (0..table.len()).into_par_iter().step_by(BATCH).map(|first| {
         let mut code = CodeReader::new(binary);
         let entries = table.entries(first..table.len().min(first + BATCH))?.into_iter();
@@ -77,19 +75,22 @@ fn undescribed(binary: &Binary, described: &[Function]) -> Vec<Function> {
         let after = described.partition_point(|function| function.range.start <= address);
         described[..after].last().is_some_and(|function| function.range.contains(&address))
     };
-    let mut symbols: Vec<_> = (binary.elf.symbols().iter())
-        .filter(|symbol| !symbol.range.is_empty() && !is_described(symbol.range.start))
-        .filter(|symbol| !binary.elf.is_plt(symbol.range.start))
+    let mut symbols: Vec<_> = (binary.elf.bounds().ranges())
+        .filter(|range| !range.is_empty() && !is_described(range.start))
+        .filter(|range| !binary.elf.is_plt(range.start))
         .collect();
-    symbols.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+    symbols.dedup_by(|later, earlier| later.start < earlier.end);
+    let cold =
+        binary.elf.find(SymbolKind::Functions, |name| memmem::find(name, b".cold").is_some());
+    let is_cold = |start| cold.binary_search_by_key(&start, |it| it.range.start).is_ok();
     // A compiler describes all of its functions or none.
     let is_assembly = described.len() > symbols.len();
     let batches = symbols.par_chunks(BATCH).flat_map_iter(|batch| {
         let mut code = CodeReader::new(binary);
-        batch.iter().map(move |symbol| match symbol.name.contains(".cold") {
+        batch.iter().map(move |range| match is_cold(range.start) {
             // Its prologue is somewhere else.
-            true => Function::unknown(symbol.range.clone()),
-            false => Function { is_assembly, ..code.undescribed(symbol.range.clone()) },
+            true => Function::unknown(range.clone()),
+            false => Function { is_assembly, ..code.undescribed(range.clone()) },
         })
     });
     batches.collect()

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::sys::budget::NoRoom;
+
 /// The most that is read of any one table or function.
 pub const MAX_TABLE_BYTES: u64 = 256 << 20;
 
@@ -20,7 +22,17 @@ pub enum Error {
     #[error("holds a table of {} MiB; the limit is {} MiB", .0 >> 20, MAX_TABLE_BYTES >> 20)]
     TooLarge(u64),
     #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error(transparent)]
     Io(io::Error),
+}
+
+/// Why a file has been set aside. Nothing that was worked out from it since can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// A read has hung or failed, or the file has taken more than its share of our time.
+    Slow,
+    NoMemory,
 }
 
 impl From<io::Error> for Error {

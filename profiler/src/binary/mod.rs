@@ -4,14 +4,16 @@ mod code;
 mod elf;
 mod error;
 mod go;
+mod reloadable;
 mod unwind;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::code::{Boundary, BuiltInFrame, Gap, ReachedBy, decode, instruction};
-use self::code::{DerivedRules, Flow, Functions, GoCode, Greenlet, Sites, ThreadStarts};
-pub use self::elf::{Dependencies, Elf, Layout, Source, Symbols};
-pub use self::error::Error;
+use self::code::{DerivedRules, Flow, Functions, GoCode, Greenlet, Landmarks, Sites, ThreadStarts};
+pub use self::elf::{Aliases, Dependencies, Elf, Extent, Layout, Source, SymbolKind};
+pub use self::error::{Error, Trouble};
 use self::unwind::UnwindData;
 pub use self::unwind::{UnwindEntry, rule};
 
@@ -33,9 +35,9 @@ impl Binary {
         Ok(Self::of(Elf::open(source)?))
     }
 
-    /// One that has read only the headers, so that what it goes on to read is freed with it.
-    pub fn unread(&self) -> Self {
-        Self::of(self.elf.unread())
+    /// A copy with empty caches, which are freed when it is dropped.
+    pub fn clone_without_caches(&self) -> Self {
+        Self::of(self.elf.clone_without_caches())
     }
 
     fn of(elf: Elf) -> Self {
@@ -43,17 +45,29 @@ impl Binary {
         let unwind = Arc::new(UnwindData::new(elf.clone()));
         let functions = Arc::new(Functions::new(elf.clone(), unwind.clone()));
         let go = Arc::new(GoCode::new(elf.clone()));
+        let landmarks = Arc::new(Landmarks::new(elf.clone()));
         Self {
             derived: DerivedRules::new(elf.clone(), unwind.clone(), functions.clone()),
-            flow: Flow::new(elf.clone()),
+            flow: Flow::new(elf.clone(), landmarks.clone()),
             sites: Sites::new(elf.clone(), unwind.clone(), functions.clone(), go.clone()),
-            thread_starts: ThreadStarts::new(elf.clone(), functions.clone(), go.clone()),
-            greenlet: Greenlet::new(elf.clone()),
+            thread_starts: ThreadStarts::new(
+                elf.clone(),
+                functions.clone(),
+                go.clone(),
+                landmarks.clone(),
+            ),
+            greenlet: Greenlet::new(elf.clone(), landmarks),
             elf,
             unwind,
             functions,
             go,
         }
+    }
+
+    /// Frees the large tables that have not been used for that long. They are read again when needed.
+    pub fn drop_tables_idle_for(&self, time: Duration) {
+        self.elf.bounds.drop_if_idle_for(time);
+        self.unwind.table.drop_if_idle_for(time);
     }
 
     /// Frees what has been cached about single addresses.

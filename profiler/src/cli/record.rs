@@ -19,7 +19,7 @@ use crate::profile::{Audience, Mode, Profile};
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
-use crate::target::{Command, Target};
+use crate::target::{Command, Target, set_memory_budget};
 use crate::text::{counted, printable, printable_path};
 use crate::{sampler, symbolize};
 
@@ -178,6 +178,7 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
 /// Raises our limits, which the command is not to inherit.
 fn command(arguments: &Record, outputs: &Outputs) -> Option<Command> {
     let limits = limits::raise();
+    set_memory_budget(u64::MAX);
     let (program, rest) = arguments.command.split_first()?;
     Some(Command {
         program: program.clone(),

@@ -21,6 +21,10 @@ use self::service::Service;
 use self::systemd::Watchdog;
 use crate::host::{checks, limits};
 use crate::sys::{allocator, panics};
+use crate::target::set_memory_budget;
+
+/// Outside a cgroup with a limit, the daemon keeps to that of its unit.
+const MEMORY_WITHOUT_LIMIT: u64 = 512 << 20;
 
 /// Reads the config and the files that it names, and changes nothing. Says what it profiles.
 pub fn check(path: Option<&Path>) -> Result<&'static str> {
@@ -40,6 +44,7 @@ pub async fn run(path: Option<&Path>) -> Result<()> {
     }
     checks::pod_problems().iter().for_each(|it| log::warn!("{}; {}", it.cause, it.remedy));
     limits::raise();
+    set_memory_budget(MEMORY_WITHOUT_LIMIT);
     allocator::return_freed_memory();
     let mut service = Service::start(config)?;
     systemd::notify("READY=1");

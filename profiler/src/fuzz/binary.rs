@@ -3,18 +3,17 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::address::StackEntry;
-use crate::binary::{Binary, Source};
+use crate::binary::Binary;
 use crate::{advice, audit, repair};
 
 pub fn open(bytes: &[u8]) -> Option<Binary> {
     let mut file = File::from(memfd_create("elf", MemfdFlags::CLOEXEC).expect("a descriptor"));
     file.write_all(bytes).expect("memory");
-    Binary::open(Source(Arc::new(file))).ok()
+    Binary::open(file.into()).ok()
 }
 
 pub fn run(bytes: &[u8]) {

@@ -12,7 +12,7 @@ pub fn run(bytes: &[u8]) {
 /// Those at each address of the seed's code.
 fn names(bytes: &[u8]) -> Option<Vec<String>> {
     let (binary, mut names) = (open(bytes)?, Vec::new());
-    binary.go.assembly_entries();
+    binary.go.assembly_entries().for_each(drop);
     for address in CODE.map(ElfAddress) {
         binary.sites.at(StackEntry::InstructionPointer(address));
         binary.sites.at(StackEntry::ReturnAddress(address));

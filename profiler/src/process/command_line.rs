@@ -4,6 +4,7 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
+use super::thread::Thread;
 use crate::sys::procfs;
 use crate::text::{file_name, printable, shortened};
 
@@ -11,7 +12,7 @@ use crate::text::{file_name, printable, shortened};
 const MAX_CHARACTERS: usize = 960;
 
 pub(super) fn read(pid: u32) -> Option<String> {
-    let bytes = procfs::command_line(pid);
+    let bytes = Thread::main_of(pid).inspect(move || Ok(procfs::command_line(pid))).ok()?;
     let words = bytes.split(|&byte| byte == 0).filter(|word| !word.is_empty());
     let line = Vec::from_iter(words.map(printable)).join(" ");
     Some(abridged(line.trim(), MAX_CHARACTERS)).filter(|line| !line.is_empty())

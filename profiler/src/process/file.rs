@@ -1,14 +1,22 @@
 //! A file that some process has mapped. It is held open, so deleting or replacing it changes nothing.
 
-use std::fs::{File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use crate::binary::{self, Binary, Layout, Source};
+use crate::binary::{self, Binary, Layout, Source, Trouble};
+use crate::sys::blocking::Subject;
+use crate::sys::budget::Charge;
 use crate::sys::confined_dir::ConfinedDir;
+use crate::sys::target_file::TargetFile;
 use crate::text::printable_path;
+
+/// About what an open file takes, here and in the kernel, before it is parsed.
+const OPEN_FILE_BYTES: u64 = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(u64);
@@ -19,15 +27,18 @@ pub struct MappedFile {
     /// Within `root`.
     pub path: PathBuf,
     pub shown_path: Arc<str>,
-    pub root: Option<Arc<ConfinedDir>>,
+    /// For the paths that the file leads to. Only what its owner may read is opened.
+    pub root: Option<ConfinedDir>,
     contents: Result<Contents, Unusable>,
     overwritten: AtomicBool,
 }
 
 struct Contents {
-    file: Arc<File>,
+    source: Source,
+    owner: u32,
     version: Version,
     binary: OnceLock<Result<Binary, Unusable>>,
+    _charge: Charge,
 }
 
 /// Why a file cannot be used to judge or name its code.
@@ -38,6 +49,16 @@ pub enum Unusable {
     NotElf,
     Elf32,
     Overwritten,
+    SetAside(Trouble),
+}
+
+impl From<io::Error> for Unusable {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::TimedOut => Self::SetAside(Trouble::Slow),
+            _ => Self::Unreadable,
+        }
+    }
 }
 
 /// Size and time of last write.
@@ -47,46 +68,78 @@ fn version(metadata: &Metadata) -> Version {
     (metadata.size(), metadata.mtime(), metadata.mtime_nsec())
 }
 
+impl Contents {
+    fn of(file: TargetFile) -> Result<Self, Unusable> {
+        let metadata = file.metadata()?;
+        // Decided at once, as generated code keeps changing.
+        let mut magic = [0; 4];
+        file.read_at(&mut magic, 0)?;
+        if magic != object::elf::ELFMAG {
+            return Err(Unusable::NotElf);
+        }
+        let no_room = |_| Unusable::SetAside(Trouble::NoMemory);
+        Ok(Self {
+            _charge: Charge::new(OPEN_FILE_BYTES).map_err(no_room)?,
+            source: file.into(),
+            owner: metadata.uid(),
+            version: version(&metadata),
+            binary: OnceLock::new(),
+        })
+    }
+}
+
 impl MappedFile {
-    pub fn new(path: &Path, root: Option<Arc<ConfinedDir>>, file: Result<File, Unusable>) -> Self {
+    pub fn new(
+        path: &Path,
+        root: Option<&ConfinedDir>,
+        file: Result<TargetFile, Unusable>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let contents = file.and_then(|file| {
-            let version = version(&file.metadata().map_err(|_| Unusable::Unreadable)?);
-            // Decided at once, as generated code keeps changing.
-            let mut magic = [0; 4];
-            file.read_at(&mut magic, 0).map_err(|_| Unusable::Unreadable)?;
-            if magic != object::elf::ELFMAG {
-                return Err(Unusable::NotElf);
-            }
-            Ok(Contents { file: Arc::new(file), version, binary: OnceLock::new() })
-        });
+        let (id, contents) = (NEXT_ID.fetch_add(1, Relaxed), file.and_then(Contents::of));
+        let root = root.zip(contents.as_ref().ok());
         Self {
-            id: FileId(NEXT_ID.fetch_add(1, Relaxed)),
+            id: FileId(id),
             path: path.to_owned(),
             shown_path: printable_path(path).into(),
-            root,
+            root: root.map(|(root, it)| root.blaming(Subject::PathsOf(id)).on_behalf_of(it.owner)),
             contents,
             overwritten: AtomicBool::new(false),
         }
     }
 
-    pub fn descriptor(&self) -> Option<&File> {
-        self.contents.as_ref().ok().map(|contents| &*contents.file)
+    /// None unless it is held open, and has not been set aside.
+    pub fn source(&self) -> Option<&Source> {
+        self.contents().ok().map(|contents| &contents.source)
     }
 
-    /// Why it is not held open, if it is not.
+    /// Why it has no [source](Self::source), if it has none.
     pub fn why_closed(&self) -> Option<Unusable> {
-        self.contents.as_ref().err().copied()
+        self.contents().err()
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        match self.why_closed()? {
+            Unusable::SetAside(trouble) => Some(trouble),
+            _ => None,
+        }
+    }
+
+    /// Whether it has been set aside so lately that opening it anew would only repeat the work.
+    pub fn is_resting(&self) -> bool {
+        let source = self.contents.as_ref().map(|contents| &contents.source);
+        source.is_ok_and(|source| source.trouble().is_some() && !source.has_rested())
     }
 
     /// Parsed on first use, which most mapped files never see.
     pub fn binary(&self) -> Result<&Binary, Unusable> {
-        let contents = self.contents.as_ref().map_err(|reason| *reason)?;
+        let contents = self.contents()?;
         if self.overwritten.load(Relaxed) {
             return Err(Unusable::Overwritten);
         }
-        let parse = || match Binary::open(Source(contents.file.clone())) {
-            _ if !self.has_same_version() => Err(Unusable::Overwritten),
+        let parse = || match Binary::open(contents.source.clone()) {
+            _ if !self.has_same_version() => {
+                Err(self.why_closed().unwrap_or(Unusable::Overwritten))
+            }
             Err(binary::Error::Elf32) => Err(Unusable::Elf32),
             parsed => parsed.map_err(|error| {
                 log::debug!("{}: {error}", self.shown_path);
@@ -98,23 +151,38 @@ impl MappedFile {
 
     /// Whether nobody has written to it since it was opened.
     pub fn has_same_version(&self) -> bool {
-        let Ok(contents) = &self.contents else { return false };
-        contents.file.metadata().is_ok_and(|now| version(&now) == contents.version)
+        let Ok(contents) = self.contents() else { return false };
+        contents.source.metadata().is_ok_and(|now| version(&now) == contents.version)
     }
 
     /// Looks whether the file still is what was parsed. If not, it is of no more use.
     pub fn check_for_overwrite(&self) {
-        let Ok(contents) = &self.contents else { return };
+        let Ok(contents) = self.contents() else { return };
         let Some(Ok(binary)) = contents.binary.get() else { return };
         // `touch` changes the version alone.
         let has_same_build = || {
-            let now = Layout::parse(&Source(contents.file.clone()));
-            now.is_ok_and(|now| {
+            Layout::parse(&contents.source).is_ok_and(|now| {
                 now.build_id.is_some() && now.build_id == binary.elf.layout.build_id
             })
         };
         if !self.overwritten.load(Relaxed) && !self.has_same_version() && !has_same_build() {
             self.overwritten.store(true, Relaxed);
         }
+    }
+
+    /// A file that has been set aside has no more use for any table.
+    pub fn drop_tables_idle_for(&self, time: Duration) {
+        if let Some(Ok(binary)) = self.contents.as_ref().ok().and_then(|it| it.binary.get()) {
+            binary.drop_tables_idle_for(if self.trouble().is_some() {
+                Duration::ZERO
+            } else {
+                time
+            });
+        }
+    }
+
+    fn contents(&self) -> Result<&Contents, Unusable> {
+        let contents = self.contents.as_ref().map_err(|reason| *reason)?;
+        contents.source.trouble().map_or(Ok(contents), |trouble| Err(Unusable::SetAside(trouble)))
     }
 }

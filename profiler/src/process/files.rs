@@ -1,8 +1,8 @@
 //! Opens the file behind each mapping, once for all processes, and makes sure it is the right one.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,11 +13,12 @@ use memmap2::MmapOptions;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::file::{MappedFile, Unusable};
+use super::thread::Thread;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::procfs::{self, MappingRecord};
-use crate::sys::regular_file::{is_on_overlay, open_regular};
 use crate::sys::remote_memory::RemoteMemory;
+use crate::sys::target_file::{Found, TargetFile};
 
 /// Files stay open this long after their last process, so a compiler is not parsed for each run.
 const RECENT_FILES: usize = 64;
@@ -31,11 +32,11 @@ pub struct Files {
 }
 
 impl Files {
-    /// The file that thread `tid` had mapped at `time`. None if its code is generated.
+    /// The file that `thread` had mapped at `time`. None if its code is generated.
     /// A new file brings `root` up to date.
     pub fn open(
         &mut self,
-        tid: u32,
+        thread: Thread,
         root: &mut Option<Arc<ConfinedDir>>,
         record: &MappingRecord,
         time: Time,
@@ -50,12 +51,14 @@ impl Files {
         // While we hold a file its inode cannot be reused.
         let known = self.by_inode.get(&key).and_then(Weak::upgrade);
         // A runtime maps its code heap thousands of times, shared with a view that it writes to.
-        let is_code_heap = |file: &MappedFile| record.is_shared && file.why_closed().is_some();
-        let known = known.filter(|file| is_code_heap(file) || file.has_same_version());
+        let is_code_heap = |file: &MappedFile| {
+            record.is_shared && file.why_closed().is_some() && file.trouble().is_none()
+        };
+        let known = known.filter(|it| is_code_heap(it) || it.has_same_version() || it.is_resting());
         let file = known.unwrap_or_else(|| {
-            self.refresh_root(tid, root);
-            let (path, file) = find(tid, root.as_deref(), record, time.on_wall_clock());
-            let file = Arc::new(MappedFile::new(path, root.clone(), file));
+            self.refresh_root(thread.tid, root);
+            let file = find(thread, root.as_deref(), record, time.on_wall_clock());
+            let file = Arc::new(MappedFile::new(record.original_path(), root.as_deref(), file));
             self.by_inode.insert(key, Arc::downgrade(&file));
             file
         });
@@ -89,61 +92,76 @@ impl Files {
 
 /// None unless the mapping is that of a `jit-PID.dump`.
 pub fn open_jitdump(
-    tid: u32,
+    thread: Thread,
     root: Option<&ConfinedDir>,
     record: &MappingRecord,
-) -> Option<Arc<File>> {
+) -> Option<Arc<TargetFile>> {
     let name = record.original_path().file_name()?.to_str()?;
     name.strip_prefix("jit-")?.strip_suffix(".dump")?.parse::<u32>().ok()?;
     // It is still being written.
-    find(tid, root, record, SystemTime::now() + Duration::from_hours(1)).1.ok().map(Arc::new)
+    find(thread, root, record, SystemTime::now() + Duration::from_hours(1)).ok().map(Arc::new)
 }
 
-/// The file, and its path within `root`.
-fn find<'a>(
-    tid: u32,
+fn find(
+    thread: Thread,
     root: Option<&ConfinedDir>,
-    record: &'a MappingRecord,
+    record: &MappingRecord,
     mapped_at: SystemTime,
-) -> (&'a Path, Result<File, Unusable>) {
-    let is_it = |file: &File| has_inode(file, record.inode);
-    let path = record.original_path();
-    let mapping = format!("/proc/{tid}/map_files/{:x}-{:x}", record.range.start, record.range.end);
+) -> Result<TargetFile, Unusable> {
+    let (tid, range) = (thread.tid, &record.range);
+    let mapping = format!("/proc/{tid}/map_files/{:x}-{:x}", range.start, range.end);
     for link in [mapping, format!("/proc/{tid}/exe")].map(PathBuf::from) {
+        let found = thread.inspect(move || Ok((Found::at(&link)?, fs::read_link(&link)?)));
         // The process may have mapped something else there since.
-        let has_path = || fs::read_link(&link).is_ok_and(|target| target == record.path);
-        let is_mapped = |file: &File| (is_on_overlay(file) && has_path()) || is_it(file);
-        if let Some(file) = open_regular(&link).ok().filter(is_mapped) {
-            return (path, Ok(file));
+        if let Some((file, path)) =
+            unless_hung(found.and_then(|(it, path)| Ok((it.open()?, path))))?
+            && ((file.is_on_overlay && path == record.path) || has_inode(&file, record.inode)?)
+        {
+            return Ok(file);
         }
     }
-    let by_path = (root.and_then(|root| root.open(path).ok()).filter(is_it))
-        .or_else(|| open_regular(path).ok().filter(is_it));
-    let file = match by_path {
-        Some(file) if was_written_after(&file, mapped_at) => Err(Unusable::Overwritten),
-        found => found.ok_or(Unusable::Unreadable),
-    };
-    (path, file)
+    let path = record.original_path().to_owned();
+    let in_root =
+        root.into_iter().map(|root| root.blaming(thread.subject()).open(record.original_path()));
+    let in_ours = std::iter::once_with(|| thread.inspect(move || Found::at(&path))?.open());
+    for file in in_root.chain(in_ours) {
+        if let Some(file) = unless_hung(file)?
+            && has_inode(&file, record.inode)?
+        {
+            let is_intact = !was_written_after(&file.metadata()?, mapped_at);
+            return is_intact.then_some(file).ok_or(Unusable::Overwritten);
+        }
+    }
+    Err(Unusable::Unreadable)
+}
+
+/// None after any other failure, which another way to the file may get around.
+fn unless_hung<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(error),
+        result => Ok(result.ok()),
+    }
 }
 
 /// Devices are not compared: on btrfs and overlayfs `stat` gives another than the mapping does.
-fn has_inode(file: &File, inode: u64) -> bool {
+fn has_inode(file: &TargetFile, inode: u64) -> io::Result<bool> {
     // On overlayfs `stat` keeps a copied-up file's old inode, and before Linux 6.8 a mapping shows
     // the new one. So we map the file too, without touching it, and look at what that shows.
     let when_mapped = || {
-        let probe = MmapOptions::new().len(1).map_raw_read_only(file).ok()?;
+        let probe = MmapOptions::new().len(1).map_raw_read_only(file.descriptor()).ok()?;
         let mut ours = procfs::address_space(std::process::id()).ok()?.mappings.into_iter();
         Some(ours.find(|mapping| mapping.range.contains(&(probe.as_ptr() as u64)))?.inode)
     };
-    file.metadata().is_ok_and(|metadata| metadata.ino() == inode)
-        || (is_on_overlay(file) && when_mapped() == Some(inode))
+    // A mapping that hangs would hold the lock of our own address space.
+    let can_map = file.is_on_overlay && file.is_local();
+    Ok(file.metadata()?.ino() == inode || (can_map && when_mapped() == Some(inode)))
 }
 
 /// Once the process is gone its file can be rewritten, or its inode go to a new one.
-fn was_written_after(file: &File, time: SystemTime) -> bool {
-    let Ok(metadata) = file.metadata() else { return true };
+fn was_written_after(metadata: &Metadata, time: SystemTime) -> bool {
+    // A file server can give any time, even one that `SystemTime` cannot hold.
     let changed = SystemTime::UNIX_EPOCH
-        + Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
+        + Duration::new(metadata.ctime().clamp(0, 1 << 40) as u64, metadata.ctime_nsec() as u32);
     // An archive can set any modification time, but not the other two.
     (changed > time && metadata.modified().is_ok_and(|modified| modified > time))
         || metadata.created().is_ok_and(|created| created > time)
@@ -156,7 +174,8 @@ fn vdso(record: &MappingRecord) -> Arc<MappedFile> {
     if record.range.end <= 1 << 32 {
         return named(Err(Unusable::Elf32));
     }
-    OURS.get_or_init(|| named(copy_own_vdso().ok_or(Unusable::Unreadable))).clone()
+    OURS.get_or_init(|| named(copy_own_vdso().map(TargetFile::from).ok_or(Unusable::Unreadable)))
+        .clone()
 }
 
 fn copy_own_vdso() -> Option<File> {

@@ -50,6 +50,10 @@ impl Mappings {
         self.at(range.start).is_some_and(|(held, other)| held.end >= range.end && other == mapping)
     }
 
+    pub fn len(&self) -> usize {
+        self.files.0.len() + self.generated.0.len()
+    }
+
     pub fn has_generated(&self) -> bool {
         !self.generated.0.is_empty()
     }

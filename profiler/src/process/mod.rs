@@ -6,10 +6,11 @@ mod file_cache;
 mod files;
 mod mappings;
 mod moved;
+mod read;
 mod snapshot;
+mod thread;
 mod timeline;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,12 +19,15 @@ use foldhash::{HashMap, HashSet};
 pub use self::file::{FileId, MappedFile, Unusable};
 pub use self::file_cache::FileCache;
 use self::files::{Files, open_jitdump};
-use self::mappings::{FileMapping, Mapping};
+use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};
+use self::thread::Thread;
 use self::timeline::Timeline;
+use crate::binary::Trouble;
 use crate::sampler::{Change, ChangeKind, RawSample};
+use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
-use crate::sys::procfs::{self, MappingRecord, Stat, Status};
+use crate::sys::procfs::{self, MappingRecord, Stat};
 use crate::text::printable;
 
 const LONGEST_REREAD_WAIT: Duration = Duration::from_mins(10);
@@ -128,10 +132,13 @@ impl Processes {
     /// The failure to open a file may have passed, and `mremap` moves code without a record.
     fn reread_if_incomplete(&mut self, pid: u32, has_unknown_leaf: bool) {
         let Some(known) = self.now(pid).cloned() else { return };
-        let is_unreadable =
-            |file: &Arc<MappedFile>| file.why_closed() == Some(Unusable::Unreadable);
+        let may_open = |file: &Arc<MappedFile>| {
+            matches!(file.why_closed(), Some(Unusable::Unreadable | Unusable::SetAside(_)))
+        };
+        let has_gaps =
+            || has_unknown_leaf || known.trouble.is_some() || known.files().any(may_open);
         let reread = &mut self.tracked.entry(pid).or_default().reread;
-        if reread.is_due() && (has_unknown_leaf || known.files().any(is_unreadable)) {
+        if reread.is_due() && has_gaps() {
             reread.fail(LONGEST_REREAD_WAIT);
             let since = Time::now();
             if let Some(fresh) = self.read(pid).filter(|fresh| fresh.files().next().is_some()) {
@@ -171,7 +178,7 @@ impl Processes {
                     self.untracked.insert(pid, time);
                 }
             }
-            ChangeKind::Mapped(record) => self.map(pid, tid, time, &record),
+            ChangeKind::Mapped(record) => self.map(Thread { pid, tid }, time, &record),
             _ => self.update(pid, tid, time, kind),
         }
     }
@@ -209,41 +216,9 @@ impl Processes {
     }
 
     fn read(&mut self, pid: u32) -> Option<Snapshot> {
-        let stat = Stat::of(pid)?;
-        let mut snapshot = Snapshot {
-            name: Some(printable(&stat.name).into()),
-            is_kernel_thread: stat.is_kernel_thread,
-            ..Snapshot::default()
-        };
-        if let Ok(space) = procfs::address_space(pid) {
-            snapshot.root = self.files.root_of(space.tid);
-            let mut open = |record: &MappingRecord| {
-                self.files.open(space.tid, &mut snapshot.root, record, Time::now())
-            };
-            let original_text = moved::original_text(&space, &mut open);
-            let mut generates_code = false;
-            for record in space.code().filter(|record| !record.path.starts_with("[vsyscall]")) {
-                let file = open(record);
-                let copies = file
-                    .is_none()
-                    .then(|| moved::replacements(space.tid, &record.range, &original_text));
-                generates_code |= file.is_none();
-                snapshot.mappings.set(record.range.clone(), Some(mapping_of(record, file)));
-                copies
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
-            }
-            for record in space.code() {
-                if let Some(copy) = moved::copy_of_text(space.tid, record, &snapshot.mappings) {
-                    snapshot.mappings.set(record.range.clone(), Some(copy));
-                }
-            }
-            snapshot.jitdump =
-                space.code().find_map(|it| open_jitdump(space.tid, snapshot.root.as_deref(), it));
-            snapshot.perf_map = generates_code.then(|| perf_map_location(pid, &snapshot)).flatten();
-        }
-        Some(snapshot)
+        let charge = &mut self.tracked.entry(pid).or_default().charge;
+        *charge = Charge::default();
+        read::snapshot(pid, &mut self.files, charge)
     }
 
     fn resume(&mut self, pid: u32, since: Time, fresh: Option<Snapshot>) {
@@ -274,6 +249,7 @@ impl Processes {
         (timeline.begun_at, timeline.was_sampled, timeline.has_runtime_frames) =
             (time, false, false);
         timeline.push(time, snapshot);
+        timeline.charge = Charge::default();
         timeline.threads = [pid].into_iter().collect();
         (timeline.exited_at, timeline.is_reused) = (None, false);
     }
@@ -288,11 +264,13 @@ impl Processes {
         }
     }
 
-    fn map(&mut self, pid: u32, tid: u32, time: Time, record: &MappingRecord) {
+    fn map(&mut self, thread: Thread, time: Time, record: &MappingRecord) {
+        let Thread { pid, tid } = thread;
         let timeline = self.tracked.entry(pid).or_default();
         let mut root = timeline.current().and_then(|snapshot| snapshot.root.clone());
-        let file = self.files.open(tid, &mut root, record, time);
-        let copy = timeline.current().and_then(|it| moved::copy_of_text(tid, record, &it.mappings));
+        let file = self.files.open(thread, &mut root, record, time);
+        let copy =
+            timeline.current().and_then(|it| moved::copy_of_text(thread, record, &it.mappings));
         let is_generated = file.is_none() && copy.is_none();
         let mapping = copy.unwrap_or_else(|| mapping_of(record, file));
         // JIT compilers make the same memory executable again and again.
@@ -304,10 +282,12 @@ impl Processes {
             return;
         }
         let before = timeline.current().filter(|_| is_generated);
-        let copies = before.map(|before| moved::replacements(tid, &record.range, &before.mappings));
+        let copies =
+            before.map(|before| moved::replacements(thread, &record.range, &before.mappings));
         // The JVM commits its code cache in hundreds of steps, none of which matters to its walker.
         let only_grows = timeline.has_runtime_frames
             && before.is_some_and(|it| it.mappings.is_growth_of_generated(&record.range));
+        let count_before = timeline.current().map_or(0, |it| it.mappings.len());
         let snapshot = timeline.map(time, record.range.clone(), mapping);
         copies.into_iter().flatten().for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
         snapshot.root = root;
@@ -316,9 +296,17 @@ impl Processes {
             snapshot.perf_map = perf_map_location(pid, snapshot);
         }
         if is_generated && snapshot.jitdump.is_none() {
-            snapshot.jitdump = open_jitdump(tid, snapshot.root.as_deref(), record);
+            snapshot.jitdump = open_jitdump(thread, snapshot.root.as_deref(), record);
         }
         self.changed.extend((!only_grows).then_some(pid));
+        // The kernel does not report `munmap`, so mappings that are gone can pile up without end.
+        let added = snapshot.mappings.len().saturating_sub(count_before) as u64;
+        if timeline.charge.grow(added * mapping_bytes(record)).is_err() {
+            let (mappings, trouble) = (Default::default(), Some(Trouble::NoMemory));
+            timeline.push(time, Snapshot { mappings, trouble, ..timeline.latest() });
+            timeline.charge = Charge::default();
+            self.changed.insert(pid);
+        }
     }
 
     fn update(&mut self, pid: u32, tid: u32, time: Time, kind: ChangeKind) {
@@ -339,26 +327,11 @@ impl Processes {
     }
 }
 
-fn mapping_of(record: &MappingRecord, file: Option<Arc<MappedFile>>) -> Mapping {
-    let bias = record.range.start.wrapping_sub(record.offset);
-    file.map_or(Mapping::Generated(None), |file| Mapping::File(FileMapping { file, bias }))
-}
-
 /// While the process lives: a child or a thread may be gone by the time that we hear of its files.
 fn confirm_root(pid: u32, timeline: &mut Timeline, files: &mut Files) {
     if std::mem::take(&mut timeline.has_inherited_root) && timeline.exited_at.is_none() {
         timeline.amend_latest(|snapshot| files.refresh_root(pid, &mut snapshot.root));
     }
-}
-
-fn perf_map_location(pid: u32, snapshot: &Snapshot) -> Option<Arc<PerfMapLocation>> {
-    let status = Status::of(pid)?;
-    Some(Arc::new(PerfMapLocation {
-        folder: snapshot.root.as_ref()?.enter(Path::new("/tmp")).ok(),
-        name: format!("perf-{}.map", status.own_pid()?),
-        owner: status.file_owner()?,
-        process_started: Stat::of(pid)?.started,
-    }))
 }
 
 #[cfg(test)]

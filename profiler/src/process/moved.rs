@@ -6,31 +6,32 @@
 //! its generated code, and copies them there if it cannot, as on overlayfs before Linux 6.8.
 
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::file::MappedFile;
 use super::mappings::{FileMapping, Mapping, Mappings};
 use super::snapshot::Snapshot;
+use super::thread::Thread;
 use super::timeline::Timeline;
 use crate::sampler::RawSample;
 use crate::sys::procfs::{AddressSpace, MappingRecord};
-use crate::sys::remote_memory::RemoteMemory;
 
 const PROBE_BYTES: usize = 1024;
 /// Fewer bytes than this prove nothing.
 const MIN_EVIDENCE_BYTES: usize = 8;
 /// V8's built-in functions take over twice this. No smaller copy is looked for.
 const MIN_COPY_BYTES: u64 = 512 << 10;
+/// The most pages that are searched for the original of such a copy.
+const MAX_SEARCHED_PAGES: usize = 1 << 16;
 
 impl FileMapping {
     /// Whether the file has `code` at `address`, give or take a breakpoint. None if that is unclear.
     fn has_code(&self, address: u64, code: &[u8]) -> Option<bool> {
         let mut in_file = vec![0; code.len()];
-        self.file.descriptor()?.read_at(&mut in_file, address.wrapping_sub(self.bias)).ok()?;
+        self.file.source()?.file().read_at(&mut in_file, address.wrapping_sub(self.bias)).ok()?;
         // Zeros are padding, memory that is yet to be filled, or the end of the file.
         let pairs = || in_file.iter().zip(code).filter(|&(&byte, _)| byte != 0);
         let (all, equal) = (pairs().count(), pairs().filter(|(one, other)| one == other).count());
@@ -44,7 +45,11 @@ impl FileMapping {
 }
 
 /// What the parts of a new anonymous `range` are that lie where `before` had a file.
-pub fn replacements(tid: u32, range: &Range<u64>, before: &Mappings) -> Vec<(Range<u64>, Mapping)> {
+pub fn replacements(
+    thread: Thread,
+    range: &Range<u64>,
+    before: &Mappings,
+) -> Vec<(Range<u64>, Mapping)> {
     let replacement = |(part, mapping): (Range<u64>, &Mapping)| {
         let (Mapping::File(old) | Mapping::Generated(Some(old)) | Mapping::Undecided(old)) =
             mapping
@@ -53,40 +58,45 @@ pub fn replacements(tid: u32, range: &Range<u64>, before: &Mappings) -> Vec<(Ran
         };
         // To take a copy for generated code would hide its missing frames.
         let undecided = Mapping::Undecided(old.clone());
-        let code = RemoteMemory { tid }.bytes(part.start, PROBE_BYTES).unwrap_or_default();
+        let code = thread.memory(part.start, PROBE_BYTES).unwrap_or_default();
         Some((part.clone(), correction(&undecided, part.start, &code).unwrap_or(undecided)))
     };
     before.within(range).filter_map(replacement).collect()
 }
 
 /// What `record` is, if it holds whole pages of the code of one of the files in `before`.
-pub fn copy_of_text(tid: u32, record: &MappingRecord, before: &Mappings) -> Option<Mapping> {
+pub fn copy_of_text(thread: Thread, record: &MappingRecord, before: &Mappings) -> Option<Mapping> {
     let (start, size) = (record.range.start, record.range.end.checked_sub(record.range.start)?);
     (record.is_anonymous() && !record.is_writable && size >= MIN_COPY_BYTES).then_some(())?;
     // Text on huge pages stays at its own address.
     before.files().all(|(it, _)| !it.contains(&start)).then_some(())?;
-    let copy_from = |source: u64, original: &FileMapping| FileMapping {
+    let copy_from = move |source: u64, original: &FileMapping| FileMapping {
         file: original.file.clone(),
         bias: original.bias.wrapping_add(start.wrapping_sub(source)),
     };
-    let code = RemoteMemory { tid }.bytes(start, PROBE_BYTES).unwrap_or_default();
+    let code = thread.memory(start, PROBE_BYTES).unwrap_or_default();
     // Each worker makes the same copy, and may have exited by now.
     if let Some((earlier, file)) = before.files().find(|(it, _)| it.end - it.start == size) {
         let undecided = Mapping::Undecided(copy_from(earlier.start, file));
         return Some(correction(&undecided, start, &code).unwrap_or(undecided));
     }
-    let head = code.first_chunk::<64>().filter(|head| **head != [0; 64])?;
-    before.files().find_map(|(range, file)| {
-        let (descriptor, mut in_file) = (file.file.descriptor()?, [0; 64]);
-        let mut pages =
-            (range.start..range.end.checked_sub(size)?).step_by(rustix::param::page_size());
-        let source = pages.find(|&page| {
-            descriptor.read_exact_at(&mut in_file, page.wrapping_sub(file.bias)).is_ok()
-                && in_file == *head
+    let (head, before) = (*code.first_chunk::<64>().filter(|it| **it != [0; 64])?, before.clone());
+    let search = move || {
+        let pages = before.files().flat_map(|(range, file)| {
+            let starts = range.start..range.end.saturating_sub(size);
+            starts.step_by(rustix::param::page_size()).map(move |page| (page, file))
+        });
+        let (source, file) = pages.take(MAX_SEARCHED_PAGES).find(|&(page, file)| {
+            let mut in_file = [0; 64];
+            let offset = page.wrapping_sub(file.bias);
+            file.file.source().is_some_and(|it| it.file().read_at(&mut in_file, offset).is_ok())
+                && in_file == head
                 && file.has_code(page, &code) == Some(true)
         })?;
         Some(Mapping::File(copy_from(source, file)))
-    })
+    };
+    // This way the search counts towards the time that the process may take.
+    thread.inspect(move || Ok(search())).ok()?
 }
 
 /// What a mapping really is, if the `code` that was sampled at `address` contradicts it.
@@ -139,7 +149,7 @@ pub fn check_frames(
             Mapping::File(_) | Mapping::Generated(_) => false,
         };
         if is_in_doubt
-            && let Some(code) = (RemoteMemory { tid: pid }).bytes(address & !63, 64)
+            && let Some(code) = Thread::main_of(pid).memory(address & !63, 64)
             && let Some(right) = correction(mapping, address & !63, &code)
         {
             timeline.correct(sample.time(), range, &mapping.clone(), right);
@@ -163,9 +173,9 @@ pub fn original_text(
     let relevant =
         Vec::from_iter(space.mappings.iter().filter(|it| it.inode != 0 || may_be_copy(it)));
     // A loaded ELF file is mapped privately, in several parts. Other files are left unopened.
-    let is_loaded = |record: &MappingRecord| {
-        !record.is_shared && relevant.iter().filter(|it| it.inode == record.inode).nth(1).is_some()
-    };
+    let mut parts = HashMap::<_, u32>::default();
+    relevant.iter().for_each(|record| *parts.entry(record.inode).or_default() += 1);
+    let is_loaded = |record: &MappingRecord| !record.is_shared && parts[&record.inode] > 1;
     let mut text = Mappings::default();
     for pair in relevant.windows(2) {
         for (copy, neighbour) in [(pair[0], pair[1]), (pair[1], pair[0])] {

@@ -1,7 +1,6 @@
 //! A process as it was for a stretch of time.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -9,8 +8,9 @@ use std::time::SystemTime;
 use super::file::{MappedFile, Unusable};
 use super::mappings::{FileMapping, Mapping, Mappings};
 use crate::address::{ElfAddress, FileOffset, StackEntry};
-use crate::binary::Binary;
+use crate::binary::{Binary, Trouble};
 use crate::sys::confined_dir::ConfinedDir;
+use crate::sys::target_file::TargetFile;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
@@ -23,7 +23,9 @@ pub struct Snapshot {
     pub root: Option<Arc<ConfinedDir>>,
     pub perf_map: Option<Arc<PerfMapLocation>>,
     /// A JIT compiler maps it as if it were code, which tells profilers where it is.
-    pub jitdump: Option<Arc<File>>,
+    pub jitdump: Option<Arc<TargetFile>>,
+    /// Why its mappings are incomplete, if they are.
+    pub trouble: Option<Trouble>,
     pub(super) mappings: Mappings,
 }
 

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use super::mappings::Mapping;
 use super::snapshot::Snapshot;
 use crate::sys::backoff::Backoff;
+use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
 
 /// Of one process between two batches of samples. Past it, a burst of new mappings shares one.
@@ -38,6 +39,8 @@ pub struct Timeline {
     pub was_sampled: bool,
     /// The walker of Node or the JVM has taken a sample of this program.
     pub has_runtime_frames: bool,
+    /// For the mappings since its program began, or `/proc` was last read.
+    pub charge: Charge,
 }
 
 impl Timeline {

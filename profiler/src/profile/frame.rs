@@ -108,6 +108,7 @@ pub enum Unnamed {
     Stripped,
     Unreadable,
     Changed,
+    SetAside,
     SymbolizerFailed,
     Unmapped,
     NoPerfMap,
@@ -126,6 +127,7 @@ impl Unnamed {
                 "it could not be read as an ELF file; `fp-profile doctor` checks the privileges"
             }
             Self::Changed => "it was overwritten while in use: restart the process",
+            Self::SetAside => "reading it took too long or too much memory; a note says which",
             Self::SymbolizerFailed => "its symbols are corrupt or past a limit; -v says which",
             Self::Unmapped => "the process ended or changed before its mappings could be read",
             Self::NoPerfMap => "have the runtime write a perf map, /tmp/perf-PID.map",

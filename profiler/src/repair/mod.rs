@@ -83,8 +83,8 @@ impl Repair {
         let wanted: HashSet<_> = code.iter().map(|code| code.file.id).collect();
         let before = self.mapped.remove(&pid).unwrap_or_default();
         let mappings: Vec<_> = code.iter().filter_map(|code| self.mapping(code, &wanted)).collect();
-        let is_kept =
-            |(_, old): &(_, Mapping)| mappings.iter().any(|(_, new)| new.table == old.table);
+        let tables = HashSet::from_iter(mappings.iter().map(|(_, new)| new.table));
+        let is_kept = |(_, old): &(_, Mapping)| tables.contains(&old.table);
         self.may_have_room |= !self.waiting.is_empty() && !before.iter().all(is_kept);
 
         let mut lacks_room =
@@ -167,7 +167,7 @@ impl Repair {
     fn load(&mut self, code: &CodeMapping<'_>, wanted: &HashSet<FileId>) -> Table {
         let (path, mut rules) = (&code.file.shown_path, FileRules::new());
         // Most mapped files are never sampled, and their symbols and unwind data would stay for nothing.
-        let rows = Rows::of(&code.binary.unread(), |rule| rules.number_of(rule));
+        let rows = Rows::of(&code.binary.clone_without_caches(), |rule| rules.number_of(rule));
         let (origin, tree) = (rows.origin, rows.tree());
         self.last_number += 1;
         let mut table = Table {

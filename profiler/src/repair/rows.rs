@@ -5,6 +5,7 @@ use profiler_common::unwind::{Node, NodeKey, ROWS_PER_NODE, Rule};
 
 use crate::address::ElfAddress;
 use crate::binary::{Binary, UnwindEntry};
+use crate::sys::budget::Charge;
 
 const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
 /// The vDSO of arm64 has no unwind entry for it.
@@ -12,11 +13,15 @@ const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
 const MAX_VDSO_BYTES: u64 = 64 << 10;
 /// Checking every short function for an empty entry is slow. The judge refuses their rules later.
 const MIN_DERIVED_BYTES: u64 = 512;
+const FUNCTIONS_IN_STEP: usize = 32;
+/// A real file has up to four sections of stubs.
+const MAX_STUB_SECTIONS: usize = 16;
 
 pub struct Rows<F> {
     pub origin: ElfAddress,
     /// Each rule, by its number, holds from its address up to the next one.
     rows: Vec<(u32, u16)>,
+    charge: Charge,
     /// Gives zero for [`FOLLOW`].
     number_of: F,
 }
@@ -26,12 +31,12 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         let arch = binary.elf.arch();
         let code = binary.elf.layout.segments.iter().filter(|segment| segment.executable);
         let origin = code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
-        let mut table = Self { origin, rows: vec![(0, 0)], number_of };
+        let mut table = Self { origin, rows: vec![(0, 0)], charge: Charge::default(), number_of };
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
-        let described =
-            binary.unwind.table().ok().flatten().into_iter().flat_map(|it| it.packed_entries());
+        let unwind = binary.unwind.table();
+        let described = (*unwind).iter().flat_map(|it| it.packed_entries());
         // A file has only one of the two kinds.
-        let derived = binary.derived.entries().into_iter().chain(binary.go.assembly_entries());
+        let derived = binary.derived.entries().chain(binary.go.assembly_entries());
         let mut derived = derived.map(|it| it.packed(arch)).peekable();
         let mut described =
             described.filter_map(|entry| derived_if_empty(binary, entry)).peekable();
@@ -41,11 +46,23 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
                 .next_if(|entry| limit.is_none_or(|limit| entry.range.start < limit))
                 .or_else(|| described.next())
         };
-        while let Some(entry) = next_function() {
-            while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= entry.range.start) {
-                table.push(at, rule);
-            }
-            table.push_function(arch, entry);
+        let (source, mut has_more) = (&binary.elf.source, true);
+        // In steps, as the file is set aside once its rules take too much time or memory.
+        while has_more && source.trouble().is_none() {
+            let before = table.rows.len();
+            has_more = source.timed(|| {
+                (0..FUNCTIONS_IN_STEP).all(|_| {
+                    let Some(entry) = next_function() else { return false };
+                    let start = entry.range.start;
+                    while let Some((at, rule)) = undescribed.next_if(|&(at, _)| at <= start) {
+                        table.push(at, rule);
+                    }
+                    table.push_function(arch, entry);
+                    true
+                })
+            });
+            let added = table.rows.get(before..).unwrap_or_default();
+            has_more &= source.grow(&mut table.charge, size_of_val(added) as u64).is_ok();
         }
         undescribed.for_each(|(at, rule)| table.push(at, rule));
         table
@@ -152,9 +169,9 @@ fn leave_out_usual_frame(rows: &mut [(ElfAddress, Rule)], end: ElfAddress) {
 /// Rows for what linkers and the kernel write without unwind data, in order of address.
 fn undescribed_code(binary: &Binary) -> Vec<(ElfAddress, Rule)> {
     let has_no_entry = |at| binary.unwind.entry_at(at).is_none();
-    let sections = binary.elf.layout.sections.iter().map(|section| section.extent.addresses());
-    let stubs =
-        sections.filter(|range| binary.elf.is_plt(range.start) && has_no_entry(range.start));
+    let sections = binary.elf.layout.sections.iter().filter(|it| it.is_plt() && it.extent.size > 0);
+    let stubs = sections.take(MAX_STUB_SECTIONS).map(|section| section.extent.addresses());
+    let stubs = stubs.filter(|range| has_no_entry(range.start));
     let mut found: Vec<_> = stubs.map(|range| (range, Rule::on_entry(binary.elf.arch()))).collect();
     let is_small = binary.elf.layout.segments.iter().all(|segment| segment.size < MAX_VDSO_BYTES);
     if binary.elf.arch() == Arch::Aarch64 && is_small {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::process::Snapshot;
+use crate::binary::Trouble;
+use crate::process::{MappedFile, Snapshot};
+use crate::profile::Note;
 use crate::runtime::python::TaskSample;
 use crate::sampler::{KernelCode, RawSample};
 use crate::target::Lookup;
@@ -46,13 +48,26 @@ impl Batch {
         self.samples.iter().map(|(sample, _)| sample.weight()).chain(tasks).sum()
     }
 
-    /// A file that has been overwritten must be used neither to judge nor to name.
-    pub(super) fn check_files(&self) {
+    /// Each file that a sampled process has mapped, once.
+    pub(super) fn files(&self) -> Vec<&MappedFile> {
         let (mut processes, mut files) = (HashSet::default(), HashSet::default());
         let sampled = self.samples.iter().map(|(_, process)| process);
         let mapped =
             sampled.filter(|it| processes.insert(Arc::as_ptr(it))).flat_map(|it| it.files());
-        mapped.filter(|file| files.insert(file.id)).for_each(|file| file.check_for_overwrite());
+        mapped.filter(|file| files.insert(file.id)).map(|file| &**file).collect()
+    }
+
+    /// On the sampled processes whose mappings are incomplete.
+    pub(super) fn notes(&self) -> impl Iterator<Item = Note> {
+        self.samples.iter().filter_map(|(sample, process)| {
+            let pid = sample.record.pid;
+            Some(match process.trouble? {
+                Trouble::Slow => Note::ProcessSetAside { process: format!("pid {pid}").into() },
+                Trouble::NoMemory => {
+                    Note::NoMemoryForFile { file: format!("/proc/{pid}/maps").into() }
+                }
+            })
+        })
     }
 }
 

@@ -59,7 +59,25 @@ impl Resolver {
         for record in &batch.code_objects {
             self.code_objects.insert(record, batch.epoch);
         }
-        batch.check_files();
+        let files = batch.files();
+        // A file that has been overwritten must be used neither to judge nor to name.
+        files.iter().for_each(|file| file.check_for_overwrite());
+        let set_aside = || files.iter().filter_map(|file| Some((file, file.trouble()?)));
+        // What was worked out from a file before its failure was noticed may be wrong.
+        let samples = loop {
+            let before = set_aside().count();
+            let samples = self.samples_of(&batch, profile);
+            if set_aside().count() == before {
+                break samples;
+            }
+        };
+        let notes =
+            set_aside().map(|(file, why)| placeholder::note_on(file.shown_path.clone(), why));
+        notes.chain(batch.notes()).for_each(|note| profile.add_note(note));
+        samples
+    }
+
+    fn samples_of(&mut self, batch: &Batch, profile: &mut Profile) -> Vec<Sample> {
         let judge = |(sample, process): &(_, Arc<_>)| UserStack::of(sample, process);
         let stacks = Vec::from_iter(batch.samples.iter().map(judge));
         let judged = || batch.samples.iter().zip(&stacks);
@@ -88,7 +106,7 @@ impl Resolver {
         self.jit.finalize_names(false, profile);
         self.python.remove_closed();
         self.managed.end_batch();
-        self.symbolizer.remove_closed();
+        self.symbolizer.end_batch(profile);
     }
 
     /// Gives every frame its final name, and returns the runtimes since the last call.

@@ -16,6 +16,7 @@ use super::hotspot::{self, JavaCode};
 use super::node::{CodeCache, place::Place};
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{PerfMapLocation, Snapshot};
+use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
 use crate::sys::remote_memory::RecentMemory;
 
@@ -73,6 +74,7 @@ struct Shared {
 struct Caches {
     processes: HashMap<usize, ProcessCode>,
     bytes: usize,
+    charge: Charge,
 }
 
 struct ProcessCode {
@@ -154,10 +156,10 @@ impl CompiledCode {
         if shared.batches_since_retirement >= BATCHES_TO_RETIRE {
             shared.retired = Caches::default();
         }
-        let Caches { processes, bytes } = &mut shared.current;
+        let Caches { processes, bytes, charge } = &mut shared.current;
         processes.retain(|_, code| code.process.strong_count() > 0);
         *bytes = processes.values().map(|code| code.bytes).sum();
-        if *bytes > MAX_BYTES {
+        if *bytes > MAX_BYTES || charge.resize(*bytes as u64).is_err() {
             shared.retire();
         }
     }
@@ -243,7 +245,8 @@ impl Caches {
         read: impl FnOnce(&mut ProcessCode) -> (T, usize),
     ) -> Option<T> {
         // A batch may take the caches past their limit, but not far.
-        let has_room = self.bytes <= MAX_BYTES + MAX_BYTES / 4;
+        let has_room = self.bytes <= MAX_BYTES + MAX_BYTES / 4
+            && self.charge.resize(self.bytes as u64).is_ok();
         let process = process.perf_map.as_ref().filter(|_| has_room)?;
         let code =
             self.processes.entry(Arc::as_ptr(process).addr()).or_insert_with(|| ProcessCode {

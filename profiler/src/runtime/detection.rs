@@ -116,11 +116,8 @@ impl Known {
     ) -> Option<(FoundRuntime, Option<Managed>)> {
         (code.range.end - code.range.start >= MIN_CODE_BYTES).then_some(())?;
         let examine = || {
-            let variables = code.binary.elf.exported_variables();
-            let jvm = hotspot::Exports::of(&variables, || code.binary.elf.variables())
-                .map(Arc::new)
-                .map(Contents::HotSpot);
-            jvm.or_else(|| V8::find(code, &variables).map(Contents::V8))
+            let jvm = hotspot::Exports::of(&code.binary.elf).map(Arc::new).map(Contents::HotSpot);
+            jvm.or_else(|| V8::find(code).map(Contents::V8))
         };
         match self.files.get_or_insert_with(code.file, examine).clone()? {
             Contents::V8((found, v8)) => Some((found, v8.map(Managed::Node))),

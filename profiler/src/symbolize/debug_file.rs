@@ -1,11 +1,12 @@
 //! Finds a binary's separate debug file, by the rules of gdb, in the target's root first.
+//!
+//! A path that the target has chosen is only followed within its own root, and with its owner's rights.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
@@ -22,8 +23,10 @@ const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUM_BYTES: u64 = 1 << 30;
 
 pub struct DebugFile {
-    pub file: Arc<File>,
     pub elf: Elf,
+    /// It is from a directory of the host's that the target cannot choose, so the paths in it are not
+    /// the target's either.
+    is_from_host: bool,
 }
 
 /// `.gnu_debuglink`
@@ -35,7 +38,8 @@ struct DebugLink {
 pub fn find(file: &MappedFile, elf: &Elf, options: &mut Options) -> Option<DebugFile> {
     on_disk(file, elf, &options.debug_directories).or_else(|| {
         let build_id = elf.layout.build_id.as_ref()?;
-        options.debuginfod.as_mut()?.fetch(build_id, |candidate| accept(candidate, elf))
+        let elf = options.debuginfod.as_mut()?.fetch(build_id, |it| accept(it.into(), elf))?;
+        Some(DebugFile { elf, is_from_host: false })
     })
 }
 
@@ -45,7 +49,7 @@ fn on_disk(file: &MappedFile, elf: &Elf, directories: &[PathBuf]) -> Option<Debu
     let folder = file.path.parent().unwrap_or(Path::new("/"));
     let by_build_id = elf.layout.build_id.as_deref().and_then(build_id_path);
     let link_name = link.as_ref().map(|link| link.name.as_path());
-    let under = |directory: &Path| {
+    let within = |directory: &Path| {
         let mirrored = directory.join(folder.strip_prefix("/").unwrap_or(folder));
         let by_link =
             link_name.into_iter().flat_map(|name| [mirrored.join(name), directory.join(name)]);
@@ -54,84 +58,128 @@ fn on_disk(file: &MappedFile, elf: &Elf, directories: &[PathBuf]) -> Option<Debu
     let beside = link_name
         .into_iter()
         .flat_map(|name| [folder.join(name), folder.join(".debug").join(name)]);
-    let standard: Vec<_> = beside.chain(under(Path::new(SYSTEM_DIRECTORY))).collect();
+    let system = within(Path::new(SYSTEM_DIRECTORY));
+    let standard: Vec<_> = beside.chain(system.iter().cloned()).collect();
     // An unstripped copy under the same name is a debug file too.
     let same_name = |directory: &PathBuf| Some(directory.join(file.path.file_name()?));
     let given: Vec<_> = (directories.iter())
-        .flat_map(|directory| under(directory).into_iter().chain(same_name(directory)))
+        .flat_map(|directory| within(directory).into_iter().chain(same_name(directory)))
         .collect();
 
     let host = ConfinedDir::host().ok()?;
-    let places =
-        [(Some(&host), &given), (file.root.as_deref(), &standard), (Some(&host), &standard)];
-    (places.into_iter())
-        .flat_map(|(root, paths)| paths.iter().filter_map(move |path| root?.open(path).ok()))
-        .find_map(|candidate| accept(candidate, elf))
+    let find_in = |root: &ConfinedDir, paths: &[PathBuf], is_from_host| {
+        let found = paths.iter().find_map(|path| accept(root.open(path).ok()?.into(), elf))?;
+        Some(DebugFile { elf: found, is_from_host })
+    };
+    find_in(&host, &given, true)
+        .or_else(|| find_in(file.root.as_ref()?, &standard, false))
+        .or_else(|| find_in(&host, &system, true))
 }
 
 /// Takes `candidate` only if it was made from the same build, and adds something.
-fn accept(candidate: File, elf: &Elf) -> Option<DebugFile> {
-    let file = Arc::new(candidate);
-    let source = Source(file.clone());
-    let debug = Elf::open(source.clone()).ok()?;
+fn accept(candidate: Source, elf: &Elf) -> Option<Elf> {
+    let debug = Elf::open(candidate).ok()?;
     let is_same_build = match &elf.layout.build_id {
         Some(id) => debug.layout.build_id.as_ref() == Some(id),
-        None => Some(DebugLink::of(elf)?.checksum) == checksum(&source),
+        None => Some(DebugLink::of(elf)?.checksum) == checksum(&debug.source),
     };
     let adds_symbols = debug.has_all_symbols() && !elf.has_all_symbols();
-    (is_same_build && (debug.has_dwarf() || adds_symbols)).then_some(DebugFile { file, elf: debug })
+    (is_same_build && (debug.has_dwarf() || adds_symbols)).then_some(debug)
 }
 
-/// The next file that may hold a part of the DWARF in `dwarf`, which is that of `file`.
-/// The symbolizer checks each one's id, and has `rejected` so many.
-pub fn find_part(
-    (file, dwarf): (&MappedFile, &File),
-    (part, rejected): (&DwarfPart, usize),
+/// The files that may hold a part of the DWARF of `file`, which is in `debug` if there is one.
+/// The symbolizer checks each one's id.
+pub fn parts(
+    file: &MappedFile,
+    debug: Option<&DebugFile>,
+    part: &DwarfPart,
     options: &mut Options,
-) -> Option<File> {
-    let path_from = |bytes| Path::new(OsStr::from_bytes(bytes));
-    let dwarf_path = fs::read_link(path_of(dwarf)).unwrap_or_default();
-    let folders = [&file.path, &dwarf_path].map(|path| path.parent().unwrap_or(path));
-    let given = options.debug_directories.iter().map(PathBuf::as_path);
-    let in_each_folder = |name: &Path| {
-        Vec::from_iter(folders.into_iter().chain(given.clone()).map(|it| it.join(name)))
-    };
-    let paths: IndexSet<_> = match part {
-        DwarfPart::Supplement { path, id } => {
-            let (path, by_id) = (path_from(path), build_id_path(&hex::encode(id))?);
-            let roots = given.clone().chain([Path::new(SYSTEM_DIRECTORY)]);
-            let by_id = roots.map(|directory| directory.join(&by_id));
-            let by_name = in_each_folder(path.file_name()?.as_ref());
-            [folders[1].join(path)].into_iter().chain(by_id).chain(by_name).collect()
-        }
-        DwarfPart::Package => {
-            in_each_folder(Path::new(file.path.file_name()?).with_added_extension("dwp").as_ref())
-                .into_iter()
-                .collect()
-        }
-        DwarfPart::Unit { directory, path } => {
-            let path = path_from(path);
-            let moved = [path, path.file_name()?.as_ref()].map(in_each_folder).concat();
-            [path_from(directory).join(path)].into_iter().chain(moved).collect()
-        }
-    };
-    let host = ConfinedDir::host().ok()?;
+) -> impl Iterator<Item = Source> {
+    let debug_path =
+        debug.and_then(|it| fs::read_link(path_of(it.elf.source.file().descriptor())).ok());
+    let paths = PartPaths::of(part, &file.path, debug_path.as_deref(), &options.debug_directories);
+    let PartPaths { recorded, in_debug_directories } = paths.unwrap_or_default();
+    let is_trusted = debug.is_some_and(|debug| debug.is_from_host);
+    let on_host =
+        recorded.iter().filter(|_| is_trusted).chain(&in_debug_directories).cloned().collect();
+    let in_root = recorded.into_iter().chain(in_debug_directories).collect();
+    let places: [(_, IndexSet<_>); 2] =
+        [(file.root.clone(), in_root), (ConfinedDir::host().ok(), on_host)];
     let mut seen = HashSet::default();
-    let on_disk = (paths.iter())
-        .flat_map(|path| {
-            [file.root.as_deref(), Some(&host)].into_iter().filter_map(|root| root?.open(path).ok())
+    let on_disk = (places.into_iter())
+        .flat_map(|(root, paths)| {
+            paths.into_iter().filter_map(move |path| root.as_ref()?.open(&path).ok())
         })
-        .filter(|found| found.metadata().is_ok_and(|it| seen.insert((it.dev(), it.ino()))));
-    let download = std::iter::once_with(|| {
+        .filter(move |found| found.metadata().is_ok_and(|it| seen.insert((it.dev(), it.ino()))))
+        .map(Source::from)
+        .filter(|source| Layout::parse(source).is_ok_and(|layout| has_debug_section(&layout)));
+    let download = std::iter::once_with(move || {
         let DwarfPart::Supplement { id, .. } = part else { return None };
         let id = hex::encode(id);
-        let has_id = |found: File| {
-            let layout = Layout::parse(&Source(Arc::new(found.try_clone().ok()?))).ok()?;
-            layout.build_id.is_none_or(|own| own == id).then_some(found)
+        let has_id = |found: fs::File| {
+            let source = Source::from(found);
+            Layout::parse(&source).ok()?.build_id.is_none_or(|own| own == id).then_some(source)
         };
         options.debuginfod.as_mut()?.fetch(&id, has_id)
     });
-    on_disk.chain(download.flatten()).nth(rejected)
+    on_disk.chain(download.flatten())
+}
+
+fn has_debug_section(layout: &Layout) -> bool {
+    layout
+        .sections
+        .iter()
+        .any(|it| [".debug_", ".zdebug_"].iter().any(|start| it.name.starts_with(start)))
+}
+
+#[derive(Default)]
+struct PartPaths {
+    /// As the DWARF has them, or beside the file that holds it. They can lead anywhere.
+    recorded: Vec<PathBuf>,
+    in_debug_directories: Vec<PathBuf>,
+}
+
+impl PartPaths {
+    fn of(
+        part: &DwarfPart,
+        binary: &Path,
+        debug: Option<&Path>,
+        given: &[PathBuf],
+    ) -> Option<Self> {
+        let path_from = |bytes| Path::new(OsStr::from_bytes(bytes));
+        let folders = [binary, debug.unwrap_or(binary)].map(|path| path.parent().unwrap_or(path));
+        let (mut paths, names) = match part {
+            DwarfPart::Supplement { path, id } => {
+                let (path, by_id) = (path_from(path), build_id_path(&hex::encode(id))?);
+                let system = Path::new(SYSTEM_DIRECTORY);
+                let in_system = path.strip_prefix(system).ok().map(|rest| under(system, rest));
+                let roots = given.iter().map(PathBuf::as_path).chain([system]);
+                let in_debug_directories =
+                    roots.map(|it| it.join(&by_id)).chain(in_system).collect();
+                let recorded = vec![folders[1].join(path)];
+                (Self { recorded, in_debug_directories }, vec![path.file_name()?.into()])
+            }
+            DwarfPart::Package => {
+                (Self::default(), vec![Path::new(binary.file_name()?).with_added_extension("dwp")])
+            }
+            DwarfPart::Unit { directory, path } => {
+                let path = path_from(path);
+                let recorded = vec![path_from(directory).join(path)];
+                (Self { recorded, ..Self::default() }, vec![path.into(), path.file_name()?.into()])
+            }
+        };
+        for name in &names {
+            paths.recorded.extend(folders.map(|folder| folder.join(name)));
+            paths.in_debug_directories.extend(given.iter().map(|directory| under(directory, name)));
+        }
+        Some(paths)
+    }
+}
+
+/// Neither a leading `/` nor `..` takes `path` out of `directory`.
+fn under(directory: &Path, path: &Path) -> PathBuf {
+    let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+    directory.components().chain(names).collect()
 }
 
 fn build_id_path(id: &str) -> Option<String> {

@@ -11,13 +11,14 @@ use std::sync::Arc;
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use anyhow::{Context, Result};
 use gimli::{Dwarf, DwarfPackage, LittleEndian, SectionId};
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::dwarf_units::{Reader, Units};
 use super::protocol::{DwarfPart, Function, Symbol};
+use super::sandbox;
 use crate::text::{demangled, printable};
 
 type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
@@ -83,7 +84,7 @@ impl DebugInfo {
             functions.reverse();
             (!functions.is_empty()).then_some(Symbol {
                 start: address,
-                is_bounded: true,
+                end: Some(address.saturating_add(1)),
                 functions,
             })
         })
@@ -91,11 +92,8 @@ impl DebugInfo {
 }
 
 impl Storage {
-    #[expect(unsafe_code, reason = "DWARF can be gigabytes, of which a profile needs a little")]
     fn map(&self, file: &File) -> Result<Elf<'_>> {
-        // SAFETY: a file that changes gives garbage or SIGBUS. This process is there to take that:
-        // it has no privileges, its answers are checked, and it is started again.
-        let bytes = self.files.alloc(unsafe { Mmap::map(file) }?);
+        let bytes = self.files.alloc(sandbox::map(file, &MmapOptions::new())?);
         Elf::parse(&bytes[..]).context("not an ELF file")
     }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use rangemap::{RangeMap, RangeSet};
 
-use super::client::Client;
+use super::client::{Client, Question};
 use super::protocol::{Key, Symbol, Table};
 use crate::profile::{Frame, FrameKind, Unnamed};
 use crate::sampler::{KernelCode, KernelNamer};
@@ -67,7 +67,7 @@ impl KernelNames {
     /// Says whether a module has come or gone, so that names found earlier may no longer hold.
     pub fn notice_modules(&mut self, client: &mut Client) -> bool {
         let has_changed = std::mem::replace(&mut self.modules, loaded_modules()) != self.modules;
-        client.forget(Vec::from_iter(self.table.take_if(|_| has_changed)));
+        client.forget(self.table.take_if(|_| has_changed));
         has_changed
     }
 
@@ -76,8 +76,8 @@ impl KernelNames {
             *self.table.get_or_insert_with(|| client.new_key()),
             File::open("/proc/kallsyms").ok()?,
         );
-        let symbols =
-            client.look_up((key, &file), Table::Kallsyms, addresses.to_vec(), |_, _| None)?;
+        let question = Question { key, file: &file, table: Table::Kallsyms, addresses };
+        let symbols = client.look_up(&question, &mut |_, _| None).ok()?;
         let name = |(symbol, address): (Option<Symbol>, &u64)| {
             let symbol = symbol.filter(|it| address.wrapping_sub(it.start) < MAX_FUNCTION_BYTES)?;
             Some(printable(&symbol.functions.first()?.name))

@@ -6,31 +6,38 @@ mod debuginfod;
 mod dwarf;
 mod dwarf_units;
 mod kernel;
+mod launcher;
 mod native_frames;
 mod native_names;
 mod options;
 pub mod placeholder;
 mod protocol;
+mod sandbox;
+mod symbols;
 mod worker;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
 use self::client::Client;
-pub use self::client::WORKER_COMMAND;
 pub use self::debuginfod::Debuginfod;
 use self::kernel::KernelNames;
+pub use self::launcher::{WORKER_COMMAND, serve};
 use self::native_frames::NativeFrames;
 use self::native_names::NativeNames;
 pub use self::options::Options;
-pub use self::worker::serve;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::MappedFile;
 use crate::profile::{Effect, FrameId, Profile};
 use crate::sampler::{KernelCode, KernelNamer};
+use crate::sys::budget;
 use crate::sys::usage::Usage;
+
+/// A table that has been used more lately is kept even if memory is short, or it would be read at each poll.
+const IDLE_TIME: Duration = Duration::from_secs(30);
 
 /// Looks up all the new addresses of a batch at once, and caches their frames.
 #[derive(Default)]
@@ -45,7 +52,8 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     pub fn new(options: Options, kernel_namer: Option<KernelNamer>) -> Self {
-        Self { options, kernel_names: KernelNames::new(kernel_namer), ..Self::default() }
+        let (client, kernel_names) = (Client::new(), KernelNames::new(kernel_namer));
+        Self { options, client, kernel_names, ..Self::default() }
     }
 
     /// Drops the frames that may no longer hold, and those whose failed lookup is due for a retry.
@@ -107,10 +115,16 @@ impl Symbolizer {
         self.native_names.clear();
     }
 
-    /// Drops what is known about the files that no process has mapped any more.
-    pub fn remove_closed(&mut self) {
+    /// Notes the files that have failed. Drops what is known about those that no process has mapped any
+    /// more, and the tables of idle ones if memory is short.
+    pub fn end_batch(&mut self, profile: &mut Profile) {
+        self.native_names.notes().for_each(|note| profile.add_note(note));
         self.native_frames.remove_closed();
         self.native_names.remove_closed(&mut self.client);
+        if budget::is_tight() {
+            self.native_frames.drop_tables_idle_for(IDLE_TIME);
+            self.native_names.close_idle_for(IDLE_TIME, &mut self.client);
+        }
     }
 
     /// What the child process has cost so far.

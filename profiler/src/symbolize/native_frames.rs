@@ -1,6 +1,7 @@
 //! The frames of each address in a file, looked up once and a batch at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
@@ -9,6 +10,10 @@ use crate::advice::{Advice, Package, fix};
 use crate::binary::Binary;
 use crate::process::{FileCache, FileId, MappedFile};
 use crate::profile::{Blame, Effect, Frame, FrameId, Profile};
+use crate::sys::budget::Charge;
+
+/// About what a cached address takes, and a frame besides its name.
+const ENTRY_BYTES: usize = 128;
 
 type Entry = StackEntry<ElfAddress>;
 
@@ -21,6 +26,8 @@ pub struct NativeFrames {
 struct FileFrames {
     /// The function first, then those inlined into it.
     frames: HashMap<(Entry, Option<Effect>), Box<[FrameId]>>,
+    /// For those, and for the frames that they have added to the profile.
+    charge: Charge,
     advice: Option<Advice>,
 }
 
@@ -53,9 +60,18 @@ impl NativeFrames {
             file.check_for_overwrite();
             let known = self.files.get_or_insert_with(file, FileFrames::default);
             let build_id = binary.elf.layout.build_id.as_deref().map(Arc::from);
-            let mut intern = |frame| profile.intern(Frame { build_id: build_id.clone(), ..frame });
             for (entry, frames) in entries.into_iter().zip(found) {
-                known.frames.insert((entry, None), frames.into_iter().map(&mut intern).collect());
+                let mut bytes = ENTRY_BYTES;
+                let intern = |frame: Frame| {
+                    let (count, name_bytes) = (profile.frame_count(), frame.name.len());
+                    let id = profile.intern(Frame { build_id: build_id.clone(), ..frame });
+                    bytes += (profile.frame_count() - count) * (ENTRY_BYTES + name_bytes);
+                    id
+                };
+                known.frames.insert((entry, None), frames.into_iter().map(intern).collect());
+                if binary.elf.source.grow(&mut known.charge, bytes as u64).is_err() {
+                    break;
+                }
             }
         }
     }
@@ -106,10 +122,16 @@ impl NativeFrames {
 
     /// For a profile that has none of the frames handed out so far. The files' caches are cleared too.
     pub fn clear(&mut self) {
-        self.files.iter_mut().for_each(|(_, known)| known.frames = HashMap::default());
+        for (_, known) in self.files.iter_mut() {
+            (known.frames, known.charge) = Default::default();
+        }
         for file in self.files.open_files() {
             file.binary().into_iter().for_each(Binary::clear_caches);
         }
+    }
+
+    pub fn drop_tables_idle_for(&self, time: Duration) {
+        self.files.open_files().for_each(|file| file.drop_tables_idle_for(time));
     }
 
     pub fn remove_closed(&mut self) {

@@ -1,21 +1,20 @@
 //! Names code in ELF files.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use rangemap::RangeMap;
 
-use super::Options;
-use super::client::Client;
+use super::client::{Client, Question};
 use super::debug_file::{self, DebugFile};
 use super::protocol::{Function, Key, Symbol, Table};
+use super::{Options, placeholder};
 use crate::address::{ElfAddress, StackEntry};
-use crate::binary::{Binary, Elf};
+use crate::binary::Binary;
 use crate::process::{FileCache, FileId, MappedFile};
-use crate::profile::{Frame, FrameKind, SourceLine, Unnamed};
+use crate::profile::{Frame, FrameKind, Note, SourceLine, Unnamed};
 use crate::sys::backoff::Backoff;
-use crate::text::{demangled, file_name, printable};
+use crate::text::{file_name, printable};
 
 const LONGEST_RETRY_WAIT: Duration = Duration::from_hours(6);
 
@@ -25,15 +24,29 @@ pub struct NativeNames {
 }
 
 struct FileState {
-    key: Key,
-    debug_key: Key,
+    own: Asked,
+    debug: Asked,
     /// None until it has been looked for.
     debug_file: Option<Option<Arc<DebugFile>>>,
-    /// The lookups that are not made again until `retry` is due.
-    failed: Vec<(Key, Table)>,
     retry: Backoff,
-    /// By the table, and where the function starts.
-    demangled: HashMap<(Key, ElfAddress), String>,
+    /// Why a lookup has failed, unless the file's contents are to blame.
+    note: Option<Note>,
+    last_use: Instant,
+}
+
+/// What the symbolizer has said about one ELF file.
+struct Asked {
+    key: Key,
+    /// The lookups that are not made again until a retry is due.
+    failed: Vec<Table>,
+    /// Most new addresses are in a known function, and so need not wake the symbolizer.
+    functions: RangeMap<u64, Symbol>,
+}
+
+impl Asked {
+    fn new(client: &mut Client) -> Self {
+        Self { key: client.new_key(), failed: Vec::new(), functions: RangeMap::new() }
+    }
 }
 
 /// Looks up some entries of one file.
@@ -56,13 +69,14 @@ impl NativeNames {
         entries: &[StackEntry<ElfAddress>],
     ) -> Vec<Vec<Frame>> {
         let state = self.files.get_or_insert_with(file, || FileState {
-            key: client.new_key(),
-            debug_key: client.new_key(),
+            own: Asked::new(client),
+            debug: Asked::new(client),
             debug_file: None,
-            failed: Vec::new(),
             retry: Backoff::default(),
-            demangled: HashMap::default(),
+            note: None,
+            last_use: Instant::now(),
         });
+        state.last_use = Instant::now();
         let in_go = Vec::from_iter(entries.iter().map(|&entry| go_functions(binary, entry)));
         let others = entries.iter().zip(&in_go).filter(|(_, functions)| functions.is_none());
         let entries = &Vec::from_iter(others.map(|(&entry, _)| entry))[..];
@@ -80,7 +94,10 @@ impl NativeNames {
     /// Files whose frames lack something because of a failure, and should now be looked up again.
     pub fn files_to_retry(&mut self) -> Vec<FileId> {
         let is_due = |state: &mut FileState| {
-            let is_due = state.retry.is_due() && state.failed.drain(..).count() > 0;
+            let FileState { own, debug, .. } = state;
+            let is_due = state.retry.is_due()
+                && own.failed.drain(..).chain(debug.failed.drain(..)).count() > 0;
+            state.note.take_if(|_| is_due);
             // The same cause may have hidden its debug file.
             state.debug_file.take_if(|found| is_due && found.is_none());
             is_due
@@ -92,105 +109,133 @@ impl NativeNames {
     pub fn clear(&mut self) {
         for (_, state) in self.files.iter_mut() {
             state.debug_file.take_if(|found| found.is_none());
-            state.demangled = HashMap::default();
+            (state.own.functions, state.debug.functions) = Default::default();
         }
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = Note> {
+        self.files.iter().filter_map(|(_, state)| state.note.clone())
     }
 
     pub fn remove_closed(&mut self, client: &mut Client) {
         let closed = self.files.remove_closed().into_iter();
-        client.forget(closed.flat_map(|state| [state.key, state.debug_key]).collect());
+        client.forget(closed.flat_map(|state| [state.own.key, state.debug.key]));
+    }
+
+    /// The symbolizer parses them again when it is next asked.
+    pub fn close_idle_for(&self, time: Duration, client: &mut Client) {
+        let idle = self.files.iter().filter(|(_, state)| state.last_use.elapsed() >= time);
+        client.forget(idle.flat_map(|(_, state)| [state.own.key, state.debug.key]));
     }
 }
 
 impl Lookup<'_> {
     fn frames(mut self) -> Vec<Vec<Frame>> {
         let (file, binary, entries) = (self.file, self.binary, self.entries);
-        // The exported name is the one that people know, so the file's own table comes first.
-        let names = self.in_own_file(Table::Symbols);
-        let why_not = if names.is_some() { Unnamed::Stripped } else { Unnamed::SymbolizerFailed };
-        let mut names = names.unwrap_or_else(|| vec![None; entries.len()]);
-        let lacks_name = |(name, entry): (&Option<_>, &StackEntry<ElfAddress>)| {
-            name.is_none() && !binary.elf.is_plt(entry.instruction())
+        let addresses = Vec::from_iter(entries.iter().map(|entry| entry.instruction()));
+        let mut names = vec![None; entries.len()];
+        let nameless = |names: &[Option<_>]| {
+            let is_nameless =
+                |&index: &usize| names[index].is_none() && !binary.elf.is_plt(addresses[index]);
+            Vec::from_iter((0..names.len()).filter(is_nameless))
         };
-        if names.iter().zip(entries).any(lacks_name) {
-            let more = self.in_debug_file(Table::Symbols).unwrap_or_default();
-            names.iter_mut().zip(more).for_each(|(name, more)| *name = name.take().or(more));
+        // The exported name is the one that people know, so the file's own table comes first.
+        for place in [Place::OwnFile, Place::DebugFile] {
+            let wanted = nameless(&names);
+            let asked = Vec::from_iter(wanted.iter().map(|&index| addresses[index]));
+            for (index, symbol) in wanted.into_iter().zip(self.ask(place, Table::Symbols, &asked)) {
+                names[index] = symbol.filter(|symbol| covers(symbol, binary, addresses[index]));
+            }
+        }
+        let in_assembly = |index| Some((index, start_without_size(binary, entries[index])?));
+        let (wanted, starts): (Vec<usize>, Vec<_>) =
+            nameless(&names).into_iter().filter_map(in_assembly).unzip();
+        for (index, symbol) in
+            wanted.into_iter().zip(self.ask(Place::OwnFile, Table::Symbols, &starts))
+        {
+            names[index] = symbol;
         }
         let details = match (self.options.inlined || self.options.lines, binary.elf.has_dwarf()) {
-            (true, true) => self.in_own_file(Table::Dwarf),
-            (true, false) => self.in_debug_file(Table::Dwarf),
-            (false, _) => None,
+            (true, true) => self.ask(Place::OwnFile, Table::Dwarf, &addresses),
+            (true, false) => self.ask(Place::DebugFile, Table::Dwarf, &addresses),
+            (false, _) => Vec::new(),
         };
-        let mut details = details.unwrap_or_default().into_iter();
+        let mut details = details.into_iter();
 
+        let why_not = match self.state.own.failed.contains(&Table::Symbols) {
+            true if self.state.note.is_some() => Unnamed::SetAside,
+            true => Unnamed::SymbolizerFailed,
+            false => Unnamed::Stripped,
+        };
         let frames = names.into_iter().zip(entries).map(|(name, &entry)| {
             match merge(name, details.next().flatten()) {
                 _ if binary.elf.is_plt(entry.instruction()) => vec![stub(file)],
                 Some(functions) => named(functions, file, self.options),
-                None => vec![fallback(file, binary, entry, why_not)],
+                None => vec![unnamed(file, binary, entry).unnamed(why_not)],
             }
         });
         frames.collect()
     }
 
-    fn in_own_file(&mut self, table: Table) -> Option<Vec<Option<Symbol>>> {
-        self.ask((self.state.key, self.file.descriptor()?), &self.binary.elf, table)
-    }
-
-    fn in_debug_file(&mut self, table: Table) -> Option<Vec<Option<Symbol>>> {
+    /// A symbol or none for each address, or nothing at all.
+    fn ask(&mut self, place: Place, table: Table, addresses: &[ElfAddress]) -> Vec<Option<Symbol>> {
+        if addresses.is_empty() {
+            return Vec::new();
+        }
         let find = || debug_file::find(self.file, &self.binary.elf, self.options).map(Arc::new);
-        let debug = self.state.debug_file.get_or_insert_with(find).clone()?;
-        (table == Table::Symbols || debug.elf.has_dwarf())
-            .then(|| self.ask((self.state.debug_key, &debug.file), &debug.elf, table))?
-    }
-
-    /// `source` is the ELF file that `descriptor` reads.
-    fn ask(
-        &mut self,
-        (key, descriptor): (Key, &File),
-        source: &Elf,
-        table: Table,
-    ) -> Option<Vec<Option<Symbol>>> {
-        let known = |entry: &StackEntry<ElfAddress>| {
-            (table == Table::Symbols).then(|| self.state.sized(key, source, entry.instruction()))?
+        let (asked, debug) = match place {
+            Place::OwnFile => (&mut self.state.own, None),
+            Place::DebugFile => match self.state.debug_file.get_or_insert_with(find) {
+                Some(debug) if table == Table::Symbols || debug.elf.has_dwarf() => {
+                    (&mut self.state.debug, Some(&**debug))
+                }
+                _ => return Vec::new(),
+            },
         };
-        let mut found = Vec::from_iter(self.entries.iter().map(known));
-        let rest = found.iter_mut().zip(self.entries).filter(|(symbol, _)| symbol.is_none());
-        let rest = Vec::from_iter(rest);
-        if rest.is_empty() {
-            return Some(found);
+        let known =
+            |at: &ElfAddress| asked.functions.get(&at.0).filter(|_| table == Table::Symbols);
+        let mut found = Vec::from_iter(addresses.iter().map(|at| known(at).cloned()));
+        let mut rest =
+            Vec::from_iter(addresses.iter().zip(&mut found).filter(|(_, it)| it.is_none()));
+        let source = &debug.map_or(&*self.binary.elf, |debug| &debug.elf).source;
+        if rest.is_empty() || asked.failed.contains(&table) || self.file.trouble().is_some() {
+            return found;
         }
-        if self.state.failed.contains(&(key, table)) {
-            return None;
-        }
-        let addresses = rest.iter().map(|(_, entry)| entry.instruction().0).collect();
+        rest.sort_unstable_by_key(|(address, _)| **address);
+        let addresses = &Vec::from_iter(rest.iter().map(|(address, _)| address.0));
+        let question =
+            Question { key: asked.key, file: source.file().descriptor(), table, addresses };
         let started = Instant::now();
-        let symbols = self.client.look_up((key, descriptor), table, addresses, |part, rejected| {
-            debug_file::find_part((self.file, descriptor), (part, rejected), self.options)
+        let answer = self.client.look_up(&question, &mut |part, rejected| {
+            debug_file::parts(self.file, debug, part, self.options).nth(rejected)
         });
-        if symbols.is_none() {
-            self.state.failed.push((key, table));
-            self.state.retry.fail_costing(started.elapsed(), LONGEST_RETRY_WAIT);
+        match answer {
+            Ok(symbols) => {
+                for ((_, slot), symbol) in rest.into_iter().zip(symbols) {
+                    if let Some(symbol @ &Symbol { start, end: Some(end), .. }) = symbol.as_ref()
+                        && table == Table::Symbols
+                        && start < end
+                    {
+                        asked.functions.insert(start..end, symbol.clone());
+                    }
+                    *slot = symbol;
+                }
+            }
+            Err(trouble) => {
+                asked.failed.push(table);
+                self.state.retry.fail_costing(started.elapsed(), LONGEST_RETRY_WAIT);
+                let note = trouble.map(|it| placeholder::note_on(self.file.shown_path.clone(), it));
+                self.state.note = note.or(self.state.note.take());
+            }
         }
-        for ((slot, &entry), symbol) in rest.into_iter().zip(symbols?) {
-            let symbol = symbol.filter(|symbol| covers(symbol, self.binary, entry));
-            *slot = symbol
-                .map(|it| if table == Table::Symbols { with_best_alias(it, source) } else { it });
-        }
-        Some(found)
+        found
     }
 }
 
-impl FileState {
-    /// The judge has read these symbols already, and one with a size leaves no doubt.
-    fn sized(&mut self, key: Key, source: &Elf, at: ElfAddress) -> Option<Symbol> {
-        let symbol = source.symbols().at(at);
-        let symbol = symbol.filter(|it| it.range.contains(&at) && !it.name.is_empty())?;
-        let start = symbol.range.start;
-        let name = self.demangled.entry((key, start)).or_insert_with(|| demangled(&symbol.name));
-        let functions = vec![Function { name: name.clone(), line: None }];
-        Some(Symbol { start: start.0, is_bounded: true, functions })
-    }
+#[derive(Clone, Copy)]
+enum Place {
+    OwnFile,
+    DebugFile,
 }
 
 /// Go's table has all that its symbols and DWARF have, and is far cheaper to read.
@@ -200,28 +245,18 @@ fn go_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<Fu
     Some(frames.into_iter().map(|it| Function { name: it.name, line: it.line }).collect())
 }
 
-/// blazesym gives any one of a function's names.
-fn with_best_alias(mut symbol: Symbol, source: &Elf) -> Symbol {
-    let best = source.symbols().at(ElfAddress(symbol.start));
-    if let Some(best) = best.filter(|it| it.range.start.0 == symbol.start && !it.name.is_empty()) {
-        symbol.functions = vec![Function { name: demangled(&best.name), line: None }];
-    }
-    symbol
-}
-
 /// A symbol without a size matches every address after it, its stripped neighbours included.
-fn covers(symbol: &Symbol, binary: &Binary, entry: StackEntry<ElfAddress>) -> bool {
-    let at = entry.instruction();
+fn covers(symbol: &Symbol, binary: &Binary, at: ElfAddress) -> bool {
     // It may also be a label within a function, or one of arm64's marks of code and data.
     let is_label = || {
-        binary.elf.symbols().at(at).is_some_and(|function| !function.range.is_empty())
+        binary.elf.bounds().at(at).is_some_and(|function| !function.is_empty())
             || symbol.functions.first().is_some_and(|function| function.name.starts_with('$'))
     };
     let is_near = || match binary.unwind.entry_at(at) {
         Some(function) => symbol.start >= function.range.start.0,
         None => binary.elf.has_all_symbols() || symbol.start == at.0,
     };
-    symbol.is_bounded || (is_near() && !is_label())
+    symbol.end.is_some() || (is_near() && !is_label())
 }
 
 /// The symbol's name, which DWARF may only have in short, with DWARF's lines and inlined calls.
@@ -259,24 +294,16 @@ fn stub(file: &MappedFile) -> Frame {
     Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone())
 }
 
-fn fallback(
-    file: &MappedFile,
-    binary: &Binary,
-    entry: StackEntry<ElfAddress>,
-    why: Unnamed,
-) -> Frame {
-    // blazesym skips a name that is not UTF-8, and prefers a label to the function that it is in.
-    let (symbols, at) = (binary.elf.symbols(), entry.instruction());
-    // Assembly often has a symbol without a size, as musl's `memcpy` does.
-    let symbol = symbols.at(at).or_else(|| {
-        let before = symbols.nearest_before(at).filter(|symbol| symbol.range.is_empty());
-        before.filter(|symbol| binary.flow.leads_to(symbol.range.start, entry.address()))
-    });
-    if let Some(symbol) = symbol.filter(|symbol| !symbol.name.is_empty()) {
-        return Frame::new(FrameKind::Native, demangled(&symbol.name))
-            .in_file(file.shown_path.clone());
-    }
+/// Assembly often has a symbol without a size, as musl's `memcpy` does.
+fn start_without_size(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<ElfAddress> {
+    let before = binary.elf.bounds().nearest_before(entry.instruction());
+    let start = before.filter(|function| function.is_empty())?.start;
+    let leads_here = || binary.elf.source.timed(|| binary.flow.leads_to(start, entry.address()));
+    (start == entry.instruction() || leads_here()).then_some(start)
+}
+
+fn unnamed(file: &MappedFile, binary: &Binary, entry: StackEntry<ElfAddress>) -> Frame {
     let start = binary.sites.at(entry).function.unwrap_or(entry.instruction());
     let name = format!("{}+{:#x}", file_name(&file.shown_path), start.0);
-    Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone()).unnamed(why)
+    Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone())
 }

@@ -20,8 +20,8 @@ pub type Key = u64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Comes with the file.
-    LookUp { key: Key, table: Table, addresses: Vec<u64> },
+    /// Comes with the file, unless the worker has it. Its heap may grow to `max_heap_bytes` for this.
+    LookUp { key: Key, table: Table, addresses: Vec<u64>, max_heap_bytes: u64 },
     /// These files will not be asked about again. It gets no response.
     Forget(Vec<Key>),
     /// Answers [`Response::Needs`]. It comes with a file, unless there is no other to try.
@@ -56,16 +56,16 @@ pub enum DwarfPart {
     Unit { directory: Vec<u8>, path: Vec<u8> },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbol {
     pub start: u64,
-    /// Its end is known, so the address is surely within it.
-    pub is_bounded: bool,
+    /// If this is known, all addresses from the start up to it have this symbol.
+    pub end: Option<u64>,
     /// The function, then each one inlined into the one before.
     pub functions: Vec<Function>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     pub line: Option<(String, u32)>,
@@ -96,11 +96,11 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<T> {
 /// The descriptor is sent by `SCM_RIGHTS`, with one byte before the request.
 pub fn send_request(
     mut socket: &UnixStream,
-    request: &Request,
-    file: Option<&File>,
+    request: &impl Serialize,
+    file: Option<impl AsFd>,
 ) -> io::Result<()> {
     let bytes = [&[0], &framed(request)?[..]].concat();
-    let descriptor = file.map(File::as_fd);
+    let descriptor = file.as_ref().map(AsFd::as_fd);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
@@ -108,7 +108,7 @@ pub fn send_request(
     socket.write_all(&bytes[sent..])
 }
 
-pub fn receive_request(socket: &UnixStream) -> io::Result<(Request, Option<File>)> {
+pub fn receive_request<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Option<File>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;

@@ -1,157 +1,82 @@
-//! The child process that parses symbols and DWARF. No other module uses blazesym.
+//! The symbolizer process, which parses symbols and DWARF for the agent.
 //!
-//! It maps its files, so one that shrinks kills the process. It is a separate one for that
-//! reason, and has no privileges because any user can choose what it parses.
+//! It maps its files, so one that shrinks kills it. It is a separate process for that reason, and is
+//! confined because any user can choose what it parses.
 
 use std::collections::hash_map::Entry;
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::os::fd::AsFd;
+use std::io;
 use std::os::unix::net::UnixStream;
 
-use anyhow::{Result, bail, ensure};
-use blazesym::MaybeDefault;
-use blazesym::symbolize::source::{Elf, Kernel, Source};
-use blazesym::symbolize::{Input, Sym, Symbolizer};
+use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Resource, Rlimit, geteuid, setrlimit};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::dwarf::DebugInfo;
-use super::protocol::{self, DwarfPart, Function, Key, Request, Response, Symbol, Table};
-use crate::sys::regular_file::path_of;
-use crate::sys::user::UserIds;
-use crate::text::demangled;
+use super::protocol::{self, DwarfPart, Key, Request, Response, Symbol, Table};
+use super::sandbox;
+use super::symbols::Symbols;
+use crate::binary::Source;
 
-const MAX_HEAP_BYTES: u64 = 4 << 30;
-/// The largest file that is copied because the worker may not open it itself.
-const MAX_COPY_BYTES: u64 = 1 << 30;
-
-/// Answers requests on stdin, a socket, until the agent closes it.
-pub fn serve() -> Result<()> {
-    // Started through /proc/self/exe, it would go by `exe`.
+/// Answers requests until the agent closes the socket.
+pub fn serve(agent: &UnixStream) -> Result<()> {
     rustix::thread::set_name(c"fp-symbolizer")?;
-    drop_privileges()?;
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut files = Files::default();
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    // On a kernel without seccomp, having no privileges must do.
+    let _ = sandbox::filter_system_calls();
+    let mut files = HashMap::<Key, Parsed>::default();
     loop {
-        match protocol::receive_request(&socket) {
-            Ok((Request::LookUp { key, table, addresses }, Some(file))) => {
-                let symbols = match table {
-                    Table::Dwarf => files.in_dwarf(key, &file, &addresses, &socket),
-                    _ => files.in_symbols(key, file, table, &addresses),
+        match protocol::receive_request(agent) {
+            Ok((Request::LookUp { key, table, addresses, max_heap_bytes }, file)) => {
+                sandbox::limit_heap(max_heap_bytes)?;
+                let parsed = match files.entry(key) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let source = file.context("a request came without its file")?.into();
+                        new.insert(Parsed { source, symbols: None, dwarf: None })
+                    }
                 };
+                let symbols = parsed.look_up(table, &addresses, agent);
                 let failed = |error| Response::Failed(format!("{error:#}"));
-                protocol::send(&socket, &symbols.map_or_else(failed, Response::Symbols))?;
+                protocol::send(agent, &symbols.map_or_else(failed, Response::Symbols))?;
             }
-            Ok((Request::Forget(keys), _)) => keys.iter().for_each(|key| files.forget(key)),
-            Ok(_) => bail!("a request came without its file, or out of turn"),
+            Ok((Request::Forget(keys), _)) => keys.iter().for_each(|key| drop(files.remove(key))),
+            Ok((Request::Offer, _)) => bail!("an offer came out of turn"),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error.into()),
         }
     }
 }
 
-fn drop_privileges() -> Result<()> {
-    if geteuid().is_root() {
-        // Root without CAP_SETUID stays root, though with no capabilities.
-        let _ = UserIds::NOBODY.switch_to(&[]);
-    }
-    let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
-    set_no_new_privs(true)?;
-    for (resource, limit) in [(Resource::Core, 0), (Resource::Data, MAX_HEAP_BYTES)] {
-        // It only fails if the limit is lower already.
-        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
-    }
-    Ok(())
+struct Parsed {
+    source: Source,
+    symbols: Option<Symbols>,
+    dwarf: Option<DebugInfo>,
 }
 
-/// A symbolizer to each file: dropping it is the one sure way to free all that it has cached.
-struct Loaded {
-    symbolizer: Symbolizer,
-    file: File,
-}
-
-#[derive(Default)]
-struct Files {
-    symbols: HashMap<Key, Loaded>,
-    dwarf: HashMap<Key, DebugInfo>,
-}
-
-impl Files {
-    fn forget(&mut self, key: &Key) {
-        self.symbols.remove(key);
-        self.dwarf.remove(key);
-    }
-
-    fn in_symbols(
+impl Parsed {
+    fn look_up(
         &mut self,
-        key: Key,
-        file: File,
         table: Table,
-        addresses: &[u64],
-    ) -> Result<Vec<Option<Symbol>>> {
-        let loaded = match self.symbols.entry(key) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(load(file, table)?),
-        };
-        let path = path_of(&loaded.file);
-        let found = if table == Table::Kallsyms {
-            let kernel = Kernel {
-                kallsyms: MaybeDefault::Some(path),
-                vmlinux: MaybeDefault::None,
-                kaslr_offset: Some(0),
-                ..Kernel::default()
-            };
-            loaded.symbolizer.symbolize(&Source::Kernel(kernel), Input::AbsAddr(addresses))?
-        } else {
-            let elf = Elf { debug_syms: false, ..Elf::new(path) };
-            loaded.symbolizer.symbolize(&Source::Elf(elf), Input::VirtOffset(addresses))?
-        };
-        Ok(found.iter().map(|found| found.as_sym().map(symbol)).collect())
-    }
-
-    fn in_dwarf(
-        &mut self,
-        key: Key,
-        file: &File,
         addresses: &[u64],
         agent: &UnixStream,
     ) -> Result<Vec<Option<Symbol>>> {
+        let file = self.source.file().descriptor();
+        if table != Table::Dwarf {
+            let symbols = match &mut self.symbols {
+                Some(symbols) => symbols,
+                none if table == Table::Kallsyms => none.insert(Symbols::of_kernel(file)?),
+                none => none.insert(Symbols::of_elf(&self.source)?),
+            };
+            return symbols.look_up(addresses);
+        }
         let mut ask_agent = |part: &DwarfPart, rejected| {
             protocol::send(agent, &Response::Needs { part: part.clone(), rejected }).ok()?;
-            protocol::receive_request(agent).ok()?.1
+            protocol::receive_request::<Request>(agent).ok()?.1
         };
-        let info = match self.dwarf.entry(key) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(DebugInfo::load(file, &mut ask_agent)?),
+        let info = match &mut self.dwarf {
+            Some(info) => info,
+            none => none.insert(DebugInfo::load(file, &mut ask_agent)?),
         };
         Ok(addresses.iter().map(|&address| info.symbol_at(address, &mut ask_agent)).collect())
-    }
-}
-
-fn load(mut file: File, table: Table) -> Result<Loaded> {
-    // blazesym opens by path, and so with our rights. Whether kallsyms shows addresses depends on who opened it.
-    if table == Table::Kallsyms || File::open(path_of(&file)).is_err() {
-        ensure!(
-            file.metadata()?.len() <= MAX_COPY_BYTES,
-            "a private file over {} GiB",
-            MAX_COPY_BYTES >> 30
-        );
-        let mut copy = File::from(memfd_create("copy", MemfdFlags::CLOEXEC)?);
-        file.rewind()?;
-        io::copy(&mut file.take(MAX_COPY_BYTES), &mut copy)?;
-        file = copy;
-    }
-    Ok(Loaded { symbolizer: Symbolizer::builder().enable_auto_reload(false).build(), file })
-}
-
-fn symbol(found: &Sym<'_>) -> Symbol {
-    Symbol {
-        start: found.addr,
-        is_bounded: found.size.is_some_and(|size| size > 0),
-        functions: vec![Function { name: demangled(&found.name), line: None }],
     }
 }

@@ -23,6 +23,11 @@ impl Time {
     }
 }
 
+/// The CPU time that the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 /// Counts time in suspend too, and no setting of the clock moves it.
 pub fn since_boot() -> Duration {
     clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()

@@ -1,8 +1,9 @@
 //! Small interfaces to Linux: clocks, `/proc`, files, descriptors, sockets and users.
 
 pub mod allocator;
+pub mod allowance;
 pub mod backoff;
-#[allow(dead_code, reason = "its first users follow")]
+pub mod blocking;
 pub mod budget;
 pub mod clock;
 pub mod confined_dir;
@@ -13,5 +14,6 @@ pub mod procfs;
 pub mod regular_file;
 pub mod remote_memory;
 pub mod seccomp;
+pub mod target_file;
 pub mod usage;
 pub mod user;

@@ -14,6 +14,8 @@ use std::{fs, io};
 use super::clock::since_boot;
 
 const MAX_COMMAND_LINE_BYTES: u64 = 128 << 10;
+/// About 300,000 mappings. Those after them stay unknown.
+const MAX_MAPS_BYTES: u64 = 32 << 20;
 const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x20_0000;
 
@@ -79,8 +81,11 @@ impl AddressSpace {
 
 pub fn address_space(pid: u32) -> io::Result<AddressSpace> {
     let of_thread = |tid| -> io::Result<_> {
-        let maps = fs::read(format!("/proc/{tid}/maps"))?;
-        let mappings = maps.split(|&byte| byte == b'\n').filter_map(MappingRecord::parse).collect();
+        let mut maps = Vec::new();
+        fs::File::open(format!("/proc/{tid}/maps"))?.take(MAX_MAPS_BYTES).read_to_end(&mut maps)?;
+        let lines = maps.split_inclusive(|&byte| byte == b'\n');
+        let whole = lines.filter_map(|line| line.strip_suffix(b"\n"));
+        let mappings = whole.filter_map(MappingRecord::parse).collect();
         Ok(AddressSpace { tid, mappings })
     };
     let main = of_thread(pid)?;
@@ -189,6 +194,21 @@ impl Status {
 
     pub fn has_seccomp_filter(&self) -> bool {
         self.last_number("Seccomp:") == Some(2)
+    }
+
+    /// Whether the thread is on a CPU, or waits for one.
+    pub fn is_runnable(&self) -> bool {
+        self.0.lines().any(|line| line.starts_with("State:\tR"))
+    }
+
+    /// How often the thread has gone to sleep.
+    pub fn sleeps(&self) -> Option<u32> {
+        self.last_number("voluntary_ctxt_switches:")
+    }
+
+    /// What `RLIMIT_DATA` limits.
+    pub fn heap_bytes(&self) -> Option<u64> {
+        self.last_number("VmData:").map(|kibibytes| u64::from(kibibytes) << 10)
     }
 
     /// In bytes.

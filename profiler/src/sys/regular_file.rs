@@ -12,7 +12,11 @@ pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Opens a regular file by a path of ours, which may be a link in `/proc`.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    reopen_if_regular(fs::openat(CWD, path, HANDLE, Mode::empty())?)
+    reopen_if_regular(handle(path)?)
+}
+
+pub(super) fn handle(path: &Path) -> io::Result<OwnedFd> {
+    Ok(fs::openat(CWD, path, HANDLE, Mode::empty())?)
 }
 
 /// The path by which this process can open a descriptor's file again.
@@ -34,8 +38,4 @@ pub(super) fn reopen_if_regular(handle: OwnedFd) -> io::Result<File> {
         _ => "a device",
     };
     Err(io::Error::other(format!("{kind}, not a regular file")))
-}
-
-pub fn is_on_overlay(file: &File) -> bool {
-    fs::fstatfs(file).is_ok_and(|system| system.f_type == nix::libc::OVERLAYFS_SUPER_MAGIC)
 }

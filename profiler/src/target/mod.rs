@@ -5,6 +5,7 @@ mod cgroup_labels;
 mod cgroup_name;
 mod cgroup_tree;
 mod command;
+mod memory_limit;
 mod pid;
 pub mod pod;
 mod selection;
@@ -17,6 +18,7 @@ pub use self::cgroup_labels::{CgroupLabels, Lookup, NewCgroups};
 pub use self::cgroup_name::CgroupName;
 pub use self::cgroup_tree::{CgroupTree, cgroup_of};
 pub use self::command::{Command, Launched};
+pub use self::memory_limit::set_memory_budget;
 pub use self::pid::{RunningProcess, check_process};
 pub use self::selection::Selection;
 

@@ -161,6 +161,23 @@ fn split_dwarf_is_read_from_its_units_or_their_package() {
 }
 
 #[test]
+fn a_path_in_dwarf_reaches_no_file_that_the_program_s_owner_could_not() {
+    needs!(root, "gcc", "chroot");
+    let scratch = Scratch::default();
+    scratch.sh("mkdir outside jail
+        gcc -O2 $FP -g -gsplit-dwarf -DNAME=alpha -c $W/named.c -o $PWD/outside/unit.o
+        gcc -static outside/unit.o -o program; cp program jail");
+    let assert_has_none = |arguments| {
+        scratch.record(arguments).assert_share(95, |stack| stack.ends_with(";main;alpha"));
+    };
+    assert_has_dwarf(&scratch.record(RUN));
+    assert_has_none("-F 999 -- chroot jail /program 0.4");
+    assert_has_dwarf(&scratch.record("-F 999 --debug-dir outside -- chroot jail /program 0.4"));
+    scratch.sh("chown 1 program; chmod 600 outside/unit.dwo");
+    assert_has_none(RUN);
+}
+
+#[test]
 fn names_that_dwz_has_moved_to_a_shared_file_are_read() {
     needs!(root, "gcc", "dwz");
     for form in ["-M $PWD/shared/common", "-r", "-5 -r"] {

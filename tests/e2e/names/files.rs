@@ -56,24 +56,32 @@ fn a_library_that_is_overwritten_or_cut_short_lends_no_name_and_kills_nothing() 
 }
 
 #[test]
-fn the_symbolizer_has_no_privileges_and_comes_back_when_killed() {
-    needs!(root, "gcc", "pgrep");
+fn the_symbolizer_is_confined_and_comes_back_when_killed() {
+    needs!(root, "gcc", "pgrep", "setpriv");
     let scratch = twins("");
-    // Only root may read it, so the symbolizer cannot open it by itself.
-    scratch.sh("chmod 700 omega; mkfifo go");
-    let profiler =
-        scratch.start_recording("-F 999 -- sh -c './alpha 0.6; read word < go; ./omega 0.6'");
-    let find =
-        format!("pgrep -P {} -u 65534 -f 'symbolize-worker$' || true", profiler.process.pid());
-    wait_until("the symbolizer runs as nobody", || !scratch.sh(&find).is_empty());
-    let worker = scratch.sh(&find).trim().to_owned();
-    assert!(
-        scratch.sh(&format!("cat /proc/{worker}/status")).contains("CapPrm:\t0000000000000000")
-    );
-    scratch.sh(&format!("kill -KILL {worker}; echo > go"));
-    let outcome = profiler.finish().succeeded();
-    outcome.assert_share(45, |stack| stack.ends_with(";main;omega;inlined_[i]"));
-    outcome.assert_share(45, |stack| stack.ends_with(";main;alpha;inlined_[i]"));
+    // Only its owner may read it, so the symbolizer cannot open it by itself.
+    scratch.sh("chmod 700 omega; chown 1 omega; mkfifo go");
+    // In the DaemonSet it cannot leave uid 0.
+    for (wrapper, uid, victim) in
+        [("", 65534, "$worker"), ("setpriv --bounding-set -setuid,-setgid", 0, "$launcher")]
+    {
+        let arguments = "-F 999 -o out.folded --summary summary.json";
+        let command = "sh -c './alpha 0.6; read word < go; ./omega 0.6'";
+        let profiler = scratch.spawn(&format!("exec {wrapper} $BIN {arguments} -- {command}"));
+        let find = format!(
+            "launcher=$(pgrep -P {} -x fp-launcher); worker=$(pgrep -P $launcher -x fp-symbolizer)",
+            profiler.process.pid()
+        );
+        let status = || scratch.sh(&format!("({find} && cat /proc/$worker/status) || true"));
+        wait_until("the symbolizer has its filter", || status().contains("Seccomp:\t2"));
+        for line in [&format!("Uid:\t{uid}\t"), "CapPrm:\t0000000000000000", "NoNewPrivs:\t1"] {
+            assert!(status().contains(line), "{line}");
+        }
+        scratch.sh(&format!("{find}; kill -KILL {victim}; echo > go"));
+        let outcome = profiler.finish().succeeded();
+        outcome.assert_share(45, |stack| stack.ends_with(";main;omega;inlined_[i]"));
+        outcome.assert_share(45, |stack| stack.ends_with(";main;alpha;inlined_[i]"));
+    }
 }
 
 #[test]

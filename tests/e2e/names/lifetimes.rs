@@ -156,7 +156,7 @@ fn descriptors_and_memory_stay_flat_over_many_binaries() {
     let agent = profiler.process.pid();
     let after_round = || {
         scratch.sh("echo > go; read word < done");
-        let pids = format!("{agent} $(pgrep -P {agent} -f 'symbolize-worker$')");
+        let pids = format!("{agent} $(pgrep -P $(pgrep -P {agent} -x fp-launcher))");
         let measure = |each: &str| -> u64 {
             let counts = scratch.sh(&format!("for pid in {pids}; do {each}; done"));
             counts.split_whitespace().map(|count| count.parse::<u64>().unwrap()).sum()

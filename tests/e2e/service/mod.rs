@@ -9,6 +9,7 @@ mod kubernetes;
 mod manifest;
 mod monitoring;
 mod notes;
+mod odd_processes;
 mod otlp;
 mod push;
 mod pyroscope;

@@ -19,7 +19,7 @@ const MAX_GROWTH_KIB: u64 = 7 << 10;
 fn peaks(daemon: &Daemon<'_>, windows: usize) -> [u64; 3] {
     let agent = daemon.process.pid();
     let script = format!(
-        "pids=\"{agent} $(pgrep -P {agent})\"
+        "pids=\"{agent} $(pgrep -P {agent}) $(pgrep -P $(pgrep -P {agent}))\"
          for pid in $pids; do cat /proc/$pid/status; done | awk '/^RssAnon/ {{ n += $2 }} END {{ print n }}'
          for pid in $pids; do ls /proc/$pid/fd; done | wc -l
          cat /proc/{agent}/fdinfo/* | awk '/^memlock/ {{ n += $2 }} END {{ print n }}'"

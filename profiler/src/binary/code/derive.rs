@@ -38,7 +38,7 @@ pub struct DerivedRules {
 
 impl DerivedRules {
     pub fn new(elf: Arc<Elf>, unwind: Arc<UnwindData>, functions: Arc<Functions>) -> Self {
-        Self { elf, unwind, functions, cache: Memo::default(), rules: Memo::default() }
+        Self { cache: Memo::new(&elf), rules: Memo::new(&elf), elf, unwind, functions }
     }
 
     pub fn clear_cache(&self) {
@@ -47,17 +47,17 @@ impl DerivedRules {
     }
 
     /// For the functions that have a symbol and no unwind entry, in order of address.
-    pub fn entries(&self) -> Vec<UnwindEntry> {
-        let mut functions = Vec::from_iter(self.elf.symbols().ranges());
+    pub fn entries(&self) -> impl Iterator<Item = UnwindEntry> {
+        let mut functions = Vec::from_iter(self.elf.bounds().ranges());
         functions.dedup_by_key(|range| range.start);
         let mut total = 0;
         let bare =
             functions.into_iter().filter(|range| !self.functions.has_unwind_entry(range.start));
-        let affordable = bare.take_while(|range| {
+        let affordable = bare.take_while(move |range| {
             total += range.end.bytes_after(range.start);
             total <= MAX_TOTAL_BYTES
         });
-        affordable.filter_map(|range| self.of_range(range)).collect()
+        affordable.filter_map(|range| self.of_range(range))
     }
 
     /// That of [`Self::entry_at`].
@@ -67,15 +67,21 @@ impl DerivedRules {
 
     /// For an address that has no unwind entry, or an empty one.
     pub fn entry_at(&self, address: ElfAddress) -> Option<Arc<UnwindEntry>> {
+        let bytes = |entry: &Option<Arc<UnwindEntry>>| {
+            entry.as_ref().map_or(0, |entry| size_of_val(&entry.rows[..]))
+        };
         if let Some(hiding) = self.unwind.entry_at(address).map(|entry| entry.range) {
             let entry = || {
                 self.of_range(hiding.clone()).or_else(|| self.functions.unlinked(hiding.clone()))
             };
-            return self.cache.get(hiding.start, || entry().map(Arc::new));
+            return self.cache.get_large(hiding.start, || entry().map(Arc::new), bytes);
         }
-        let range = Some(self.elf.symbols().at(address)?.range)
+        let range = self
+            .elf
+            .bounds()
+            .at(address)
             .filter(|it| !self.functions.has_unwind_entry(it.start))?;
-        self.cache.get(range.start, || self.of_range(range).map(Arc::new))
+        self.cache.get_large(range.start, || self.of_range(range).map(Arc::new), bytes)
     }
 
     /// Go keeps frame pointers, and moves its stacks.

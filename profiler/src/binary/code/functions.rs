@@ -29,7 +29,7 @@ pub struct Functions {
 
 impl Functions {
     pub fn new(elf: Arc<Elf>, unwind: Arc<UnwindData>) -> Self {
-        let (linking, parts, preserving) = Default::default();
+        let (linking, parts, preserving) = (Memo::new(&elf), Memo::new(&elf), Memo::new(&elf));
         Self { elf, unwind, linking, parts, preserving }
     }
 
@@ -41,13 +41,12 @@ impl Functions {
 
     /// The function around `address`, by its unwind entry or else its symbol.
     pub(super) fn range_at(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
-        let by_symbol =
-            || Some(self.elf.symbols().at(address)?.range).filter(|range| !range.is_empty());
+        let by_symbol = || self.elf.bounds().at(address).filter(|range| !range.is_empty());
         self.unwind.entry_at(address).map(|entry| entry.range).or_else(by_symbol)
     }
 
     pub(super) fn has_unwind_entry(&self, address: ElfAddress) -> bool {
-        self.unwind.table().ok().flatten().is_some_and(|table| table.covers(address))
+        (*self.unwind.table()).as_ref().is_ok_and(|table| table.covers(address))
     }
 
     pub(super) fn actions(&self, range: Range<ElfAddress>) -> Vec<Action> {
@@ -82,7 +81,7 @@ impl Functions {
             let Some(entry) = self.unwind.entry_at(part) else { return false };
             let jumps_back = |action| matches!(action, Action::Jump(Destination::Direct(to)) if to > whole.start && to < whole.end);
             entry.rule_at(part) != Some(FrameRule::on_entry(self.elf.arch()))
-                && self.actions(entry.range).into_iter().any(jumps_back)
+                && self.actions(part..entry.range.end.min(part + MAX_FUNCTION_BYTES)).into_iter().any(jumps_back)
         })
     }
 

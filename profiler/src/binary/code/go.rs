@@ -51,7 +51,7 @@ pub struct GoCode {
 
 impl GoCode {
     pub fn new(elf: Arc<Elf>) -> Self {
-        let (cache, gaps, prologues) = Default::default();
+        let (cache, gaps, prologues) = (Memo::new(&elf), Memo::new(&elf), Memo::new(&elf));
         Self { elf, table: OnceLock::new(), cache, gaps, prologues }
     }
 
@@ -78,10 +78,12 @@ impl GoCode {
 
     /// The rules of assembly that borrows the frame pointer, and of what it calls, in order of address.
     /// Frame pointers are enough for all other Go code.
-    pub fn assembly_entries(&self) -> Vec<UnwindEntry> {
-        let Some(table) = self.table().filter(|_| self.elf.arch() == Arch::X86_64) else {
-            return Vec::new();
-        };
+    pub fn assembly_entries(&self) -> impl Iterator<Item = UnwindEntry> {
+        let table = self.table().filter(|_| self.elf.arch() == Arch::X86_64);
+        table.into_iter().flat_map(|table| self.assembly_entries_of(table))
+    }
+
+    fn assembly_entries_of(&self, table: &GoTable) -> impl Iterator<Item = UnwindEntry> {
         let (mut starts, mut total) = (BTreeSet::new(), 0);
         let is_affordable = |function: &GoFunction<'_>| {
             total += function.range.end.bytes_after(function.range.start);
@@ -98,7 +100,7 @@ impl GoCode {
         }
         let functions = starts.into_iter().filter_map(|start| table.function_at(start));
         let on_one_stack = functions.filter(|it| it.is_assembly && !it.writes_stack_pointer);
-        on_one_stack.filter_map(|function| self.entry(&function)).collect()
+        on_one_stack.filter_map(|function| self.entry(&function))
     }
 
     fn entry(&self, function: &GoFunction<'_>) -> Option<UnwindEntry> {

@@ -5,35 +5,50 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::boundary::Boundary;
-use crate::address::ElfAddress;
-use crate::binary::elf::Elf;
+use memchr::memmem;
 
-const MODULE_ENTRY: &str = "PyInit__greenlet";
+use super::boundary::Boundary;
+use super::landmarks::{Landmark, Landmarks};
+use crate::address::ElfAddress;
+use crate::binary::elf::{Elf, SymbolKind};
+
 const FIRST_FRAME: &str = "inner_bootstrap";
 /// `g_initialstub` returns twice: in the greenlet that it starts, and in the one that called it.
 const SWITCHING: [&str; 3] = ["slp_", "g_switchstack", "g_initialstub"];
 
 pub struct Greenlet {
     elf: Arc<Elf>,
-    is_greenlet: OnceLock<bool>,
+    landmarks: Arc<Landmarks>,
+    /// By where each function starts.
+    boundaries: OnceLock<Vec<(ElfAddress, Boundary)>>,
 }
 
 impl Greenlet {
-    pub fn new(elf: Arc<Elf>) -> Self {
-        Self { elf, is_greenlet: OnceLock::default() }
+    pub fn new(elf: Arc<Elf>, landmarks: Arc<Landmarks>) -> Self {
+        Self { elf, landmarks, boundaries: OnceLock::default() }
     }
 
     pub fn boundary_at(&self, address: ElfAddress) -> Option<Boundary> {
-        let is_greenlet = || self.elf.symbols().starting_with(&[MODULE_ENTRY]).next().is_some();
-        if !*self.is_greenlet.get_or_init(is_greenlet) || self.elf.is_plt(address) {
+        if !self.landmarks.has(Landmark::GreenletModule) || self.elf.is_plt(address) {
             return None;
         }
-        match self.elf.symbols().at(address) {
-            Some(symbol) if symbol.name.contains(FIRST_FRAME) => Some(Boundary::CoroutineStart),
-            Some(symbol) if !SWITCHING.iter().any(|name| symbol.name.contains(name)) => None,
-            // In a stripped module, any function without a symbol may be one of those.
-            _ => Some(Boundary::StackSwitch),
-        }
+        let Some(function) = self.elf.bounds().at(address) else {
+            // In a stripped module, any function without a symbol may switch stacks.
+            return Some(Boundary::StackSwitch);
+        };
+        let boundaries = self.boundaries.get_or_init(|| {
+            let found = self.elf.find(SymbolKind::Functions, |name| boundary_of(name).is_some());
+            let found =
+                found.iter().map(|it| Some((it.range.start, boundary_of(it.name.as_bytes())?)));
+            found.flatten().collect()
+        });
+        let index = boundaries.binary_search_by_key(&function.start, |&(start, _)| start).ok()?;
+        Some(boundaries[index].1)
     }
+}
+
+fn boundary_of(name: &[u8]) -> Option<Boundary> {
+    let has = |part: &str| memmem::find(name, part.as_bytes()).is_some();
+    let switch = || SWITCHING.into_iter().any(has).then_some(Boundary::StackSwitch);
+    has(FIRST_FRAME).then_some(Boundary::CoroutineStart).or_else(switch)
 }

@@ -52,7 +52,7 @@ impl Sites {
         functions: Arc<Functions>,
         go: Arc<GoCode>,
     ) -> Self {
-        Self { elf, unwind, functions, go, cache: Memo::default() }
+        Self { cache: Memo::new(&elf), elf, unwind, functions, go }
     }
 
     pub fn clear_cache(&self) {
@@ -69,7 +69,7 @@ impl Sites {
         let go = self.go.at(entry);
         let function = (unwind_entry.as_ref().map(|entry| entry.range.start))
             .or(go.map(|site| site.function))
-            .or_else(|| Some(self.elf.symbols().at(at)?.range.start));
+            .or_else(|| Some(self.elf.bounds().at(at)?.start));
         let in_signal_frame = unwind_entry.as_ref().is_some_and(|entry| entry.is_signal_frame);
         // Go's table is the unwind data of assembly that breaks the chain.
         let mut rule = (unwind_entry.and_then(|entry| self.functions.checked(entry)?.rule_at(at)))

@@ -10,27 +10,16 @@ use super::decode::{SystemCalls, final_call};
 use super::functions::Functions;
 use super::go::GoCode;
 use super::instruction::{Action, Destination};
+use super::landmarks::{Landmark, Landmarks};
 use super::memo::Memo;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 
-/// In a library, these are ordinary names.
-const PROGRAM_FUNCTIONS: &[&str] = &["main", "_start", "_start_c"];
-/// Any program may have a function of this name too.
-const PTHREAD_ENTRY: &str = "start_thread";
-const START_FUNCTIONS: &[&str] = &[
-    "__libc_start_main",
-    "__libc_start_main_impl",
-    "__libc_start_call_main",
-    "libc_start_main_stage2",
-    "execute_native_thread_routine",
-];
-
-/// `std::thread::_M_start_thread`, which passes its unexported entry function to `pthread_create`.
-const CPP_THREAD_LAUNCHER: &str = "_ZNSt6thread15_M_start_thread";
-
 /// Start-up functions are short, so longer ones are not decoded.
 const MAX_FUNCTION_BYTES: u64 = 8192;
+/// No start-up function calls more functions than this, or takes the addresses of more.
+const MAX_REFERENCES: usize = 64;
+const MAX_CALLS_OF_ENTRY: usize = 8;
 /// The entry point's size when it has neither a symbol nor an unwind entry.
 const ENTRY_BYTES: u64 = 64;
 /// The size of musl's `pthread_exit` when it has neither.
@@ -42,21 +31,21 @@ pub struct ThreadStarts {
     elf: Arc<Elf>,
     functions: Arc<Functions>,
     go: Arc<GoCode>,
+    landmarks: Arc<Landmarks>,
     start_functions: OnceLock<Vec<Range<ElfAddress>>>,
     is_loader: OnceLock<bool>,
     cache: Memo<StackEntry<ElfAddress>, bool>,
 }
 
 impl ThreadStarts {
-    pub fn new(elf: Arc<Elf>, functions: Arc<Functions>, go: Arc<GoCode>) -> Self {
-        Self {
-            elf,
-            functions,
-            go,
-            start_functions: OnceLock::default(),
-            is_loader: OnceLock::default(),
-            cache: Memo::default(),
-        }
+    pub fn new(
+        elf: Arc<Elf>,
+        functions: Arc<Functions>,
+        go: Arc<GoCode>,
+        landmarks: Arc<Landmarks>,
+    ) -> Self {
+        let (start_functions, is_loader) = Default::default();
+        Self { cache: Memo::new(&elf), elf, functions, go, landmarks, start_functions, is_loader }
     }
 
     pub fn clear_cache(&self) {
@@ -69,13 +58,13 @@ impl ThreadStarts {
             return site.is_start;
         }
         let address = entry.instruction();
-        let start_functions = self.start_functions.get_or_init(|| self.find_start_functions());
         // The parent runs `clone` too, but only the new thread makes a call from it.
         let is_called_by_clone = || {
             matches!(entry, StackEntry::ReturnAddress(_))
-                && self.elf.symbols().is_named(address, "__clone")
+                && self.landmarks.is_in(Landmark::Clone, address)
         };
         self.cache.get(entry, || {
+            let start_functions = self.start_functions.get_or_init(|| self.find_start_functions());
             start_functions.iter().any(|function| function.contains(&address))
                 || self
                     .functions
@@ -111,32 +100,30 @@ impl ThreadStarts {
 
     /// Whether this is the dynamic loader, which runs before `_start`.
     pub fn is_loader(&self) -> bool {
-        let hooks = ["_dl_debug_state", "_dl_rtld_di_serinfo"];
         *self.is_loader.get_or_init(|| {
             let layout = &self.elf.layout;
             layout.interpreter.is_none()
                 && layout.section(".gnu.version_d").is_some()
-                && self.elf.symbols().starting_with(&hooks).next().is_some()
+                && self.landmarks.has(Landmark::LoaderHook)
         })
     }
 
     fn find_start_functions(&self) -> Vec<Range<ElfAddress>> {
         let mut found = Vec::new();
         let entry = self.entry_function();
-        let wanted =
-            [START_FUNCTIONS, PROGRAM_FUNCTIONS, &[PTHREAD_ENTRY, CPP_THREAD_LAUNCHER]].concat();
-        for symbol in self.elf.symbols().starting_with(&wanted) {
-            let name = symbol.name.split('@').next().unwrap_or_default();
-            if name == "__libc_start_main" {
-                found.extend(self.main_callers(symbol.range.clone()));
-            }
-            if START_FUNCTIONS.contains(&name)
-                || (PROGRAM_FUNCTIONS.contains(&name) && entry.is_some())
-                || (name == PTHREAD_ENTRY && self.exits_thread(symbol.range.clone()))
-            {
-                found.push(symbol.range);
-            } else if name.starts_with(CPP_THREAD_LAUNCHER) {
-                found.extend(self.functions_referenced(symbol.range));
+        for (landmark, function) in self.landmarks.all().iter().cloned() {
+            match landmark {
+                Landmark::LibcStartMain => {
+                    found.extend(self.main_callers(function.clone()));
+                    found.push(function);
+                }
+                Landmark::LibraryStart => found.push(function),
+                Landmark::ProgramStart if entry.is_some() => found.push(function),
+                Landmark::StartThread if self.exits_thread(function.clone()) => {
+                    found.push(function)
+                }
+                Landmark::CppThreadLauncher => found.extend(self.functions_referenced(function)),
+                _ => {}
             }
         }
         if let Some(entry) = entry {
@@ -146,7 +133,12 @@ impl ThreadStarts {
                 found.extend(self.functions_referenced(entry.clone()));
             }
             let is_static = self.elf.layout.interpreter.is_none() && !self.is_loader();
-            for callee in self.callees(entry.clone()).into_iter().filter(|_| is_static) {
+            for callee in self
+                .callees(entry.clone())
+                .into_iter()
+                .filter(|_| is_static)
+                .take(MAX_CALLS_OF_ENTRY)
+            {
                 found.extend(self.main_callers(callee.clone()));
                 found.extend(self.never_returns(&callee).then_some(callee));
             }
@@ -226,22 +218,24 @@ impl ThreadStarts {
             Action::Call(Destination::Direct(address)) => self.functions.range_at(address),
             _ => None,
         };
-        self.short_function(function).into_iter().filter_map(callee).collect()
+        self.short_function(function).into_iter().filter_map(callee).take(MAX_REFERENCES).collect()
     }
 
     /// The functions whose address this one takes.
     fn functions_referenced(&self, function: Range<ElfAddress>) -> Vec<Range<ElfAddress>> {
         let taken = |action| {
-            let address = match action {
-                Action::Loads(value) => ElfAddress(value),
+            Some(ElfAddress(match action {
+                Action::Loads(value) => value,
                 Action::LoadsFrom(slot) => {
-                    ElfAddress(u64::from_le_bytes(self.elf.bytes(slot..slot + 8).try_into().ok()?))
+                    u64::from_le_bytes(self.elf.bytes(slot..slot + 8).try_into().ok()?)
                 }
                 _ => return None,
-            };
-            self.functions.range_at(address).filter(|function| function.start == address)
+            }))
         };
-        self.short_function(function).into_iter().filter_map(taken).collect()
+        let starting_at =
+            |address| self.functions.range_at(address).filter(|it| it.start == address);
+        let addresses = self.short_function(function).into_iter().filter_map(taken);
+        addresses.take(MAX_REFERENCES).filter_map(starting_at).collect()
     }
 
     fn short_function(&self, function: Range<ElfAddress>) -> Vec<Action> {

@@ -1,61 +1,78 @@
 //! An ELF file's bytes, by address, section or symbol.
 
-use std::ops::Range;
-use std::sync::OnceLock;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use profiler_common::Arch;
 
-use super::layout::{Extent, Layout};
+use super::aliases::Aliases;
+use super::bounds::Bounds;
+use super::layout::{Extent, Layout, Section};
 use super::source::Source;
-use super::symbols::Symbols;
+use super::symbol_table::{Symbol, SymbolKind, SymbolTable};
 use crate::address::ElfAddress;
 use crate::binary::error::Error;
+use crate::binary::reloadable::Reloadable;
+use crate::sys::budget::Charge;
 
-/// Only the headers are read at first, and the symbols when they are first needed.
+/// Only the headers are read at first. A symbol table that is corrupt counts as empty.
 pub struct Elf {
-    source: Source,
+    pub source: Source,
     pub layout: Layout,
-    symbols: OnceLock<Symbols>,
+    pub(in crate::binary) bounds: Reloadable<Bounds>,
+    _headers: Charge,
 }
 
 impl Elf {
     pub fn open(source: Source) -> Result<Self, Error> {
-        Ok(Self { layout: Layout::parse(&source)?, source, symbols: OnceLock::new() })
+        let layout = Layout::parse(&source)?;
+        let _headers = source.charge(layout.bytes())?;
+        Ok(Self { layout, source, bounds: Reloadable::default(), _headers })
     }
 
-    pub fn unread(&self) -> Self {
-        Self { layout: self.layout.clone(), source: self.source.clone(), symbols: OnceLock::new() }
+    pub fn clone_without_caches(&self) -> Self {
+        let (source, layout) = (self.source.clone(), self.layout.clone());
+        Self { source, layout, bounds: Reloadable::default(), _headers: Charge::default() }
     }
 
     pub fn arch(&self) -> Arch {
         self.layout.arch
     }
 
-    /// Empty if there are none, or they are corrupt.
-    pub fn symbols(&self) -> &Symbols {
-        let kinds = [object::elf::STT_FUNC, object::elf::STT_GNU_IFUNC];
-        self.symbols
-            .get_or_init(|| Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default())
+    pub fn bounds(&self) -> Arc<Bounds> {
+        let read = || Bounds::read(&self.table(SymbolKind::Functions)?).ok();
+        self.bounds.get(|| read().unwrap_or_default())
     }
 
-    /// The variables and the bare labels. Empty if there are none, or they are corrupt.
-    pub fn variables(&self) -> Symbols {
-        let kinds = [object::elf::STT_OBJECT, object::elf::STT_NOTYPE];
-        Symbols::parse(&self.source, &self.layout, &kinds).unwrap_or_default()
+    /// Reads through the whole table, so one search should ask for all that is needed.
+    pub fn find(&self, kind: SymbolKind, is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Symbol> {
+        self.table(kind).and_then(|table| table.find(is_wanted).ok()).unwrap_or_default()
+    }
+
+    pub fn find_by_prefix(&self, kind: SymbolKind, prefixes: &[&str]) -> Vec<Symbol> {
+        self.find(kind, |name| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes())))
+    }
+
+    pub fn range_of(&self, kind: SymbolKind, name: &str) -> Option<Range<ElfAddress>> {
+        Some(self.find(kind, |other| other == name.as_bytes()).into_iter().next()?.range)
     }
 
     /// Where the variable, or the bare label, of that name is.
     pub fn address_of(&self, name: &str) -> Option<ElfAddress> {
-        self.variables()
-            .starting_with(&[name])
-            .find(|symbol| symbol.name == name)
-            .map(|symbol| symbol.range.start)
+        Some(self.range_of(SymbolKind::Variables, name)?.start)
     }
 
-    /// Empty if there are none, or they are corrupt.
-    pub fn exported_variables(&self) -> Symbols {
-        let (table, kind) = (object::elf::SHT_DYNSYM, object::elf::STT_OBJECT);
-        Symbols::parse_first(&self.source, &self.layout, &[table], &[kind]).unwrap_or_default()
+    /// `load` is given the place of the string table.
+    pub fn aliases<Names: Deref<Target = [u8]>>(
+        &self,
+        load: impl FnOnce(&Extent) -> Option<Names>,
+    ) -> Option<Aliases<Names>> {
+        let table = self.table(SymbolKind::Functions)?;
+        Aliases::read(&table, load(&table.names)?).ok()
+    }
+
+    fn table(&self, kind: SymbolKind) -> Option<SymbolTable<'_>> {
+        SymbolTable::of(&self.source, &self.layout, kind)
     }
 
     /// Whether there are symbols for more than the exported functions.
@@ -90,8 +107,7 @@ impl Elf {
 
     /// Whether `address` is in one of the linker's stubs.
     pub fn is_plt(&self, address: ElfAddress) -> bool {
-        let section = self.layout.code_section_at(address);
-        section.is_some_and(|section| section.name.starts_with(".plt") || section.name == ".iplt")
+        self.layout.code_section_at(address).is_some_and(Section::is_plt)
     }
 
     pub fn is_code(&self, address: ElfAddress) -> bool {

@@ -13,7 +13,15 @@ use crate::binary::error::Error;
 pub(super) type Header = elf::FileHeader64<LE>;
 
 const MAX_HEADERS: usize = 1 << 16;
+/// Each frame of each sample is looked for in them.
+const MAX_SEGMENTS: usize = 256;
+const MAX_NOTES: usize = 32;
 const MAX_NOTE_BYTES: u64 = 1 << 16;
+const MAX_SECTION_NAMES_BYTES: u64 = 4 << 20;
+/// No section that we look for has a longer name.
+const MAX_SECTION_NAME_BYTES: usize = 32;
+/// Hashes take up to 32.
+const MAX_BUILD_ID_BYTES: usize = 256;
 
 /// A run of bytes that has a place both in the file and in memory.
 #[derive(Clone, Copy)]
@@ -47,10 +55,18 @@ pub struct Layout {
     pub entry: Option<ElfAddress>,
     pub segments: Vec<Extent>,
     pub sections: Vec<Section>,
+    pub section_headers: FileOffset,
     pub unwind_index: Option<Extent>,
     pub dynamic: Option<Extent>,
     pub interpreter: Option<Extent>,
     pub build_id: Option<String>,
+}
+
+impl Section {
+    /// Whether it holds the linker's stubs.
+    pub fn is_plt(&self) -> bool {
+        self.extent.executable && (self.name.starts_with(".plt") || self.name == ".iplt")
+    }
 }
 
 impl Layout {
@@ -74,10 +90,19 @@ impl Layout {
         let segments = |kind| {
             program_headers.iter().filter(move |segment| segment.p_type(LE) == kind).map(extent_of)
         };
-        let table = header.sections(LE, view)?;
+        if segments(elf::PT_LOAD).count() > MAX_SEGMENTS {
+            return Err(Error::Corrupt(format!("more than {MAX_SEGMENTS} segments")));
+        }
+        let table = header.section_headers(LE, view)?;
+        let names = match table {
+            [] => None,
+            _ => table.get(header.shstrndx(LE, view)? as usize).and_then(|it| it.file_range(LE)),
+        };
+        let read =
+            |(offset, size): (u64, u64)| source.read(offset, size.min(MAX_SECTION_NAMES_BYTES));
+        let names = names.map(read).and_then(Result::ok).unwrap_or_default();
         let sections = table.iter().map(|section| Section {
-            name: String::from_utf8_lossy(table.section_name(LE, section).unwrap_or_default())
-                .into_owned(),
+            name: section_name(&names, section.sh_name(LE)),
             extent: Extent {
                 offset: FileOffset(section.sh_offset(LE)),
                 address: ElfAddress(section.sh_addr(LE)),
@@ -90,13 +115,16 @@ impl Layout {
         // `eu-strip` moves a debug file's notes, and leaves its program headers as they were.
         let in_sections = (table.iter())
             .filter(|section| section.sh_size(LE) <= MAX_NOTE_BYTES)
-            .filter_map(|section| section.notes(LE, view).ok()?);
+            .filter_map(|section| section.notes(LE, view).ok()?)
+            .take(MAX_NOTES);
         let in_segments = (program_headers.iter())
             .filter(|segment| segment.p_filesz(LE) <= MAX_NOTE_BYTES)
-            .filter_map(|segment| segment.notes(LE, view).ok()?);
+            .filter_map(|segment| segment.notes(LE, view).ok()?)
+            .take(MAX_NOTES);
         let build_id = (in_sections.chain(in_segments))
             .flat_map(|notes| notes.map_while(Result::ok))
             .find(|note| note.name() == b"GNU" && note.n_type(LE) == elf::NT_GNU_BUILD_ID)
+            .filter(|note| note.desc().len() <= MAX_BUILD_ID_BYTES)
             .map(|note| hex::encode(note.desc()));
         Ok(Self {
             arch,
@@ -104,11 +132,18 @@ impl Layout {
             entry: Some(ElfAddress(header.e_entry(LE))).filter(|entry| entry.0 != 0),
             segments: segments(elf::PT_LOAD).collect(),
             sections: sections.collect(),
+            section_headers: FileOffset(header.e_shoff(LE)),
             unwind_index: segments(elf::PT_GNU_EH_FRAME).next(),
             dynamic: segments(elf::PT_DYNAMIC).next(),
             interpreter: segments(elf::PT_INTERP).next(),
             build_id: build_id.filter(|id| id.len() > 2),
         })
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> u64 {
+        let sections = self.sections.len() * (size_of::<Section>() + MAX_SECTION_NAME_BYTES);
+        (sections + size_of_val(&self.segments[..])) as u64
     }
 
     /// The section of that name, if it has contents.
@@ -143,6 +178,12 @@ impl Layout {
         let offset = FileOffset(segment.offset.0.checked_add(within)?);
         Some(Extent { offset, address, size: segment.size - within, ..*segment })
     }
+}
+
+fn section_name(names: &[u8], offset: u32) -> String {
+    let rest = names.get(offset as usize..).unwrap_or_default().iter().copied();
+    let name = Vec::from_iter(rest.take(MAX_SECTION_NAME_BYTES).take_while(|&byte| byte != 0));
+    String::from_utf8_lossy(&name).into_owned()
 }
 
 fn extent_of(segment: &elf::ProgramHeader64<LE>) -> Extent {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::module::Module;
 use crate::address::ElfAddress;
 use crate::binary::elf::Elf;
+use crate::sys::budget::Charge;
 
 /// The names of generic functions spell out their types. A longer one is left unnamed.
 const MAX_NAME_BYTES: u64 = 16 << 10;
@@ -24,6 +25,7 @@ pub struct GoTable {
     elf: Arc<Elf>,
     module: Module,
     index: Vec<[u32; 2]>,
+    _charge: Charge,
 }
 
 pub struct GoFunction<'a> {
@@ -67,7 +69,8 @@ impl GoTable {
             .collect();
         // They differ if the linker has put trampolines into the code, which shift all after them.
         let is_contiguous = module.text + index.last()?[0].into() == module.code_end;
-        let mut table = Self { elf, module, index };
+        let _charge = elf.source.charge(size_of_val(&index[..]) as u64).ok()?;
+        let mut table = Self { elf, module, index, _charge };
         (is_contiguous && table.has_known_records()).then_some(())?;
         for module in candidates {
             table.module = module;

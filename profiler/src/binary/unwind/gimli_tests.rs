@@ -3,7 +3,6 @@
 use std::env::consts::ARCH;
 use std::fs::File;
 use std::io::Write;
-use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, Encoding, EvaluationResult, Expression, Format,
@@ -15,7 +14,7 @@ use profiler_common::Arch;
 use super::cfi::Reader;
 use super::rule::{Cfa, FrameRule, Register, Slot, WalkRegisters};
 use crate::address::ElfAddress;
-use crate::binary::{Binary, Source};
+use crate::binary::Binary;
 
 /// A made-up thread, in which no two registers or words are the same.
 struct Thread {
@@ -102,7 +101,7 @@ fn compare_every_entry(path: &str) {
         let notice = format!("NOT RUN: a test needs {path}; `cargo xtask test` provides it\n");
         return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     };
-    let Binary { elf, unwind, .. } = Binary::open(Source(Arc::new(file))).unwrap();
+    let Binary { elf, unwind, .. } = Binary::open(file.into()).unwrap();
     let extent = elf.layout.section(".eh_frame").unwrap();
     let (bytes, bases) =
         (elf.read(extent).unwrap(), BaseAddresses::default().set_eh_frame(extent.address.0));
@@ -128,7 +127,7 @@ fn compare_every_entry(path: &str) {
         functions += 1;
     }
     println!("{path}: {rows} rows of {functions} entries agree");
-    assert_eq!(functions, unwind.table().unwrap().unwrap().len());
+    assert_eq!(functions, (*unwind.table()).as_ref().unwrap().len());
     assert!(functions > 1000);
 }
 

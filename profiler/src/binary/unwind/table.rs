@@ -16,6 +16,7 @@ use super::rule::FrameRule;
 use crate::address::ElfAddress;
 use crate::binary::elf::{Elf, Extent};
 use crate::binary::error::Error;
+use crate::sys::budget::Charge;
 
 pub struct UnwindTable {
     arch: Arch,
@@ -23,28 +24,30 @@ pub struct UnwindTable {
     bases: BaseAddresses,
     /// Where each entry's code starts, and where the entry is in `bytes`. By address.
     index: Vec<(ElfAddress, u32)>,
+    charge: Charge,
 }
 
 impl UnwindTable {
-    pub(super) fn parse(elf: &Elf) -> Result<Option<Self>, Error> {
+    pub(super) fn parse(elf: &Elf) -> Result<Self, Error> {
         let layout = &elf.layout;
         let header = layout.unwind_index.filter(|extent| extent.size > 0);
         let header = header.map(|extent| Header::parse(elf, extent)).transpose()?;
         let by_header = || layout.rest_of_segment(header.as_ref()?.section);
-        let Some(extent) = layout.section(".eh_frame").copied().or_else(by_header) else {
-            return Ok(None);
-        };
+        let extent = layout.section(".eh_frame").copied().or_else(by_header);
+        let bytes = extent.map(|extent| elf.read(&extent)).transpose()?.unwrap_or_default();
         let mut table = Self {
             arch: layout.arch,
-            bytes: elf.read(&extent)?,
-            bases: BaseAddresses::default().set_eh_frame(extent.address.0),
-            index: header.map(|header| header.index).unwrap_or_default(),
+            bases: BaseAddresses::default().set_eh_frame(extent.map_or(0, |it| it.address.0)),
+            index: header.filter(|_| extent.is_some()).map(|it| it.index).unwrap_or_default(),
+            charge: elf.source.charge(bytes.len() as u64)?,
+            bytes,
         };
         // Static executables often have no header.
         if table.index.is_empty() {
             table.index = table.scan()?;
         }
-        Ok(Some(table))
+        elf.source.grow(&mut table.charge, size_of_val(&table.index[..]) as u64)?;
+        Ok(table)
     }
 
     pub fn entry_at(&self, address: ElfAddress) -> Option<UnwindEntry> {
@@ -160,6 +163,8 @@ impl Header {
         let section = ElfAddress(header.eh_frame_ptr().direct()?);
         let mut index = Vec::new();
         if let Some(table) = header.table() {
+            // A row of four bytes takes sixteen here.
+            let _while_reading = elf.source.charge(4 * extent.size)?;
             let mut rows = table.iter(&bases);
             while let Some((code, entry)) = rows.next()? {
                 let offset = ElfAddress(entry.direct()?).bytes_after(section);

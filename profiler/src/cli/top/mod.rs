@@ -25,7 +25,7 @@ use super::targets;
 use crate::host::limits;
 use crate::pipeline::{self, Pipeline};
 use crate::profile::Extent;
-use crate::target::Target;
+use crate::target::{Target, set_memory_budget};
 use crate::{sampler, symbolize};
 
 /// A live table sums this much, as one second has too few samples to keep its rows still.
@@ -34,6 +34,7 @@ const LIVE_SPAN: Duration = Duration::from_secs(10);
 pub async fn run(arguments: &Top) -> Result<Status> {
     targets::check_host(arguments.frequency)?;
     limits::raise();
+    set_memory_budget(u64::MAX);
     let target = targets::open(&arguments.targets)?;
     let left_out = target.selection().left_out();
     let mut signals = StopSignals::catch()?;

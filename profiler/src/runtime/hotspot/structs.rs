@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use foldhash::HashMap;
 use profiler_common::Memory;
 
-use crate::binary::Symbols;
+use crate::binary::{Elf, SymbolKind};
 use crate::sys::remote_memory::CachedMemory;
 
 const PREFIX: &str = "gHotSpotVM";
@@ -26,14 +26,14 @@ const PRIVATE: [&str; 6] = [
 pub struct Exports(pub HashMap<String, u64>);
 
 impl Exports {
-    /// None unless the `exported` variables are those of HotSpot.
-    pub fn of(exported: &Symbols, all_variables: impl FnOnce() -> Symbols) -> Option<Self> {
-        let all = exported.starting_with(&[PREFIX]);
+    /// None unless the file exports the variables of HotSpot.
+    pub fn of(elf: &Elf) -> Option<Self> {
+        let all = elf.find_by_prefix(SymbolKind::ExportedVariables, &[PREFIX]).into_iter();
         let mut all =
             HashMap::from_iter(all.map(|it| (it.name[PREFIX.len()..].into(), it.range.start.0)));
         all.contains_key("Structs").then_some(())?;
-        let private = all_variables();
-        all.extend(private.starting_with(&PRIVATE).map(|it| (it.name.into(), it.range.start.0)));
+        let private = elf.find_by_prefix(SymbolKind::Variables, &PRIVATE);
+        all.extend(private.into_iter().map(|it| (it.name, it.range.start.0)));
         Some(Self(all))
     }
 

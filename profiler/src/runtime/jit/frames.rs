@@ -1,15 +1,17 @@
 //! The frames of generated code. A runtime may name its code late: the JVM does so as it exits.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::jitdump::JitDump;
 use super::perf_map::PerfMap;
+use crate::binary::Trouble;
 use crate::process::Snapshot;
-use crate::profile::{Frame, FrameId, FrameKind, JIT, Profile, Unnamed};
+use crate::profile::{Frame, FrameId, FrameKind, JIT, Note, Profile, Unnamed};
+use crate::symbolize::placeholder::note_on;
 use crate::sys::clock::Time;
+use crate::sys::target_file::TargetFile;
 
 /// Past this many addresses of one process, more are not kept waiting for a name.
 const MAX_WAITING: usize = 100_000;
@@ -31,7 +33,7 @@ pub struct JitFrames {
 
 struct JitProcess {
     map: PerfMap,
-    dump: Option<(Arc<File>, JitDump)>,
+    dump: Option<(Arc<TargetFile>, JitDump)>,
     is_fresh: bool,
     is_jvm: bool,
     /// Addresses without a name so far, each with the time that the jitdump file had reached.
@@ -51,6 +53,16 @@ impl JitProcess {
             self.dump = self.map.jitdump_beside().map(|file| (file.into(), JitDump::default()));
         }
         self.dump.iter_mut().for_each(|(file, dump)| dump.refresh(file));
+    }
+
+    fn notes(&self) -> impl Iterator<Item = Note> {
+        let path = self.map.shown_path();
+        let full_dump = self.dump.as_ref().filter(|(_, dump)| dump.is_full);
+        let of_dump = |_| {
+            note_on(format!("the jitdump file that goes with {path}").into(), Trouble::NoMemory)
+        };
+        let notes = [full_dump.map(of_dump), self.map.trouble.map(|it| note_on(path.into(), it))];
+        notes.into_iter().flatten()
     }
 
     /// A perf map has no times, so it only names what no jitdump file does.
@@ -102,7 +114,9 @@ impl JitFrames {
         let is_over_limit = profile.entry_count() > self.entries_at_last_check + MAX_ADDED_STACKS;
         let mut replacements = HashMap::default();
         self.processes.retain(|_, process| {
-            process.is_fresh = false;
+            if std::mem::take(&mut process.is_fresh) {
+                process.notes().for_each(|note| profile.add_note(note));
+            }
             let has_ended = process.map.is_orphaned();
             let is_due = all || has_ended || (is_over_limit && !process.is_jvm);
             if is_due && !process.waiting.is_empty() {

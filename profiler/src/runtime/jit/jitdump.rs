@@ -2,15 +2,16 @@
 //!
 //! The format is in the kernel's `tools/perf/Documentation/jitdump-specification.txt`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 use rangemap::RangeMap;
 
+use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
+use crate::sys::target_file::TargetFile;
 use crate::text::printable;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -68,6 +69,9 @@ pub struct JitDump {
     /// By their index, for code that moves.
     names: HashMap<u64, Arc<str>>,
     bytes: usize,
+    charge: Charge,
+    /// There was no room for the next record.
+    pub is_full: bool,
     /// The time of the last record. Later ones may still be in the writer's buffer.
     pub latest: Time,
     /// The file ends within a record, so there are later ones.
@@ -76,12 +80,10 @@ pub struct JitDump {
 
 impl JitDump {
     /// Reads what has been added.
-    pub fn refresh(&mut self, mut file: &File) {
-        let mut read = || {
-            let length = file.metadata()?.len();
-            file.seek(SeekFrom::Start(self.position))?;
-            self.read(&mut BufReader::new(file), length)
-        };
+    pub fn refresh(&mut self, file: &TargetFile) {
+        self.is_unfinished = true;
+        let mut input = BufReader::new(file.reader_at(self.position));
+        let mut read = || self.read(&mut input, file.metadata()?.len());
         if let Err(error) = read() {
             log::debug!("a jitdump file cannot be read to its end: {error}");
         }
@@ -109,7 +111,12 @@ impl JitDump {
             input.seek_relative(rest.into())?;
             self.position = header.size.into();
         }
-        while self.position < length && self.bytes < MAX_BYTES {
+        while self.position < length {
+            self.is_full =
+                self.bytes >= MAX_BYTES || self.charge.resize(self.bytes as u64).is_err();
+            if self.is_full {
+                break;
+            }
             let RecordHeader { kind, size, time } = read(input)?;
             let rest = u64::from(size)
                 .checked_sub(size_of::<RecordHeader>() as u64)

@@ -1,5 +1,6 @@
 //! Any JIT compiler that lists its code in a perf map or in a jitdump file.
 
+mod code_names;
 mod frames;
 mod hints;
 pub mod jitdump;

@@ -1,42 +1,61 @@
 //! `/tmp/perf-PID.map`, in which a JIT compiler lists its code as `START SIZE name` lines.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rangemap::RangeMap;
-
+use super::code_names::CodeNames;
+use crate::binary::Trouble;
 use crate::process::PerfMapLocation;
+use crate::sys::allowance::Allowance;
+use crate::sys::backoff::Backoff;
 use crate::sys::clock::Time;
+use crate::sys::target_file::TargetFile;
 use crate::text::printable;
 
-/// What comes after this much of a map is not read.
-const MAX_BYTES: u64 = 256 << 20;
+/// The most that is read at once.
+const MAX_UNREAD_BYTES: u64 = 256 << 20;
+/// The rest of a longer line is skipped.
+const MAX_LINE_BYTES: u64 = 64 << 10;
 /// A process's start and a file's last write are both known only to a clock tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
+const LONGEST_RETRY_WAIT: Duration = Duration::from_mins(10);
 
 pub struct PerfMap {
     place: Arc<PerfMapLocation>,
-    file: Option<File>,
-    /// How far the file has been read, and the line that ended there.
+    file: Option<TargetFile>,
+    contents: Contents,
+    /// Why the map has no names until `retry` is due. A line that was not read may override any other.
+    pub trouble: Option<Trouble>,
+    retry: Backoff,
+    /// A map that is written anew is read anew, which must not go on at each poll.
+    reading_time: Allowance,
+}
+
+#[derive(Default)]
+struct Contents {
+    names: CodeNames,
+    /// How far the file has been read, and the line, or part of a long line, that ended there.
     position: u64,
     last_line: Vec<u8>,
-    /// Each name, and the time from which it is known to hold. A map has no times of its own.
-    names: RangeMap<u64, (Arc<str>, Time)>,
 }
 
 impl PerfMap {
     pub fn new(place: Arc<PerfMapLocation>) -> Self {
-        Self { place, file: None, position: 0, last_line: Vec::new(), names: RangeMap::new() }
+        let (file, contents, trouble, retry, reading_time) = Default::default();
+        Self { place, file, contents, trouble, retry, reading_time }
     }
 
     /// None if the address may have had other code at `time`.
     pub fn name_at(&self, address: u64, time: Time) -> Option<&Arc<str>> {
-        self.names.get(&address).filter(|(_, since)| *since <= time).map(|(name, _)| name)
+        self.contents.names.at(address, time)
+    }
+
+    pub fn shown_path(&self) -> String {
+        format!("/tmp/{}", self.place.name)
     }
 
     /// Whether nothing but this map still refers to its process.
@@ -46,58 +65,73 @@ impl PerfMap {
 
     /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
     pub fn refresh(&mut self) {
-        self.file = self.open(&self.place.name).or(self.file.take());
-        if let Err(error) = self.read_new_lines() {
-            log::debug!("/tmp/{}: {error}", self.place.name);
+        if !self.retry.is_due() {
+            return;
         }
+        let started = Instant::now();
+        self.file = self.open(&self.place.name).or(self.file.take());
+        let read = match &self.file {
+            Some(_) if self.reading_time.is_spent() => Err(io::ErrorKind::TimedOut.into()),
+            Some(file) => self.contents.read_new_lines(file),
+            None => Ok(()),
+        };
+        self.reading_time.spend(started.elapsed());
+        self.trouble = read.err().map(|error| {
+            log::debug!("{}: {error}", self.shown_path());
+            self.contents = Contents::default();
+            self.retry.fail_costing(started.elapsed(), LONGEST_RETRY_WAIT);
+            if error.kind() == io::ErrorKind::OutOfMemory {
+                Trouble::NoMemory
+            } else {
+                Trouble::Slow
+            }
+        });
     }
 
     /// The jitdump file that has the map's folder and pid. .NET does not map its own.
-    pub fn jitdump_beside(&self) -> Option<File> {
+    pub fn jitdump_beside(&self) -> Option<TargetFile> {
         self.open(&self.place.name.replace("perf-", "jit-").replace(".map", ".dump"))
     }
 
     /// `/tmp` is open to all, and an earlier process may have had this pid.
-    fn open(&self, name: &str) -> Option<File> {
+    fn open(&self, name: &str) -> Option<TargetFile> {
         let file = self.place.folder.as_ref()?.open(Path::new(name)).ok()?;
         let metadata = file.metadata().ok()?;
         let is_trusted = [0, self.place.owner].contains(&metadata.uid()) && metadata.nlink() == 1;
-        (is_trusted && metadata.modified().ok()? + CLOCK_SLACK >= self.place.process_started)
+        (is_trusted && metadata.modified().ok()? >= self.place.process_started - CLOCK_SLACK)
             .then_some(file)
     }
+}
 
-    fn read_new_lines(&mut self) -> std::io::Result<()> {
-        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+impl Contents {
+    fn read_new_lines(&mut self, file: &TargetFile) -> io::Result<()> {
         // The JVM writes the whole map anew each time.
-        let mut line = Vec::new();
-        file.seek(SeekFrom::Start(self.position - self.last_line.len() as u64))?;
-        file.take(self.last_line.len() as u64).read_to_end(&mut line)?;
+        let (mut line, length) = (Vec::new(), self.last_line.len() as u64);
+        file.reader_at(self.position - length).take(length).read_to_end(&mut line)?;
         if line != self.last_line {
-            (self.position, self.last_line) = (file.seek(SeekFrom::Start(0))?, Vec::new());
+            (self.position, self.last_line) = (0, Vec::new());
         }
-        let mut lines = BufReader::new(file.take(MAX_BYTES.saturating_sub(self.position)));
+        let unread = file.metadata()?.len().saturating_sub(self.position);
+        if unread > MAX_UNREAD_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut lines = BufReader::new(file.reader_at(self.position).take(unread));
         loop {
             line.clear();
-            lines.read_until(b'\n', &mut line)?;
+            (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
             // A line without its end is still being written.
-            if !line.ends_with(b"\n") {
+            if !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE_BYTES {
                 return Ok(());
             }
-            parse(&line).into_iter().for_each(|(range, name)| add(&mut self.names, range, name));
+            if self.last_line.last().is_none_or(|&byte| byte == b'\n')
+                && let Some((range, name)) = parse(&line)
+            {
+                self.names.add(range, name).map_err(|_| io::ErrorKind::OutOfMemory)?;
+            }
             self.position += line.len() as u64;
             std::mem::swap(&mut self.last_line, &mut line);
         }
     }
-}
-
-/// A name that replaces another only holds from now on.
-fn add(names: &mut RangeMap<u64, (Arc<str>, Time)>, range: Range<u64>, name: Arc<str>) {
-    let others = names.overlapping(&range).filter(|(_, (old, _))| *old != name);
-    let reused = others.map(|(old, _)| old.start.max(range.start)..old.end.min(range.end));
-    let reused = Vec::from_iter(reused.map(|part| (part, (name.clone(), Time::now()))));
-    let fresh =
-        Vec::from_iter(names.gaps(&range).map(|part| (part, (name.clone(), Time::default()))));
-    names.extend(reused.into_iter().chain(fresh));
 }
 
 pub fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
@@ -112,6 +146,8 @@ pub fn parse(line: &[u8]) -> Option<(Range<u64>, Arc<str>)> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
@@ -127,13 +163,16 @@ mod tests {
     }
 
     #[test]
-    fn a_new_name_is_not_given_to_earlier_samples() {
-        let mut names = RangeMap::new();
-        add(&mut names, 0..20, "old".into());
-        let before = Time::now();
-        add(&mut names, 10..30, "new".into());
-        let held = |address| names.get(&address).map(|(name, since)| (&**name, *since <= before));
-        assert_eq!([5, 15, 25].map(held), [("old", true), ("new", false), ("new", true)].map(Some));
+    fn a_line_without_an_end_is_read_only_once() {
+        let mut file = tempfile::tempfile().unwrap();
+        let (mut contents, target) = (Contents::default(), file.try_clone().unwrap().into());
+        write!(file, "10 8 {}", "f".repeat(3 * MAX_LINE_BYTES as usize - 5)).unwrap();
+        contents.read_new_lines(&target).unwrap();
+        assert_eq!(contents.position, 3 * MAX_LINE_BYTES);
+        write!(file, "20 8 same line\n30 8 next\n").unwrap();
+        contents.read_new_lines(&target).unwrap();
+        let is_named = |address| contents.names.at(address, Time::now()).is_some();
+        assert_eq!([0x10, 0x20, 0x30].map(is_named), [true, false, true]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Where V8 keeps things. It exports most of that, as the integers `v8dbg_*`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,7 +8,7 @@ use profiler_common::runtime::v8;
 
 use super::safepoints;
 use super::translations::Opcodes;
-use crate::binary::Symbols;
+use crate::binary::SymbolKind;
 use crate::process::{CodeMapping, FileId};
 use crate::runtime::found::FoundRuntime;
 
@@ -77,13 +78,13 @@ impl CodeLayout {
 
 impl V8 {
     /// None if the file has no V8.
-    pub fn find(
-        code: &CodeMapping<'_>,
-        variables: &Symbols,
-    ) -> Option<(FoundRuntime, Option<Arc<Self>>)> {
-        let values = variables.starting_with(&[PREFIX, VERSION[0], VERSION[1]]).map(|symbol| {
+    pub fn find(code: &CodeMapping<'_>) -> Option<(FoundRuntime, Option<Arc<Self>>)> {
+        let prefixes = [PREFIX, VERSION[0], VERSION[1]];
+        let variables = code.binary.elf.find_by_prefix(SymbolKind::ExportedVariables, &prefixes);
+        let values = variables.into_iter().map(|symbol| {
             // A zero is in no part of the file.
-            let bytes = code.binary.elf.bytes(symbol.range);
+            let Range { start, end } = symbol.range;
+            let bytes = code.binary.elf.bytes(start..end.min(start + 8));
             // A member's name ends with its type, which changes far more often.
             let name = Vec::from_iter(symbol.name.trim_start_matches(PREFIX).split("__"));
             let parts = if name[0].starts_with("class_") { 2 } else { 1 };

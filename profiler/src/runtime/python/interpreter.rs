@@ -1,8 +1,8 @@
 //! Tells from a file's contents whether it is an interpreter, whatever its name.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use profiler_common::python::{Layout, Process};
 
@@ -12,7 +12,7 @@ use super::layout::Version;
 use super::layout_check::{Types, fits_file, fits_process};
 use crate::address::{ElfAddress, StackEntry};
 use crate::advice::is_interpreter;
-use crate::binary::Binary;
+use crate::binary::{Binary, SymbolKind};
 use crate::process::{FileCache, FileId, MappedFile, Snapshot};
 use crate::sys::remote_memory::RemoteMemory;
 
@@ -31,6 +31,7 @@ pub struct Interpreter {
     has_misfit: AtomicBool,
     /// A process has borne the layout out.
     is_confirmed: AtomicBool,
+    keeps_frame_pointers: OnceLock<bool>,
     code_type: Option<ElfAddress>,
     /// None if its asyncio tasks cannot be read.
     pub coroutines: Option<CoroutineLayout>,
@@ -97,12 +98,7 @@ impl Interpreter {
         if section.is_none() && !is_standalone {
             return None;
         }
-        let evaluation = binary
-            .elf
-            .symbols()
-            .starting_with(&[EVALUATION])
-            .find(|symbol| symbol.name == EVALUATION);
-        let evaluation = evaluation.map(|symbol| symbol.range);
+        let evaluation = binary.elf.range_of(SymbolKind::Functions, EVALUATION);
         // A `python` that leaves the work to its `libpython` has neither.
         let runtime = section.map(|section| section.address);
         let runtime = runtime.or(evaluation.as_ref().map(|_| ElfAddress(0)))?;
@@ -122,6 +118,7 @@ impl Interpreter {
             layout: layout.filter(|_| !has_misfit),
             has_misfit: has_misfit.into(),
             is_confirmed: false.into(),
+            keeps_frame_pointers: OnceLock::new(),
             code_type: types.code,
             coroutines: CoroutineLayout::of(&header),
             is_standalone,
@@ -146,12 +143,16 @@ impl Interpreter {
     }
 
     /// Goes by its code, as an embedded interpreter has no sysconfig to ask.
-    pub fn keeps_frame_pointers(binary: &Binary) -> bool {
-        let api = binary.elf.symbols().starting_with(&["PyObject_"]);
-        let functions = api.filter_map(|symbol| binary.unwind.entry_at(symbol.range.start));
-        let with_frame = functions.filter(|entry| entry.rows.len() > 1).take(FUNCTIONS_SURVEYED);
-        let (linking, others): (Vec<_>, _) = with_frame
-            .partition(|entry| binary.functions.links_frame(entry.range.start) == Some(true));
-        linking.len() > 9 * others.len()
+    pub fn keeps_frame_pointers(&self, binary: &Binary) -> bool {
+        *self.keeps_frame_pointers.get_or_init(|| {
+            let api = binary.elf.find_by_prefix(SymbolKind::Functions, &["PyObject_"]);
+            let functions = (api.iter().take(2 * FUNCTIONS_SURVEYED))
+                .filter_map(|symbol| binary.unwind.entry_at(symbol.range.start));
+            let with_frame = functions.filter(|it| it.rows.len() > 1).take(FUNCTIONS_SURVEYED);
+            let (linking, others): (Vec<_>, _) = with_frame
+                .map(|entry| entry.range.start)
+                .partition(|&start| binary.functions.links_frame(start) == Some(true));
+            linking.len() > 9 * others.len()
+        })
     }
 }

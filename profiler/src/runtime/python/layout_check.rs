@@ -7,7 +7,7 @@ use profiler_common::Memory;
 use profiler_common::python::{Layout, Process, REFERENCE_TAG};
 
 use crate::address::ElfAddress;
-use crate::binary::Elf;
+use crate::binary::{Elf, SymbolKind};
 
 /// From the end of an object's header: `tp_name`, `tp_basicsize` and `tp_members` of a type.
 const TYPE_NAME: u16 = 8;
@@ -44,13 +44,14 @@ pub struct Types {
 
 impl Types {
     pub fn of(elf: &Elf) -> Self {
+        const NAMES: [&str; 4] = ["PyCode_Type", "PyBytes_Type", "PyUnicode_Type", "PyGen_Type"];
+        let mut found = elf.find_by_prefix(SymbolKind::ExportedVariables, &NAMES);
         // The full table takes far longer to search, and only a program that embeds Python needs it.
-        let exported = elf.exported_variables();
+        if found.len() < NAMES.len() {
+            found.extend(elf.find_by_prefix(SymbolKind::Variables, &NAMES));
+        }
         let [code, bytes, text, generator] =
-            ["PyCode_Type", "PyBytes_Type", "PyUnicode_Type", "PyGen_Type"].map(|name| {
-                let symbol = exported.starting_with(&[name]).find(|symbol| symbol.name == name);
-                symbol.map(|symbol| symbol.range.start).or_else(|| elf.address_of(name))
-            });
+            NAMES.map(|name| Some(found.iter().find(|symbol| symbol.name == name)?.range.start));
         Self { code, bytes, text, generator }
     }
 }

@@ -45,7 +45,7 @@ impl SampledInterpreters {
                 self.known.entry(path.clone()).or_insert_with(|| {
                     let code = process.code().find(|code| code.file.id == interpreter.file);
                     let keeps =
-                        code.is_some_and(|code| Interpreter::keeps_frame_pointers(code.binary));
+                        code.is_some_and(|code| interpreter.keeps_frame_pointers(code.binary));
                     PythonBuild {
                         version: version.clone(),
                         file: path.clone(),

@@ -5,29 +5,27 @@ mod aarch64;
 mod v8;
 mod x86_64;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use profiler_common::Arch;
 
 pub use self::v8::BuiltInFrame;
+use super::landmarks::{Landmark, Landmarks};
 use super::memo::Memo;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 use crate::binary::unwind::rule::FrameRule;
 
-/// The methods of `v8::Isolate`.
-const V8_SYMBOLS: &str = "_ZN2v87Isolate";
-
 pub struct Flow {
     elf: Arc<Elf>,
-    has_v8: OnceLock<bool>,
+    landmarks: Arc<Landmarks>,
     rules: Memo<StackEntry<ElfAddress>, FrameRule>,
     built_ins: Memo<ElfAddress, BuiltInFrame>,
 }
 
 impl Flow {
-    pub fn new(elf: Arc<Elf>) -> Self {
-        Self { elf, has_v8: OnceLock::new(), rules: Memo::default(), built_ins: Memo::default() }
+    pub fn new(elf: Arc<Elf>, landmarks: Arc<Landmarks>) -> Self {
+        Self { rules: Memo::new(&elf), built_ins: Memo::new(&elf), elf, landmarks }
     }
 
     pub fn clear_cache(&self) {
@@ -64,9 +62,7 @@ impl Flow {
     }
 
     fn has_v8(&self) -> bool {
-        *self
-            .has_v8
-            .get_or_init(|| self.elf.symbols().starting_with(&[V8_SYMBOLS]).next().is_some())
+        self.landmarks.has(Landmark::V8)
     }
 
     /// Whether the function that starts at `start` gets to `address` without leaving for another.
