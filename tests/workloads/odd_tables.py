@@ -1,4 +1,4 @@
-"""odd_tables.py KIND FILE: gives an ELF file tables that are costly to read, and leaves its code alone."""
+"""odd_tables.py KIND FILE: makes the tables of an ELF file costly to read."""
 
 import struct
 import sys
