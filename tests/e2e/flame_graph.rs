@@ -9,6 +9,8 @@ use fp_profile_tests::{Running, Scratch, needs, workload};
 use roxmltree::{Document, ParsingOptions};
 use serde_json::Value;
 
+use crate::pprof;
+
 pub const RED: &str = "rgb(255,70,70)";
 
 pub struct Graph {
@@ -22,16 +24,26 @@ pub struct Graph {
     samples: u64,
 }
 
-pub fn graph(svg: &str) -> Graph {
+fn parse(svg: &str) -> Document<'_> {
     let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-    let document = Document::parse_with_options(svg, options).unwrap();
+    Document::parse_with_options(svg, options).unwrap()
+}
+
+fn samples_in(tooltip: &str) -> u64 {
+    let figures = tooltip.rsplit_once('(').unwrap().1;
+    figures.split(' ').next().unwrap().replace(',', "").parse().unwrap()
+}
+
+/// Also checks that each box is as wide as its tooltip says.
+pub fn graph(svg: &str) -> Graph {
+    let document = parse(svg);
     let by_id = |id| document.descendants().find(|node| node.attribute("id") == Some(id)).unwrap();
     let tooltips = by_id("frames").children().filter(|node| node.is_element()).map(|group| {
         let child = |tag| group.children().find(|node| node.has_tag_name(tag)).unwrap();
-        (
-            child("title").text().unwrap().to_owned(),
-            child("rect").attribute("fill").unwrap().to_owned(),
-        )
+        let (tooltip, shape) = (child("title").text().unwrap(), child("rect"));
+        let width = shape.attribute(("http://github.com/jonhoo/inferno", "w")).unwrap();
+        assert_eq!(samples_in(tooltip).to_string(), width, "{tooltip}");
+        (tooltip.to_owned(), shape.attribute("fill").unwrap().to_owned())
     });
     let tooltips = Vec::from_iter(tooltips);
     let name = |tooltip: &str| tooltip.lines().next().unwrap().rsplit_once(" (").unwrap().0.into();
@@ -102,7 +114,7 @@ fn one_function_is_one_box_with_its_full_names_in_the_tooltip() {
     let short = report(&scratch, "in.folded");
     assert_eq!(Vec::from_iter(short.colours.keys()), ["all", "app", "main", "parse", "sum"]);
     let [(tooltip, _)] = short.boxes("sum")[..] else { panic!("{:?}", short.tooltips) };
-    assert_eq!(tooltip, "sum (5 samples, 83.33%)\nint sum<int>(int)\nlong sum<long>(long)");
+    assert_eq!(tooltip, "sum (5 samples, 83.33%;\nint sum<int>❨int❩\nlong sum<long>❨long❩)");
     assert!(short.boxes("parse").len() == 1 && short.boxes("parse")[0].0.contains("(6 samples"));
     assert!(report(&scratch, "--full-names in.folded").colours.contains_key("parse.part.0"));
 
@@ -124,6 +136,12 @@ fn a_graph_of_very_many_boxes_leaves_out_the_narrowest_and_says_so() {
     assert_eq!(graph_of(5000, 5), (3, true));
     // These are wide enough to be seen.
     assert_eq!(graph_of(500, 50), (25_003, false));
+
+    // A process that is too narrow to draw still counts.
+    fs::write(scratch.path("in.folded"), "app;hot 99998\nbrief;main 1\nshort;main 1\n").unwrap();
+    let Graph { colours, samples, .. } = report(&scratch, "in.folded");
+    assert_eq!(Vec::from_iter(colours.keys()), ["all", "app", "hot"]);
+    assert_eq!(samples, 100_000);
 }
 
 #[test]
@@ -143,7 +161,76 @@ fn a_diff_is_coloured_by_total_time_and_every_box_is_visible() {
     assert!(
         matches!(rgb("steady"), [180..230, 180..230, 180..230]) && rgb("main") == rgb("steady")
     );
-    assert_eq!(diff.boxes("new")[0].0, "new (81 samples, 81.00%)\n0.0% before, +81.0 points");
+    assert_eq!(diff.boxes("new")[0].0, "new (81 samples, 81.00%;\n0.0% before, +81.0 points)");
+}
+
+#[test]
+fn each_box_of_one_function_has_its_own_change() {
+    let scratch = Scratch::default();
+    fs::write(scratch.path("before.folded"), "app;a;f 90\napp;b;f 10\n").unwrap();
+    fs::write(scratch.path("after.folded"), "app;a;f 50\napp;b;f 50\n").unwrap();
+    scratch.sh("$BIN diff before.folded after.folded");
+    let diff = graph(&scratch.read("diff.svg"));
+    let change = |name| {
+        let (tooltip, colour) = diff.boxes(name)[0];
+        (tooltip.replacen(name, "f", 1), colour.clone())
+    };
+    assert_ne!(change("a").1, change("b").1);
+    assert_eq!(diff.boxes("f"), [&change("a"), &change("b")]);
+}
+
+#[test]
+fn a_name_is_never_read_as_syntax() {
+    let scratch = Scratch::default();
+    let names =
+        ["a;b", "a:b", "f 7", "f", "f_[k]", "f\u{2061}", "-", "--", "# f", "\"f\"", "f\tid=x"];
+    // Each is a root, a caller and a leaf.
+    let stacks = names.iter().flat_map(|&it| [(vec![it], 1), (vec![it; 2], 1)]);
+    fs::write(scratch.path("in.pb"), pprof::of_cpu_time(0, &Vec::from_iter(stacks))).unwrap();
+    let graph = report(&scratch, "in.pb");
+    for name in names {
+        let boxes = graph.boxes(&name.replace('\t', "\u{fffd}"));
+        let widths = Vec::from_iter(boxes.iter().map(|(tooltip, _)| samples_in(tooltip)));
+        assert_eq!(widths, [2, 1], "{name}: {:?}", graph.tooltips);
+        assert!(boxes.iter().all(|(_, colour)| colour.starts_with("rgb(245,")), "{boxes:?}");
+    }
+}
+
+#[test]
+fn a_long_package_follows_the_function() {
+    let scratch = Scratch::default();
+    let stack = "app;org.eclipse.jetty.server.Server.handle;java.util.List.size;com.sun.List.size;\
+        github.com/lib/pq.(*conn).query;net/http.HandlerFunc.ServeHTTP;regexp.Regexp.Match 1\n";
+    fs::write(scratch.path("in.folded"), stack).unwrap();
+    let graph = report(&scratch, "in.folded");
+    let expected = [
+        "List.size (com.sun)",
+        "List.size (java.util)",
+        "Server.handle (org.eclipse.jetty.server)",
+        "all",
+        "app",
+        "net/http.HandlerFunc.ServeHTTP",
+        "pq.(*conn).query (github.com/lib)",
+        "regexp.Regexp.Match",
+    ];
+    assert_eq!(Vec::from_iter(graph.colours.keys()), expected);
+    assert!(graph.boxes(expected[2])[0].0.contains("org.eclipse.jetty.server.Server.handle"));
+}
+
+#[test]
+fn a_deep_graph_has_its_title_legend_and_widest_boxes_on_the_first_screen() {
+    let scratch = Scratch::default();
+    let stacks = format!("app;main;hot 99\napp;main{} 1\n", ";deep".repeat(500));
+    fs::write(scratch.path("in.folded"), stacks).unwrap();
+    scratch.sh("$BIN report -o out.svg in.folded");
+    let svg = scratch.read("out.svg");
+    let document = parse(&svg);
+    for start in ["CPU profile", "100 samples", "native", "app", "main", "hot"] {
+        let mut texts = document.descendants().filter(|node| node.has_tag_name("text"));
+        let text = texts.find(|node| node.text().is_some_and(|it| it.starts_with(start)));
+        let y: f64 = text.expect(start).attribute("y").unwrap().parse().unwrap();
+        assert!(y < 200.0, "{start} is at {y}");
+    }
 }
 
 #[test]
@@ -225,7 +312,7 @@ fn zoom_and_search_work_in_a_browser() {
     let is_about_half = |key: &str| (40.0..60.0).contains(&seen[key].as_f64().unwrap_or_default());
     assert!(is_about_half("before") && is_about_half("matched"), "{seen}");
     assert_eq!((&seen["zoomed"], &seen["reset"]), (&100.into(), &seen["before"]));
-    for key in ["growsUpwards", "callerShown", "otherHidden", "highlighted"] {
+    for key in ["growsDownwards", "resultInView", "callerShown", "otherHidden", "highlighted"] {
         assert_eq!(seen[key], true, "{seen}");
     }
     assert_eq!(seen["label"], "leaf ");

@@ -8,7 +8,7 @@ window.addEventListener("load", () => setTimeout(() => {
 
     const seen = { before: width("leaf") };
     const top = name => parseFloat(box(name).getAttribute("y"));
-    seen.growsUpwards = top("leaf") < top("main") && top("main") < top("all");
+    seen.growsDownwards = top("all") < top("main") && top("main") < top("leaf");
     click(box("leaf"));
     seen.callerShown = !frame("all").classList.contains("hide");
     seen.zoomed = width("leaf");
@@ -21,6 +21,7 @@ window.addEventListener("load", () => setTimeout(() => {
     window.prompt = () => "^leaf ";
     click(document.getElementById("search"));
     seen.highlighted = box("leaf").getAttribute("fill") !== colour;
+    seen.resultInView = document.getElementById("matched").getBBox().y < top("all");
     seen.matched = parseFloat(document.getElementById("matched").textContent.split(" ")[1]);
 
     const result = document.createElementNS("http://www.w3.org/2000/svg", "desc");

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::Color;
 
 use super::functions;
-use super::svg::{self, Appearance, Page};
+use super::looks::Appearance;
+use super::svg::{self, Page};
 use crate::profile::{Profile, percent};
 use crate::query::Names;
 use crate::query::diff::cpu_use;

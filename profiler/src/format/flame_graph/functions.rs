@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::package;
 use crate::format::folded::{self, Table};
 use crate::format::style::Style;
 use crate::profile::{Effect, Frame, Profile};
@@ -17,7 +18,7 @@ const MAX_FULL_NAMES: usize = 3;
 pub struct Function<'a> {
     pub name: String,
     pub style: Style,
-    /// Any one of them.
+    /// Any one of the frames.
     pub frame: &'a Frame,
     /// One for each effect that it is blamed for.
     pub culprits: BTreeMap<Effect, &'a Frame>,
@@ -25,7 +26,7 @@ pub struct Function<'a> {
 }
 
 impl Function<'_> {
-    /// Those that differ from its name, as lines of a tooltip.
+    /// The full names that differ from the one shown, as lines of a tooltip.
     pub fn full_names(&self) -> Vec<String> {
         let more = self.full_names.len().checked_sub(MAX_FULL_NAMES).filter(|&more| more > 0);
         let shown = self.full_names.iter().take(MAX_FULL_NAMES).cloned();
@@ -43,10 +44,10 @@ pub fn table<'a, const N: usize>(
         let (suffix, style) = (folded::suffix(frame.kind), Style::of(frame));
         let name = match names.are_full() {
             true => folded::label(frame).trim_end_matches(suffix).to_owned(),
-            false => names.frame(frame),
+            false => package::moved_to_end(frame, names.frame(frame)),
         };
         let full_name = match &frame.file {
-            Some(path) if style == Style::Python => Some(format!("{} ({path})", frame.name)),
+            Some(path) if style == Style::Python => Some(format!("{} in {path}", frame.name)),
             _ => (!name.starts_with(&*frame.name)).then(|| frame.name.to_string()),
         };
         let label = format!("{name}{suffix}");

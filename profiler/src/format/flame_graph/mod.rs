@@ -1,7 +1,9 @@
-//! An interactive SVG, laid out by inferno, in colours that say what each frame is.
+//! An interactive SVG, drawn by inferno, in colours that say what each frame is.
 
 mod diff;
 mod functions;
+mod looks;
+mod package;
 mod svg;
 mod tree;
 
@@ -9,7 +11,8 @@ use std::io::{self, Write};
 
 pub use self::diff::write_diff;
 use self::functions::Function;
-use self::svg::{Appearance, Page};
+use self::looks::Appearance;
+use self::svg::Page;
 use self::tree::{Node, Tree};
 use crate::format::style::{LEGEND, Style};
 use crate::profile::{Effect, Frame, FrameKind, Profile};

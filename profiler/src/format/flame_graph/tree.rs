@@ -1,9 +1,11 @@
-//! The boxes of a flame graph.
+//! Which boxes a flame graph has, and the stacks that remain without the others.
 
 use std::io;
+use std::rc::Rc;
 
 use crate::format::folded::{Table, too_large};
 
+/// In the stacks that inferno is given, and in the boxes.
 const MAX_NAME_BYTES: usize = 512 << 20;
 const MAX_BOXES: usize = 2_000_000;
 /// A browser takes a second for every 7,000.
@@ -12,23 +14,33 @@ const USUAL_BOXES: usize = 20_000;
 const VISIBLE_SHARE: f64 = 0.001;
 
 pub struct Tree<const N: usize> {
+    /// Each comes after its caller. A root stays however narrow it is, so that all samples are counted.
     pub nodes: Vec<Node<N>>,
-    /// Of each profile.
+    /// The total of each profile.
     pub samples: [u64; N],
-    /// The fewest samples that a box has to have, if there were too many boxes to draw.
-    pub raised_minimum: Option<u64>,
+    /// The fewest samples of a box that is drawn.
+    pub minimum: u64,
+    /// Whether there were too many boxes at the usual minimum.
+    pub is_minimum_raised: bool,
 }
 
 pub struct Node<const N: usize> {
-    /// Its index among the table's labels.
+    /// An index among the table's labels.
     pub label: usize,
     pub caller: Option<usize>,
-    /// How many boxes are below it, without the one for all samples.
-    pub depth: usize,
-    /// How many samples of the last profile are to its left.
-    pub start: u64,
     /// In each profile, with its callees'.
     pub samples: [u64; N],
+    /// The last profile's samples that are in no callee's box.
+    ending_here: u64,
+}
+
+/// A node whose callees are yet to be found.
+struct Caller<'a, const N: usize> {
+    node: Option<usize>,
+    rows: &'a [(Vec<u32>, [u64; N])],
+    depth: usize,
+    /// The length of the names from the root to this node.
+    stack_bytes: usize,
 }
 
 impl<const N: usize> Tree<N> {
@@ -38,15 +50,19 @@ impl<const N: usize> Tree<N> {
         let samples = sum(&table.rows);
         let [usual, visible] =
             [least_share, VISIBLE_SHARE].map(|it| (samples[N - 1] as f64 * it).ceil() as u64);
-        let mut least = usual;
+        let mut minimum = usual;
         loop {
-            let limit = if least < visible { USUAL_BOXES } else { MAX_BOXES };
-            match nodes(&table, least, limit) {
+            let limit = if minimum < visible { USUAL_BOXES } else { MAX_BOXES };
+            match nodes(&table, minimum, limit) {
                 Some(nodes) => {
-                    let raised_minimum = (least > usual).then_some(least);
-                    return Ok(Self { nodes, samples, raised_minimum });
+                    return Ok(Self {
+                        nodes,
+                        samples,
+                        minimum,
+                        is_minimum_raised: minimum > usual,
+                    });
                 }
-                None if least < visible => least = visible.min(least + least.div_ceil(2)),
+                None if minimum < visible => minimum = visible.min(minimum + minimum.div_ceil(2)),
                 None => {
                     let mebibytes = MAX_NAME_BYTES >> 20;
                     let limits = format!("{MAX_BOXES} boxes or {mebibytes} MiB of names");
@@ -55,27 +71,43 @@ impl<const N: usize> Tree<N> {
             }
         }
     }
+
+    /// The last profile as folded stacks, given a name for each node.
+    pub fn folded(&self, names: &[Rc<str>]) -> String {
+        let (mut text, mut stack) = (String::new(), Vec::new());
+        for (leaf, node) in self.nodes.iter().enumerate().filter(|(_, it)| it.ending_here > 0) {
+            stack.extend(std::iter::successors(Some(leaf), |&it| self.nodes[it].caller));
+            text.extend(stack.drain(..).rev().flat_map(|it| [";", &names[it]]).skip(1));
+            text += &format!(" {}\n", node.ending_here);
+        }
+        text
+    }
 }
 
-/// Those with at least `least` samples, or None if they are too many. Callees are in the order of their names.
-fn nodes<const N: usize>(table: &Table<N>, least: u64, limit: usize) -> Option<Vec<Node<N>>> {
-    let (mut callers, mut callees) = (vec![(None, &table.rows[..], 0, 0)], Vec::new());
-    let (mut nodes, mut name_bytes) = (Vec::new(), 0);
-    while let Some((caller, rows, depth, mut start)) = callers.pop() {
-        callees.extend(rows.chunk_by(|one, other| one.0.get(depth) == other.0.get(depth)));
-        callees
-            .sort_by_key(|rows| rows[0].0.get(depth).map(|&label| &table.labels[label as usize]));
-        for callee in callees.drain(..) {
-            let samples = sum(callee);
-            let label = callee[0].0.get(depth).map(|&label| label as usize);
-            if let Some(label) = label.filter(|_| samples[N - 1] >= least) {
-                callers.push((Some(nodes.len()), callee, depth + 1, start));
-                nodes.push(Node { label, caller, depth, start, samples });
-                name_bytes += table.labels[label].len();
+/// The roots, and the nodes with at least `minimum` samples. None if they are too many.
+fn nodes<const N: usize>(table: &Table<N>, minimum: u64, limit: usize) -> Option<Vec<Node<N>>> {
+    let mut callers = vec![Caller { node: None, rows: &table.rows, depth: 0, stack_bytes: 0 }];
+    let (mut nodes, mut boxes, mut name_bytes) = (Vec::<Node<N>>::new(), 0, 0);
+    while let Some(Caller { node: caller, rows, depth, stack_bytes }) = callers.pop() {
+        for rows in rows.chunk_by(|one, other| one.0.get(depth) == other.0.get(depth)) {
+            let Some(label) = rows[0].0.get(depth).map(|&label| label as usize) else { continue };
+            let samples = sum(rows);
+            let (width, bytes) = (samples[N - 1], table.labels[label].len() + 1);
+            match caller {
+                Some(_) if width < minimum => continue,
+                Some(caller) => nodes[caller].ending_here -= width,
+                None => {}
             }
-            start += samples[N - 1];
+            let node = Some(nodes.len());
+            callers.push(Caller { node, rows, depth: depth + 1, stack_bytes: stack_bytes + bytes });
+            nodes.push(Node { label, caller, samples, ending_here: width });
+            boxes += usize::from(width >= minimum);
+            name_bytes += bytes;
         }
-        (nodes.len() <= limit && name_bytes <= MAX_NAME_BYTES).then_some(())?;
+        if caller.is_some_and(|caller| nodes[caller].ending_here > 0) {
+            name_bytes += stack_bytes;
+        }
+        (boxes <= limit && name_bytes <= MAX_NAME_BYTES).then_some(())?;
     }
     Some(nodes)
 }
