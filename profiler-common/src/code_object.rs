@@ -22,7 +22,13 @@ pub struct CodeObject {
     /// [`Self::MARK`], where a sample has its time.
     pub mark: u64,
     /// A hash of the contents, so a new object at a reused address gets its own. Never zero.
+    ///
+    /// A process can give its code any key that it likes, so a key only has a meaning beside `pid`.
     pub key: u64,
+    /// The process, as the agent's PID namespace sees it. Whoever sends the record fills it in.
+    pub pid: u32,
+    /// Fills up the word.
+    pub padding: u32,
     /// Where the bytes of the line table are.
     pub line_table: u64,
     /// Zero unless lines were asked for.

@@ -45,6 +45,10 @@ pub struct Settings {
     pub pid_namespace: u32,
     /// A [`WalkAt`](crate::wait::WalkAt).
     pub waits: u32,
+    /// Non-zero to log why samples are dropped and walks given up.
+    pub explains: u32,
+    /// The key of the hash that keeps processes apart in the maps of what has been sent.
+    pub secret: [u32; 4],
     /// Only used with `pid_namespace` or `waits`.
     pub pid_offsets: PidOffsets,
     /// Only used with `waits`.

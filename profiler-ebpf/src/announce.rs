@@ -1,17 +1,20 @@
 //! Sends the agent what names a runtime's function, ahead of the first sample that needs it.
 
+use core::hash::Hasher;
 use core::hint::black_box;
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, PerCpuArray};
 use profiler_common::{CodeObject, EPOCHS_PER_ANNOUNCEMENT, MAX_LINE_TABLE_BYTES, Memory};
+use siphasher::sip::SipHasher13;
 
 use crate::helpers::UserMemory;
-use crate::maps::SAMPLES;
-use crate::record::Record;
+use crate::maps::{SAMPLES, settings};
+use crate::record::{Record, Trouble};
 
-const ANNOUNCED_SLOTS: u32 = 8192;
+const ANNOUNCED_SLOTS: u32 = 32_768;
 
 /// Code that the agent has been sent lately.
 #[map]
@@ -25,20 +28,39 @@ pub struct Announcement {
     line_table: [u8; MAX_LINE_TABLE_BYTES],
 }
 
+/// Sets the record's salt, and returns the room in which its functions are described.
+///
+/// The maps of what has been sent are shared, and a process can choose its functions' keys. Each
+/// entry is therefore mixed with the salt, which no process can know, of itself or of another.
 #[inline(always)]
-pub fn room_for(record: &Record) -> Option<&'static mut Announcement> {
+pub fn prepare(record: &mut Record) -> Option<&'static mut Announcement> {
+    set_salt(record);
     // SAFETY: see `Record::slot`.
-    Some(unsafe { &mut *ANNOUNCEMENT.get_ptr_mut(record.slot())? })
+    let announcement = unsafe { &mut *ANNOUNCEMENT.get_ptr_mut(record.slot())? };
+    announcement.code.pid = record.sample.pid;
+    Some(announcement)
 }
 
-/// Unless the agent has it. None if there is no room.
+/// A new salt has all functions sent again: after some epochs, and when a pid changes hands.
+// A call keeps the hash's state off the stack of the walkers' programs.
+#[inline(never)]
+fn set_salt(record: &mut Record) {
+    let [low, high] = bytemuck::cast(settings().secret);
+    let (sample, mut hasher) = (&record.sample, SipHasher13::new_with_keys(low, high));
+    hasher
+        .write_u64(u64::from(sample.pid) << 32 | u64::from(sample.epoch / EPOCHS_PER_ANNOUNCEMENT));
+    hasher.write_u64(bpf_get_current_uid_gid());
+    hasher.write_u64(sample.cgroup_id);
+    record.salt = hasher.finish();
+}
+
+/// Sends nothing if the agent has the function. None if there is no room.
 #[inline(always)]
-pub fn send(announcement: &mut Announcement, epoch: u32) -> Option<()> {
+pub fn send(announcement: &mut Announcement, record: &mut Record) -> Option<()> {
     let code = &mut announcement.code;
-    let stamp = code.key ^ u64::from(epoch / EPOCHS_PER_ANNOUNCEMENT);
+    let stamp = code.key ^ record.salt;
     // SAFETY: the pointer is into the map. A race with another CPU only sends the code twice.
-    let sent =
-        unsafe { &mut *ANNOUNCED_CODE.get_ptr_mut((code.key >> 32) as u32 % ANNOUNCED_SLOTS)? };
+    let sent = unsafe { &mut *ANNOUNCED_CODE.get_ptr_mut((stamp >> 32) as u32 % ANNOUNCED_SLOTS)? };
     if *sent == stamp {
         return Some(());
     }
@@ -49,7 +71,10 @@ pub fn send(announcement: &mut Announcement, epoch: u32) -> Option<()> {
     let size = size_of::<CodeObject>() + black_box(code.line_table_bytes) as usize;
     // SAFETY: `Announcement` has no padding.
     let bytes: &[u8; size_of::<Announcement>()] = unsafe { &*(&raw const *announcement).cast() };
-    SAMPLES.output::<[u8]>(bytes.get(..size)?, BPF_RB_NO_WAKEUP.into()).ok()?;
+    if SAMPLES.output::<[u8]>(bytes.get(..size)?, BPF_RB_NO_WAKEUP.into()).is_err() {
+        record.mark(Trouble::NamesDropped);
+        return None;
+    }
     *sent = stamp;
     Some(())
 }

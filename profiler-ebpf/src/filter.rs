@@ -8,7 +8,8 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::{Ancestors, Counter, Follow};
 
 use crate::maps::{CGROUPS, DESCENDANTS, FOLLOWED, count, settings};
-use crate::{pid, registers};
+use crate::record::Trouble;
+use crate::{explain, pid, registers};
 
 /// The idle loop takes far less of its stack, and no stack is smaller.
 const IDLE_STACK_BYTES: u64 = 16 << 10;
@@ -58,6 +59,7 @@ pub fn inherit(child: u64) {
         };
     if DESCENDANTS.insert(child, inherited, 0).is_err() {
         count(Counter::UnfollowedTasks, 1);
+        explain::at_once(Trouble::Unfollowed, inherited[0]);
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod announce;
 mod budget;
+mod explain;
 mod filter;
 mod helpers;
 mod maps;
@@ -27,12 +28,11 @@ use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::helpers::generated::{bpf_get_current_cgroup_id, bpf_get_current_comm};
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
-use aya_log_ebpf::info;
 use profiler_common::wait::WalkAt;
 use profiler_common::{Counter, EPOCH_OFF, SampleRecord};
 
-use crate::maps::{ANNOUNCED, count, epoch, settings};
-use crate::record::{Record, TICK_SLOT, submit};
+use crate::maps::{count, epoch, settings};
+use crate::record::{Record, TICK_SLOT, Trouble, WAIT_SLOT};
 
 /// Whether a program leaves Node and the JVM to their own.
 const HAND_OVER: bool = true;
@@ -73,6 +73,20 @@ pub fn sample_node(context: PerfEventContext) -> u32 {
 #[perf_event]
 pub fn sample_jvm(context: PerfEventContext) -> u32 {
     take_sample(&context, !HAND_OVER, walk_runtime::<true>, add_python)
+}
+
+// Under `-v`, the programs that walk a stack end with a tail call of one of these two.
+
+#[perf_event]
+pub fn explain_tick(context: PerfEventContext) -> u32 {
+    explain::next_trouble(&context, &explain::TICK_EXPLAINER, TICK_SLOT);
+    0
+}
+
+#[raw_tracepoint]
+pub fn explain_wait(context: RawTracePointContext) -> u32 {
+    explain::next_trouble(&context, &explain::WAIT_EXPLAINER, WAIT_SLOT);
+    0
 }
 
 /// The least that a profiler can do, which the benchmark holds the others against.
@@ -188,14 +202,18 @@ fn take_sample(
     walk_interpreter: impl FnOnce(&mut Record),
 ) -> u32 {
     if let Some(record) = begin_record(context, hands_over) {
-        walk_user_stack(record);
-        stacks::capture_kernel(context, record);
-        walk_interpreter(record);
-        budget::charge(record);
-        if submit(record.bytes()).is_none() {
-            count(Counter::RingFull, 1);
+        if budget::admit(&mut record.sample).is_some() {
+            walk_user_stack(record);
+            stacks::capture_kernel(context, record);
+            walk_interpreter(record);
+            budget::charge(record);
+            if record.submit().is_none() {
+                count(Counter::RingFull, 1);
+            }
+        } else {
+            record.mark(Trouble::OverBudget);
         }
-        announce_once(context, record.sample.pid);
+        explain::hand_over(context, &explain::TICK_EXPLAINER, TICK_SLOT);
     }
     // Stops perf from writing its own sample.
     0
@@ -227,7 +245,6 @@ fn begin_record(context: &PerfEventContext, hands_over: bool) -> Option<&'static
         bpf_get_current_comm(sample.comm.as_mut_ptr().cast(), sample.comm.len() as u32);
     }
     registers::capture(context, sample);
-    budget::admit(sample)?;
     Some(record)
 }
 
@@ -261,17 +278,6 @@ fn add_python(record: &mut Record) {
             waits::gil::mark(process, state.unwrap_or(0), &mut record.sample);
         }
     }
-}
-
-#[inline(always)]
-fn announce_once(context: &PerfEventContext, pid: u32) -> Option<()> {
-    // SAFETY: the slot is this CPU's own.
-    let announced = unsafe { &mut *ANNOUNCED.get_ptr_mut(0)? };
-    if *announced == 0 {
-        *announced = 1;
-        info!(context, "first sample on this CPU, from pid {}", pid);
-    }
-    Some(())
 }
 
 #[panic_handler]

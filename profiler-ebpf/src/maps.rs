@@ -20,8 +20,6 @@ pub static DESCENDANTS: HashMap<u64, Ancestors> = HashMap::with_max_entries(1, 0
 pub static CGROUPS: CgroupArray = CgroupArray::with_max_entries(MAX_CGROUPS, 0);
 
 #[map]
-pub static ANNOUNCED: PerCpuArray<u32> = PerCpuArray::with_max_entries(1, 0);
-#[map]
 static EPOCH: Array<u32> = Array::with_max_entries(1, 0);
 #[map]
 static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT, 0);

@@ -9,7 +9,7 @@ use profiler_common::python::{MAX_FRAMES, MAX_SEARCH_STEPS, Process, RunningThre
 use crate::announce::{self, Announcement};
 use crate::helpers::{UserMemory, repeat};
 use crate::maps::{arch, settings};
-use crate::record::Record;
+use crate::record::{Record, Trouble};
 
 const HINT_SLOTS: u32 = 4096;
 
@@ -32,20 +32,26 @@ pub fn interpreter_of(pid: u32) -> Option<&'static Process> {
 pub fn capture(process: &Process, record: &mut Record) -> Option<u64> {
     // SAFETY: see `Record::slot`.
     let search = unsafe { &mut *THREAD_SEARCH.get_ptr_mut(record.slot())? };
-    let announcement = announce::room_for(record)?;
+    let announcement = announce::prepare(record)?;
     let hint = find_thread(process, record, search)?;
 
     let (limit, words) = (record.frame_limit(MAX_FRAMES), record.words);
     let (walking, writing) = (&mut *search, &mut *record);
     record.steps += repeat(limit, move || add_frame(process, walking, announcement, writing));
 
-    let walked = &mut record.sample.python;
     if !search.is_confirmed() {
-        (*hint, walked.frames, record.words) = (0, 0, words);
+        (*hint, record.sample.python.frames, record.words) = (0, 0, words);
+        record.mark(Trouble::PythonThreadUnproved);
         return None;
     }
     *hint = search.found.state;
-    search.describe(process, walked);
+    search.describe(process, &mut record.sample.python);
+    if settings().explains != 0 && record.sample.python.reached_end == 0 {
+        match record.sample.python.frames < limit {
+            true => record.mark(Trouble::PythonChainBroken),
+            false => record.mark_limit(),
+        }
+    }
     Some(search.found.state)
 }
 
@@ -87,7 +93,7 @@ fn add_frame(
     record.push(frame)?;
     record.sample.python.frames += 1;
     if frame.code != 0 {
-        announce::send(announcement, record.sample.epoch);
+        announce::send(announcement, record);
     }
     Some(())
 }

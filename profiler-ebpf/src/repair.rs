@@ -81,15 +81,14 @@ pub fn capture(record: &mut Record) -> Option<()> {
         let tables = TablesOf { pid: writing.tables_of as u32 };
         add(writing, walking.step(arch(), &writing.sample.registers, &tables, &UserMemory)?)
     });
-    if cursor.had_rule() && record.sample.user.inline_frames <= limit {
-        record.sample.flags |= SampleRecord::RULE_FAILED;
-    }
+    record.end_walk(cursor, limit + 1);
     Some(())
 }
 
 #[inline(always)]
 fn add(record: &mut Record, entry: u64) -> Option<()> {
     record.push(entry)?;
+    record.last_entry = entry;
     record.sample.user.inline_frames += 1;
     Some(())
 }

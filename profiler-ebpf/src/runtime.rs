@@ -9,7 +9,7 @@ use aya_ebpf::maps::{Array, HashMap, PerCpuArray, ProgramArray};
 use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::runtime::{Process, Runtime, SentFunctions, Walk};
 use profiler_common::unwind::MAX_FRAMES;
-use profiler_common::{EPOCHS_PER_ANNOUNCEMENT, SampleRecord, StackRef};
+use profiler_common::{SampleRecord, StackRef};
 
 use crate::announce::{self, Announcement};
 use crate::helpers::{UserMemory, repeat};
@@ -46,10 +46,10 @@ struct Sent {
 
 impl Sent {
     #[inline(always)]
-    fn of(runtime: Runtime, sample: &SampleRecord) -> Self {
+    fn of(runtime: Runtime, record: &Record) -> Self {
         // Each of Node's workers has its own isolate, which may get the addresses and ids of the last.
-        let owner = if runtime == Runtime::V8 { sample.tid } else { sample.pid };
-        Self { salt: u64::from(owner) << 32 | u64::from(sample.epoch / EPOCHS_PER_ANNOUNCEMENT) }
+        let isolate = if runtime == Runtime::V8 { record.sample.tid } else { 0 };
+        Self { salt: record.salt ^ u64::from(isolate) << 32 }
     }
 
     #[inline(always)]
@@ -101,15 +101,16 @@ pub fn capture<const IS_JVM: bool>(record: &mut Record) -> Option<()> {
         process_of(pid).filter(|_| record.sample.flags & SampleRecord::HAS_REGISTERS != 0)?;
     // SAFETY: see `Record::slot`.
     let walk = unsafe { &mut *RUNTIME_WALK.get_ptr_mut(record.slot())? };
-    let announcement = announce::room_for(record)?;
+    let announcement = announce::prepare(record)?;
     record.sample.flags |= runtime.flags();
     walk.begin((runtime, process), &record.sample.registers, &TablesOf { pid }, &UserMemory);
     let limit = record.frame_limit(MAX_FRAMES);
     let (walking, writing) = (&mut *walk, &mut *record);
     record.steps +=
         repeat(limit, move || add_frame::<IS_JVM>(process, walking, announcement, writing));
-    if walk.cursor.had_rule() && record.sample.user.inline_frames < limit {
-        record.sample.flags |= SampleRecord::RULE_FAILED;
+    record.end_walk(&walk.cursor, limit);
+    if settings().explains != 0 && walk.is_lost() {
+        record.blame_runtime();
     }
     Some(())
 }
@@ -122,14 +123,15 @@ fn add_frame<const IS_JVM: bool>(
     record: &mut Record,
 ) -> Option<()> {
     let runtime = runtime::<IS_JVM>();
-    let (tables, sent) = (TablesOf { pid: record.sample.pid }, Sent::of(runtime, &record.sample));
+    let (tables, sent) = (TablesOf { pid: record.sample.pid }, Sent::of(runtime, record));
     announcement.code.key = 0;
     let (native, names) = ((&record.sample.registers, &tables), (&mut announcement.code, &sent));
     let frame = *walk.step((runtime, process), native, &UserMemory, names)?;
     record.push(frame)?;
+    record.last_entry = frame.entry;
     record.sample.user.inline_frames += 1;
     let is_new = frame.function != 0 && frame.function == announcement.code.key;
-    if is_new && announce::send(announcement, record.sample.epoch).is_some() {
+    if is_new && announce::send(announcement, record).is_some() {
         sent.add(walk.identity(), frame.function);
     }
     if (IS_JVM || settings().new_places != 0)

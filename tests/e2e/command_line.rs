@@ -129,7 +129,6 @@ fn each_way_of_ending_gives_a_whole_profile() {
         outcome.assert_share(95, |stack| stack.ends_with(";main;run;spin"));
         roxmltree::Document::parse(scratch.read("out.svg").split_once(".dtd\">").unwrap().1)
             .unwrap();
-        assert!(outcome.stderr.contains("[profiler_ebpf] first sample"), "{}", outcome.stderr);
     }
     assert_eq!(scratch.sh("ls -A | grep -c '^.fp-profile' || true"), "0\n");
 }

@@ -67,6 +67,8 @@ fn what_a_stalled_agent_drops_is_counted() {
     let outcome = profiler.interrupt();
     let lost = outcome.summary["lost"].as_u64().unwrap();
     assert!(lost > 1000 && outcome.stderr.contains("samples were lost"), "{outcome}");
+    let reasons = outcome.stderr.matches("dropped a sample, as the ring buffer is full").count();
+    assert!((1..=2).contains(&reasons), "{outcome}");
     let counted = (outcome.samples() + lost) as f64 / 999.0;
     steal.assert_cpu_time(counted, workload.cpu_seconds() - before, 0.03);
 }

@@ -9,6 +9,7 @@ mod counting;
 mod files;
 mod flame_graph;
 mod install;
+mod kernel_side;
 mod limits;
 mod names;
 mod pprof;

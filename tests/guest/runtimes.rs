@@ -23,8 +23,24 @@ fn the_walkers_of_node_and_the_jvm_load_where_the_manual_says() {
     let machine = Machine::enter();
     let unused = machine.sh("fp-profile doctor");
     assert!(!unused.contains("Node and JVM frames"), "{unused}");
-    let doctor = machine.sh("touch node; PATH=$PWD:$PATH fp-profile doctor");
-    let is_available = doctor.contains("Node and JVM frames: available");
-    assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");
-    assert!(!is_available || doctor.contains("--wall: available"), "{doctor}");
+    for flag in ["", "-v"] {
+        let doctor = machine.sh(&format!("touch node; PATH=$PWD:$PATH fp-profile doctor {flag}"));
+        let is_available = doctor.contains("Node and JVM frames: available");
+        assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");
+        assert!(!is_available || doctor.contains("--wall: available"), "{doctor}");
+    }
+}
+
+#[test]
+fn the_log_loads_and_says_why_samples_are_dropped() {
+    let machine = Machine::enter();
+    let alpha = machine.spin("alpha");
+    let options = format!("-F 499 --wall --ring-bytes 65536 -p {}", alpha.pid());
+    let profiler = machine.start_recording(&options);
+    profiler.process.pause();
+    alpha.let_run(1.5);
+    profiler.process.signal(rustix::process::Signal::CONT);
+    let outcome = profiler.interrupt();
+    assert!(outcome.stderr.contains("explain_wait: "), "{outcome}");
+    assert!(outcome.stderr.contains("dropped a sample, as the ring buffer is full"), "{outcome}");
 }

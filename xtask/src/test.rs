@@ -37,6 +37,7 @@ const PACKAGES: &[apt::Package] = &[
     ("redis-server", Some("redis-server")),
     ("redis-tools", Some("redis-benchmark")),
     ("socat", Some("socat")),
+    ("strace", Some("strace")),
     ("sudo", Some("sudo")),
     ("tmux", Some("tmux")),
     ("xz-utils", Some("xz")),

@@ -122,7 +122,13 @@ impl Walk {
         Some(&current.frame)
     }
 
-    /// That of the last frame's function, or zero if it has none.
+    /// After the last step: whether the runtime's own records have failed to give a caller.
+    #[inline(always)]
+    pub fn is_lost(&self) -> bool {
+        matches!(self.current.next, Next::UNKNOWN | Next::INVALID)
+    }
+
+    /// The identity of the last frame's function, or zero if it has none.
     #[inline(always)]
     pub fn identity(&self) -> u64 {
         self.current.identity

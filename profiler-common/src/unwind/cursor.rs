@@ -130,6 +130,13 @@ impl Cursor {
         self.rule.kind != Rule::FOLLOW
     }
 
+    /// After the last step: whether the stack itself has said that it ends there.
+    #[inline(always)]
+    pub fn is_at_root(&self) -> bool {
+        let has_no_link = !self.had_rule() && self.frame_pointer == 0;
+        self.rule.kind == Rule::OUTERMOST || self.instruction == 0 || has_no_link
+    }
+
     #[inline(always)]
     fn entry(&self, tag: u16) -> Option<u64> {
         (1..=ADDRESS_MASK)

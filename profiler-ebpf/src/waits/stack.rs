@@ -7,8 +7,8 @@ use profiler_common::wait::WaitRecord;
 
 use super::{task, tracking};
 use crate::maps::{epoch, settings};
-use crate::record::{Record, WAIT_SLOT, submit};
-use crate::{budget, filter, pid, registers, stacks};
+use crate::record::{Record, Trouble, WAIT_SLOT};
+use crate::{budget, explain, filter, pid, registers, stacks};
 
 #[inline(always)]
 pub fn walk(
@@ -28,11 +28,12 @@ pub fn walk(
         walk_interpreter(record);
         budget::charge(record);
         // If there is no room, the wait is counted without a stack.
-        submit(record.bytes());
+        record.submit();
     }
-    if tracking::walks_at_end() {
-        tracking::send(&report);
+    if tracking::walks_at_end() && tracking::send(&report).is_none() {
+        Record::last(WAIT_SLOT)?.mark(Trouble::WaitDropped);
     }
+    explain::hand_over(context, &explain::WAIT_EXPLAINER, WAIT_SLOT);
     Some(())
 }
 
@@ -40,7 +41,10 @@ pub fn walk(
 fn begin_record(report: &WaitRecord) -> Option<&'static mut Record> {
     let record = Record::begin(WAIT_SLOT)?;
     task::describe(record, pid::current_task(), report, registers::saved_on_entry)?;
-    budget::admit_wait(&mut record.sample)?;
+    if budget::admit_wait(&mut record.sample).is_none() {
+        record.mark(Trouble::OverBudget);
+        return None;
+    }
     registers::copy_user_memory(&mut record.sample);
     Some(record)
 }

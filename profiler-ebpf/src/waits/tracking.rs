@@ -10,8 +10,8 @@ use profiler_common::{Counter, EPOCH_OFF};
 
 use super::task::{self, TASK_DEAD};
 use crate::maps::{count, epoch, settings};
-use crate::record::submit;
-use crate::{filter, pid};
+use crate::record::{Trouble, submit};
+use crate::{explain, filter, pid};
 
 /// By the address of the `task_struct`.
 #[map]
@@ -106,13 +106,14 @@ pub fn walks_at_end() -> bool {
     settings().waits == WalkAt::End as u32
 }
 
-/// Tells the agent that a wait is over.
+/// Tells the agent that a wait is over. None if the ring buffer is full.
 #[inline(always)]
-pub fn send(report: &WaitRecord) {
-    if submit(bytemuck::bytes_of(report)).is_none() {
+pub fn send(report: &WaitRecord) -> Option<()> {
+    submit(bytemuck::bytes_of(report)).or_else(|| {
         let ticks = ticks_between(report.wait.since, report.until, settings().period_ns);
         count(Counter::WaitsDropped, ticks);
-    }
+        None
+    })
 }
 
 #[inline(always)]
@@ -123,8 +124,10 @@ pub fn now() -> u64 {
 
 #[inline(always)]
 fn send_end(task: u64, wait: Wait, until: u64) {
-    if let Some(report) = task::report(task, wait, until).filter(|_| epoch() != EPOCH_OFF) {
-        send(&report);
+    if let Some(report) = task::report(task, wait, until).filter(|_| epoch() != EPOCH_OFF)
+        && send(&report).is_none()
+    {
+        explain::at_once(Trouble::WaitDropped, report.pid);
     }
 }
 

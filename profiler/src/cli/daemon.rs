@@ -10,6 +10,7 @@ use super::args::Daemon;
 use super::status::Status;
 use super::style::say;
 use crate::daemon::{self, DEFAULT_CONFIG};
+use crate::sampler::KERNEL_LOG_TARGET;
 use crate::text::printable_path;
 
 pub async fn run(arguments: &Daemon) -> Result<Status> {
@@ -32,6 +33,7 @@ fn start_logging(level: LevelFilter) {
     let is_journal = std::env::var_os("JOURNAL_STREAM").is_some();
     env_logger::Builder::new()
         .filter_module("fp_profile", level)
+        .filter_module(KERNEL_LOG_TARGET, level)
         .format(move |out, record| {
             let (priority, word) = match record.level() {
                 Level::Error => (3, "error: "),

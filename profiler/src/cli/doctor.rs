@@ -5,6 +5,7 @@ use std::env;
 use std::path::Path;
 
 use anyhow::Result;
+use profiler_common::runtime::Runtime;
 
 use super::status::Status;
 use super::style::{BAD, DOUBTFUL, GOOD, paint, print};
@@ -12,7 +13,7 @@ use crate::host::checks::{self, Check, Outcome};
 use crate::host::{limits, pod};
 use crate::process::Processes;
 use crate::runtime::{FoundRuntime, Runtimes};
-use crate::sampler::probe;
+use crate::sampler::{NoWalker, probe};
 use crate::sys::procfs;
 use crate::target::{Cgroup, CgroupTree, cgroup_of};
 
@@ -23,12 +24,12 @@ pub fn run() -> Result<Status> {
     let may_load = !checks.iter().any(is_blocked);
     if may_load {
         limits::raise();
-        let mut running = running_runtimes(true);
+        let mut running = running_runtimes(&[]);
         let needs_walkers = running.iter().any(|it| it.name != "Go")
             || ["node", "java"].into_iter().any(is_on_path);
-        let (features, has_walkers) = probe::features(needs_walkers);
-        if needs_walkers && !has_walkers {
-            running = running_runtimes(false);
+        let (features, missing) = probe::features(needs_walkers);
+        if !missing.is_empty() {
+            running = running_runtimes(&missing);
         }
         checks.extend(features.into_iter().chain(runtimes(running)));
     }
@@ -48,11 +49,9 @@ fn is_on_path(program: &str) -> bool {
     env::split_paths(&path).any(|folder| folder.join(program).exists())
 }
 
-fn running_runtimes(has_walkers: bool) -> BTreeSet<FoundRuntime> {
+fn running_runtimes(missing: &[(Runtime, NoWalker)]) -> BTreeSet<FoundRuntime> {
     let (runtimes, mut processes) = (Runtimes::default(), Processes::default());
-    if !has_walkers {
-        runtimes.refuse();
-    }
+    missing.iter().for_each(|(runtime, why)| runtimes.lacks_walker(*runtime, why));
     let mut found = BTreeSet::new();
     for pid in procfs::processes() {
         processes.adopt(pid);

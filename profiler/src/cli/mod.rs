@@ -30,6 +30,7 @@ use clap::Parser;
 
 use self::args::{Action, Arguments, with_tip};
 use self::status::{Status, report_error};
+use crate::sampler::KERNEL_LOG_TARGET;
 use crate::symbolize;
 use crate::sys::panics;
 
@@ -49,14 +50,15 @@ fn perform(action: Action) -> Result<Status> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match action {
         Action::Record(arguments) => {
-            if arguments.verbose {
-                start_logging();
-            }
+            log_if(arguments.verbose);
             runtime()?.block_on(record::run(&arguments))
         }
         Action::Audit(arguments) => audit::run(&arguments),
         Action::Report(arguments) => report::run(&arguments),
-        Action::Top(arguments) => runtime()?.block_on(top::run(&arguments)),
+        Action::Top(arguments) => {
+            log_if(arguments.verbose);
+            runtime()?.block_on(top::run(&arguments))
+        }
         Action::View(arguments) => {
             let runtime = runtime()?;
             let status = runtime.block_on(view::run(&arguments));
@@ -67,15 +69,21 @@ fn perform(action: Action) -> Result<Status> {
         Action::Diff(arguments) => diff::run(&arguments),
         Action::Daemon(arguments) => runtime()?.block_on(daemon::run(&arguments)),
         Action::Generate { what } => generate::run(what),
-        Action::Doctor => runtime()?.block_on(async { doctor::run() }),
+        Action::Doctor { verbose } => {
+            log_if(verbose);
+            runtime()?.block_on(async { doctor::run() })
+        }
         Action::SymbolizeWorker => symbolize::serve().map(|()| Status::Done),
     }
 }
 
-fn start_logging() {
+fn log_if(is_verbose: bool) {
+    if !is_verbose {
+        return;
+    }
     env_logger::Builder::new()
         .filter_module("fp_profile", log::LevelFilter::Debug)
-        .filter_module("profiler_ebpf", log::LevelFilter::Debug)
+        .filter_module(KERNEL_LOG_TARGET, log::LevelFilter::Debug)
         .format(|out, record| writeln!(out, "[{}] {}", record.target(), record.args()))
         .init();
 }

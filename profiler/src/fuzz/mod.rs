@@ -189,7 +189,7 @@ fn python_walker(memory: &[u8]) {
         let frames =
             std::iter::from_fn(|| search.found.frames.step(&layout, memory, &mut code, true));
         assert!(frames.take(MAX_FRAMES).all(|frame| frame.code != 0 || frame.is_entry != 0));
-        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code), 1);
+        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code));
     }
 
     let [groups, has_all, steps @ ..] = memory else { return };
@@ -218,7 +218,7 @@ fn runtime_walkers(memory: &[u8]) {
         walk.begin(process, &registers, &tables, memory);
         let step = || walk.step(process, (&registers, &tables), memory, (&mut code, &())).copied();
         assert!(std::iter::from_fn(step).take(unwind::MAX_FRAMES).all(|frame| frame.entry != 0));
-        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code), 1);
+        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code));
     }
     let header = bytemuck::bytes_of(&[0x4a69_5444_u32, 1, 40, 0, 0, 0, 0, 0, 0, 0]);
     let file = [header, memory].concat();

@@ -12,7 +12,7 @@ use profiler_common::SampleRecord;
 use profiler_common::wait::{Wait, WaitCause, WaitRecord, ticks_between};
 
 use crate::process::Snapshot;
-use crate::sampler::{OpenWaits, Periods, RawSample, RawWait, WaitTime, Walk};
+use crate::sampler::{CodeKey, OpenWaits, Periods, RawSample, RawWait, WaitTime, Walk};
 use crate::sys::clock::Time;
 
 /// A stack keeps the mappings of its time, however long its wait lasts.
@@ -110,7 +110,7 @@ impl Waits {
     }
 
     /// The code objects that the open waits' stacks name.
-    pub fn code_in_use(&self) -> HashSet<u64> {
+    pub fn code_in_use(&self) -> HashSet<CodeKey> {
         let stacks = self.threads.values().filter_map(|wait| wait.stack.as_ref());
         stacks.flat_map(|(stack, _)| stack.code_objects()).collect()
     }

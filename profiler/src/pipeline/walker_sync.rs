@@ -2,8 +2,10 @@
 //!
 //! It reads files, which the sampling thread must not wait for.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -13,6 +15,9 @@ use crate::repair::{self, Repair};
 use crate::runtime::ManagedProcesses;
 use crate::runtime::python::PythonProcesses;
 use crate::sampler::{InterpreterMap, UnwindMaps};
+
+/// How often a process is updated again while its walker could not be loaded.
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct WalkerSync {
     messages: mpsc::Sender<Message>,
@@ -83,10 +88,16 @@ struct Worker {
 
 impl Worker {
     fn run(&mut self, inbox: &mpsc::Receiver<Message>) {
-        while let Ok(first) = inbox.recv() {
-            // Only a process's latest state matters, so falling behind makes less work.
-            let (mut latest, mut fences) = (HashMap::default(), Vec::new());
-            for message in [first].into_iter().chain(inbox.try_iter()) {
+        // Only a process's latest state matters, so falling behind makes less work.
+        let mut latest = HashMap::default();
+        loop {
+            let patience = if latest.is_empty() { Duration::MAX } else { RETRY_INTERVAL };
+            let first = match inbox.recv_timeout(patience) {
+                Err(RecvTimeoutError::Disconnected) => return,
+                received => received.ok(),
+            };
+            let mut fences = Vec::new();
+            for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
                     Message::Updates(updates) => {
                         latest.extend(updates.into_iter().map(|it| (it.pid, it)))
@@ -94,10 +105,12 @@ impl Worker {
                     Message::Fence(fence) => fences.push(fence),
                 }
             }
-            let mut updates = Vec::from_iter(latest.into_values());
+            let mut updates = Vec::from_iter(std::mem::take(&mut latest).into_values());
             // Exits come first, as they make room for the tables of the others.
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
+            updates.retain(|update| self.managed.awaits_walker(update.pid));
+            latest.extend(updates.into_iter().map(|it| (it.pid, it)));
         }
     }
 

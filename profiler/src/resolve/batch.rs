@@ -8,7 +8,7 @@ use crate::binary::Trouble;
 use crate::process::{MappedFile, Snapshot};
 use crate::profile::Note;
 use crate::runtime::python::TaskSample;
-use crate::sampler::{KernelCode, RawSample};
+use crate::sampler::{CodeKey, KernelCode, RawSample};
 use crate::target::Lookup;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Batch {
     pub code_objects: Vec<Box<[u8]>>,
     pub epoch: u32,
     /// In an epoch in which code objects expire, those that the open waits still need.
-    pub waiting_code: HashSet<u64>,
+    pub waiting_code: HashSet<CodeKey>,
 }
 
 impl Batch {

@@ -55,9 +55,9 @@ impl Resolver {
     pub fn resolve(&mut self, mut batch: Batch, profile: &mut Profile) -> Vec<Sample> {
         self.symbolizer.begin_batch(std::mem::take(&mut batch.kernel_code));
         self.labels.begin_batch(std::mem::take(&mut batch.new_cgroups));
-        self.code_objects.forget_old(batch.epoch, &batch.waiting_code);
+        self.code_objects.begin_epoch(batch.epoch, &batch.waiting_code);
         for record in &batch.code_objects {
-            self.code_objects.insert(record, batch.epoch);
+            self.code_objects.insert(record);
         }
         let files = batch.files();
         // A file that has been overwritten must be used neither to judge nor to name.
@@ -115,7 +115,7 @@ impl Resolver {
         profile: &mut Profile,
     ) -> (SampledInterpreters, Vec<FoundRuntime>) {
         self.jit.finalize_names(true, profile);
-        (self.python.take_sampled(), self.managed.take_sampled())
+        (self.python.take_sampled(), self.managed.take_sampled(profile))
     }
 
     pub fn cached_addresses(&self) -> usize {
@@ -196,8 +196,10 @@ impl Resolver {
             Frame::new(FrameKind::State, TASKS),
         ];
         let mut frames = Vec::from(roots.map(|frame| profile.intern(frame)));
-        let chain =
-            self.python.of_chain(&task.frames, &self.code_objects, profile).unwrap_or_default();
+        let chain = self
+            .python
+            .of_chain(&task.frames, self.code_objects.of(pid), profile)
+            .unwrap_or_default();
         frames.extend(&chain);
         let marker = match chain[..] {
             [] => Some(Marker::Unverified),
@@ -274,8 +276,12 @@ impl Resolver {
     ) -> Verdict {
         let (root, locator, mut verdict) = (frames.len(), process.locator(), user.verdict());
         let mut frames_of_steps = Vec::with_capacity(user.steps().len());
-        let mut managed =
-            self.managed.name((raw, process), user.steps(), &self.code_objects, profile);
+        let mut managed = self.managed.name(
+            (raw, process),
+            user.steps(),
+            self.code_objects.of(raw.record.pid),
+            profile,
+        );
         let is_generated = |entry| matches!(locator.locate(entry), Location::Generated);
         if raw.runtime.is_empty()
             && verdict < Verdict::Unverified
@@ -336,7 +342,7 @@ impl Resolver {
             frames_of_steps.push(start..frames.len());
         }
         let native = Vec::from_iter(frames_of_steps.into_iter().rev().map(|range| &frames[range]));
-        let native = (&native[..], &self.code_objects);
+        let native = (&native[..], self.code_objects.of(raw.record.pid));
         if let Some(with_python) = self.python.interleave((raw, process), user, native, profile) {
             frames.splice(root.., with_python.frames);
             verdict = verdict.max(with_python.verdict);

@@ -4,13 +4,16 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use foldhash::HashMap;
-use profiler_common::{Arch, runtime};
+use profiler_common::Arch;
+use profiler_common::runtime::{self, Runtime};
 
 use super::found::FoundRuntime;
 use super::go;
 use super::hotspot::{self, Jvm};
 use super::node::V8;
 use crate::process::{CodeMapping, FileCache, FileId, PerfMapLocation, Snapshot};
+use crate::profile::{Note, Profile};
+use crate::sampler::NoWalker;
 
 /// Reading a file's exports takes a while, and no smaller file holds one of these runtimes.
 const MIN_CODE_BYTES: u64 = 4 << 20;
@@ -27,6 +30,13 @@ impl Managed {
         match self {
             Self::Node(v8) => v8.file,
             Self::HotSpot(jvm) => jvm.file,
+        }
+    }
+
+    pub fn runtime(&self) -> Runtime {
+        match self {
+            Self::Node(_) => Runtime::V8,
+            Self::HotSpot(_) => Runtime::HotSpot,
         }
     }
 
@@ -56,7 +66,10 @@ struct Known {
     files: FileCache<Option<Contents>>,
     /// By the address of the process's `PerfMapLocation`. One JVM's memory says nothing of another.
     jvms: HashMap<usize, (Weak<PerfMapLocation>, Reading<Jvm>)>,
-    is_refused: bool,
+    /// By runtime: whether this kernel cannot run its walker.
+    is_refused: [bool; 2],
+    /// By runtime: why its walker has lately failed to load, though it may yet.
+    postponed: [Option<String>; 2],
 }
 
 /// What a runtime is, and how to read it if it is supported.
@@ -80,8 +93,8 @@ impl Runtimes {
             };
             if Arch::HOST != Arch::X86_64 {
                 found.needs = Some("x86-64");
-            } else if known.is_refused {
-                found.needs = found.needs.or(Some("Linux 6.1"));
+            } else if managed.as_ref().is_some_and(|it| known.is_refused[it.runtime() as usize]) {
+                found.needs = Some("Linux 6.1");
             } else if !matches!(detected.managed, Some(Managed::HotSpot(_))) {
                 detected.managed = managed.or(detected.managed);
             }
@@ -90,9 +103,24 @@ impl Runtimes {
         detected
     }
 
-    /// The kernel has not taken the walkers.
-    pub fn refuse(&self) {
-        self.lock().is_refused = true;
+    pub fn lacks_walker(&self, runtime: Runtime, why: &NoWalker) {
+        let mut known = self.lock();
+        match why {
+            NoWalker::Refused => known.is_refused[runtime as usize] = true,
+            NoWalker::Postponed { cause, .. } => {
+                known.postponed[runtime as usize] = Some(cause.clone());
+            }
+        }
+    }
+
+    /// Notes each walker that a process has had to wait for since the last call.
+    pub fn note_postponed(&self, profile: &mut Profile) {
+        let causes = std::mem::take(&mut self.lock().postponed);
+        for (runtime, cause) in ["Node", "the JVM"].into_iter().zip(causes) {
+            if let Some(cause) = cause {
+                profile.add_note(Note::WalkerPostponed { runtime: runtime.into(), cause });
+            }
+        }
     }
 
     pub fn remove_closed(&self) {

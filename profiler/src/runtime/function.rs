@@ -1,11 +1,10 @@
 //! What a runtime's frame stands for: a function, and those that are inlined into it.
 
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::code_objects::{CodeObjects, DecodedCode};
+use super::code_objects::DecodedCode;
 use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine};
 
 /// What a runtime makes of one step.
@@ -91,23 +90,17 @@ impl Detail {
     }
 }
 
-/// The frame of each function that the kernel has named, without any detail.
+/// The frame of each function that the kernel has named, without any detail, by its code's digest.
 #[derive(Default)]
 pub(super) struct PlainFrames(HashMap<u64, Frames>);
 
 impl PlainFrames {
-    /// None if its names found no room in the ring buffer.
     pub fn get(
         &mut self,
-        (key, code_objects): (u64, &CodeObjects),
+        code: &DecodedCode,
         frame_of: fn(&DecodedCode) -> Frame,
         profile: &mut Profile,
-    ) -> Option<Frames> {
-        Some(match self.0.entry(key) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => {
-                new.insert([profile.intern(frame_of(&*code_objects.get(key)?))].into()).clone()
-            }
-        })
+    ) -> Frames {
+        self.0.entry(code.digest).or_insert_with(|| [profile.intern(frame_of(code))].into()).clone()
     }
 }

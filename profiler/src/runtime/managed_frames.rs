@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use profiler_common::unwind::ADDRESS_MASK;
 use profiler_common::{Memory, SampleRecord, runtime};
 
-use super::code_objects::CodeObjects;
+use super::code_objects::CodeOfProcess;
 use super::compiled_code::{CompiledCode, SampledFrame};
 use super::detection::{Managed, Runtimes};
 use super::found::FoundRuntime;
@@ -44,7 +44,7 @@ impl ManagedFrames {
         &mut self,
         (sample, process): (&RawSample, &Arc<Snapshot>),
         steps: &[Step],
-        code_objects: &CodeObjects,
+        code_objects: CodeOfProcess<'_>,
         profile: &mut Profile,
     ) -> Vec<Option<Named>> {
         let SampleRecord { pid, tid, flags, .. } = sample.record;
@@ -82,7 +82,8 @@ impl ManagedFrames {
                         return Some(Named::new([profile.intern(stub)].into()));
                     }
                     let plain = |profile: &mut _| {
-                        self.java.get((frame.function, code_objects), hotspot::frame_of, profile)
+                        let code = code_objects.get(frame.function)?;
+                        Some(self.java.get(&code, hotspot::frame_of, profile))
                     };
                     let at = sampled(entry, frame, stack_top);
                     let has_unproved_caller = hotspot::assumed_words(frame)
@@ -99,8 +100,8 @@ impl ManagedFrames {
                     Role::Function { entry, frame, stack_top, has_callee, keeps_native } => {
                         let calls = self.code.calls(sampled(entry, frame, stack_top));
                         let plain = |profile: &mut _| {
-                            let key = (frame.function, code_objects);
-                            self.javascript.get(key, node::frame_of, profile)
+                            let code = code_objects.get(frame.function)?;
+                            Some(self.javascript.get(&code, node::frame_of, profile))
                         };
                         Some(Named {
                             keeps_native,
@@ -113,8 +114,9 @@ impl ManagedFrames {
         }
     }
 
-    /// The runtimes since the last call.
-    pub fn take_sampled(&mut self) -> Vec<FoundRuntime> {
+    /// The runtimes since the last call. Their walkers' failures go to `profile`.
+    pub fn take_sampled(&mut self, profile: &mut Profile) -> Vec<FoundRuntime> {
+        self.runtimes.note_postponed(profile);
         Vec::from_iter(std::mem::take(&mut self.sampled))
     }
 

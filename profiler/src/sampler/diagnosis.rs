@@ -7,7 +7,7 @@ use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
 use rustix::io::Errno;
 
-use super::program;
+use super::{loading, program};
 use crate::host::checks::{self, Problem};
 
 /// Whether the kernel would take the program for repair, without the cost of verifying it.
@@ -28,6 +28,10 @@ pub(super) fn diagnose(error: &anyhow::Error) -> Problem {
     if error.is::<program::NoBtf>() {
         let remedy = "boot a kernel with CONFIG_DEBUG_INFO_BTF, or sample only CPU time".into();
         return Problem { cause: error.to_string(), remedy };
+    }
+    if let Some(shortage) = loading::shortage(error) {
+        let cause = format!("cannot load the eBPF program: {shortage}");
+        return Problem { cause, remedy: "try again, or raise the limit that was reached".into() };
     }
     let os_error = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     if let Some(Errno::PERM | Errno::NOSYS) = os_error.and_then(Errno::from_io_error) {

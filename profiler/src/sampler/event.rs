@@ -65,15 +65,24 @@ pub struct RawBatch {
 
 /// Code objects that the agent has read itself, in the form in which the kernel sends them.
 #[derive(Default)]
-pub struct CodeRecords(HashMap<u64, Box<[u8]>>);
+pub struct CodeRecords(HashMap<CodeKey, Box<[u8]>>);
+
+/// What a code object is known by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CodeKey {
+    pub pid: u32,
+    /// See [`CodeObject::key`].
+    pub key: u64,
+}
 
 impl CodeRecords {
-    pub fn add(&mut self, code: &CodeObject, memory: &impl Memory) {
+    pub fn add(&mut self, pid: u32, code: &CodeObject, memory: &impl Memory) {
         if code.key != 0 {
-            self.0.entry(code.key).or_insert_with(|| {
+            self.0.entry(CodeKey { pid, key: code.key }).or_insert_with(|| {
                 let mut table = vec![0; code.line_table_bytes as usize];
                 let is_read = memory.read_into(code.line_table, &mut table).is_some();
-                [bytemuck::bytes_of(code), if is_read { &table } else { &[] }].concat().into()
+                let code = CodeObject { pid, ..*code };
+                [bytemuck::bytes_of(&code), if is_read { &table } else { &[] }].concat().into()
             });
         }
     }
@@ -120,8 +129,10 @@ impl RawSample {
     }
 
     /// The keys of the code objects that name its frames.
-    pub fn code_objects(&self) -> impl Iterator<Item = u64> {
-        self.python.iter().map(|it| it.code).chain(self.runtime.iter().map(|it| it.function))
+    pub fn code_objects(&self) -> impl Iterator<Item = CodeKey> {
+        let keys =
+            self.python.iter().map(|it| it.code).chain(self.runtime.iter().map(|it| it.function));
+        keys.map(|key| CodeKey { pid: self.record.pid, key })
     }
 
     pub fn thread_name(&self) -> &[u8] {

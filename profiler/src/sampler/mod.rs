@@ -7,7 +7,9 @@ mod counts;
 mod cpu;
 mod diagnosis;
 mod event;
+mod kernel_log;
 mod kernel_namer;
+mod loading;
 mod maps;
 mod new_places;
 mod options;
@@ -29,7 +31,6 @@ use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
 use aya::maps::{MapData, PerCpuArray};
 use aya::sys::{Stats, enable_stats};
-use aya_log::EbpfLogger;
 use profiler_common::wait::{WaitRecord, WalkAt};
 use profiler_common::{Counter, Follow};
 
@@ -37,16 +38,18 @@ use self::clocks::Clocks;
 pub use self::counts::Counts;
 use self::cpu::Ticks;
 pub use self::event::{
-    Change, ChangeKind, Changes, CodeRecords, KernelCode, Periods, RawBatch, RawSample, RawWait,
-    WaitTime, Walk,
+    Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
+    RawWait, WaitTime, Walk,
 };
+pub use self::kernel_log::KERNEL_LOG_TARGET;
+use self::kernel_log::KernelLog;
 pub use self::kernel_namer::KernelNamer;
 use self::maps::take_map;
 pub use self::new_places::NewPlaces;
 pub use self::options::Options;
 pub use self::program::MAX_DESCENDANTS;
 use self::program::{Program, Walker};
-pub use self::runtime_map::RuntimeMap;
+pub use self::runtime_map::{NoWalker, RuntimeMap};
 use self::samples::Samples;
 use self::target_maps::TargetMaps;
 pub use self::wait_lister::OpenWaits;
@@ -64,7 +67,7 @@ pub struct Sampler {
     whole_host: bool,
     max_pids: u32,
     counters: PerCpuArray<MapData, u64>,
-    logger: EbpfLogger<&'static dyn log::Log>,
+    kernel_log: Option<KernelLog>,
     /// Run time is accounted while this is open.
     accounting: Option<OwnedFd>,
     ebpf: Arc<Mutex<Ebpf>>,
@@ -104,7 +107,8 @@ impl Sampler {
 
     fn load(target: &Target, options: &Options) -> Result<(Self, Handles)> {
         let mut program = Program::prepare(options, target)?;
-        let logger = EbpfLogger::init(&mut program.ebpf)?;
+        let start_log = || KernelLog::start(&mut program.ebpf, options.waits);
+        let kernel_log = (program.settings.explains != 0).then(start_log).transpose()?;
         let (walker, descriptor) = program.load_sampler(options)?;
         if program.settings.follows_processes != 0 {
             program.follow_forks()?;
@@ -141,7 +145,7 @@ impl Sampler {
             whole_host: settings.whole_host != 0,
             max_pids,
             counters: take_map(&mut ebpf, "COUNTERS")?,
-            logger,
+            kernel_log,
             accounting: None,
             ebpf: Arc::new(Mutex::new(ebpf)),
             wait_lister,
@@ -241,7 +245,7 @@ impl Sampler {
 
     /// All samples from before this call. Sampling is on afterwards if `keep_sampling`.
     pub fn take_samples(&mut self, keep_sampling: bool) -> Result<RawBatch> {
-        self.logger.flush();
+        self.kernel_log.iter_mut().for_each(KernelLog::flush);
         self.samples.take(keep_sampling)
     }
 

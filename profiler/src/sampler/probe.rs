@@ -5,14 +5,14 @@ use profiler_common::runtime::Runtime;
 
 use super::diagnosis::diagnose;
 use super::program::Walker;
-use super::{Handles, Options, Sampler, program};
+use super::{Handles, NoWalker, Options, Sampler, program};
 use crate::host::checks::{Check, Outcome, Problem};
 use crate::profile::{Audience, Note};
 use crate::target::{RunningProcess, Selection, Target};
 
 /// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
-/// With `try_runtimes`, also says whether the kernel takes the walkers of Node and the JVM.
-pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
+/// With `try_runtimes`, also tries the walkers of Node and the JVM, and lists those that do not load.
+pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Runtime, NoWalker)>) {
     let options = Options {
         frequency_hz: 1,
         kernel_stacks: true,
@@ -22,13 +22,18 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
     };
     let target =
         Target::Selected(Selection::of_processes(RunningProcess::open(std::process::id())));
-    let takes_walkers = |mut handles: Handles| {
-        let loads = |runtime| Arch::HOST == Arch::X86_64 && handles.runtimes.load_walker(runtime);
-        try_runtimes && [Runtime::V8, Runtime::HotSpot].into_iter().all(loads)
+    let missing_walkers = |mut handles: Handles| {
+        let is_tried = |_: &Runtime| try_runtimes && Arch::HOST == Arch::X86_64;
+        let failure = |runtime| Some((runtime, handles.runtimes.load_walker(runtime).err()?));
+        Vec::from_iter(
+            [Runtime::V8, Runtime::HotSpot].into_iter().filter(is_tried).filter_map(failure),
+        )
     };
-    let loaded = Sampler::load(&target, &options)
-        .map(|(sampler, handles)| (sampler.walker, takes_walkers(handles)));
-    let has_runtime_walkers = loaded.as_ref().is_ok_and(|&(_, has)| has);
+    let mut missing = Vec::new();
+    let loaded = Sampler::load(&target, &options).map(|(sampler, handles)| {
+        missing = missing_walkers(handles);
+        sampler.walker
+    });
     let loading = match &loaded {
         Ok(_) => Outcome::Fine("loads and attaches".into()),
         Err(error) => Outcome::Blocked(diagnose(error)),
@@ -47,21 +52,26 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
         ("--repair", Walker::Repair, Note::NoRepair),
     ];
     checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {
-        let outcome = if loaded.as_ref().ok()?.0 >= needed {
+        let outcome = if *loaded.as_ref().ok()? >= needed {
             Outcome::Fine("available".into())
         } else {
             lacking(&lack, "boot Linux 6.1 or later")
         };
         Some(Check { subject, outcome })
     }));
-    let outcome = match Arch::HOST {
-        _ if has_runtime_walkers => Outcome::Fine("available".into()),
-        Arch::X86_64 => {
-            Outcome::reduced("this kernel cannot run their walkers", "boot Linux 6.1 or later")
-        }
-        Arch::Aarch64 => {
+    let outcome = match &missing[..] {
+        _ if Arch::HOST != Arch::X86_64 => {
             Outcome::reduced("they are only read on x86-64", "have the runtime write a perf map")
         }
+        [] => Outcome::Fine("available".into()),
+        [(_, NoWalker::Postponed { cause, .. }), ..] => {
+            Outcome::reduced(format!("a walker could not be loaded: {cause}"), "try again")
+        }
+        [(runtime, _)] => Outcome::reduced(
+            format!("this kernel cannot run the walker for {runtime:?}"),
+            "boot a newer kernel",
+        ),
+        _ => Outcome::reduced("this kernel cannot run their walkers", "boot Linux 6.1 or later"),
     };
     if try_runtimes && loaded.is_ok() {
         checks.push(Check { subject: "Node and JVM frames", outcome });
@@ -75,7 +85,7 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
             lacking(&Note::NoWaitRegisters, "boot Linux 5.15 or later")
         }
         Ok((sampler, handles)) => match sampler.walks_waits_at_start() {
-            _ if has_runtime_walkers && !takes_walkers(handles) => Outcome::reduced(
+            _ if missing.is_empty() && !missing_walkers(handles).is_empty() => Outcome::reduced(
                 "this kernel cannot walk the waits of Node and the JVM",
                 "boot a newer kernel",
             ),
@@ -84,7 +94,7 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, bool) {
         },
     };
     checks.extend(loaded.is_ok().then(|| Check { subject: "--wall", outcome: waits() }));
-    (checks, has_runtime_walkers)
+    (checks, missing)
 }
 
 fn lacking(note: &Note, remedy: &str) -> Outcome {

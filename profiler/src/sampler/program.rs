@@ -1,9 +1,11 @@
 //! Fits the embedded eBPF object to this host and this run, and loads it.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use aya::programs::{PerfEvent, ProgramType, RawTracePoint};
+use aya::programs::{ProgramType, RawTracePoint};
 use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
@@ -11,10 +13,11 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
 use profiler_common::{Arch, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Settings, unwind};
 
+use super::kernel_log::KernelLog;
 use super::walker_maps::{
     MAX_INTERPRETERS, MAX_MAPPING_PAGES, MAX_RUNTIMES, MAX_TABLE_BYTES, NODE_BYTES,
 };
-use super::{Options, btf};
+use super::{Options, btf, loading};
 use crate::host::namespace;
 use crate::sys::procfs::kernel_setting;
 use crate::sys::seccomp;
@@ -28,6 +31,8 @@ pub const MAX_DESCENDANTS: u32 = 16_384;
 const SPARE_PIDS: u32 = 1024;
 /// Room for the places of several stacks of the greatest depth.
 const NEW_PLACES_BYTES: u32 = 256 << 10;
+/// Before each further try to load a program, while the host is short of something.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 
 /// Each does all that the one before it does, and needs a newer kernel.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +95,8 @@ impl Program {
             (None, None) => (PidOffsets::default(), TaskOffsets::default()),
         };
         let has_runtimes = Arch::HOST == Arch::X86_64;
+        let mut secret = [0; 4];
+        getrandom::fill(bytemuck::bytes_of_mut(&mut secret))?;
         let settings = Settings {
             arch: Arch::HOST as u32,
             whole_host: whole_host.into(),
@@ -107,10 +114,11 @@ impl Program {
             wakeup_bytes: ring_bytes / 4,
             pid_namespace: pid_namespace.unwrap_or(0),
             waits: walk_at as u32,
+            explains: KernelLog::is_wanted().into(),
+            secret,
             pid_offsets,
             task_offsets,
         };
-        let log_level = if log::log_enabled!(log::Level::Info) { u8::MAX } else { 0 };
         let has_tables = options.repair || (options.repair_runtimes && has_runtimes);
         let only_if = |is_used: bool, entries: u32| if is_used { entries } else { 1 };
         // `new` spends 30 ms and 15 MB on the kernel's BTF, which we do not need, unless it cannot
@@ -119,7 +127,6 @@ impl Program {
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
-            .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("SAMPLES", ring_bytes)
             .map_max_entries(STACK_MAPS[0], stack_slots)
             .map_max_entries(STACK_MAPS[1], stack_slots)
@@ -164,6 +171,7 @@ impl Program {
         for (walker, name, _) in optional.into_iter().filter(|&(.., is_wanted)| is_wanted) {
             match self.load_program(name) {
                 Ok(program) => return Ok((walker, program)),
+                Err(error) if loading::shortage(&error).is_some() => return Err(error),
                 Err(error) => log::debug!("this kernel refuses {name}: {error:#}"),
             }
         }
@@ -171,13 +179,14 @@ impl Program {
     }
 
     fn load_program(&mut self, name: &str) -> Result<OwnedFd> {
-        let program: &mut PerfEvent = self.named(name)?.try_into()?;
-        program.load()?;
-        log::debug!(
-            "{name}: {:?} instructions verified",
-            program.info()?.verified_instruction_count()
-        );
-        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+        let mut loaded = loading::load(&mut self.ebpf, name);
+        for pause in RETRY_PAUSES {
+            if loaded.as_ref().is_err_and(|error| loading::shortage(error).is_some()) {
+                thread::sleep(pause);
+                loaded = loading::load(&mut self.ebpf, name);
+            }
+        }
+        Ok(loaded?.as_fd().try_clone_to_owned()?)
     }
 
     pub fn follow_forks(&mut self) -> Result<()> {

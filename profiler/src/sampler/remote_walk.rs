@@ -134,7 +134,7 @@ impl ProcessWalker<'_> {
         let (mut code, with_lines) = (CodeObject::zeroed(), self.walker.python_lines);
         let frames = (0..python::MAX_FRAMES).map_while(|_| {
             let frame = search.found.frames.step(&process.layout, memory, &mut code, with_lines)?;
-            records.add(&code, memory);
+            records.add(sample.record.pid, &code, memory);
             Some(frame)
         });
         let frames: Box<[_]> = frames.collect();
@@ -175,7 +175,7 @@ fn follow_runtime(
     let frames = (0..unwind::MAX_FRAMES).map_while(|_| {
         let frame = *walk.step(process, (&record.registers, tables), memory, (&mut code, &()))?;
         if frame.function != 0 {
-            records.add(&code, memory);
+            records.add(record.pid, &code, memory);
         }
         Some(frame)
     });

@@ -1,14 +1,27 @@
 //! Which processes the kernel hands to the walkers of Node and the JVM, and those walkers' programs.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData, ProgramArray};
-use aya::programs::{PerfEvent, RawTracePoint};
 use profiler_common::runtime::{self, Runtime};
 
+use super::loading;
 use super::maps::{Plain, take_map};
+use crate::sys::backoff::Backoff;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// Why the kernel does not have a runtime's walker.
+#[derive(Clone)]
+pub enum NoWalker {
+    /// This kernel cannot run it.
+    Refused,
+    /// The host was short of something, so loading is tried again.
+    Postponed { cause: String, retry: Backoff },
+}
 
 pub struct RuntimeMap {
     processes: HashMap<MapData, u32, Plain<runtime::Process>>,
@@ -18,7 +31,7 @@ pub struct RuntimeMap {
     ebpf: Arc<Mutex<Ebpf>>,
     has_waits: bool,
     /// By runtime. None until it has been asked for.
-    has_walker: [Option<bool>; 2],
+    walkers: [Option<Result<(), NoWalker>>; 2],
 }
 
 impl RuntimeMap {
@@ -30,19 +43,24 @@ impl RuntimeMap {
             for_waits: take_map(object, "WAIT_PROGRAMS")?,
             ebpf: ebpf.clone(),
             has_waits,
-            has_walker: [None; _],
+            walkers: [None, None],
         })
     }
 
-    /// Does nothing after the first time. Says whether this kernel takes it.
-    pub fn load_walker(&mut self, runtime: Runtime) -> bool {
-        if self.has_walker[runtime as usize].is_none() {
-            let loaded = self
-                .load(runtime)
-                .inspect_err(|error| log::debug!("no walker for {runtime:?}: {error:#}"));
-            self.has_walker[runtime as usize] = Some(loaded.is_ok());
-        }
-        self.has_walker[runtime as usize] == Some(true)
+    /// Only asks the kernel the first time, and when another try is due.
+    pub fn load_walker(&mut self, runtime: Runtime) -> Result<(), NoWalker> {
+        let mut retry = match &self.walkers[runtime as usize] {
+            None => Backoff::default(),
+            Some(Err(NoWalker::Postponed { retry, .. })) if retry.is_due() => *retry,
+            Some(known) => return known.clone(),
+        };
+        let loaded = self.load(runtime).map_err(|error| {
+            log::debug!("no walker for {runtime:?}: {error:#}");
+            retry.fail(LONGEST_WAIT);
+            loading::shortage(&error)
+                .map_or(NoWalker::Refused, |cause| NoWalker::Postponed { cause, retry })
+        });
+        self.walkers[runtime as usize].insert(loaded).clone()
     }
 
     pub fn set(&mut self, pid: u32, process: Option<runtime::Process>) -> Result<()> {
@@ -58,17 +76,9 @@ impl RuntimeMap {
             Runtime::HotSpot => ("sample_jvm", "wait_jvm"),
         };
         let mut ebpf = self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
-        let program: &mut PerfEvent = ebpf.program_mut(ticks).context(ticks)?.try_into()?;
-        program.load()?;
-        log::debug!(
-            "{ticks}: {:?} instructions verified",
-            program.info()?.verified_instruction_count()
-        );
-        self.for_ticks.set(runtime as u32, program.fd()?, 0)?;
+        self.for_ticks.set(runtime as u32, &loading::load(&mut ebpf, ticks)?, 0)?;
         if self.has_waits {
-            let program: &mut RawTracePoint = ebpf.program_mut(waits).context(waits)?.try_into()?;
-            program.load()?;
-            self.for_waits.set(runtime as u32, program.fd()?, 0)?;
+            self.for_waits.set(runtime as u32, &loading::load(&mut ebpf, waits)?, 0)?;
         }
         Ok(())
     }

@@ -66,7 +66,11 @@ pub enum Action {
     /// Print the man page, or a shell's completions
     Generate { what: Generated },
     /// Check what this host allows, and say how to fix what it does not
-    Doctor,
+    Doctor {
+        /// Log each eBPF program that is loaded, and why the kernel refuses one
+        #[arg(short, long)]
+        verbose: bool,
+    },
     #[command(name = WORKER_COMMAND, hide = true)]
     SymbolizeWorker,
 }
@@ -212,6 +216,9 @@ pub struct Top {
     /// How many rows a table has when stdout is no terminal
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = rows, allow_negative_numbers = true, help_heading = "Output")]
     pub top: usize,
+    /// Log what fp-profile and its eBPF program do. The table is only live if stderr is redirected
+    #[arg(short, long)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]

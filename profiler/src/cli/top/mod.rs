@@ -39,7 +39,8 @@ pub async fn run(arguments: &Top) -> Result<Status> {
     let left_out = target.selection().left_out();
     let mut signals = StopSignals::catch()?;
     let mut pipeline = Pipeline::start(target, options(arguments)?)?;
-    let is_live = io::stdout().is_terminal() && io::stdin().is_terminal();
+    let logs_to_screen = arguments.verbose && io::stderr().is_terminal();
+    let is_live = io::stdout().is_terminal() && io::stdin().is_terminal() && !logs_to_screen;
     let mut recent = Recent::new(if is_live { LIVE_SPAN } else { Duration::ZERO });
     if let Some((note, count)) = left_out {
         recent.notes.add(note, Extent { count, ..Extent::default() });

@@ -82,6 +82,11 @@ pub enum Note {
         runtime: String,
         needs: String,
     },
+    /// The host was short of something when the runtime's walker was loaded.
+    WalkerPostponed {
+        runtime: String,
+        cause: String,
+    },
 
     NoRoomForTable {
         file: Arc<str>,

@@ -121,6 +121,10 @@ impl Note {
             Self::UnsupportedRuntime { file, runtime, needs } => {
                 format!("{file} is {runtime}, whose frames cannot be read; that needs {needs}")
             }
+            Self::WalkerPostponed { runtime, cause } => format!(
+                "the walker for {runtime} could not be loaded ({cause}), so its frames are missing \
+                 until a later try succeeds"
+            ),
 
             Self::NoRoomForTable { file, max_bytes, max_rules } => format!(
                 "{file} was not repaired while its table found no room; the limits are {} MiB \

@@ -14,6 +14,8 @@ use crate::runtime::code_objects::DecodedCode;
 const ANONYMOUS: &str = "(anonymous)";
 
 pub struct Function {
+    /// As the kernel's walker has it.
+    pub key: u64,
     pub names: DecodedCode,
     /// See [`profiler_common::runtime::v8::Layout::function_id`].
     pub id: u64,
@@ -37,7 +39,7 @@ impl Functions {
                     (v8.walker.script_of(memory, shared)?, CodeObject::zeroed());
                 v8.walker.describe(memory, shared, &mut code, &mut Zeroable::zeroed())?;
                 let names = DecodedCode::new(&code, &[])?;
-                new.insert(Arc::new(Function { names, id, script })).clone()
+                new.insert(Arc::new(Function { key: code.key, names, id, script })).clone()
             }
         })
     }

@@ -145,7 +145,7 @@ impl Code {
     }
 
     pub fn is_of_function(&self, place: Place) -> bool {
-        self.optimized.as_ref().is_some_and(|code| code.function.names.key == place.key)
+        self.optimized.as_ref().is_some_and(|code| code.function.key == place.key)
     }
 
     /// Whether the frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.

@@ -17,7 +17,7 @@ use crate::address::StackEntry;
 use crate::advice::is_interpreter;
 use crate::process::{Location, Snapshot};
 use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine, Verdict};
-use crate::runtime::code_objects::CodeObjects;
+use crate::runtime::code_objects::CodeOfProcess;
 use crate::sampler::RawSample;
 use crate::stack::{Step, UserStack};
 
@@ -41,7 +41,7 @@ pub struct PythonFrames {
     interpreters: Interpreters,
     /// By the address of a snapshot, which holds for one batch.
     processes: HashMap<usize, Option<LoadedInterpreter>>,
-    /// By a code object's key, and the instruction.
+    /// By a code object's digest, and the instruction.
     frames: HashMap<(u64, u32), FrameId>,
     is_forwarding: HashMap<FrameId, bool>,
     sampled: SampledInterpreters,
@@ -70,7 +70,7 @@ impl PythonFrames {
         &mut self,
         (sample, process): (&RawSample, &Arc<Snapshot>),
         user: &UserStack,
-        (native, code_objects): (&[&[FrameId]], &CodeObjects),
+        (native, code_objects): (&[&[FrameId]], CodeOfProcess<'_>),
         profile: &mut Profile,
     ) -> Option<Interleaved> {
         let LoadedInterpreter { interpreter, runtime } =
@@ -192,7 +192,7 @@ impl PythonFrames {
     pub fn of_chain(
         &mut self,
         chain: &[python::Frame],
-        code_objects: &CodeObjects,
+        code_objects: CodeOfProcess<'_>,
         profile: &mut Profile,
     ) -> Option<Vec<FrameId>> {
         let name = |&python::Frame { code, instruction, .. }| {
@@ -241,7 +241,7 @@ impl PythonFrames {
 
     fn frame(&mut self, frame: &PythonFrame, profile: &mut Profile) -> Option<FrameId> {
         let code = frame.code.as_deref().filter(|code| &*code.file != INIT_CHECK)?;
-        Some(*self.frames.entry((code.key, frame.instruction)).or_insert_with(|| {
+        Some(*self.frames.entry((code.digest, frame.instruction)).or_insert_with(|| {
             let number = line_at(&code.line_table, code.first_line, frame.instruction);
             let line = number.filter(|_| self.options.lines);
             let line = line.map(|number| SourceLine { file: code.file.clone(), number });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use profiler_common::python::{Frame, Walked};
 
-use crate::runtime::code_objects::{CodeObjects, DecodedCode};
+use crate::runtime::code_objects::{CodeOfProcess, DecodedCode};
 
 pub struct PythonWalk {
     /// Innermost first.
@@ -24,7 +24,7 @@ pub struct PythonFrame {
 
 impl PythonWalk {
     /// Ends early at a frame whose code found no room in the ring buffer.
-    pub fn new(walked: &Walked, frames: &[Frame], code_objects: &CodeObjects) -> Self {
+    pub fn new(walked: &Walked, frames: &[Frame], code_objects: CodeOfProcess<'_>) -> Self {
         let frames =
             frames.iter().map_while(|&Frame { code, instruction, is_entry, is_delegating }| {
                 let code = if code == 0 { None } else { Some(code_objects.get(code)?) };

@@ -141,6 +141,7 @@ type TasksByChain = HashMap<(Vec<Frame>, Option<Marker>), u32>;
 
 /// One reading of all the tasks of a process.
 struct Round<'a> {
+    pid: u32,
     with_lines: bool,
     tasks: CachedMemory,
     /// Apart from `tasks`, as a code object's reference count keeps changing.
@@ -171,6 +172,7 @@ impl AsyncProcess {
         };
         let (tasks, changed) = self.list.read(RemoteMemory { tid });
         let mut round = Round {
+            pid,
             with_lines,
             tasks: CachedMemory::for_objects(tid),
             code_objects: CachedMemory::for_objects(tid),
@@ -201,7 +203,7 @@ impl AsyncProcess {
                 let (mut code, memory) = (CodeObject::zeroed(), &round.code_objects);
                 let frame =
                     position.suspended_frame(&layout, memory, &mut code, round.with_lines)?;
-                round.records.add(&code, memory);
+                round.records.add(round.pid, &code, memory);
                 Some(frame)
             })
         };

@@ -1,0 +1,64 @@
+//! Under `-v`, passes on what the kernel side says about dropped samples and failed walks.
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{MapData, ProgramArray};
+use aya::util::KernelVersion;
+use aya_log::EbpfLogger;
+use profiler_common::Arch;
+
+use super::loading;
+use super::maps::take_map;
+
+/// The module that the eBPF program logs as.
+pub const KERNEL_LOG_TARGET: &str = "profiler_ebpf";
+
+pub struct KernelLog {
+    logger: EbpfLogger<Trimmed>,
+    /// The kernel empties each of these once it is closed.
+    _explainers: Vec<ProgramArray<MapData>>,
+}
+
+impl KernelLog {
+    pub fn is_wanted() -> bool {
+        // The log is reached by a tail call, which arm64 used to refuse in a program with functions.
+        let has_tail_calls = || {
+            Arch::HOST == Arch::X86_64
+                || KernelVersion::current().is_ok_and(|it| it >= KernelVersion::new(6, 0, 0))
+        };
+        log::log_enabled!(target: KERNEL_LOG_TARGET, log::Level::Debug) && has_tail_calls()
+    }
+
+    pub fn start(ebpf: &mut Ebpf, has_waits: bool) -> Result<Self> {
+        let for_waits = has_waits.then_some(("explain_wait", "WAIT_EXPLAINER"));
+        let mut explainers = Vec::new();
+        for (name, map) in [("explain_tick", "TICK_EXPLAINER")].into_iter().chain(for_waits) {
+            let mut explainer: ProgramArray<_> = take_map(ebpf, map)?;
+            match loading::load(ebpf, name) {
+                Ok(program) => explainer.set(0, &program, 0)?,
+                Err(error) => log::warn!("the eBPF program cannot log: {error:#}"),
+            }
+            explainers.push(explainer);
+        }
+        Ok(Self { logger: EbpfLogger::init_with_logger(ebpf, Trimmed)?, _explainers: explainers })
+    }
+
+    pub fn flush(&mut self) {
+        self.logger.flush();
+    }
+}
+
+/// Passes messages on without the spaces that the kernel side pads them with.
+struct Trimmed;
+
+impl log::Log for Trimmed {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        log::debug!(target: KERNEL_LOG_TARGET, "{}", record.args().to_string().trim_end());
+    }
+
+    fn flush(&self) {}
+}
