@@ -56,7 +56,9 @@ fn fill_common(sh: &Shell, prefix: &Path) -> Result<()> {
     let doc = prefix.join(DOC);
     sh.write_file(doc.join("THIRD-PARTY-LICENSES"), third_party_licences(sh)?)?;
     let licences = ["LICENSE-APACHE", "LICENSE-MIT", "profiler-ebpf/LICENSE-GPL-2.0"];
-    Ok(cmd!(sh, "cp -r README.md SECURITY.md docs packaging/config.toml {licences...} {doc}").quiet().run()?)
+    Ok(cmd!(sh, "cp -r README.md SECURITY.md docs packaging/config.toml {licences...} {doc}")
+        .quiet()
+        .run()?)
 }
 
 /// Fails if a crate's licence is not among those that `packaging/about.toml` accepts.
