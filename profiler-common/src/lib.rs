@@ -11,9 +11,11 @@ pub mod python;
 mod registers;
 pub mod runtime;
 mod sample;
+pub mod section;
 mod settings;
 pub mod unwind;
 pub mod wait;
+mod walker;
 
 pub use code_object::{CodeObject, EPOCHS_PER_ANNOUNCEMENT, MAX_LINE_TABLE_BYTES, Text};
 pub use memory::Memory;
@@ -22,3 +24,4 @@ pub use sample::{
     KernelName, MAX_DEPTH, SHORT_WALK_FRAMES, STACK_TOP_BYTES, SampleRecord, StackRef,
 };
 pub use settings::{Ancestors, Counter, EPOCH_OFF, Follow, MAX_CGROUPS, PidOffsets, Settings};
+pub use walker::{Placement, Walker, WalkerFacts};

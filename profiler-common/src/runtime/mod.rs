@@ -14,7 +14,7 @@ use bytemuck::{Pod, Zeroable};
 
 use self::frame::{Current, Next};
 pub use self::frame::{Frame, SentFunctions};
-pub use self::places::{NewPlace, SeenPlace, Watch};
+pub use self::places::{NewPlace, Reply, SeenPlace, Watch};
 use crate::code_object::mix;
 use crate::unwind::{Cursor, Rule, Tables};
 use crate::{Arch, CodeObject, Memory, Registers, SampleRecord};

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::frame::Frame;
+use super::hotspot::FrameSize;
 use crate::Memory;
 
 /// A ring buffer record: a frame in compiled code, at a place that the kernel has not seen lately.
@@ -25,6 +26,15 @@ pub struct NewPlace {
     pub pid: u32,
     /// The thread, numbered in the same way.
     pub tid: u32,
+}
+
+/// What the agent tells the kernel about a [`NewPlace`], once it has read the code there.
+#[derive(Clone, Copy)]
+pub enum Reply {
+    /// The true size of the frame, for which the walker has assumed another.
+    FrameSize(FrameSize),
+    /// How to notice that other code has come to be there, so that the place is reported again.
+    Watch(Watch),
 }
 
 /// A place that has been reported. A collision, or a race of two CPUs, only reports one again.

@@ -5,7 +5,7 @@ use std::env;
 use std::path::Path;
 
 use anyhow::Result;
-use profiler_common::runtime::Runtime;
+use profiler_common::Walker;
 
 use super::status::Status;
 use super::style::{BAD, DOUBTFUL, GOOD, paint, print};
@@ -49,7 +49,7 @@ fn is_on_path(program: &str) -> bool {
     env::split_paths(&path).any(|folder| folder.join(program).exists())
 }
 
-fn running_runtimes(missing: &[(Runtime, NoWalker)]) -> BTreeSet<FoundRuntime> {
+fn running_runtimes(missing: &[(Walker, NoWalker)]) -> BTreeSet<FoundRuntime> {
     let (runtimes, mut processes) = (Runtimes::default(), Processes::default());
     missing.iter().for_each(|(runtime, why)| runtimes.lacks_walker(*runtime, why));
     let mut found = BTreeSet::new();

@@ -131,14 +131,7 @@ fn judge(bytes: &[u8]) {
     record.flags |= SampleRecord::HAS_REGISTERS;
     let entries = bytes.as_chunks().0.iter().map(in_code).collect();
     let user = Walk { entries, hit_limit: bytes.len() % 2 == 1 };
-    let sample = RawSample {
-        record,
-        user,
-        kernel: Walk::default(),
-        runtime: Default::default(),
-        python: Default::default(),
-        wait: None,
-    };
+    let sample = RawSample { user, ..RawSample::new(record) };
     let stack = UserStack::of(&sample, &OURSELVES);
     let is_marked = stack.steps().iter().any(|step| matches!(step, Step::Marker(_)));
     assert_eq!(is_marked, !Verdict::is_whole(stack.verdict()));

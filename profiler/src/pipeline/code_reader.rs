@@ -5,7 +5,7 @@
 use std::io::{self, PipeWriter};
 use std::thread;
 
-use crate::runtime::{CompiledCode, Reply};
+use crate::runtime::CompiledCode;
 use crate::sampler::NewPlaces;
 
 /// The thread ends when this is dropped.
@@ -18,10 +18,8 @@ impl CodeReader {
         let (stop, _keeps_running) = io::pipe()?;
         thread::Builder::new().name("code-reader".into()).spawn(move || {
             while let Some(place) = places.next(&stop) {
-                match code.read_ahead(&place) {
-                    Some(Reply::FrameSize(size)) => places.correct(size),
-                    Some(Reply::Watch(watch)) => places.watch(&place, watch),
-                    None => {}
+                if let Some(reply) = code.read_ahead(&place) {
+                    places.reply(&place, reply);
                 }
             }
         })?;

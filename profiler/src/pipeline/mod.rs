@@ -16,6 +16,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Result;
+use profiler_common::Walker;
 use tokio::time::{Instant, sleep_until};
 
 use self::analysis::Analysis;
@@ -75,6 +76,7 @@ pub struct Pipeline {
     oldest_tasks: Duration,
     /// A process or a thread has come or changed since the open waits were last listed.
     has_changed: bool,
+    has_python: bool,
     frequency_hz: u32,
     pace: Pace,
     /// When the current window was opened, and the counts up to then.
@@ -166,12 +168,13 @@ impl Pipeline {
     }
 
     fn attach(target: Target, options: Options) -> Result<Self> {
-        let (sampler, handles) = Sampler::attach(&target, &options.sampling)?;
+        let (sampler, mut handles) = Sampler::attach(&target, &options.sampling)?;
+        let has_python = options.sampling.python && handles.walkers.load(Walker::Python).is_ok();
         let detail = runtime::Detail { inlined: options.names.inlined, lines: options.names.lines };
         let symbolizer = Symbolizer::new(options.names, handles.kernel_namer);
         let python = python::Options {
             is_wanted: options.sampling.python,
-            has_walker: !sampler.lacks_python(),
+            has_walker: has_python,
             lines: options.sampling.python_lines,
             show_forwarding: options.interpreter_frames,
         };
@@ -181,7 +184,7 @@ impl Pipeline {
             python,
         };
         let (runtimes, code) = (Runtimes::default(), CompiledCode::new(detail));
-        let managed = ManagedProcesses::new(handles.runtimes, runtimes.clone(), code.clone());
+        let managed = ManagedProcesses::new(runtimes.clone(), code.clone());
         let start_reader = |places| CodeReader::start(places, code.clone());
         let _code_reader = handles.new_places.map(start_reader).transpose()?;
         let analysis = Analysis::new(
@@ -190,8 +193,13 @@ impl Pipeline {
             options.by_process,
         );
         let start_tasks = || TaskSampler::start(options.sampling.frequency_hz, python.lines);
-        let walker_sync =
-            WalkerSync::start(handles.interpreters, managed, handles.tables, handles.repairs_all)?;
+        let walker_sync = WalkerSync::start(
+            handles.walkers,
+            has_python,
+            managed,
+            handles.tables,
+            handles.repairs_all,
+        )?;
         let task_sampler = options.tasks.then(start_tasks).transpose()?;
         let mut pipeline = Self {
             target,
@@ -202,6 +210,7 @@ impl Pipeline {
             dropped_tasks: 0,
             oldest_tasks: Duration::ZERO,
             has_changed: false,
+            has_python,
             queue: Queue::start(analysis)?,
             frequency_hz: options.sampling.frequency_hz,
             pace: Pace::new(options.polling),
@@ -345,7 +354,7 @@ impl Pipeline {
                 .map_or(0, |waits| std::mem::take(&mut waits.left_out)),
             oldest_tasks: std::mem::take(&mut self.oldest_tasks),
             frequency_hz: self.frequency_hz,
-            lacks_python: self.sampler.lacks_python(),
+            lacks_python: !self.has_python,
             lacks_repair: self.sampler.lacks_repair(),
             missing_features: self.sampler.missing_features(),
             tables: self.tracker.walker_sync.take_report(),

@@ -134,11 +134,14 @@ impl Waits {
         for event in events {
             match event {
                 Event::Stack(stack) => {
-                    let has_python = !stack.0.python.is_empty();
+                    let is_interpreted = stack.0.interpreter().is_some();
                     let wait = self.wait_of(stack.0.record.tid, since(&stack.0));
                     // An interpreter that exits frees the frames of the threads that still wait.
-                    if has_python
-                        || wait.stack.as_ref().is_none_or(|(known, _)| known.python.is_empty())
+                    if is_interpreted
+                        || wait
+                            .stack
+                            .as_ref()
+                            .is_none_or(|(known, _)| known.interpreter().is_none())
                     {
                         wait.stack = Some(*stack);
                     }
@@ -246,8 +249,7 @@ fn without_stack(report: &WaitRecord) -> RawSample {
         },
         user: Walk::default(),
         kernel: Walk::default(),
-        runtime: Box::default(),
-        python: Box::default(),
+        sections: Box::default(),
         wait: Some(RawWait { cause, ..RawWait::default() }),
     }
 }

@@ -14,7 +14,7 @@ use crate::process::Snapshot;
 use crate::repair::{self, Repair};
 use crate::runtime::ManagedProcesses;
 use crate::runtime::python::PythonProcesses;
-use crate::sampler::{InterpreterMap, UnwindMaps};
+use crate::sampler::{UnwindMaps, WalkerMaps};
 
 /// How often a process is updated again while its walker could not be loaded.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -39,7 +39,8 @@ enum Message {
 
 impl WalkerSync {
     pub fn start(
-        python: Option<InterpreterMap>,
+        walkers: WalkerMaps,
+        has_python: bool,
         managed: ManagedProcesses,
         unwind: Option<UnwindMaps>,
         repairs_all: bool,
@@ -47,7 +48,8 @@ impl WalkerSync {
         let (messages, inbox) = mpsc::channel();
         let report = Arc::default();
         let mut worker = Worker {
-            python: python.map(PythonProcesses::new),
+            walkers,
+            python: has_python.then(PythonProcesses::default),
             managed,
             repair: unwind.map(Repair::new),
             repairs_all,
@@ -78,6 +80,7 @@ impl WalkerSync {
 }
 
 struct Worker {
+    walkers: WalkerMaps,
     python: Option<PythonProcesses>,
     managed: ManagedProcesses,
     repair: Option<Repair>,
@@ -122,14 +125,14 @@ impl Worker {
             }
         };
         if let Some(python) = &mut self.python {
-            updates
-                .iter()
-                .for_each(|it| warn(it.pid, python.update(it.pid, it.process.as_deref())));
+            updates.iter().for_each(|it| {
+                warn(it.pid, python.update(&mut self.walkers, it.pid, it.process.as_deref()))
+            });
             python.remove_closed();
         }
-        updates
-            .iter()
-            .for_each(|it| warn(it.pid, self.managed.update(it.pid, it.process.as_deref())));
+        updates.iter().for_each(|it| {
+            warn(it.pid, self.managed.update(&mut self.walkers, it.pid, it.process.as_deref()))
+        });
         if let Some(repair) = &mut self.repair {
             for update in updates.iter().filter(|update| update.wants_tables) {
                 // A runtime's own file is large, and keeps its frame pointers.

@@ -111,7 +111,7 @@ impl Processes {
             let (pid, Some(leaf)) = (sample.record.pid, sample.leaf_address()) else { continue };
             let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
             timeline.has_runtime_frames |=
-                !sample.runtime.is_empty() && sample.time() >= timeline.begun_at;
+                sample.native_walker().is_some() && sample.time() >= timeline.begun_at;
             let Some(process) = timeline.at(sample.time()) else { continue };
             let found = process.mappings.at(leaf);
             *has_unknown_leaf.entry(pid).or_default() |= found.is_none();

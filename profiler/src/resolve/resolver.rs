@@ -283,7 +283,7 @@ impl Resolver {
             profile,
         );
         let is_generated = |entry| matches!(locator.locate(entry), Location::Generated);
-        if raw.runtime.is_empty()
+        if raw.native_walker().is_none()
             && verdict < Verdict::Unverified
             && process.has_generated_code()
             && user.steps().iter().filter_map(Step::entry).any(is_generated)

@@ -6,8 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use foldhash::HashMap;
-use profiler_common::runtime::hotspot::FrameSize;
-use profiler_common::runtime::{Frame, NewPlace, Watch};
+use profiler_common::runtime::{Frame, NewPlace, Reply};
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::detection::Managed;
@@ -38,13 +37,6 @@ pub struct CompiledCode {
 struct Running {
     runtimes: HashMap<u32, Managed>,
     snapshots: HashMap<u32, Arc<Snapshot>>,
-}
-
-/// What the kernel should know about a place that it has reported.
-pub enum Reply {
-    /// The true size of a JVM's frame, for which the kernel has assumed another.
-    FrameSize(FrameSize),
-    Watch(Watch),
 }
 
 /// One frame of one sample.

@@ -4,8 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use foldhash::HashMap;
-use profiler_common::Arch;
-use profiler_common::runtime::{self, Runtime};
+use profiler_common::{Arch, Walker};
 
 use super::found::FoundRuntime;
 use super::go;
@@ -33,18 +32,17 @@ impl Managed {
         }
     }
 
-    pub fn runtime(&self) -> Runtime {
+    pub fn walker(&self) -> Walker {
         match self {
-            Self::Node(_) => Runtime::V8,
-            Self::HotSpot(_) => Runtime::HotSpot,
+            Self::Node(_) => Walker::V8,
+            Self::HotSpot(_) => Walker::HotSpot,
         }
     }
 
-    pub fn for_walker(&self) -> runtime::Process {
-        let none: runtime::Process = bytemuck::Zeroable::zeroed();
+    pub fn layout(&self) -> &[u8] {
         match self {
-            Self::Node(v8) => runtime::Process { v8: v8.walker, ..none },
-            Self::HotSpot(jvm) => runtime::Process { hotspot: jvm.walker, ..none },
+            Self::Node(v8) => bytemuck::bytes_of(&v8.walker),
+            Self::HotSpot(jvm) => bytemuck::bytes_of(&jvm.walker),
         }
     }
 }
@@ -67,9 +65,9 @@ struct Known {
     /// By the address of the process's `PerfMapLocation`. One JVM's memory says nothing of another.
     jvms: HashMap<usize, (Weak<PerfMapLocation>, Reading<Jvm>)>,
     /// By runtime: whether this kernel cannot run its walker.
-    is_refused: [bool; 2],
+    is_refused: [bool; Walker::ALL.len()],
     /// By runtime: why its walker has lately failed to load, though it may yet.
-    postponed: [Option<String>; 2],
+    postponed: [Option<String>; Walker::ALL.len()],
 }
 
 /// What a runtime is, and how to read it if it is supported.
@@ -93,7 +91,7 @@ impl Runtimes {
             };
             if Arch::HOST != Arch::X86_64 {
                 found.needs = Some("x86-64");
-            } else if managed.as_ref().is_some_and(|it| known.is_refused[it.runtime() as usize]) {
+            } else if managed.as_ref().is_some_and(|it| known.is_refused[it.walker() as usize]) {
                 found.needs = Some("Linux 6.1");
             } else if !matches!(detected.managed, Some(Managed::HotSpot(_))) {
                 detected.managed = managed.or(detected.managed);
@@ -103,7 +101,7 @@ impl Runtimes {
         detected
     }
 
-    pub fn lacks_walker(&self, runtime: Runtime, why: &NoWalker) {
+    pub fn lacks_walker(&self, runtime: Walker, why: &NoWalker) {
         let mut known = self.lock();
         match why {
             NoWalker::Refused => known.is_refused[runtime as usize] = true,
@@ -116,7 +114,7 @@ impl Runtimes {
     /// Notes each walker that a process has had to wait for since the last call.
     pub fn note_postponed(&self, profile: &mut Profile) {
         let causes = std::mem::take(&mut self.lock().postponed);
-        for (runtime, cause) in ["Node", "the JVM"].into_iter().zip(causes) {
+        for (runtime, cause) in ["Python", "Node", "the JVM"].into_iter().zip(causes) {
             if let Some(cause) = cause {
                 profile.add_note(Note::WalkerPostponed { runtime: runtime.into(), cause });
             }

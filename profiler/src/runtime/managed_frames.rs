@@ -47,7 +47,7 @@ impl ManagedFrames {
         code_objects: CodeOfProcess<'_>,
         profile: &mut Profile,
     ) -> Vec<Option<Named>> {
-        let SampleRecord { pid, tid, flags, .. } = sample.record;
+        let SampleRecord { pid, tid, .. } = sample.record;
         let managed = self.processes.entry(Arc::as_ptr(process).addr()).or_insert_with(|| {
             let detected = self.runtimes.in_process(pid, process);
             let room = MAX_LISTED.saturating_sub(self.sampled.len());
@@ -55,13 +55,12 @@ impl ManagedFrames {
             detected.managed
         });
         // Around an exec, the kernel may have walked it as the other runtime.
-        let is_java = flags & SampleRecord::FRAMELESS_JIT != 0;
         let Some(runtime) =
-            managed.as_ref().filter(|it| matches!(it, Managed::HotSpot(_)) == is_java)
+            managed.as_ref().filter(|it| Some(it.walker()) == sample.native_walker())
         else {
             return Vec::new();
         };
-        let (walked, detail) = (walked_frames(steps, &sample.runtime), self.code.detail);
+        let (walked, detail) = (walked_frames(steps, sample.section()), self.code.detail);
         let (time, stack_top) = (sample.time(), sample.record.stack_top.read(0).unwrap_or(0));
         let sampled = |entry, frame, stack_top| SampledFrame {
             runtime,

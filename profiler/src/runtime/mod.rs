@@ -13,7 +13,7 @@ pub mod node;
 mod processes;
 pub mod python;
 
-pub use self::compiled_code::{CompiledCode, Reply};
+pub use self::compiled_code::CompiledCode;
 pub use self::detection::Runtimes;
 pub use self::found::FoundRuntime;
 pub use self::function::Detail;

@@ -2,29 +2,27 @@
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use profiler_common::runtime;
 
 use super::compiled_code::CompiledCode;
 use super::detection::{Managed, Runtimes};
 use crate::process::{FileId, Snapshot};
-use crate::sampler::{NoWalker, RuntimeMap};
+use crate::sampler::{NoWalker, WalkerMaps};
 
 pub struct ManagedProcesses {
-    map: RuntimeMap,
     runtimes: Runtimes,
     code: CompiledCode,
-    in_map: HashMap<u32, (runtime::Process, FileId)>,
+    in_map: HashMap<u32, Managed>,
     awaiting: HashSet<u32>,
 }
 
 impl ManagedProcesses {
-    pub fn new(map: RuntimeMap, runtimes: Runtimes, code: CompiledCode) -> Self {
-        Self { map, runtimes, code, in_map: HashMap::default(), awaiting: HashSet::default() }
+    pub fn new(runtimes: Runtimes, code: CompiledCode) -> Self {
+        Self { runtimes, code, in_map: HashMap::default(), awaiting: HashSet::default() }
     }
 
     /// The file of its runtime, if the kernel walks one in that process.
     pub fn file_of(&self, pid: u32) -> Option<FileId> {
-        self.in_map.get(&pid).map(|&(_, file)| file)
+        self.in_map.get(&pid).map(Managed::file)
     }
 
     /// Whether the process has a runtime whose walker may yet be loaded, by a later update.
@@ -33,23 +31,30 @@ impl ManagedProcesses {
     }
 
     /// `process` is None once it has exited.
-    pub fn update(&mut self, pid: u32, process: Option<&Snapshot>) -> Result<()> {
+    pub fn update(
+        &mut self,
+        map: &mut WalkerMaps,
+        pid: u32,
+        process: Option<&Snapshot>,
+    ) -> Result<()> {
         let mut managed =
             process.and_then(|process| self.runtimes.in_process(pid, process).managed);
         self.awaiting.remove(&pid);
-        if let Some(runtime) = managed.as_ref().map(Managed::runtime)
-            && let Err(why) = self.map.load_walker(runtime)
+        if let Some(runtime) = managed.as_ref().map(Managed::walker)
+            && let Err(why) = map.load(runtime)
         {
             self.runtimes.lacks_walker(runtime, &why);
             self.awaiting.extend(matches!(why, NoWalker::Postponed { .. }).then_some(pid));
             managed = None;
         }
-        let wanted = managed.as_ref().map(Managed::for_walker);
         self.code.set_runtime(pid, managed.clone());
-        if wanted != self.in_map.remove(&pid).map(|(before, _)| before) {
-            self.map.set(pid, wanted)?;
+        match (self.in_map.remove(&pid), &managed) {
+            (Some(before), Some(now)) if before.layout() == now.layout() => {}
+            (_, Some(now)) => map.set(pid, now.walker(), Some(now.layout()))?,
+            (Some(before), None) => map.set(pid, before.walker(), None)?,
+            (None, None) => {}
         }
-        self.in_map.extend(wanted.zip(managed).map(|(wanted, it)| (pid, (wanted, it.file()))));
+        self.in_map.extend(managed.map(|it| (pid, it)));
         Ok(())
     }
 }

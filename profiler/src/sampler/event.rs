@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use profiler_common::section::{SectionItem, Sections};
 use profiler_common::wait::{WaitCause, WaitRecord};
-use profiler_common::{Arch, CodeObject, Memory, SampleRecord, python, runtime};
+use profiler_common::{Arch, CodeObject, Memory, SampleRecord, Walker, python};
 
 use crate::sys::clock::Time;
 use crate::sys::procfs::MappingRecord;
@@ -16,10 +17,8 @@ pub struct RawSample {
     pub record: SampleRecord,
     pub user: Walk,
     pub kernel: Walk,
-    /// For Node and the JVM, what is known about each entry of `user`.
-    pub runtime: Box<[runtime::Frame]>,
-    /// Innermost first.
-    pub python: Box<[python::Frame]>,
+    /// What the walkers of runtimes have found. See [`Self::section`].
+    pub sections: Box<[u64]>,
     /// None if the thread was on a CPU.
     pub wait: Option<RawWait>,
 }
@@ -104,6 +103,38 @@ pub struct Walk {
 }
 
 impl RawSample {
+    /// A sample of a running thread, without any frames.
+    pub fn new(record: SampleRecord) -> Self {
+        let (user, kernel, sections) = Default::default();
+        Self { record, user, kernel, sections, wait: None }
+    }
+
+    /// The items of one type that the walkers of runtimes have added. Frames are innermost first.
+    pub fn section<T: SectionItem>(&self) -> &[T] {
+        Sections(&self.sections).get()
+    }
+
+    /// The walker that has produced `user` in place of the native one. The sample then has a
+    /// [`runtime::Frame`](profiler_common::runtime::Frame) for each entry.
+    pub fn native_walker(&self) -> Option<Walker> {
+        let has = |flag| self.record.flags & flag != 0;
+        let walker = if has(SampleRecord::FRAMELESS_JIT) { Walker::HotSpot } else { Walker::V8 };
+        has(SampleRecord::RUNTIME_FRAMES).then_some(walker)
+    }
+
+    /// The walker that has added an interpreter's frames, if the sample has any.
+    pub fn interpreter(&self) -> Option<Walker> {
+        (!self.section::<python::Frame>().is_empty()).then_some(Walker::Python)
+    }
+
+    pub(super) fn add_section<T: SectionItem>(&mut self, items: &[T]) {
+        let items: &[u64] = bytemuck::cast_slice(items);
+        if !items.is_empty() {
+            let header = u64::from(T::KIND) | (items.len() as u64) << 32;
+            self.sections = [&*self.sections, &[header], items].concat().into();
+        }
+    }
+
     pub fn time(&self) -> Time {
         Time(self.record.time_ns)
     }
@@ -124,15 +155,12 @@ impl RawSample {
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        let frames = size_of_val(&*self.runtime) + size_of_val(&*self.python);
-        size_of::<Self>() + size_of_val(&*self.user.entries) + frames
+        size_of::<Self>() + size_of_val(&*self.user.entries) + size_of_val(&*self.sections)
     }
 
     /// The keys of the code objects that name its frames.
     pub fn code_objects(&self) -> impl Iterator<Item = CodeKey> {
-        let keys =
-            self.python.iter().map(|it| it.code).chain(self.runtime.iter().map(|it| it.function));
-        keys.map(|key| CodeKey { pid: self.record.pid, key })
+        Sections(&self.sections).code_keys().map(|key| CodeKey { pid: self.record.pid, key })
     }
 
     pub fn thread_name(&self) -> &[u8] {

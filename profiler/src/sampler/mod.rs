@@ -16,9 +16,9 @@ mod options;
 pub mod probe;
 mod program;
 mod remote_walk;
-mod runtime_map;
 mod samples;
 mod target_maps;
+mod unwind_maps;
 mod wait_lister;
 mod walker_maps;
 
@@ -48,13 +48,13 @@ use self::maps::take_map;
 pub use self::new_places::NewPlaces;
 pub use self::options::Options;
 pub use self::program::MAX_DESCENDANTS;
-use self::program::{Program, Walker};
-pub use self::runtime_map::{NoWalker, RuntimeMap};
+use self::program::{Program, Tier};
 use self::samples::Samples;
 use self::target_maps::TargetMaps;
+pub use self::unwind_maps::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 pub use self::wait_lister::OpenWaits;
 use self::wait_lister::WaitLister;
-pub use self::walker_maps::{InterpreterMap, MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
+pub use self::walker_maps::{NoWalker, WalkerMaps};
 use crate::host::checks;
 use crate::profile::Note;
 use crate::sys::clock::Time;
@@ -74,15 +74,14 @@ pub struct Sampler {
     /// None unless waits are tracked.
     wait_lister: Option<WaitLister>,
     walk_at: WalkAt,
-    walker: Walker,
+    walker: Tier,
     has_task_registers: bool,
     wants_repair: bool,
 }
 
 /// What other threads use of the kernel program. Each is there if it is wanted and this kernel has it.
 pub struct Handles {
-    pub interpreters: Option<InterpreterMap>,
-    pub runtimes: RuntimeMap,
+    pub walkers: WalkerMaps,
     pub new_places: Option<NewPlaces>,
     pub tables: Option<UnwindMaps>,
     /// Otherwise the tables are only for Node and the JVM.
@@ -125,11 +124,10 @@ impl Sampler {
         let Program { mut ebpf, settings, max_pids, walk_at, .. } = program;
         let mut targets = TargetMaps::take(&mut ebpf)?;
         targets.select(target.selection())?;
-        let has_python = options.python && walker >= Walker::Python;
-        let interpreters = has_python.then(|| InterpreterMap::take(&mut ebpf)).transpose()?;
+        let has_python = options.python && walker >= Tier::Python;
         let new_places =
             (settings.runtimes != 0).then(|| NewPlaces::take(&mut ebpf)).transpose()?;
-        let repairs_all = walker == Walker::Repair;
+        let repairs_all = walker == Tier::Repair;
         let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
         let tables = (repairs_all || options.repair_runtimes)
             .then(|| UnwindMaps::take(&mut ebpf, cap))
@@ -155,11 +153,8 @@ impl Sampler {
             wants_repair: options.repair,
         };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
-        let runtimes = RuntimeMap::take(&sampler.ebpf, options.waits)?;
-        Ok((
-            sampler,
-            Handles { interpreters, runtimes, new_places, tables, repairs_all, kernel_namer },
-        ))
+        let walkers = WalkerMaps::take(&sampler.ebpf, options.waits, has_python)?;
+        Ok((sampler, Handles { walkers, new_places, tables, repairs_all, kernel_namer }))
     }
 
     /// Whatever `fork` starts is sampled from its first instruction.
@@ -209,7 +204,7 @@ impl Sampler {
 
     /// Whether this kernel cannot run repair, asked for or not.
     pub fn lacks_repair(&self) -> bool {
-        self.walker < Walker::Repair && (self.wants_repair || !diagnosis::may_run_repair())
+        self.walker < Tier::Repair && (self.wants_repair || !diagnosis::may_run_repair())
     }
 
     /// Whether a wait's stack is walked as the wait begins, which may be before its tables are there.
@@ -228,11 +223,6 @@ impl Sampler {
             target.selection().cgroups.iter().flat_map(|it| it.members()).collect(),
         );
         lister.list(&self.ebpf, has_stack).context("cannot list the waiting threads")
-    }
-
-    /// Only worth saying once a Python process has been sampled.
-    pub fn lacks_python(&self) -> bool {
-        self.walker < Walker::Python
     }
 
     pub async fn buffer_fills(&self) {

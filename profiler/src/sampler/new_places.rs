@@ -5,8 +5,7 @@ use std::io::PipeReader;
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{Array, MapData, RingBuf};
-use profiler_common::runtime::hotspot::FrameSize;
-use profiler_common::runtime::{NewPlace, SeenPlace, Watch};
+use profiler_common::runtime::{NewPlace, Reply, SeenPlace};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
@@ -27,19 +26,17 @@ impl NewPlaces {
         })
     }
 
-    /// Has the JVM's walker use this size from now on.
-    pub fn correct(&mut self, size: FrameSize) {
-        if let Err(error) = self.frame_sizes.set(size.slot(), size.0, 0) {
-            log::debug!("cannot give the kernel a frame's size: {error}");
-        }
-    }
-
-    /// Has the kernel report `place` again if other code comes to be there.
-    pub fn watch(&mut self, &NewPlace { hash, .. }: &NewPlace, watch: Watch) {
-        if let Err(error) =
-            self.seen.set(SeenPlace::slot(hash), Plain(SeenPlace { hash, watch }), 0)
-        {
-            log::debug!("cannot have the kernel watch a place: {error}");
+    /// Tells the kernel what has been read at `place`.
+    pub fn reply(&mut self, place: &NewPlace, reply: Reply) {
+        let hash = place.hash;
+        let written = match reply {
+            Reply::FrameSize(size) => self.frame_sizes.set(size.slot(), size.0, 0),
+            Reply::Watch(watch) => {
+                self.seen.set(SeenPlace::slot(hash), Plain(SeenPlace { hash, watch }), 0)
+            }
+        };
+        if let Err(error) = written {
+            log::debug!("cannot answer the kernel about a place in compiled code: {error}");
         }
     }
 

@@ -1,10 +1,9 @@
 //! Asks the kernel what it can do. Version numbers say little, as distributions backport.
 
-use profiler_common::Arch;
-use profiler_common::runtime::Runtime;
+use profiler_common::{Arch, Walker};
 
 use super::diagnosis::diagnose;
-use super::program::Walker;
+use super::program::Tier;
 use super::{Handles, NoWalker, Options, Sampler, program};
 use crate::host::checks::{Check, Outcome, Problem};
 use crate::profile::{Audience, Note};
@@ -12,7 +11,7 @@ use crate::target::{RunningProcess, Selection, Target};
 
 /// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
 /// With `try_runtimes`, also tries the walkers of Node and the JVM, and lists those that do not load.
-pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Runtime, NoWalker)>) {
+pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
     let options = Options {
         frequency_hz: 1,
         kernel_stacks: true,
@@ -23,10 +22,10 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Runtime, NoWalker)>) {
     let target =
         Target::Selected(Selection::of_processes(RunningProcess::open(std::process::id())));
     let missing_walkers = |mut handles: Handles| {
-        let is_tried = |_: &Runtime| try_runtimes && Arch::HOST == Arch::X86_64;
-        let failure = |runtime| Some((runtime, handles.runtimes.load_walker(runtime).err()?));
+        let is_tried = |_: &Walker| try_runtimes && Arch::HOST == Arch::X86_64;
+        let failure = |runtime| Some((runtime, handles.walkers.load(runtime).err()?));
         Vec::from_iter(
-            [Runtime::V8, Runtime::HotSpot].into_iter().filter(is_tried).filter_map(failure),
+            [Walker::V8, Walker::HotSpot].into_iter().filter(is_tried).filter_map(failure),
         )
     };
     let mut missing = Vec::new();
@@ -48,8 +47,8 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Runtime, NoWalker)>) {
         Check { subject: "registers in system calls", outcome: registers },
     ];
     let walkers = [
-        ("Python frames", Walker::Python, Note::NoPythonWalker),
-        ("--repair", Walker::Repair, Note::NoRepair),
+        ("Python frames", Tier::Python, Note::NoPythonWalker),
+        ("--repair", Tier::Repair, Note::NoRepair),
     ];
     checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {
         let outcome = if *loaded.as_ref().ok()? >= needed {

@@ -14,7 +14,7 @@ use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
 use profiler_common::{Arch, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Settings, unwind};
 
 use super::kernel_log::KernelLog;
-use super::walker_maps::{
+use super::unwind_maps::{
     MAX_INTERPRETERS, MAX_MAPPING_PAGES, MAX_RUNTIMES, MAX_TABLE_BYTES, NODE_BYTES,
 };
 use super::{Options, btf, loading};
@@ -36,7 +36,7 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_m
 
 /// Each does all that the one before it does, and needs a newer kernel.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Walker {
+pub enum Tier {
     FramePointers,
     Python,
     Repair,
@@ -162,11 +162,11 @@ impl Program {
     }
 
     /// Loads the best walker that is wanted and that this kernel takes.
-    pub fn load_sampler(&mut self, options: &Options) -> Result<(Walker, OwnedFd)> {
+    pub fn load_sampler(&mut self, options: &Options) -> Result<(Tier, OwnedFd)> {
         let optional = [
-            (Walker::FramePointers, "floor", options.floor),
-            (Walker::Repair, "sample_repair", options.repair),
-            (Walker::Python, "sample_python", options.python),
+            (Tier::FramePointers, "floor", options.floor),
+            (Tier::Repair, "sample_repair", options.repair),
+            (Tier::Python, "sample_python", options.python),
         ];
         for (walker, name, _) in optional.into_iter().filter(|&(.., is_wanted)| is_wanted) {
             match self.load_program(name) {
@@ -175,7 +175,7 @@ impl Program {
                 Err(error) => log::debug!("this kernel refuses {name}: {error:#}"),
             }
         }
-        Ok((Walker::FramePointers, self.load_program("sample")?))
+        Ok((Tier::FramePointers, self.load_program("sample")?))
     }
 
     fn load_program(&mut self, name: &str) -> Result<OwnedFd> {
@@ -195,15 +195,15 @@ impl Program {
     }
 
     /// The programs of one tracepoint run in the order in which they were attached.
-    pub fn track_waits(&mut self, walker: Walker) -> Result<()> {
+    pub fn track_waits(&mut self, walker: Tier) -> Result<()> {
         self.attach("wait_freed", "sched_process_free")?;
         self.attach("wait_woken", "sched_wakeup")?;
         self.attach("wait_switched", "sched_switch")?;
         self.attach("wait_forked", "sched_process_fork")?;
         let name = match walker {
-            Walker::FramePointers => "wait",
-            Walker::Python => "wait_python",
-            Walker::Repair => "wait_repair",
+            Tier::FramePointers => "wait",
+            Tier::Python => "wait_python",
+            Tier::Repair => "wait_repair",
         };
         self.attach(
             name,

@@ -14,7 +14,7 @@ use profiler_common::{
 
 use super::event::{CodeRecords, RawSample};
 use super::maps::{Plain, share_map};
-use super::program::Walker;
+use super::program::Tier;
 use super::samples::walk;
 use crate::sys::remote_memory::CachedMemory;
 
@@ -38,7 +38,7 @@ struct TableMaps {
 }
 
 impl RemoteWalker {
-    pub fn new(ebpf: &Ebpf, settings: &Settings, walker: Walker) -> Result<Self> {
+    pub fn new(ebpf: &Ebpf, settings: &Settings, walker: Tier) -> Result<Self> {
         Ok(Self {
             interpreters: share_map(ebpf, "INTERPRETERS")?,
             runtimes: share_map(ebpf, "RUNTIMES")?,
@@ -47,7 +47,7 @@ impl RemoteWalker {
                 nodes: share_map(ebpf, "UNWIND_NODES")?,
                 rules: share_map(ebpf, "UNWIND_RULES")?,
             },
-            repairs: walker == Walker::Repair,
+            repairs: walker == Tier::Repair,
             depth: settings.depth as usize,
             python_lines: settings.python_lines != 0,
         })
@@ -95,8 +95,9 @@ impl ProcessWalker<'_> {
 
         sample.user = match &self.runtime {
             Some(process) => {
-                sample.runtime = follow_runtime(record, (process, &self.tables), memory, code);
-                walk(sample.runtime.iter().map(|frame| frame.entry), unwind::MAX_FRAMES)
+                let frames = follow_runtime(record, (process, &self.tables), memory, code);
+                sample.add_section(&frames);
+                walk(frames.iter().map(|frame| frame.entry), unwind::MAX_FRAMES)
             }
             None if self.walker.repairs => {
                 walk(follow_tables(record, &self.tables, memory), unwind::MAX_FRAMES)
@@ -142,7 +143,9 @@ impl ProcessWalker<'_> {
             return None;
         }
         search.describe(process, &mut sample.record.python);
-        (sample.record.python.frames, sample.python) = (frames.len() as u32, frames);
+        sample.add_section(&frames);
+        sample
+            .add_section(&[python::Walked { frames: frames.len() as u32, ..sample.record.python }]);
         Some(search.found.state)
     }
 }

@@ -169,7 +169,11 @@ pub fn parse(bytes: &[u8], depth: usize) -> Option<RawSample> {
     };
     let kernel = inline_walk(record.kernel, depth)?;
     let python = tail.chunks_exact(size_of::<python::Frame>()).map(bytemuck::pod_read_unaligned);
-    Some(RawSample { record, user, kernel, runtime, python: python.collect(), wait })
+    let mut sample = RawSample { user, kernel, wait, ..RawSample::new(record) };
+    sample.add_section(&runtime);
+    sample.add_section::<python::Frame>(&Vec::from_iter(python));
+    sample.add_section(record.python.frames.ne(&0).then_some(record.python).as_slice());
+    Some(sample)
 }
 
 pub fn walk(entries: impl IntoIterator<Item = u64>, depth: usize) -> Walk {

@@ -15,7 +15,7 @@ use profiler_common::{MAX_DEPTH, SampleRecord};
 use super::btf;
 use super::event::{CodeRecords, RawSample};
 use super::maps::{Plain, take_map};
-use super::program::{Program, Walker};
+use super::program::{Program, Tier};
 use super::remote_walk::RemoteWalker;
 use super::samples::parse;
 
@@ -42,7 +42,7 @@ pub struct OpenWaits {
 }
 
 impl WaitLister {
-    pub(super) fn load(program: &mut Program, walker: Walker, iterator_id: u32) -> Result<Self> {
+    pub(super) fn load(program: &mut Program, walker: Tier, iterator_id: u32) -> Result<Self> {
         let btf = Btf::parse(&btf::with_task_iterator(iterator_id), Endianness::default())?;
         <&mut Iter>::try_from(program.named(PROGRAM)?)?.load("task", &btf)?;
         Ok(Self {

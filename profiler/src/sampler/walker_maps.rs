@@ -1,121 +1,107 @@
-//! What the kernel's walkers are told about processes and files.
+//! Which processes the kernel hands to the walkers of Node and the JVM, and those walkers' programs.
 
-use anyhow::Result;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use aya::Ebpf;
-use aya::maps::{Array, HashMap, MapData};
-use bytemuck::Zeroable;
-use profiler_common::python;
-use profiler_common::unwind::{
-    MAPPINGS_PER_PAGE, MAX_PAGES, Mapping, Node, NodeKey, Page, PageKey, Rule,
-};
+use aya::maps::{HashMap, MapData, ProgramArray};
+use bytemuck::{Zeroable, pod_read_unaligned};
+use profiler_common::{Walker, python, runtime};
 
+use super::loading;
 use super::maps::{Plain, take_map};
+use crate::sys::backoff::Backoff;
 
-/// What the kernel's allocator takes for a node, or for a page of mappings.
-pub const NODE_BYTES: u64 = 4096;
-pub const MAX_TABLE_BYTES: u64 = 64 << 20;
-pub const MAX_INTERPRETERS: u32 = 4096;
-/// Processes that have Node or a JVM.
-pub const MAX_RUNTIMES: u32 = 1024;
-/// Over all processes.
-pub const MAX_MAPPING_PAGES: u32 = 8192;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-pub struct InterpreterMap(HashMap<MapData, u32, Plain<python::Process>>);
-
-impl InterpreterMap {
-    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        take_map(ebpf, "INTERPRETERS").map(Self)
-    }
-
-    pub fn set(&mut self, pid: u32, process: Option<python::Process>) -> Result<()> {
-        match process {
-            Some(process) => Ok(self.0.insert(pid, Plain(process), 0)?),
-            None => Ok(self.0.remove(&pid)?),
-        }
-    }
+/// Why the kernel does not have a runtime's walker.
+#[derive(Clone)]
+pub enum NoWalker {
+    /// This kernel cannot run it.
+    Refused,
+    /// The host was short of something, so loading is tried again.
+    Postponed { cause: String, retry: Backoff },
 }
 
-pub struct UnwindMaps {
-    pages: HashMap<MapData, PageKey, Plain<Page>>,
-    nodes: HashMap<MapData, NodeKey, Plain<Node>>,
-    rules: Array<MapData, Plain<Rule>>,
-    bytes: u64,
-    max_bytes: u64,
-    last_version: u64,
+pub struct WalkerMaps {
+    interpreters: HashMap<MapData, u32, Plain<python::Process>>,
+    processes: HashMap<MapData, u32, Plain<runtime::Process>>,
+    /// The kernel empties each of these once it is closed.
+    for_ticks: ProgramArray<MapData>,
+    for_waits: ProgramArray<MapData>,
+    ebpf: Arc<Mutex<Ebpf>>,
+    has_waits: bool,
+    /// By runtime. None until it has been asked for.
+    walkers: [Option<Result<(), NoWalker>>; Walker::ALL.len()],
 }
 
-impl UnwindMaps {
-    pub(super) fn take(ebpf: &mut Ebpf, max_bytes: u64) -> Result<Self> {
+impl WalkerMaps {
+    pub(super) fn take(ebpf: &Arc<Mutex<Ebpf>>, has_waits: bool, has_python: bool) -> Result<Self> {
+        let object = &mut ebpf.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Self {
-            pages: take_map(ebpf, "UNWIND_PAGES")?,
-            nodes: take_map(ebpf, "UNWIND_NODES")?,
-            rules: take_map(ebpf, "UNWIND_RULES")?,
-            bytes: 0,
-            max_bytes,
-            last_version: 0,
+            interpreters: take_map(object, "INTERPRETERS")?,
+            processes: take_map(object, "RUNTIMES")?,
+            for_ticks: take_map(object, "TICK_PROGRAMS")?,
+            for_waits: take_map(object, "WAIT_PROGRAMS")?,
+            ebpf: ebpf.clone(),
+            has_waits,
+            walkers: [Some(has_python.then_some(()).ok_or(NoWalker::Refused)), None, None],
         })
     }
 
-    /// Of all nodes.
-    pub fn bytes(&self) -> u64 {
-        self.bytes
+    /// Only asks the kernel the first time, and when another try is due.
+    pub fn load(&mut self, walker: Walker) -> Result<(), NoWalker> {
+        let mut retry = match &self.walkers[walker as usize] {
+            None => Backoff::default(),
+            Some(Err(NoWalker::Postponed { retry, .. })) if retry.is_due() => *retry,
+            Some(known) => return known.clone(),
+        };
+        let loaded = self.load_programs(walker).map_err(|error| {
+            log::debug!("no walker for {walker:?}: {error:#}");
+            retry.fail(LONGEST_WAIT);
+            loading::shortage(&error)
+                .map_or(NoWalker::Refused, |cause| NoWalker::Postponed { cause, retry })
+        });
+        self.walkers[walker as usize].insert(loaded).clone()
     }
 
-    pub fn has_room_for(&self, nodes: usize) -> bool {
-        self.bytes + nodes as u64 * NODE_BYTES <= self.max_bytes
-    }
-
-    pub fn set_rule(&mut self, number: u32, rule: &Rule) -> Result<()> {
-        Ok(self.rules.set(number, Plain(*rule), 0)?)
-    }
-
-    /// All of them, or none.
-    pub fn insert_nodes(
-        &mut self,
-        nodes: impl Iterator<Item = (NodeKey, Node)>,
-    ) -> Result<Vec<NodeKey>> {
-        let mut keys = Vec::new();
-        for (key, node) in nodes {
-            if let Err(error) = self.nodes.insert(key, Plain(node), 0) {
-                self.remove_nodes(&keys);
-                return Err(error.into());
+    /// Has `walker` walk a process that has this layout, in place of any other walker of the same
+    /// placement. Without a layout, `walker` no longer walks the process.
+    pub fn set(&mut self, pid: u32, walker: Walker, layout: Option<&[u8]>) -> Result<()> {
+        let (none, Self { interpreters, processes, .. }) = (runtime::Process::zeroed(), self);
+        let Some(layout) = layout else {
+            if walker == Walker::Python && interpreters.get(&pid, 0).is_ok() {
+                interpreters.remove(&pid)?;
+            } else if processes
+                .get(&pid, 0)
+                .is_ok_and(|it| it.0.runtime() as u32 + 1 == walker as u32)
+            {
+                processes.remove(&pid)?;
             }
-            self.bytes += NODE_BYTES;
-            keys.push(key);
-        }
-        Ok(keys)
-    }
-
-    pub fn remove_nodes(&mut self, keys: &[NodeKey]) {
-        self.bytes -= keys.len() as u64 * NODE_BYTES;
-        // It cannot fail for a node that got there.
-        keys.iter().for_each(|key| drop(self.nodes.remove(key)));
-    }
-
-    /// `mappings` are in order of address, and take the place of `replaced` others.
-    pub fn set_process(
-        &mut self,
-        pid: u32,
-        mappings: &[(u64, Mapping)],
-        replaced: usize,
-        address_mask: u64,
-    ) -> Result<()> {
-        let pages = |mappings: usize| (mappings.div_ceil(MAPPINGS_PER_PAGE) as u32).min(MAX_PAGES);
-        for number in pages(mappings.len())..pages(replaced) {
-            // It may have found no room when it was added.
-            let _ = self.pages.remove(&[pid, number]);
-        }
-        self.last_version += 1;
-        // The first page comes last, as the kernel caches what it finds in any under that one's version.
-        for (chunk, number) in mappings.chunks(MAPPINGS_PER_PAGE).zip(0..MAX_PAGES).rev() {
-            let next = mappings.get((number as usize + 1) * MAPPINGS_PER_PAGE);
-            let end = next.map_or(u64::MAX, |&(start, _)| start);
-            let (version, starts) = (self.last_version, [i64::MAX as u64; _]);
-            let mut page = Page { address_mask, version, end, starts, ..Page::zeroed() };
-            for (place, &mapping) in chunk.iter().enumerate() {
-                (page.starts[place], page.mappings[place]) = mapping;
+            return Ok(());
+        };
+        ensure!(layout.len() == walker.facts().layout_bytes, "not a layout for {walker:?}");
+        let process = match walker {
+            Walker::Python => {
+                return Ok(interpreters.insert(pid, Plain(pod_read_unaligned(layout)), 0)?);
             }
-            self.pages.insert([pid, number], Plain(page), 0)?;
+            Walker::V8 => runtime::Process { v8: pod_read_unaligned(layout), ..none },
+            Walker::HotSpot => runtime::Process { hotspot: pod_read_unaligned(layout), ..none },
+        };
+        Ok(processes.insert(pid, Plain(process), 0)?)
+    }
+
+    fn load_programs(&mut self, walker: Walker) -> Result<()> {
+        ensure!(walker.supports_host(), "it does not know this instruction set");
+        let (runtime, ticks, waits) = match walker {
+            Walker::V8 => (runtime::Runtime::V8, "sample_node", "wait_node"),
+            _ => (runtime::Runtime::HotSpot, "sample_jvm", "wait_jvm"),
+        };
+        let mut ebpf = self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
+        self.for_ticks.set(runtime as u32, &loading::load(&mut ebpf, ticks)?, 0)?;
+        if self.has_waits {
+            self.for_waits.set(runtime as u32, &loading::load(&mut ebpf, waits)?, 0)?;
         }
         Ok(())
     }

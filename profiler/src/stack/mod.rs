@@ -60,10 +60,12 @@ impl UserStack {
                 address_mask: if arch == Arch::Aarch64 { process.address_mask() } else { u64::MAX },
             }),
             walk: if is_in_exec { &[] } else { &sample.user.entries },
-            runtime_frames: &sample.runtime,
+            runtime_frames: sample.section(),
             hit_limit: sample.user.hit_limit,
             is_tagged: record.flags & SampleRecord::TAGGED != 0,
-            has_frameless_jit: record.flags & SampleRecord::FRAMELESS_JIT != 0,
+            has_frameless_jit: sample
+                .native_walker()
+                .is_some_and(|it| it.facts().has_frameless_code),
             met_unreadable_stack: record.flags & SampleRecord::RULE_FAILED != 0
                 || (registers.is_some() && record.stack_top_len == 0),
             has_lost_stack_pointer: false,

@@ -75,8 +75,8 @@ impl PythonFrames {
     ) -> Option<Interleaved> {
         let LoadedInterpreter { interpreter, runtime } =
             self.running_in(sample.record.pid, process)?;
-        let walked = &sample.record.python;
-        let walk = PythonWalk::new(walked, &sample.python, code_objects);
+        let walked = &sample.section::<python::Walked>().first().copied().unwrap_or_default();
+        let walk = PythonWalk::new(walked, sample.section(), code_objects);
         let mut roles = roles(&interpreter, process, user.steps());
         let has_evaluation = roles.contains(&Role::Evaluation);
         let is_unlinked =

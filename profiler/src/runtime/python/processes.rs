@@ -2,26 +2,27 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use profiler_common::python;
+use profiler_common::{Walker, python};
 
 use super::interpreter::Interpreters;
 use crate::process::Snapshot;
-use crate::sampler::InterpreterMap;
+use crate::sampler::WalkerMaps;
 use crate::sys::procfs;
 
+#[derive(Default)]
 pub struct PythonProcesses {
-    map: InterpreterMap,
     interpreters: Interpreters,
     in_map: HashMap<u32, python::Process>,
 }
 
 impl PythonProcesses {
-    pub fn new(map: InterpreterMap) -> Self {
-        Self { map, interpreters: Interpreters::default(), in_map: HashMap::default() }
-    }
-
     /// `process` is None once it has exited.
-    pub fn update(&mut self, pid: u32, process: Option<&Snapshot>) -> Result<()> {
+    pub fn update(
+        &mut self,
+        map: &mut WalkerMaps,
+        pid: u32,
+        process: Option<&Snapshot>,
+    ) -> Result<()> {
         let running = process.and_then(|process| self.interpreters.in_process(process));
         let wanted = running.and_then(|running| {
             let layout = running.interpreter.layout?;
@@ -32,7 +33,7 @@ impl PythonProcesses {
             })
         });
         if wanted != self.in_map.remove(&pid) {
-            self.map.set(pid, wanted)?;
+            map.set(pid, Walker::Python, wanted.as_ref().map(bytemuck::bytes_of))?;
         }
         self.in_map.extend(wanted.map(|wanted| (pid, wanted)));
         Ok(())

@@ -1,0 +1,106 @@
+//! The unwind tables that the kernel holds, and where each process has mapped their files.
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{Array, HashMap, MapData};
+use bytemuck::Zeroable;
+use profiler_common::unwind::{
+    MAPPINGS_PER_PAGE, MAX_PAGES, Mapping, Node, NodeKey, Page, PageKey, Rule,
+};
+
+use super::maps::{Plain, take_map};
+
+/// What the kernel's allocator takes for a node, or for a page of mappings.
+pub const NODE_BYTES: u64 = 4096;
+pub const MAX_TABLE_BYTES: u64 = 64 << 20;
+pub const MAX_INTERPRETERS: u32 = 4096;
+/// Processes that have Node or a JVM.
+pub const MAX_RUNTIMES: u32 = 1024;
+/// Over all processes.
+pub const MAX_MAPPING_PAGES: u32 = 8192;
+
+pub struct UnwindMaps {
+    pages: HashMap<MapData, PageKey, Plain<Page>>,
+    nodes: HashMap<MapData, NodeKey, Plain<Node>>,
+    rules: Array<MapData, Plain<Rule>>,
+    bytes: u64,
+    max_bytes: u64,
+    last_version: u64,
+}
+
+impl UnwindMaps {
+    pub(super) fn take(ebpf: &mut Ebpf, max_bytes: u64) -> Result<Self> {
+        Ok(Self {
+            pages: take_map(ebpf, "UNWIND_PAGES")?,
+            nodes: take_map(ebpf, "UNWIND_NODES")?,
+            rules: take_map(ebpf, "UNWIND_RULES")?,
+            bytes: 0,
+            max_bytes,
+            last_version: 0,
+        })
+    }
+
+    /// Of all nodes.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn has_room_for(&self, nodes: usize) -> bool {
+        self.bytes + nodes as u64 * NODE_BYTES <= self.max_bytes
+    }
+
+    pub fn set_rule(&mut self, number: u32, rule: &Rule) -> Result<()> {
+        Ok(self.rules.set(number, Plain(*rule), 0)?)
+    }
+
+    /// All of them, or none.
+    pub fn insert_nodes(
+        &mut self,
+        nodes: impl Iterator<Item = (NodeKey, Node)>,
+    ) -> Result<Vec<NodeKey>> {
+        let mut keys = Vec::new();
+        for (key, node) in nodes {
+            if let Err(error) = self.nodes.insert(key, Plain(node), 0) {
+                self.remove_nodes(&keys);
+                return Err(error.into());
+            }
+            self.bytes += NODE_BYTES;
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+
+    pub fn remove_nodes(&mut self, keys: &[NodeKey]) {
+        self.bytes -= keys.len() as u64 * NODE_BYTES;
+        // It cannot fail for a node that got there.
+        keys.iter().for_each(|key| drop(self.nodes.remove(key)));
+    }
+
+    /// `mappings` are in order of address, and take the place of `replaced` others.
+    pub fn set_process(
+        &mut self,
+        pid: u32,
+        mappings: &[(u64, Mapping)],
+        replaced: usize,
+        address_mask: u64,
+    ) -> Result<()> {
+        let pages = |mappings: usize| (mappings.div_ceil(MAPPINGS_PER_PAGE) as u32).min(MAX_PAGES);
+        for number in pages(mappings.len())..pages(replaced) {
+            // It may have found no room when it was added.
+            let _ = self.pages.remove(&[pid, number]);
+        }
+        self.last_version += 1;
+        // The first page comes last, as the kernel caches what it finds in any under that one's version.
+        for (chunk, number) in mappings.chunks(MAPPINGS_PER_PAGE).zip(0..MAX_PAGES).rev() {
+            let next = mappings.get((number as usize + 1) * MAPPINGS_PER_PAGE);
+            let end = next.map_or(u64::MAX, |&(start, _)| start);
+            let (version, starts) = (self.last_version, [i64::MAX as u64; _]);
+            let mut page = Page { address_mask, version, end, starts, ..Page::zeroed() };
+            for (place, &mapping) in chunk.iter().enumerate() {
+                (page.starts[place], page.mappings[place]) = mapping;
+            }
+            self.pages.insert([pid, number], Plain(page), 0)?;
+        }
+        Ok(())
+    }
+}
