@@ -1,7 +1,7 @@
 //! Notes on options that have no effect on the input.
 
 use super::args::{Frames, Record};
-use crate::profile::{FrameKind, Profile, State, View};
+use crate::profile::{Profile, State, View, language};
 use crate::runtime::python::PythonBuild;
 
 /// `input` is the detail that the profiles had as they were read.
@@ -24,7 +24,7 @@ pub fn of_input(frames: &Frames, by_process: bool, input: View) -> Vec<String> {
 }
 
 pub fn of_recording(arguments: &Record, profile: &Profile, pythons: &[PythonBuild]) -> Vec<String> {
-    let has_python = profile.frames().any(|frame| frame.kind == FrameKind::Python);
+    let has_python = profile.frames().any(|frame| frame.language == Some(language::PYTHON));
     let too_old = pythons.iter().find(|python| !python.has_readable_tasks);
     let why_no_tasks = too_old.map_or("no suspended asyncio task was found".into(), |python| {
         format!("it needs Python 3.14 or later, and {} is {}", python.file, python.version)

@@ -8,8 +8,8 @@ use fxprof_processed_profile::{
     self as firefox, CategoryColor, CpuDelta, FrameFlags, FrameInfo, SamplingInterval, Timestamp,
 };
 
-use super::style::{LEGEND, Style};
-use crate::profile::{Frame, FrameKind, Profile, Sample, State};
+use super::style::{Style, legend};
+use crate::profile::{Frame, Profile, Role, Sample, State};
 use crate::query::{Names, threads};
 
 /// The profile needs a log.
@@ -19,7 +19,7 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
     let mut file = firefox::Profile::new(title, started.into(), interval);
     file.set_symbolicated(true);
     let categories = HashMap::from_iter(
-        LEGEND.map(|(style, name)| (style, file.add_category(name, color(style)))),
+        legend().map(|(style, name)| (style, file.add_category(name, color(style)))),
     );
     let (mut processes, mut frames) = (HashMap::default(), HashMap::default());
     for thread in threads::all(profile) {
@@ -42,8 +42,8 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
                     let label = *frames
                         .entry(id)
                         .or_insert_with(|| file.intern_string(&names.frame(frame)));
-                    // Firefox Profiler can show "JavaScript" frames alone, which here takes in Python and Java.
-                    let flags = if frame.kind.is_script() || frame.kind.is_java() {
+                    // Firefox Profiler can show "JavaScript" frames alone, which here takes in every language.
+                    let flags = if frame.language.is_some() {
                         FrameFlags::IS_JS
                     } else {
                         FrameFlags::empty()
@@ -77,7 +77,7 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
 
 /// The track says which process and thread it is.
 fn is_shown(frame: &Frame) -> bool {
-    !matches!(frame.kind, FrameKind::Process | FrameKind::Thread | FrameKind::Hidden)
+    !matches!(frame.role, Role::Process | Role::Thread | Role::Hidden)
 }
 
 /// A sample there has no length, so a long wait is spread over its time in a few, each with a weight.
@@ -101,7 +101,7 @@ fn color(style: Style) -> CategoryColor {
         Style::Native => CategoryColor::Orange,
         Style::Inlined => CategoryColor::Yellow,
         Style::Jit => CategoryColor::Green,
-        Style::Python => CategoryColor::Purple,
+        Style::Language(_) => CategoryColor::Purple,
         Style::Kernel => CategoryColor::Blue,
         Style::Waiting => CategoryColor::LightBlue,
         Style::Process | Style::Marker => CategoryColor::Gray,

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::profile::{FrameId, FrameKind, Profile, StackId};
+use crate::profile::{FrameId, Profile, Role, StackId};
 use crate::query::Names;
 use crate::query::threads::{self, Thread};
 
@@ -121,7 +121,7 @@ impl Writer<'_> {
 
     fn stack(&mut self, id: StackId) -> Vec<usize> {
         let (profile, ids) = (self.profile, self.profile.stack(id).frames.iter());
-        let shown = ids.filter(|&&id| profile.frame(id).kind != FrameKind::Hidden).map(|&id| {
+        let shown = ids.filter(|&&id| profile.frame(id).role != Role::Hidden).map(|&id| {
             *self.known.entry(id).or_insert_with(|| {
                 let frame = profile.frame(id);
                 self.frames

@@ -6,10 +6,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use strum::VariantArray;
 
-use crate::profile::{Mode, Profile, Reason, State, Verdict};
+use crate::profile::{Mode, Profile, Reason, State, Verdict, language};
 use crate::query::Names;
 use crate::query::culprits::{self, Culprit};
 use crate::query::tables::{self, HotFunction, Process};
@@ -91,8 +92,9 @@ struct Summary<'a> {
     processes: Vec<Process<'a>>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
-    hottest_python: Vec<HotFunction<'a>>,
-    hottest_javascript: Vec<HotFunction<'a>>,
+    /// `hottest_python` and the like.
+    #[serde(flatten)]
+    hottest_by_language: IndexMap<String, Vec<HotFunction<'a>>>,
     waits: Vec<WaitPlace<'a>>,
     gil_holders: &'a [GilHolder],
     dropped_tasks: u64,
@@ -133,8 +135,7 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         processes: tables::processes(profile, run.by_process),
         culprits: culprits::all(profile),
         hottest: tables::hottest(profile).into_iter().take(HOTTEST).collect(),
-        hottest_python: tables::hottest_python(profile).into_iter().take(HOTTEST).collect(),
-        hottest_javascript: tables::hottest_javascript(profile).into_iter().take(HOTTEST).collect(),
+        hottest_by_language: hottest_by_language(profile),
         waits: waits::by_function(profile, &Names::of(&[], true)).into_iter().take(WAITS).collect(),
         gil_holders: &run.gil_holders[..run.gil_holders.len().min(HOTTEST)],
         dropped_tasks: run.dropped_tasks,
@@ -155,4 +156,13 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
     };
     serde_json::to_writer_pretty(&mut out, &summary)?;
     writeln!(out)
+}
+
+fn hottest_by_language(profile: &Profile) -> IndexMap<String, Vec<HotFunction<'_>>> {
+    let languages = language::ALL.iter().filter(|language| language.has_own_table);
+    let fields = languages.map(|&language| {
+        let rows = tables::hottest_in(profile, language).into_iter().take(HOTTEST);
+        (format!("hottest_{}", language.stored_name), rows.collect())
+    });
+    fields.collect()
 }

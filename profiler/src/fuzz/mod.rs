@@ -98,7 +98,7 @@ fn every_output_has_every_sample(profile: &Profile) {
         flame_graph::write(profile, &Names::of(&[profile], false), "", io::sink())
             .expect("it can be drawn");
     }
-    drop((culprits::by_file(profile), tables::hottest_python(profile), unnamed::frames(profile)));
+    drop((culprits::by_file(profile), tables::hottest(profile), unnamed::frames(profile)));
 }
 
 fn text(bytes: &[u8]) {

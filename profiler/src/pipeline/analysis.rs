@@ -84,12 +84,12 @@ impl Analysis {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::{Frame, FrameKind};
+    use crate::profile::{Frame, Role};
 
     fn with_frames(count: usize) -> Analysis {
         let mut analysis = Analysis::new(Resolver::default(), false, false);
         for name in 0..count {
-            analysis.profile.intern(Frame::new(FrameKind::Native, name.to_string()));
+            analysis.profile.intern(Frame::new(Role::Native, name.to_string()));
         }
         analysis
     }

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr};
 
+use super::language::{self, Language};
 use super::verdict::{Effect, Marker};
 use crate::text::file_name;
 
 /// Stands for the file of generated code.
 pub const JIT: &str = "[jit]";
+/// The stored kind of an inlined native function, and the start of that of any other inlined one.
+const INLINED: &str = "inlined";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameId(pub(super) u32);
@@ -36,7 +39,11 @@ impl<T> IndexMut<FrameId> for ByFrame<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub name: Arc<str>,
-    pub kind: FrameKind,
+    pub role: Role,
+    /// Some exactly if the role is [`Role::Managed`].
+    pub language: Option<Language>,
+    /// Whether the compiler has inlined the function into the frame above it.
+    pub is_inlined: bool,
     /// The file that holds the code, or a stand-in such as `[kernel]`.
     pub file: Option<Arc<str>>,
     pub build_id: Option<Arc<str>>,
@@ -46,44 +53,36 @@ pub struct Frame {
     pub blame: Option<Blame>,
 }
 
-/// Stored profiles have these names, so they cannot change.
+/// What a frame stands for. Stored profiles have these names, so they cannot change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum FrameKind {
+pub enum Role {
     Process,
     Thread,
+    /// Machine code from a file.
     Native,
-    Inlined,
+    /// Generated code that belongs to no function of a known language.
     Jit,
-    Python,
-    Javascript,
-    InlinedJavascript,
-    Java,
-    InlinedJava,
+    /// A function of a language whose runtime is read. Profiles store the language's name instead.
+    Managed,
     Kernel,
+    /// Stands where frames are missing.
     Marker,
-    /// A culprit in the interpreter, which is counted but not shown: Python frames stand for it.
+    /// A culprit in an interpreter, which is counted but not shown: managed frames stand for it.
     Hidden,
     /// The reason for a wait, or the root of the asyncio tasks.
     State,
 }
 
-impl FrameKind {
-    pub fn is_inlined(self) -> bool {
-        matches!(self, Self::Inlined | Self::InlinedJavascript | Self::InlinedJava)
+impl Role {
+    /// Whether such a frame stands for code, rather than labelling the stack.
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::Native | Self::Jit | Self::Managed | Self::Kernel)
     }
 
-    pub fn is_javascript(self) -> bool {
-        matches!(self, Self::Javascript | Self::InlinedJavascript)
-    }
-
-    pub fn is_java(self) -> bool {
-        matches!(self, Self::Java | Self::InlinedJava)
-    }
-
-    /// Whether the frame's file is its source, without which its name says little.
-    pub fn is_script(self) -> bool {
-        self == Self::Python || self.is_javascript()
+    /// Whether such a frame has a row in `top` and in the viewer, where a wait's time is its reason's.
+    pub fn owns_time(self) -> bool {
+        self.is_code() || self == Self::State
     }
 }
 
@@ -141,15 +140,12 @@ impl Unnamed {
 }
 
 impl Frame {
-    /// Also if it has its name from V8's perf map.
-    pub fn runs_javascript(&self) -> bool {
-        self.kind.is_javascript() || (self.kind == FrameKind::Jit && self.name.starts_with("JS:"))
-    }
-
-    pub fn new(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
+    pub fn new(role: Role, name: impl Into<Arc<str>>) -> Self {
         Self {
             name: name.into(),
-            kind,
+            role,
+            language: None,
+            is_inlined: false,
             file: None,
             build_id: None,
             line: None,
@@ -158,9 +154,37 @@ impl Frame {
         }
     }
 
+    pub fn in_language(language: Language, name: impl Into<Arc<str>>) -> Self {
+        Self { language: Some(language), ..Self::new(Role::Managed, name) }
+    }
+
+    /// The inverse of [`Self::stored_kind`]. None for a kind that only a later release knows.
+    pub fn of_stored_kind(kind: &str, name: Arc<str>) -> Option<Self> {
+        let (kind, is_inlined) = match kind.strip_prefix(INLINED) {
+            Some("") => (Role::Native.into(), true),
+            Some(rest) => (rest.strip_prefix('_')?, true),
+            None => (kind, false),
+        };
+        let frame = match Language::of_stored_name(kind) {
+            Some(language) => Self::in_language(language, name),
+            None => Self::new(kind.parse().ok().filter(|&role| role != Role::Managed)?, name),
+        };
+        Some(Self { is_inlined, ..frame })
+    }
+
+    /// The role, the language and the inlining as the one word that profiles store.
+    pub fn stored_kind(&self) -> Cow<'static, str> {
+        let kind = self.language.map_or(self.role.into(), |language| language.stored_name);
+        match (self.is_inlined, self.role) {
+            (false, _) => kind.into(),
+            (true, Role::Native) => INLINED.into(),
+            (true, _) => format!("{INLINED}_{kind}").into(),
+        }
+    }
+
     /// Generated code that is in no language of ours.
     pub fn generated(name: impl Into<Arc<str>>) -> Self {
-        Self::new(FrameKind::Jit, name).in_file(JIT)
+        Self::new(Role::Jit, name).in_file(JIT)
     }
 
     pub fn in_file(self, file: impl Into<Arc<str>>) -> Self {
@@ -171,36 +195,64 @@ impl Frame {
         Self { unnamed: Some(reason), ..self }
     }
 
+    /// A copy that is counted as a culprit, but shown in no stack.
+    pub fn hidden(&self) -> Self {
+        Self { role: Role::Hidden, language: None, is_inlined: false, line: None, ..self.clone() }
+    }
+
+    /// Whether the frame's file is its source.
+    pub fn is_script(&self) -> bool {
+        self.language.is_some_and(|language| language.is_script)
+    }
+
+    /// The frame's language, or else the language that its name in a perf map shows.
+    pub fn source_language(&self) -> Option<Language> {
+        let is_named_so = |language: &Language| {
+            self.role == Role::Jit
+                && language.perf_map_prefix.is_some_and(|prefix| self.name.starts_with(prefix))
+        };
+        self.language.or_else(|| language::ALL.iter().copied().find(is_named_so))
+    }
+
     /// The name, and the file of a script.
     pub fn title(&self) -> Cow<'_, str> {
         match &self.file {
-            Some(file) if self.kind.is_script() => {
-                format!("{} ({})", self.name, file_name(file)).into()
-            }
+            Some(file) if self.is_script() => format!("{} ({})", self.name, file_name(file)).into(),
             _ => (*self.name).into(),
         }
     }
 
     pub fn source_file(&self) -> Option<&str> {
-        let script = self.file.as_deref().filter(|_| self.kind.is_script());
+        let script = self.file.as_deref().filter(|_| self.is_script());
         self.line.as_ref().map(|line| &*line.file).or(script)
     }
 
-    /// Whether it stands for code, rather than labelling the stack.
     pub fn is_code(&self) -> bool {
-        !matches!(
-            self.kind,
-            FrameKind::Process
-                | FrameKind::Thread
-                | FrameKind::Marker
-                | FrameKind::Hidden
-                | FrameKind::State
-        )
+        self.role.is_code()
     }
 }
 
 impl From<Marker> for Frame {
     fn from(marker: Marker) -> Self {
-        Self::new(FrameKind::Marker, marker.text())
+        Self::new(Role::Marker, marker.text())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_released_kind_reads_back() {
+        let released = "process thread native inlined jit python javascript inlined_javascript \
+                        java inlined_java kernel marker hidden state";
+        for kind in released.split(' ') {
+            assert_eq!(Frame::of_stored_kind(kind, "f".into()).unwrap().stored_kind(), kind);
+        }
+        let inlined = Frame { is_inlined: true, ..Frame::in_language(language::JAVA, "f") };
+        assert_eq!(Frame::of_stored_kind("inlined_java", "f".into()), Some(inlined));
+        for unknown in ["", "managed", "cobol", "inlined_cobol", "inlinedjava"] {
+            assert_eq!(Frame::of_stored_kind(unknown, "f".into()), None);
+        }
     }
 }

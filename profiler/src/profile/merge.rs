@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Entry, Frame, FrameId, FrameKind, LabelKey, Mode, Profile, SampleKey, Stack};
+use super::{Entry, Frame, FrameId, LabelKey, Mode, Profile, Role, SampleKey, Stack};
 
 /// Which detail to keep.
 #[derive(Clone, Copy, Default)]
@@ -38,10 +38,10 @@ impl View {
     }
 
     fn frame(self, frame: &Frame) -> Option<Cow<'_, Frame>> {
-        match frame.kind {
-            FrameKind::Thread if !self.threads => None,
-            kind if kind.is_inlined() && !self.inlined => None,
-            FrameKind::Kernel if !self.kernel => None,
+        match frame.role {
+            Role::Thread if !self.threads => None,
+            _ if frame.is_inlined && !self.inlined => None,
+            Role::Kernel if !self.kernel => None,
 
             _ if frame.line.is_some() && !self.lines => {
                 Some(Cow::Owned(Frame { line: None, ..frame.clone() }))
@@ -54,12 +54,12 @@ impl View {
 impl Profile {
     /// The detail that it has.
     pub fn detail(&self) -> View {
-        let has = |kind| self.frames.iter().any(|frame| frame.kind == kind);
+        let has = |role| self.frames.iter().any(|frame| frame.role == role);
         View {
             lines: self.frames.iter().any(|frame| frame.line.is_some()),
-            threads: has(FrameKind::Thread),
-            inlined: self.frames.iter().any(|frame| frame.kind.is_inlined()),
-            kernel: has(FrameKind::Kernel),
+            threads: has(Role::Thread),
+            inlined: self.frames.iter().any(|frame| frame.is_inlined),
+            kernel: has(Role::Kernel),
             pids: self.entries.keys().any(|key| key.pid.is_some()),
             command_lines: self.label_sets.iter().any(|it| it.contains_key(&LabelKey::CommandLine)),
         }

@@ -2,6 +2,7 @@
 
 mod frame;
 mod labels;
+pub mod language;
 mod log;
 mod merge;
 mod notes;
@@ -20,8 +21,9 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-pub use self::frame::{Blame, ByFrame, Frame, FrameId, FrameKind, JIT, SourceLine, Unnamed};
+pub use self::frame::{Blame, ByFrame, Frame, FrameId, JIT, Role, SourceLine, Unnamed};
 pub use self::labels::{LabelKey, Labels, TRUE};
+pub use self::language::Language;
 pub use self::log::MAX_LOGGED_SAMPLES;
 use self::log::SampleLog;
 pub use self::merge::{Scale, View};

@@ -6,8 +6,7 @@ use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Entry, Frame, FrameId, FrameKind, LabelKey, LabelsId, Marker, Profile, SampleKey, Stack,
-    Verdict,
+    Entry, Frame, FrameId, LabelKey, LabelsId, Marker, Profile, Role, SampleKey, Stack, Verdict,
 };
 
 /// Stands where the frames in which rare stacks differed have been taken out.
@@ -36,15 +35,13 @@ impl Profile {
     /// Gives each process a first frame of its own: `NAME (pid N): COMMAND LINE`.
     pub fn separate_processes(&mut self) {
         self.rewrite(|profile, draft| {
-            let root = draft
-                .frames
-                .first_mut()
-                .filter(|it| profile.frame(**it).kind == FrameKind::Process);
+            let root =
+                draft.frames.first_mut().filter(|it| profile.frame(**it).role == Role::Process);
             let Some((root, pid)) = root.zip(draft.pid) else { return };
             let line = profile.label_sets[draft.labels.0 as usize].get(&LabelKey::CommandLine);
             let line = line.map(|line| format!(": {line}")).unwrap_or_default();
             let name = format!("{} (pid {pid}){line}", profile.frame(*root).name);
-            *root = profile.intern(Frame::new(FrameKind::Process, name));
+            *root = profile.intern(Frame::new(Role::Process, name));
         });
     }
 
@@ -54,7 +51,7 @@ impl Profile {
         self.rewrite(|profile, draft| {
             if draft.frames.len() > limit {
                 let kept = draft.frames.len() + 2 - limit;
-                let is_inlined = |&&id: &&FrameId| profile.frame(id).kind.is_inlined();
+                let is_inlined = |&&id: &&FrameId| profile.frame(id).is_inlined;
                 let orphaned = draft.frames[kept..].iter().take_while(is_inlined).count();
                 draft.frames.splice(1..kept + orphaned, [marker]);
                 draft.verdict = draft.verdict.max(Verdict::TooDeep);
@@ -76,7 +73,7 @@ impl Profile {
         let mut counts = Vec::from_iter(self.entries.values().copied());
         let rank = counts.len() - limit / 4 - 1;
         let most_of_rare = *counts.select_nth_unstable(rank).1;
-        let gap = self.intern(Frame::new(FrameKind::Marker, RARE_STACKS));
+        let gap = self.intern(Frame::new(Role::Marker, RARE_STACKS));
         let leaves_few_enough = |&depth: &usize| {
             let (mut distinct, mut frames) = (HashSet::default(), Vec::new());
             let mut rare = self.entries().filter(|entry| entry.samples <= most_of_rare);
@@ -105,7 +102,7 @@ impl Profile {
         let [middle @ .., _leaf] = &frames[depth..] else { return };
         let is_kept = |&id: &FrameId| {
             let frame = self.frame(id);
-            frame.blame.is_some() || (frame.kind == FrameKind::Marker && id != gap)
+            frame.blame.is_some() || (frame.role == Role::Marker && id != gap)
         };
         if !middle.iter().all(is_kept) {
             let kept =

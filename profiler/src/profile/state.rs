@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::frame::{Frame, FrameKind};
+use super::frame::{Frame, Role};
 
 /// The second frame of a suspended asyncio task.
 pub const TASKS: &str = "[tasks]";
@@ -106,7 +106,7 @@ impl Serialize for State {
 impl Reason {
     /// The last frame of a waiting stack.
     pub fn frame(self) -> Frame {
-        Frame::new(FrameKind::State, format!("[waiting: {}]", <&str>::from(self)))
+        Frame::new(Role::State, format!("[waiting: {}]", <&str>::from(self)))
     }
 }
 

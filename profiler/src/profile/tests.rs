@@ -8,7 +8,7 @@ use crate::sys::clock::Time;
 
 /// `stack` is folded. The sample's tid is its time.
 fn sample(profile: &mut Profile, time: u32, stack: &str) -> Sample {
-    let frames = stack.split(';').map(|name| profile.intern(Frame::new(FrameKind::Native, name)));
+    let frames = stack.split(';').map(|name| profile.intern(Frame::new(Role::Native, name)));
     let frames = Vec::from_iter(frames);
     Sample {
         time: Time(time.into()),
@@ -73,7 +73,7 @@ fn a_full_log_counts_what_it_omits_and_the_sums_go_on() {
 #[test]
 fn the_log_follows_a_selection_and_replaced_frames() {
     let mut profile = profile_of([(1, "a;x"), (2, "b"), (3, "a;y"), (4, "a;x")]);
-    let [x, y] = ["x", "y"].map(|name| profile.intern(Frame::new(FrameKind::Native, name)));
+    let [x, y] = ["x", "y"].map(|name| profile.intern(Frame::new(Role::Native, name)));
     profile.replace_frames(&HashMap::from_iter([(x, y)]));
     let selected = profile.select(View::ALL, |entry| profile.process_name(entry.stack) == "a");
     assert_eq!(sums(&selected), ["a;y 3"]);

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use strum::{EnumString, IntoStaticStr};
 
+use super::language::{self, Language};
+
 /// How much of a stack is true. Where several apply, the greatest wins.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, EnumString, IntoStaticStr,
@@ -52,20 +54,24 @@ pub enum Marker {
     CallerMissing,
     /// Compiled code may have made its call from an inlined function, which is not known.
     InlinedCallsMissing,
-    PythonFramesMissing,
+    /// The runtime was running code of this language, whose frames could not be read.
+    FramesMissing(Language),
     TooDeep,
     Truncated,
 }
 
 impl Marker {
-    pub const ALL: [Self; 6] = [
-        Self::Unverified,
-        Self::CallerMissing,
-        Self::InlinedCallsMissing,
-        Self::PythonFramesMissing,
-        Self::TooDeep,
-        Self::Truncated,
-    ];
+    pub fn of_text(text: &str) -> Option<Self> {
+        let fixed = [
+            Self::Unverified,
+            Self::CallerMissing,
+            Self::InlinedCallsMissing,
+            Self::TooDeep,
+            Self::Truncated,
+        ];
+        let of_languages = language::ALL.iter().copied().map(Self::FramesMissing);
+        fixed.into_iter().chain(of_languages).find(|marker| marker.text() == text)
+    }
 
     pub fn text(self) -> &'static str {
         match self {
@@ -74,14 +80,14 @@ impl Marker {
             Self::InlinedCallsMissing => "[inlined calls missing]",
             Self::TooDeep => "[too deep]",
             Self::Truncated => "[truncated]",
-            Self::PythonFramesMissing => "[Python frames missing]",
+            Self::FramesMissing(language) => language.missing_marker,
         }
     }
 
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Unverified => Verdict::Unverified,
-            Self::CallerMissing | Self::InlinedCallsMissing | Self::PythonFramesMissing => {
+            Self::CallerMissing | Self::InlinedCallsMissing | Self::FramesMissing(_) => {
                 Verdict::Skipped
             }
             Self::TooDeep => Verdict::TooDeep,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::tables::ranked;
 use super::waits;
-use crate::profile::{Frame, FrameKind, Profile, State};
+use crate::profile::{Frame, Profile, Role, State};
 
 pub struct Callers<K> {
     /// The samples that have the function.
@@ -23,9 +23,8 @@ pub fn of<K: Ord + Clone>(profile: &Profile, path: &[K], key: impl Fn(&Frame) ->
     let (mut total, mut found) = (0, Vec::new());
     for entry in profile.entries() {
         let frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
-        let mut stack = Vec::from_iter(
-            frames.filter(|it| !matches!(it.kind, FrameKind::Hidden | FrameKind::Process)),
-        );
+        let mut stack =
+            Vec::from_iter(frames.filter(|it| !matches!(it.role, Role::Hidden | Role::Process)));
         if entry.state != State::Running && stack.first().map(|it| key(it)) == path.first() {
             let own = waits::place(profile, entry).0;
             stack.drain(1..stack.iter().position(|&it| Some(it) == own).unwrap_or(1));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::tables::ranked;
-use crate::profile::{Effect, Entry, Frame, FrameKind, Marker, Profile};
+use crate::profile::{Effect, Entry, Frame, Marker, Profile, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Culprit<'a> {
@@ -57,12 +57,12 @@ pub fn is_break(above: &Frame, frame: &Frame) -> bool {
 fn is_marker_of(frame: &Frame, effect: Effect) -> bool {
     let marker =
         if effect == Effect::Truncates { Marker::Truncated } else { Marker::CallerMissing };
-    frame.kind == FrameKind::Marker && *frame.name == *marker.text()
+    frame.role == Role::Marker && *frame.name == *marker.text()
 }
 
 /// Each culprit in a stack, and whether it has left the stack broken.
 pub fn in_stack<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<(Culprit<'a>, bool)> {
-    let (hidden, shown): (Vec<_>, Vec<_>) = frames.partition(|it| it.kind == FrameKind::Hidden);
+    let (hidden, shown): (Vec<_>, Vec<_>) = frames.partition(|it| it.role == Role::Hidden);
     let breaks = |at: usize| {
         at.checked_sub(1).zip(shown.get(at)).is_some_and(|(above, it)| is_break(shown[above], it))
     };

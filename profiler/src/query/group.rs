@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::profile::{Entry, FrameKind, LabelKey, Profile, State, Verdict};
+use crate::profile::{Entry, LabelKey, Profile, Role, State, Verdict};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Group {
@@ -29,7 +29,7 @@ impl Group {
         Self {
             process: frame(0).map(|it| it.name.clone()).unwrap_or_default(),
             pid: entry.pid,
-            thread: frame(1).filter(|it| it.kind == FrameKind::Thread).map(|it| it.name.clone()),
+            thread: frame(1).filter(|it| it.role == Role::Thread).map(|it| it.name.clone()),
             tid: None,
             unit: label(LabelKey::Unit),
             container: label(LabelKey::Container),

@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::profile::{Entry, Frame, FrameKind, LabelKey, Profile, Verdict, percent};
+use crate::profile::{Entry, Frame, LabelKey, Language, Profile, Role, Verdict, percent};
 
 pub struct Function<'a, K> {
     pub key: K,
@@ -46,7 +46,7 @@ pub fn wholeness(profile: &Profile) -> String {
     let share = |verdict| percent(profile.samples_with(verdict), profile.samples());
     // We mark every stack that we cannot verify, so one without a marker is from a file.
     let is_unjudged = |entry: Entry<'_>| {
-        let is_marker = |&id| profile.frame(id).kind == FrameKind::Marker;
+        let is_marker = |&id| profile.frame(id).role == Role::Marker;
         entry.stack.verdict == Verdict::Unverified && !entry.stack.frames.iter().any(is_marker)
     };
     // Rounded down, so that 100% means all of them.
@@ -93,17 +93,12 @@ pub fn hottest(profile: &Profile) -> Vec<HotFunction<'_>> {
     by_full_name(profile, Frame::is_code)
 }
 
-/// Each with the native code that it called.
-pub fn hottest_python(profile: &Profile) -> Vec<HotFunction<'_>> {
-    by_full_name(profile, |frame| frame.kind == FrameKind::Python)
+/// The functions of one language, each with the native code that it called.
+pub fn hottest_in(profile: &Profile, language: Language) -> Vec<HotFunction<'_>> {
+    by_full_name(profile, |frame| frame.source_language() == Some(language))
 }
 
-/// The same for JavaScript.
-pub fn hottest_javascript(profile: &Profile) -> Vec<HotFunction<'_>> {
-    by_full_name(profile, Frame::runs_javascript)
-}
-
-fn by_full_name(profile: &Profile, is_wanted: fn(&Frame) -> bool) -> Vec<HotFunction<'_>> {
+fn by_full_name(profile: &Profile, is_wanted: impl Fn(&Frame) -> bool) -> Vec<HotFunction<'_>> {
     let rows = functions(profile, |it| is_wanted(it).then_some((&*it.name, it.file.as_deref())));
     let row = |Function { key: (function, file), own, total, .. }| HotFunction {
         function,

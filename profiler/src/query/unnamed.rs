@@ -1,6 +1,6 @@
 //! The frames that have no name, and what would give them one.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::tables::ranked;
@@ -35,7 +35,7 @@ pub fn frames(profile: &Profile) -> UnnamedFrames<'_> {
             total += entry.samples;
             let Some(why) = frame.unnamed else { continue };
             let runtime = runtimes.get(profile.process_name(entry.stack));
-            let hint = runtime.filter(|_| why == Unnamed::NoPerfMap).map(|it| it.perf_map_hint());
+            let hint = runtime.filter(|_| why == Unnamed::NoPerfMap).map(|it| it.naming_hint());
             let key = (frame.file.as_deref().unwrap_or_default(), why, hint);
             *unnamed.entry(key).or_insert(0) += entry.samples;
             *leaves.entry(key).or_insert(0) += if depth == 0 { entry.samples } else { 0 };
@@ -55,12 +55,50 @@ pub fn frames(profile: &Profile) -> UnnamedFrames<'_> {
     }
 }
 
-/// By the name of the process. One stack may show no more of its runtime than generated code.
-pub fn jit_runtimes(profile: &Profile) -> HashMap<&str, JitRuntime> {
+/// A runtime that generates code, as a profile shows it.
+#[derive(Clone, Copy)]
+pub struct SampledRuntime {
+    pub advice: &'static JitRuntime,
+    /// Whether the profile has frames of the runtime's language.
+    pub is_read: bool,
+}
+
+impl SampledRuntime {
+    fn naming_hint(self) -> &'static str {
+        self.advice.hint_if_read.filter(|_| self.is_read).unwrap_or(self.advice.perf_map_hint)
+    }
+}
+
+/// The runtime of each process name. One stack may show no more of its runtime than generated code.
+pub fn jit_runtimes(profile: &Profile) -> HashMap<&str, SampledRuntime> {
+    let languages = HashSet::from_iter(profile.frames().filter_map(|frame| frame.language));
     let of_frames = profile.by_frame(JitRuntime::of);
     let of_entry = |entry: Entry<'_>| {
-        let runtime = entry.stack.frames.iter().find_map(|&id| of_frames[id])?;
-        Some((profile.process_name(entry.stack), runtime))
+        let advice = entry.stack.frames.iter().find_map(|&id| of_frames[id])?;
+        let is_read = advice.language.is_some_and(|language| languages.contains(&language));
+        Some((profile.process_name(entry.stack), SampledRuntime { advice, is_read }))
     };
     profile.entries().filter_map(of_entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Frame, JIT, Labels, Role, SampleKey, Stack, State, Verdict, language};
+
+    #[test]
+    fn a_jvm_whose_frames_are_read_is_not_asked_for_a_perf_map() {
+        let asks_for_map = |caller: Frame| {
+            let mut profile = Profile::default();
+            let stub = Frame::generated(JIT).unnamed(Unnamed::NoPerfMap);
+            let ids =
+                [Frame::new(Role::Process, "java"), caller, stub].map(|it| profile.intern(it));
+            let stack = profile.intern_stack(Stack { verdict: Verdict::Complete, frames: &ids });
+            let labels = profile.intern_labels(&Labels::new());
+            profile.add(SampleKey { stack, labels, pid: None, state: State::Running }, 1);
+            frames(&profile).unnamed_by_file[0].remedy.contains("Compiler.perfmap")
+        };
+        assert!(asks_for_map(Frame::new(Role::Native, "JavaMain")));
+        assert!(!asks_for_map(Frame::in_language(language::JAVA, "Shop.main")));
+    }
 }

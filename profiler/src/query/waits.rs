@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::names::Names;
 use super::tables::ranked;
-use crate::profile::{Entry, Frame, FrameKind, LabelKey, Profile, State};
+use crate::profile::{Entry, Frame, LabelKey, Profile, Role, State};
 use crate::text::file_name;
 
 /// Every wait ends in one of these, so they say little about which wait it is.
@@ -33,8 +33,6 @@ const RUNTIME_FUNCTIONS: [&str; 12] = [
     "syscall.",
     "internal/",
 ];
-const JAVA_LIBRARIES: [&str; 4] = ["java.", "javax.", "jdk.", "sun."];
-const PYTHON_LIBRARIES: [&str; 4] = ["/lib/python3", "/lib64/python3", "-packages/", "<frozen "];
 
 /// The waits that have the same reason, in the same place.
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,12 +70,12 @@ pub fn by_function<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<WaitPlace
     ranked(waits).into_iter().map(|(wait, samples)| WaitPlace { samples, ..wait }).collect()
 }
 
-/// The innermost Python functions of the threads that held the GIL while another thread wanted it.
+/// The innermost managed functions of the threads that held the GIL while another thread wanted it.
 pub fn gil_holders(profile: &Profile, names: &Names<'_>) -> Vec<GilHolder> {
     let is_holder = |entry: &Entry<'_>| entry.labels.contains_key(&LabelKey::GilHolder);
     let functions = profile.entries().filter(is_holder).filter_map(|entry| {
         let mut frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
-        Some((names.frame(frames.find(|frame| frame.kind == FrameKind::Python)?), entry.samples))
+        Some((names.frame(frames.find(|frame| frame.language.is_some())?), entry.samples))
     });
     ranked(functions)
         .into_iter()
@@ -91,9 +89,8 @@ pub(super) fn place<'a>(
     entry: Entry<'_>,
 ) -> (Option<&'a Frame>, Option<&'a Frame>) {
     let frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
-    let user = Vec::from_iter(frames.filter(|it| it.is_code() && it.kind != FrameKind::Kernel));
-    let managed =
-        Vec::from_iter(user.iter().copied().filter(|it| it.kind.is_script() || it.kind.is_java()));
+    let user = Vec::from_iter(frames.filter(|it| it.is_code() && it.role != Role::Kernel));
+    let managed = Vec::from_iter(user.iter().copied().filter(|it| it.language.is_some()));
     if let Some(&innermost) = managed.first() {
         // A library's own task is best known by its outermost coroutine.
         let otherwise = if entry.state == State::TASK { managed.len() - 1 } else { 0 };
@@ -106,15 +103,9 @@ pub(super) fn place<'a>(
 
 fn is_library(frame: &Frame) -> bool {
     let file = frame.file.as_deref().unwrap_or_default();
-    match frame.kind {
-        FrameKind::Python => PYTHON_LIBRARIES.iter().any(|part| file.contains(part)),
-        kind if kind.is_javascript() => {
-            file.starts_with("node:") || file.contains("/node_modules/")
-        }
-        kind if kind.is_java() => {
-            JAVA_LIBRARIES.iter().any(|prefix| frame.name.starts_with(prefix))
-        }
-        _ => {
+    match frame.language {
+        Some(language) => language.is_library(&frame.name, file),
+        None => {
             RUNTIME_FILES.iter().any(|prefix| file_name(file).starts_with(prefix))
                 || RUNTIME_FUNCTIONS.iter().any(|prefix| frame.name.starts_with(prefix))
         }

@@ -10,8 +10,8 @@ use super::reason;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot};
 use crate::profile::{
-    Frame, FrameId, FrameKind, LabelKey, LabelsId, Marker, Profile, Reason, Sample, Stack, State,
-    TASKS, TRUE, Verdict,
+    Frame, FrameId, LabelKey, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, TASKS,
+    TRUE, Verdict,
 };
 use crate::runtime::code_objects::CodeObjects;
 use crate::runtime::jit::JitFrames;
@@ -159,9 +159,8 @@ impl Resolver {
             });
         };
         let kernel = frames.iter().rev().map(|&id| profile.frame(id));
-        let kernel = kernel
-            .filter(|it| it.kind == FrameKind::Kernel && it.unnamed.is_none())
-            .map(|it| &*it.name);
+        let kernel =
+            kernel.filter(|it| it.role == Role::Kernel && it.unnamed.is_none()).map(|it| &*it.name);
         let blocked = reason::of_blocked(
             &raw.record,
             &wait.cause,
@@ -192,8 +191,8 @@ impl Resolver {
     fn task_sample(&mut self, task: &TaskSample, profile: &mut Profile) -> Sample {
         let TaskSample { time, pid, weight, ref process, .. } = *task;
         let roots = [
-            Frame::new(FrameKind::Process, process.name.clone().unwrap_or_default()),
-            Frame::new(FrameKind::State, TASKS),
+            Frame::new(Role::Process, process.name.clone().unwrap_or_default()),
+            Frame::new(Role::State, TASKS),
         ];
         let mut frames = Vec::from(roots.map(|frame| profile.intern(frame)));
         let chain = self
@@ -244,9 +243,9 @@ impl Resolver {
         let thread_name = || printable(raw.thread_name());
         let process_name = process.name.clone().unwrap_or_else(|| thread_name().into());
         let mut frames = Vec::with_capacity(2 * (user.steps().len() + raw.kernel.entries.len()));
-        frames.push(profile.intern(Frame::new(FrameKind::Process, process_name)));
+        frames.push(profile.intern(Frame::new(Role::Process, process_name)));
         if self.options.thread_names {
-            frames.push(profile.intern(Frame::new(FrameKind::Thread, thread_name())));
+            frames.push(profile.intern(Frame::new(Role::Thread, thread_name())));
         }
         let mut verdict = self.push_user_frames(&mut frames, (raw, process), user, profile);
         if raw.kernel.hit_limit {
@@ -337,7 +336,7 @@ impl Resolver {
             }
             if let (Step::Frame { entry, blame }, true) = (step, self.options.addresses) {
                 let address = format!("{:#x}{}", entry.address().0, blame.map_or("", |_| "!"));
-                frames.push(profile.intern(Frame::new(FrameKind::Native, address)));
+                frames.push(profile.intern(Frame::new(Role::Native, address)));
             }
             frames_of_steps.push(start..frames.len());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::code_objects::DecodedCode;
-use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine};
+use crate::profile::{Frame, FrameId, Marker, Profile, SourceLine};
 
 /// What a runtime makes of one step.
 pub struct Named {
@@ -59,13 +59,9 @@ impl Detail {
     }
 
     /// `calls` are the outermost first, each with its line.
-    pub(super) fn found(
-        self,
-        calls: impl Iterator<Item = (Frame, Option<SourceLine>)>,
-        inlined_kind: FrameKind,
-    ) -> Calls {
+    pub(super) fn found(self, calls: impl Iterator<Item = (Frame, Option<SourceLine>)>) -> Calls {
         let frames = calls.enumerate().map(|(depth, (frame, line))| Frame {
-            kind: if depth == 0 { frame.kind } else { inlined_kind },
+            is_inlined: depth > 0,
             line: line.filter(|_| self.lines),
             ..frame
         });

@@ -6,7 +6,7 @@ use rangemap::{RangeMap, RangeSet};
 
 use super::client::{Client, Question};
 use super::protocol::{Key, Symbol, Table};
-use crate::profile::{Frame, FrameKind, Unnamed};
+use crate::profile::{Frame, Role, Unnamed};
 use crate::sampler::{KernelCode, KernelNamer};
 use crate::text::printable;
 
@@ -57,8 +57,8 @@ impl KernelNames {
         let frame = |address: &u64| {
             let listed = names.next().flatten();
             match self.generated.get(address).cloned().or(listed) {
-                Some(name) => Frame::new(FrameKind::Kernel, name),
-                None => Frame::new(FrameKind::Kernel, KERNEL).unnamed(Unnamed::KernelSymbolsHidden),
+                Some(name) => Frame::new(Role::Kernel, name),
+                None => Frame::new(Role::Kernel, KERNEL).unnamed(Unnamed::KernelSymbolsHidden),
             }
         };
         addresses.iter().map(frame).map(|frame| frame.in_file(KERNEL)).collect()

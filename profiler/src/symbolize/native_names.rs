@@ -12,7 +12,7 @@ use super::{Options, placeholder};
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::{FileCache, FileId, MappedFile};
-use crate::profile::{Frame, FrameKind, Note, SourceLine, Unnamed};
+use crate::profile::{Frame, Note, Role, SourceLine, Unnamed};
 use crate::sys::backoff::Backoff;
 use crate::text::{file_name, printable};
 
@@ -278,12 +278,11 @@ fn named(mut functions: Vec<Function>, file: &MappedFile, options: &Options) -> 
     }
     functions.retain(|function| !function.name.is_empty());
     let frames = functions.into_iter().enumerate().map(|(depth, function)| {
-        let kind = if depth == 0 { FrameKind::Native } else { FrameKind::Inlined };
-
         let line = function.line.filter(|_| options.lines);
         Frame {
             line: line.map(|(path, number)| SourceLine { file: printable(path).into(), number }),
-            ..Frame::new(kind, printable(&function.name)).in_file(file.shown_path.clone())
+            is_inlined: depth > 0,
+            ..Frame::new(Role::Native, printable(&function.name)).in_file(file.shown_path.clone())
         }
     });
     frames.collect()
@@ -291,7 +290,7 @@ fn named(mut functions: Vec<Function>, file: &MappedFile, options: &Options) -> 
 
 fn stub(file: &MappedFile) -> Frame {
     let name = format!("{}@plt", file_name(&file.shown_path));
-    Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone())
+    Frame::new(Role::Native, name).in_file(file.shown_path.clone())
 }
 
 /// Assembly often has a symbol without a size, as musl's `memcpy` does.
@@ -305,5 +304,5 @@ fn start_without_size(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<
 fn unnamed(file: &MappedFile, binary: &Binary, entry: StackEntry<ElfAddress>) -> Frame {
     let start = binary.sites.at(entry).function.unwrap_or(entry.instruction());
     let name = format!("{}+{:#x}", file_name(&file.shown_path), start.0);
-    Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone())
+    Frame::new(Role::Native, name).in_file(file.shown_path.clone())
 }

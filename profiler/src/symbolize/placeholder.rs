@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::binary::Trouble;
 use crate::process::{MappedFile, Unusable};
-use crate::profile::{Frame, FrameKind, Note, Unnamed};
+use crate::profile::{Frame, Note, Role, Unnamed};
 use crate::text::file_name;
 
 pub fn unusable_file(file: &MappedFile, reason: Unusable) -> Frame {
@@ -15,7 +15,7 @@ pub fn unusable_file(file: &MappedFile, reason: Unusable) -> Frame {
         Unusable::Unreadable | Unusable::NotElf => Unnamed::Unreadable,
     };
     let name = format!("[{}]", file_name(&file.shown_path));
-    Frame::new(FrameKind::Native, name).in_file(file.shown_path.clone()).unnamed(why)
+    Frame::new(Role::Native, name).in_file(file.shown_path.clone()).unnamed(why)
 }
 
 pub fn note_on(file: Arc<str>, trouble: Trouble) -> Note {
@@ -34,5 +34,5 @@ pub fn unsupported() -> Frame {
 }
 
 fn without_file(name: &str, why: Unnamed) -> Frame {
-    Frame::new(FrameKind::Native, name).in_file(name).unnamed(why)
+    Frame::new(Role::Native, name).in_file(name).unnamed(why)
 }

@@ -1,10 +1,12 @@
 //! The summary for people: first the program, then what is wrong with its stacks.
 
+mod functions;
 mod problems;
 mod program;
 mod rows;
 mod waiting;
 
+use self::functions::FunctionTables;
 pub use self::rows::{Length, WIDTH};
 use super::style::note;
 use crate::format::summary::{CommandEnd, Run};
@@ -13,7 +15,12 @@ use crate::query::Names;
 
 pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) -> Vec<String> {
     let running = (profile.mode != Mode::Cpu).then(|| profile.in_mode(Mode::Cpu));
-    let (running, of_waits) = (running.as_ref().unwrap_or(profile), running.is_some());
+    let functions = FunctionTables {
+        profile: running.as_ref().unwrap_or(profile),
+        is_beside_waits: running.is_some(),
+        names,
+        length,
+    };
     let first = [
         [
             program::cpu_use(profile),
@@ -25,15 +32,14 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         program::processes(profile, run, length),
     ];
     let last = [
-        program::python_functions(running, run, names, (of_waits, length)),
-        program::javascript_functions(running, names, (of_waits, length)),
-        program::functions(running, names, (of_waits, length)),
+        functions.of_all_code(),
         problems::culprits(profile, names, length),
         problems::unnamed(profile, length),
         remarks(run),
     ];
-    let sections =
-        first.into_iter().chain(waiting::sections(profile, run, names, length)).chain(last);
+    let sections = (first.into_iter().chain(waiting::sections(profile, run, names, length)))
+        .chain(functions.of_each_language(run))
+        .chain(last);
     let sections = Vec::from_iter(sections.filter(|section| !section.is_empty()));
     sections.join(&String::new())
 }

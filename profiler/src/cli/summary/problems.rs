@@ -8,16 +8,15 @@ use super::rows::{Length, SHARE_WIDTH, WIDTH, section, share};
 use crate::advice::fix::{self, ASSEMBLY};
 use crate::cli::style::{DOUBTFUL, FAINT, GOOD, STRONG, paint};
 use crate::format::summary::Run;
-use crate::profile::{Frame, FrameKind, Marker, Profile, Verdict, percent};
+use crate::profile::{Frame, Marker, Profile, Role, Verdict, percent};
 use crate::query::culprits::{self, Culprit, CulpritFile};
 use crate::query::{Names, tables, unnamed};
-use crate::runtime::jit::JitRuntime;
 use crate::text::{counted, file_name};
 
 /// A smaller percentage of the samples, or of the frames, is not worth advice.
 const NOTICEABLE: f64 = 1.0;
-/// Even with its flag, a JVM has a few broken stacks.
-const JVM_WITHOUT_FLAG: f64 = 25.0;
+/// Even a runtime that was told to keep frame pointers has a few broken stacks.
+const LACKS_FRAME_POINTERS: f64 = 25.0;
 const CULPRIT_FILES: usize = 3;
 const UNNAMED_FILES: usize = 1;
 const FUNCTION_WIDTH: usize = 32;
@@ -26,30 +25,28 @@ const FUNCTION_WIDTH: usize = 32;
 pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
     let is_low = profile.percent_whole() < 100.0 - NOTICEABLE;
     let runtimes = unnamed::jit_runtimes(profile);
-    let (mut in_jvm, mut repairable, mut lack_inlined) = (0, 0, 0);
-    let reads_java = profile.frames().any(|frame| frame.kind.is_java());
-    let has_managed_frames = reads_java || profile.frames().any(|frame| frame.kind.is_javascript());
+    let (mut by_hint, mut repairable, mut lack_inlined) = (IndexMap::<_, u64>::new(), 0, 0);
     for entry in profile.entries().filter(|entry| !entry.stack.verdict.is_whole()) {
         let frames = entry.stack.frames.iter().map(|&id| profile.frame(id));
-        let markers = Vec::from_iter(frames.filter(|frame| frame.kind == FrameKind::Marker));
-        let has_only = |marker: Marker| {
-            !markers.is_empty() && markers.iter().all(|frame| *frame.name == *marker.text())
-        };
-        match runtimes.get(profile.process_name(entry.stack)) {
-            _ if has_only(Marker::InlinedCallsMissing) => lack_inlined += entry.samples,
-            _ if has_only(Marker::PythonFramesMissing) => {}
-            Some(JitRuntime::Jvm) if !reads_java && entry.stack.verdict != Verdict::TooDeep => {
-                in_jvm += entry.samples
+        let markers = frames.filter(|frame| frame.role == Role::Marker);
+        let mut markers = markers.map(|frame| Marker::of_text(&frame.name));
+        let only_marker = markers.next().filter(|&first| markers.all(|it| it == first)).flatten();
+        let runtime = runtimes.get(profile.process_name(entry.stack));
+        let hint = runtime.filter(|it| !it.is_read).and_then(|it| it.advice.frame_pointer_hint);
+        match (only_marker, hint) {
+            (Some(Marker::InlinedCallsMissing), _) => lack_inlined += entry.samples,
+            (Some(Marker::FramesMissing(_)), _) => {}
+            (_, Some(hint)) if entry.stack.verdict != Verdict::TooDeep => {
+                *by_hint.entry(hint).or_default() += entry.samples;
             }
-            // These were taken before its tables were loaded.
-            Some(JitRuntime::Jvm | JitRuntime::Node)
-                if run.repairs_runtimes && has_managed_frames => {}
+            // These samples were taken before the runtime's tables were loaded.
+            _ if run.repairs_runtimes && runtime.is_some_and(|it| it.is_read) => {}
             _ if entry.stack.verdict != Verdict::Unverified => repairable += entry.samples,
             _ => {}
         }
     }
     let is_noticeable = |samples| percent(samples, profile.samples()) >= NOTICEABLE;
-    let jvm = "For whole Java stacks, start the JVM with -XX:+PreserveFramePointer.";
+    by_hint.retain(|_, samples| percent(*samples, profile.samples()) >= LACKS_FRAME_POINTERS);
     let lines = [
         Some(paint(if is_low { DOUBTFUL } else { GOOD }, tables::wholeness(profile))),
         is_noticeable(lack_inlined).then(|| {
@@ -60,9 +57,8 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
             .as_ref()
             .filter(|_| is_noticeable(repairable))
             .map(|it| paint(STRONG, it)),
-        (percent(in_jvm, profile.samples()) >= JVM_WITHOUT_FLAG).then(|| paint(STRONG, jvm)),
     ];
-    lines.into_iter().flatten().collect()
+    lines.into_iter().flatten().chain(by_hint.into_keys().map(|it| paint(STRONG, it))).collect()
 }
 
 pub fn culprits(profile: &Profile, names: &Names<'_>, length: Length) -> Vec<String> {
@@ -121,7 +117,7 @@ fn in_one_line(file: &CulpritFile<'_>, all: u64, names: &Names<'_>, length: Leng
     let mut culprits = Vec::from_iter(file.culprits.iter().filter(|it| broken(it) > 0));
     culprits.sort_by_key(|culprit| Reverse(broken(culprit)));
     let Culprit { function, file: path, package, .. } = *culprits[0];
-    let function = names.function(&Frame::new(FrameKind::Native, function).in_file(path));
+    let function = names.function(&Frame::new(Role::Native, function).in_file(path));
     // One without a name is called after its file.
     let function = function
         .strip_prefix(file_name(path))

@@ -203,10 +203,12 @@ fn render(
         marked(name, Order::Name),
         place.into(),
     ];
-    let rows = table.rows.iter().map(|Row { shares, name, place, .. }| {
+    let rows = table.rows.iter().map(|Row { key, shares, name, place }| {
         let [first, second] =
             shares.map(|share| Line::from(format!("{share:.1}%")).right_aligned());
-        let name = if place == "Python" { name.as_str().magenta() } else { name.as_str().into() };
+        let has_palette =
+            matches!(key, Key::Function { language: Some(it), .. } if it.palette.is_some());
+        let name = if has_palette { name.as_str().magenta() } else { name.as_str().into() };
         widgets::Row::new([first, second, name.into(), place.as_str().dim().into()])
     });
     let widths = [

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::recent::{Recent, Scope};
 use crate::cli::args::Top;
 use crate::cli::title;
-use crate::profile::{Frame, FrameKind, Mode, Profile, percent};
+use crate::profile::{Frame, Language, Mode, Profile, percent};
 use crate::query::callers::{self, Callers};
 use crate::query::{Names, culprits, tables, threads};
 use crate::text::{counted, file_name};
@@ -43,7 +43,7 @@ pub struct Settings {
 /// What a row is, so that it stays selected as it moves.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
-    Function { name: String, place: String },
+    Function { name: String, place: String, language: Option<Language> },
     Thread(u32),
     Process(u32),
 }
@@ -134,26 +134,20 @@ pub fn heading(arguments: &Top, recent: &Recent) -> [String; 2] {
 }
 
 fn function_key(names: &Names<'_>, frame: &Frame) -> Key {
-    let place = match frame.kind {
-        FrameKind::Python => "Python",
-        kind if kind.is_javascript() => "JavaScript",
-        kind if kind.is_java() => "Java",
-        _ => frame.file.as_deref().map_or("", file_name),
-    };
-    Key::Function { name: names.function(frame), place: place.into() }
+    let file = frame.file.as_deref().map_or("", file_name);
+    let place = frame.language.map_or(file, |language| language.label).into();
+    Key::Function { name: names.function(frame), place, language: frame.language }
 }
 
 fn function_row(key: Key, shares: [f64; 2]) -> Option<Row> {
-    let Key::Function { name, place } = key.clone() else { return None };
+    let Key::Function { name, place, .. } = key.clone() else { return None };
     Some(Row { key, shares, name, place })
 }
 
 /// A wait's own time goes to its reason, whose callers then say where it is.
 fn functions(profile: &Profile) -> Vec<Row> {
     let (names, all) = (Names::of(&[profile], false), profile.samples());
-    let key = |frame: &Frame| {
-        (frame.is_code() || frame.kind == FrameKind::State).then(|| function_key(&names, frame))
-    };
+    let key = |frame: &Frame| frame.role.owns_time().then(|| function_key(&names, frame));
     let functions = tables::functions(profile, key).into_iter();
     functions
         .filter_map(|it| function_row(it.key, [percent(it.own, all), percent(it.total, all)]))

@@ -41,13 +41,13 @@ pub fn table<'a, const N: usize>(
 ) -> (Table<N>, Vec<Function<'a>>) {
     let mut functions = IndexMap::<_, Function<'a>, RandomState>::default();
     let label = |frame: &'a Frame| {
-        let (suffix, style) = (folded::suffix(frame.kind), Style::of(frame));
+        let (suffix, style) = (folded::suffix(frame), Style::of(frame));
         let name = match names.are_full() {
             true => folded::label(frame).trim_end_matches(suffix).to_owned(),
             false => package::moved_to_end(frame, names.frame(frame)),
         };
         let full_name = match &frame.file {
-            Some(path) if style == Style::Python => Some(format!("{} in {path}", frame.name)),
+            Some(path) if frame.is_script() => Some(format!("{} in {path}", frame.name)),
             _ => (!name.starts_with(&*frame.name)).then(|| frame.name.to_string()),
         };
         let label = format!("{name}{suffix}");

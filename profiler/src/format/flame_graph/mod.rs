@@ -14,8 +14,8 @@ use self::functions::Function;
 use self::looks::Appearance;
 use self::svg::Page;
 use self::tree::{Node, Tree};
-use crate::format::style::{LEGEND, Style};
-use crate::profile::{Effect, Frame, FrameKind, Profile};
+use crate::format::style::{Style, legend};
+use crate::profile::{Effect, Frame, Profile, Role};
 use crate::query::{Names, culprits, tables};
 use crate::text::counted;
 
@@ -25,7 +25,7 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
         Style::Culprit => culprits::by_file(profile).iter().any(|file| file.broken_samples > 0),
         _ => functions.iter().any(|function| function.style == style),
     };
-    let legend = LEGEND.into_iter().filter(|&(style, _)| is_used(style));
+    let legend = legend().filter(|&(style, _)| is_used(style));
     let legend = Vec::from_iter(legend.map(|(style, meaning)| (style.color(""), meaning)));
     let page = Page { title, subtitle: subtitle(profile), legend: &legend };
     let of_box = |tree: &Tree<1>, node: &Node<1>| {
@@ -39,7 +39,7 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
 fn appearance(function: &Function<'_>, caller: Option<&Frame>) -> Appearance {
     let is_break = |frame: &&&Frame| caller.is_some_and(|caller| culprits::is_break(caller, frame));
     let broken = function.culprits.values().find(is_break);
-    let has_caller = caller.is_some_and(|caller| caller.kind != FrameKind::Marker);
+    let has_caller = caller.is_some_and(|caller| caller.role != Role::Marker);
     let culprit = broken.or(function.culprits.values().next().filter(|_| has_caller));
     let mut details = function.full_names();
     if let Some(blame) = culprit.and_then(|frame| frame.blame.as_ref()) {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 pub use self::read::read;
 pub(super) use self::table::{Table, too_large};
-use crate::profile::{Frame, FrameKind, Marker, Profile, Scale, State, TASKS};
+use crate::profile::{Frame, Marker, Profile, Role, Scale, State, TASKS};
 use crate::text::file_name;
 
 const SUFFIXES: [&str; 4] = ["_[k]", "_[i]", "_[j]", "_[w]"];
@@ -26,18 +26,18 @@ pub fn write_diff([before, after]: [&Profile; 2], out: impl Write) -> io::Result
     table.write(out)
 }
 
-pub(super) fn suffix(kind: FrameKind) -> &'static str {
-    match kind {
-        FrameKind::Kernel => "_[k]",
-        _ if kind.is_inlined() => "_[i]",
-        FrameKind::Jit => "_[j]",
+pub(super) fn suffix(frame: &Frame) -> &'static str {
+    match frame.role {
+        Role::Kernel => "_[k]",
+        _ if frame.is_inlined => "_[i]",
+        Role::Jit => "_[j]",
         _ => "",
     }
 }
 
 /// The frame as text that every reader of the format takes for one frame of its kind.
 pub(super) fn label(frame: &Frame) -> String {
-    let suffix = suffix(frame.kind);
+    let suffix = suffix(frame);
     let mut text = match &frame.line {
         Some(line) => format!("{} ({}:{})", frame.name, file_name(&line.file), line.number),
         None => frame.title().into_owned(),
@@ -51,10 +51,9 @@ pub(super) fn label(frame: &Frame) -> String {
         // `worker 7 12` would be a differential line.
         text = format!("{name}_{number}");
     }
-    let reads_as_marker =
-        frame.kind != FrameKind::Marker && Marker::ALL.iter().any(|marker| marker.text() == text);
+    let reads_as_marker = frame.role != Role::Marker && Marker::of_text(&text).is_some();
     let reads_as_state =
-        frame.kind != FrameKind::State && (text == TASKS || State::of_frame(&text).is_some());
+        frame.role != Role::State && (text == TASKS || State::of_frame(&text).is_some());
     if text.is_empty() || reads_as_marker || reads_as_state || text.starts_with('#') {
         text.insert(0, '_');
     }
@@ -80,7 +79,7 @@ mod tests {
             ("fake_[k]", "fake_[k]_"),
         ];
         for (name, expected) in cases {
-            assert_eq!(label(&Frame::new(FrameKind::Native, name)), expected);
+            assert_eq!(label(&Frame::new(Role::Native, name)), expected);
         }
     }
 }

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 
 use crate::format::{MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
-    Blame, Effect, Frame, FrameKind, Labels, Marker, Mode, Profile, RARE_STACKS, SampleKey, Stack,
-    State, TASKS, Verdict,
+    Blame, Effect, Frame, Labels, Language, Marker, Mode, Profile, RARE_STACKS, Role, SampleKey,
+    Stack, State, TASKS, Verdict,
 };
 use crate::text::printable;
 
@@ -41,7 +41,7 @@ pub fn read(text: &str) -> Result<Profile> {
         ensure!(total <= MAX_SAMPLES, "line {number} takes it past {MAX_SAMPLES} samples");
         let (mut verdict, mut above) = (Verdict::Unverified, None);
         let frames = labels.trim_end().split(';').enumerate().map(|(depth, label)| {
-            let marker = Marker::ALL.into_iter().find(|marker| marker.text() == label);
+            let marker = Marker::of_text(label);
             verdict = verdict.max(marker.map_or(verdict, Marker::verdict));
             let place = match std::mem::replace(&mut above, marker) {
                 _ if marker.is_some() || label == RARE_STACKS => Place::Marker,
@@ -92,22 +92,20 @@ enum Place {
 }
 
 fn frame(label: &str, place: Place) -> Frame {
-    let is_python = || {
-        let place = label.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
-        place.is_some_and(|(_, file)| file.ends_with(".py") || file.contains(".py:"))
+    let named = |role, name| Frame::new(role, printable(name));
+    let frame = match label.split_at_checked(label.len().saturating_sub(4)) {
+        Some((name, "_[k]")) => named(Role::Kernel, name),
+        Some((name, "_[i]")) => Frame { is_inlined: true, ..named(Role::Native, name) },
+        Some((name, "_[j]")) => named(Role::Jit, name),
+        _ if place == Place::Marker => named(Role::Marker, label),
+        _ if place == Place::State => named(Role::State, label),
+        _ if let Some(language) = Language::of_folded_frame(label) => {
+            Frame::in_language(language, printable(label))
+        }
+        _ if place == Place::Root => named(Role::Process, label),
+        _ => named(Role::Native, label),
     };
-    let (kind, name) = match label.split_at_checked(label.len().saturating_sub(4)) {
-        Some((name, "_[k]")) => (FrameKind::Kernel, name),
-        Some((name, "_[i]")) => (FrameKind::Inlined, name),
-        Some((name, "_[j]")) => (FrameKind::Jit, name),
-        _ if place == Place::Marker => (FrameKind::Marker, label),
-        _ if place == Place::State => (FrameKind::State, label),
-        _ if is_python() => (FrameKind::Python, label),
-        _ if place == Place::Root => (FrameKind::Process, label),
-        _ => (FrameKind::Native, label),
-    };
-    let frame = Frame::new(kind, printable(name));
-    if (place, kind) != (Place::BelowCut, FrameKind::Native) {
+    if place != Place::BelowCut || frame.role != Role::Native || frame.is_inlined {
         return frame;
     }
     let blame = Blame { effect: Effect::Truncates, package: None, fix: UNKNOWN_FIX.into() };

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::profile::{Entry, Frame, FrameKind, Profile};
+use crate::profile::{Entry, Frame, Profile, Role};
 use crate::query::Names;
 
 /// Of a folded file that is written.
@@ -46,7 +46,7 @@ impl<const N: usize> Table<N> {
         let (mut labels, mut counts) = (IndexSet::default(), HashMap::default());
         for (column, profile) in profiles.into_iter().enumerate() {
             let mut known = profile.by_frame(|_| None);
-            let is_shown = profile.by_frame(|frame| frame.kind != FrameKind::Hidden);
+            let is_shown = profile.by_frame(|frame| frame.role != Role::Hidden);
             let is_piece = profile.by_frame(|frame| pieces.is_some() && Names::is_piece(frame));
             let is_same = |caller, callee| {
                 let [one, other] = [caller, callee].map(|id| profile.frame(id));

@@ -8,8 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::functions::{Function, Functions};
-use crate::format::style::{LEGEND, rgb};
-use crate::profile::{Entry, Frame, FrameId, FrameKind, Mode, Profile};
+use crate::format::style::{legend, rgb};
+use crate::profile::{Entry, Frame, FrameId, Mode, Profile, Role};
 use crate::query::culprits::{self, Culprit};
 use crate::query::{Group, Names, threads};
 
@@ -37,7 +37,7 @@ pub struct Data<'a> {
 struct PageFrame<'a> {
     function: usize,
     name: &'a str,
-    kind: &'static str,
+    kind: std::borrow::Cow<'static, str>,
     color: [u8; 3],
     file: Option<&'a str>,
     build_id: Option<&'a str>,
@@ -83,10 +83,7 @@ struct Builder<'a, 'n> {
 impl<'a> Data<'a> {
     pub fn of(sides: &[Side<'a>], names: &Names<'_>) -> Self {
         let data = Self {
-            legend: LEGEND
-                .iter()
-                .map(|&(style, meaning)| (meaning, rgb(style.color(""))))
-                .collect(),
+            legend: legend().map(|(style, meaning)| (meaning, rgb(style.color("")))).collect(),
             functions: Vec::new(),
             frames: Vec::new(),
             culprits: IndexSet::default(),
@@ -181,7 +178,7 @@ impl<'a> Builder<'a, '_> {
                 continue;
             }
             let is_break = above.is_some_and(|above| culprits::is_break(above, frame(id)));
-            above = if frame(id).kind == FrameKind::Hidden { above } else { Some(frame(id)) };
+            above = if frame(id).role == Role::Hidden { above } else { Some(frame(id)) };
             let known = self.frames.get(&(*id, is_break)).copied();
             stack.push(known.unwrap_or_else(|| self.add_frame(*id, frame(id), is_break)));
         }
@@ -193,7 +190,7 @@ impl<'a> Builder<'a, '_> {
         self.data.frames.push(PageFrame {
             function,
             name: &frame.name,
-            kind: frame.kind.into(),
+            kind: frame.stored_kind(),
             color,
             file: frame.file.as_deref(),
             build_id: frame.build_id.as_deref(),

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::format::style::{Style, rgb};
-use crate::profile::{Frame, FrameKind, Profile};
+use crate::profile::{Frame, Profile, Role};
 use crate::query::Names;
 use crate::text::file_name;
 
@@ -14,7 +14,7 @@ use crate::text::file_name;
 pub struct Function {
     /// No other function of code has it, so it can stand in a URL.
     name: String,
-    kind: &'static str,
+    kind: std::borrow::Cow<'static, str>,
     color: [u8; 3],
 }
 
@@ -24,7 +24,7 @@ pub struct Functions<'a> {
     /// so that two builds compare.
     ambiguous: HashSet<String>,
     /// By name, and by kind unless it is code.
-    all: IndexMap<(String, Option<FrameKind>), Function, RandomState>,
+    all: IndexMap<(String, Option<Role>), Function, RandomState>,
 }
 
 impl<'a> Functions<'a> {
@@ -50,9 +50,9 @@ impl<'a> Functions<'a> {
             name = format!("{name} ({})", place(frame));
         }
         let function =
-            self.all.entry((name.clone(), Some(frame.kind).filter(|_| !frame.is_code())));
+            self.all.entry((name.clone(), Some(frame.role).filter(|_| !frame.is_code())));
         let index = function.index();
-        function.or_insert(Function { name, kind: frame.kind.into(), color });
+        function.or_insert(Function { name, kind: frame.stored_kind(), color });
         (index, color)
     }
 
@@ -63,9 +63,9 @@ impl<'a> Functions<'a> {
 
 /// The name of a script's function has its file already.
 fn place(frame: &Frame) -> &str {
-    match frame.kind {
-        FrameKind::Kernel => "kernel",
-        kind if kind.is_script() => "",
+    match frame.role {
+        Role::Kernel => "kernel",
+        _ if frame.is_script() => "",
         _ => frame.file.as_deref().map_or("", file_name),
     }
 }

@@ -13,8 +13,8 @@ use super::weight::{self, Period};
 use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, label, notes};
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
-    Blame, Frame, FrameId, FrameKind, LabelKey, Labels, Mode, Profile, SampleKey, SourceLine,
-    Stack, State, Unnamed, Verdict,
+    Blame, Frame, FrameId, LabelKey, Labels, Mode, Profile, Role, SampleKey, SourceLine, Stack,
+    State, Unnamed, Verdict,
 };
 use crate::text::{file_name, printable};
 
@@ -103,9 +103,9 @@ impl Reader<'_> {
                     "a stack has more than the limit of {MAX_DEPTH} frames"
                 );
             }
-            let is_root = |&id: &FrameId| profile.frame(id).kind == FrameKind::Process;
+            let is_root = |&id: &FrameId| profile.frame(id).role == Role::Process;
             if !frames[..(labelled + 1).min(frames.len())].iter().any(is_root) {
-                frames.insert(0, profile.intern(Frame::new(FrameKind::Process, self.program())));
+                frames.insert(0, profile.intern(Frame::new(Role::Process, self.program())));
             }
             if samples > 0 {
                 let verdict = self
@@ -194,7 +194,7 @@ impl Reader<'_> {
     fn names(&self, sample: &proto::Sample) -> impl Iterator<Item = Frame> {
         let text = |key| self.optional(self.label(sample, key)?.text);
         let process = text(label::PROCESS).or_else(|| text("comm"));
-        let names = [(FrameKind::Process, process), (FrameKind::Thread, text(label::THREAD))];
+        let names = [(Role::Process, process), (Role::Thread, text(label::THREAD))];
         names.into_iter().filter_map(|(kind, name)| Some(Frame::new(kind, name?)))
     }
 
@@ -216,7 +216,7 @@ impl Reader<'_> {
         let place = Frame {
             file: mapping.and_then(|mapping| self.optional(mapping.file)),
             build_id: mapping.and_then(|mapping| self.optional(mapping.build_id)),
-            ..Frame::new(FrameKind::Native, "")
+            ..Frame::new(Role::Native, "")
         };
         if location.lines.is_empty() {
             let bias =
@@ -227,7 +227,11 @@ impl Reader<'_> {
         }
         let frames = location.lines.iter().rev().enumerate().map(|(depth, line)| {
             let function = self.functions.get(&line.function_id).context(DANGLING)?;
-            let by_depth = if depth == 0 { FrameKind::Native } else { FrameKind::Inlined };
+            let name = self.optional(function.name).unwrap_or_default();
+            let named =
+                Frame::of_stored_kind(self.text(function.kind), name.clone()).unwrap_or_else(
+                    || Frame { is_inlined: depth > 0, ..Frame::new(Role::Native, name) },
+                );
             let number = u32::try_from(line.number).ok().filter(|&number| number > 0);
             let blame = self.text(function.effect).parse().ok().map(|effect| Blame {
                 effect,
@@ -235,15 +239,15 @@ impl Reader<'_> {
                 fix: self.optional(function.fix).unwrap_or_default(),
             });
             Ok(Frame {
-                name: self.optional(function.name).unwrap_or_default(),
-                kind: self.text(function.kind).parse().unwrap_or(by_depth),
+                file: place.file.clone(),
+                build_id: place.build_id.clone(),
                 line: number.map(|number| SourceLine {
                     file: self.optional(function.source_file).unwrap_or_default(),
                     number,
                 }),
                 unnamed: self.text(function.why_unnamed).parse().ok(),
                 blame,
-                ..place.clone()
+                ..named
             })
         });
         frames.collect()

@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::proto::{self, Text};
 use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, label, notes};
-use crate::profile::{Entry, Frame, FrameId, FrameKind, Mode, Profile, State};
+use crate::profile::{Entry, Frame, FrameId, Mode, Profile, Role, State};
 
 /// Who will read it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,12 +119,12 @@ impl<'a> Tables<'a> {
         let profile = self.profile;
         // Not every reader takes a sample without a location, so the leaf is never a label.
         let mut code = stack.frames;
-        let mut take_name = |kind| {
+        let mut take_name = |role| {
             let frame = profile.frame(*code.first().filter(|_| code.len() > 1)?);
-            code = &code[usize::from(frame.kind == kind)..];
-            (frame.kind == kind).then_some(&*frame.name)
+            code = &code[usize::from(frame.role == role)..];
+            (frame.role == role).then_some(&*frame.name)
         };
-        let (process, thread) = (take_name(FrameKind::Process), take_name(FrameKind::Thread));
+        let (process, thread) = (take_name(Role::Process), take_name(Role::Thread));
         let (process, labels, pid) = match self.reader {
             Reader::Any => (process, Some(labels), pid),
             // The series names the service.
@@ -145,10 +145,10 @@ impl<'a> Tables<'a> {
         if let Some(pid) = pid {
             labels.push(proto::Label { key: self.text(label::PID), text: 0, number: pid.into() });
         }
-        let functions = code.chunk_by(|_, &next| profile.frame(next).kind.is_inlined());
+        let functions = code.chunk_by(|_, &next| profile.frame(next).is_inlined);
         let mut sample = proto::Sample { labels, ..proto::Sample::default() };
         for frames in functions.rev() {
-            let is_hidden = profile.frame(frames[0]).kind == FrameKind::Hidden;
+            let is_hidden = profile.frame(frames[0]).role == Role::Hidden;
             let ids =
                 if is_hidden { &mut sample.hidden_location_ids } else { &mut sample.location_ids };
             ids.push(self.location(frames));
@@ -179,7 +179,7 @@ impl<'a> Tables<'a> {
             id: 0,
             name: self.text(name),
             source_file: self.optional(frame.source_file()),
-            kind: self.text(<&str>::from(frame.kind)),
+            kind: self.text(frame.stored_kind()),
             why_unnamed: self.optional(frame.unnamed.map(Into::into)),
             effect: self.optional(blame.map(|blame| blame.effect.into())),
             package: self.optional(blame.and_then(|blame| blame.package.as_deref())),

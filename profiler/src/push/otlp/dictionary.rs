@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::profiles::v1development::{
     Function, KeyValueAndUnit, Line, Link, Location, Mapping, ProfilesDictionary, Stack, ValueType,
 };
 
-use crate::profile::{Frame, FrameId, FrameKind, Profile};
+use crate::profile::{Frame, FrameId, Profile, Role};
 
 /// An entry's index in the message is its index here plus one.
 #[derive(Default)]
@@ -25,11 +25,11 @@ pub struct Dictionary<'a> {
 impl<'a> Dictionary<'a> {
     /// `frames` are from the root to the leaf.
     pub fn stack(&mut self, profile: &'a Profile, frames: &'a [FrameId]) -> i32 {
-        let kind = |id: FrameId| profile.frame(id).kind;
+        let role = |id: FrameId| profile.frame(id).role;
         let is_shown = |call: &&[FrameId]| {
-            !matches!(kind(call[0]), FrameKind::Process | FrameKind::Thread | FrameKind::Hidden)
+            !matches!(role(call[0]), Role::Process | Role::Thread | Role::Hidden)
         };
-        let calls = frames.chunk_by(|_, &next| kind(next).is_inlined()).filter(is_shown);
+        let calls = frames.chunk_by(|_, &next| profile.frame(next).is_inlined).filter(is_shown);
         let mut location_indices = Vec::from_iter(calls.rev().map(|it| self.location(profile, it)));
         // A back end would drop a sample without a location, so the process stands in.
         if location_indices.is_empty() {
@@ -72,7 +72,7 @@ impl<'a> Dictionary<'a> {
             return known as i32 + 1;
         }
         let outer = profile.frame(call[0]);
-        let frame_type = frame_type(outer.kind);
+        let frame_type = frame_type(outer);
         let location = Location {
             mapping_index: self.mapping(outer),
             address: 0,
@@ -83,7 +83,7 @@ impl<'a> Dictionary<'a> {
     }
 
     fn mapping(&mut self, frame: &'a Frame) -> i32 {
-        let Some(file) = frame.file.as_deref().filter(|_| !frame.kind.is_script()) else {
+        let Some(file) = frame.file.as_deref().filter(|_| !frame.is_script()) else {
             return 0;
         };
         let build_id = (frame.build_id.as_deref())
@@ -123,15 +123,11 @@ fn index<T>((position, _): (usize, T)) -> i32 {
 }
 
 /// `jit` and `marker` are ours. The others are the semantic conventions'.
-fn frame_type(kind: FrameKind) -> &'static str {
-    use FrameKind::*;
-    match kind {
-        Native | Inlined => "native",
-        Kernel => "kernel",
-        Python => "cpython",
-        Javascript | InlinedJavascript => "v8js",
-        Java | InlinedJava => "jvm",
-        Jit => "jit",
-        Marker | State | Process | Thread | Hidden => "marker",
+fn frame_type(frame: &Frame) -> &'static str {
+    match frame.role {
+        Role::Native => "native",
+        Role::Kernel => "kernel",
+        Role::Jit | Role::Managed => frame.language.map_or("jit", |language| language.otlp_type),
+        Role::Marker | Role::State | Role::Process | Role::Thread | Role::Hidden => "marker",
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use self::scripts::ScriptPaths;
 use crate::process::command_line::abridged;
-use crate::profile::{Frame, FrameKind, Profile};
+use crate::profile::{Frame, Profile, Role};
 use crate::text::file_name;
 
 /// Of a command line in a frame's name.
@@ -28,8 +28,7 @@ impl<'a> Names<'a> {
             return Self { is_full, ..Self::default() };
         }
         let frames = profiles.iter().flat_map(|profile| profile.frames());
-        let go =
-            frames.filter(|it| it.kind == FrameKind::Native && it.name.starts_with("runtime."));
+        let go = frames.filter(|it| it.role == Role::Native && it.name.starts_with("runtime."));
         let go_files = go.map(|frame| frame.file.as_deref()).collect();
         Self { is_full, scripts: ScriptPaths::of(profiles), go_files }
     }
@@ -40,8 +39,8 @@ impl<'a> Names<'a> {
 
     /// Without its line.
     pub fn function(&self, frame: &Frame) -> String {
-        match (frame.kind, frame.file.as_deref()) {
-            (kind, Some(file)) if kind.is_script() => {
+        match frame.file.as_deref() {
+            Some(file) if frame.is_script() => {
                 format!("{} ({})", frame.name, self.scripts.short(file))
             }
             _ => self.name(frame),
@@ -51,11 +50,8 @@ impl<'a> Names<'a> {
     /// `FILE:LINE`
     pub fn line(&self, frame: &Frame) -> Option<String> {
         let line = frame.line.as_ref()?;
-        let file = if frame.kind.is_script() {
-            self.scripts.short(&line.file)
-        } else {
-            file_name(&line.file)
-        };
+        let file =
+            if frame.is_script() { self.scripts.short(&line.file) } else { file_name(&line.file) };
         Some(format!("{file}:{}", line.number))
     }
 
@@ -81,11 +77,11 @@ impl<'a> Names<'a> {
     fn name(&self, frame: &Frame) -> String {
         let is_go =
             || frame.name.ends_with(".cold") && self.go_files.contains(&frame.file.as_deref());
-        match frame.kind {
+        match frame.role {
             _ if self.is_full || frame.unnamed.is_some() => frame.name.to_string(),
-            FrameKind::Native | FrameKind::Inlined if !is_go() => native::short(&frame.name),
-            FrameKind::Kernel => native::short(&frame.name),
-            FrameKind::Process if let Some((process, line)) = frame.name.split_once("): ") => {
+            Role::Native if !is_go() => native::short(&frame.name),
+            Role::Kernel => native::short(&frame.name),
+            Role::Process if let Some((process, line)) = frame.name.split_once("): ") => {
                 format!("{process}): {}", abridged(line, COMMAND_WIDTH))
             }
             _ => frame.name.to_string(),

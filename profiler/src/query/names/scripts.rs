@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use crate::profile::{FrameKind, Profile};
+use crate::profile::{Language, Profile, language};
 use crate::text::file_name;
 
 /// By default, every path is cut to its file's name.
@@ -20,10 +20,10 @@ impl<'a> ScriptPaths<'a> {
         let mut parts = HashMap::default();
         for profile in profiles {
             let mut by_name = BTreeMap::<_, BTreeSet<_>>::new();
-            for frame in profile.frames().filter(|frame| frame.kind.is_script()) {
+            for frame in profile.frames().filter(|frame| frame.is_script()) {
                 // Folded stacks have only the file's name, so that is all that can be compared.
                 let Some(path) = frame.file.as_deref() else {
-                    if frame.kind == FrameKind::Python {
+                    if Language::of_folded_frame(&frame.name).is_some() {
                         return Self::default();
                     }
                     continue;
@@ -49,15 +49,9 @@ impl<'a> ScriptPaths<'a> {
 
 /// A library's file goes by the path that it is imported under, and any other by its last parts.
 fn cut(path: &str, parts: usize) -> &str {
-    let after = |folder| path.rsplit_once(folder).map(|(_, rest)| rest);
-    let in_standard_library =
-        || Some(after("/lib/python3.").or(after("/lib64/python3."))?.split_once('/')?.1);
     let last_parts =
         || path.rmatch_indices('/').nth(parts - 1).map_or(path, |(at, _)| &path[at + 1..]);
-    (after("/site-packages/").or(after("/dist-packages/")).or(after("/node_modules/")))
-        .or(path.starts_with("node:").then_some(path))
-        .or_else(in_standard_library)
-        .unwrap_or_else(last_parts)
+    language::ALL.iter().find_map(|language| language.import_path(path)).unwrap_or_else(last_parts)
 }
 
 #[cfg(test)]
@@ -68,7 +62,7 @@ mod tests {
     fn with_files(paths: &[&str]) -> Profile {
         let mut profile = Profile::default();
         for &path in paths {
-            profile.intern(Frame::new(FrameKind::Python, "f").in_file(path));
+            profile.intern(Frame::in_language(language::PYTHON, "f").in_file(path));
         }
         profile
     }

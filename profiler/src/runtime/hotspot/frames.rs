@@ -11,7 +11,7 @@ use super::layout::Jvm;
 use super::method::{self, Method};
 use super::stubs::Stubs;
 use crate::address::StackEntry;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::Frame;
 use crate::runtime::function::{Calls, Detail};
 use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
@@ -230,7 +230,7 @@ impl Nmethod {
         let calls = calls
             .into_iter()
             .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
-        Some(detail.found(calls, FrameKind::InlinedJava))
+        Some(detail.found(calls))
     }
 
     fn makes_no_call(&mut self, jvm: &Jvm, memory: &CachedMemory, blob: u64) -> Option<bool> {

@@ -8,7 +8,7 @@ use profiler_common::{CodeObject, Memory};
 use super::layout::{Jvm, SourceFile};
 use super::source_map::{self, SourceMap};
 use super::stream::Stream;
-use crate::profile::{Frame, FrameKind, JIT, SourceLine};
+use crate::profile::{Frame, JIT, SourceLine, language};
 use crate::runtime::code_objects::DecodedCode;
 use crate::sys::remote_memory::CachedMemory;
 use crate::text::printable_java;
@@ -67,7 +67,7 @@ pub fn frame_of(names: &DecodedCode) -> Frame {
     }
     // A hidden class, such as a lambda's, has its address for a suffix, and so another in each run.
     let class = names.file.split("+0x").next().unwrap_or_default().replace('/', ".");
-    Frame::new(FrameKind::Java, format!("{class}.{}", names.name)).in_file(JIT)
+    Frame::in_language(language::JAVA, format!("{class}.{}", names.name)).in_file(JIT)
 }
 
 fn lines(jvm: &Jvm, memory: &CachedMemory, method: u64) -> Option<Vec<(u32, Option<SourceLine>)>> {

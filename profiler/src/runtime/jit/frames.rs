@@ -8,7 +8,7 @@ use super::jitdump::JitDump;
 use super::perf_map::PerfMap;
 use crate::binary::Trouble;
 use crate::process::Snapshot;
-use crate::profile::{Frame, FrameId, FrameKind, JIT, Note, Profile, Unnamed};
+use crate::profile::{Frame, FrameId, JIT, Note, Profile, Role, Unnamed};
 use crate::symbolize::placeholder::note_on;
 use crate::sys::clock::Time;
 use crate::sys::target_file::TargetFile;
@@ -94,7 +94,7 @@ impl JitFrames {
             process.waiting.entry((address, reached.unwrap_or_default())).or_insert_with(|| {
                 let placeholder = self.unused.pop().unwrap_or_else(|| {
                     self.placeholders += 1;
-                    profile.intern(Frame::new(FrameKind::Jit, self.placeholders.to_string()))
+                    profile.intern(Frame::new(Role::Jit, self.placeholders.to_string()))
                 });
                 Waiting { placeholder, times: [time; 2] }
             });

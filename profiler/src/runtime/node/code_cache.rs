@@ -15,7 +15,7 @@ use super::layout::V8;
 use super::lines::Lines;
 use super::optimized::Code;
 use super::place::Place;
-use crate::profile::{FrameKind, SourceLine};
+use crate::profile::SourceLine;
 use crate::runtime::function::{Calls, Detail};
 use crate::sys::clock::Time;
 use crate::sys::remote_memory::RecentMemory;
@@ -214,7 +214,7 @@ impl CodeCache {
             let line = character.filter(|_| self.detail.lines).and_then(|it| line_of(function, it));
             (frame_of(&function.names), line)
         });
-        Some(self.detail.found(calls, FrameKind::InlinedJavascript))
+        Some(self.detail.found(calls))
     }
 }
 

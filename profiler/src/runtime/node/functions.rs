@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use profiler_common::{CodeObject, Memory};
 
 use super::layout::V8;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, language};
 use crate::runtime::code_objects::DecodedCode;
 
 const ANONYMOUS: &str = "(anonymous)";
@@ -51,6 +51,6 @@ pub fn frame_of(names: &DecodedCode) -> Frame {
         return Frame::generated("[WebAssembly]");
     }
     let name = if names.name.is_empty() { ANONYMOUS } else { &names.name };
-    let frame = Frame::new(FrameKind::Javascript, name);
+    let frame = Frame::in_language(language::JAVASCRIPT, name);
     if names.file.is_empty() { frame } else { frame.in_file(names.file.clone()) }
 }

@@ -16,12 +16,12 @@ use super::walk::{PythonFrame, PythonWalk};
 use crate::address::StackEntry;
 use crate::advice::is_interpreter;
 use crate::process::{Location, Snapshot};
-use crate::profile::{Frame, FrameId, FrameKind, Marker, Profile, SourceLine, Verdict};
+use crate::profile::{Frame, FrameId, Marker, Profile, SourceLine, Verdict, language};
 use crate::runtime::code_objects::CodeOfProcess;
 use crate::sampler::RawSample;
 use crate::stack::{Step, UserStack};
 
-const MISSING: Marker = Marker::PythonFramesMissing;
+const MISSING: Marker = Marker::FramesMissing(language::PYTHON);
 /// The file name of the frame that CPython 3.13 and later pushes around `__init__`. Tracebacks hide it.
 const INIT_CHECK: &str = "__init__";
 
@@ -247,7 +247,7 @@ impl PythonFrames {
             let line = line.map(|number| SourceLine { file: code.file.clone(), number });
             profile.intern(Frame {
                 line,
-                ..Frame::new(FrameKind::Python, &*code.name).in_file(code.file.clone())
+                ..Frame::in_language(language::PYTHON, &*code.name).in_file(code.file.clone())
             })
         }))
     }

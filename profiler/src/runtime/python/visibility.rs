@@ -1,6 +1,6 @@
 //! Hides the interpreter's own frames where they would only clutter the Python ones.
 
-use crate::profile::{Frame, FrameId, FrameKind, Profile};
+use crate::profile::{FrameId, Profile};
 
 /// How a frame of the merged stack is shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,9 +38,7 @@ pub fn visible_frames(frames: &[(FrameId, Visibility)], profile: &mut Profile) -
         let frame = profile.frame(id);
         match frame.blame {
             _ if is_shown => Some(id),
-            Some(_) => {
-                Some(profile.intern(Frame { kind: FrameKind::Hidden, line: None, ..frame.clone() }))
-            }
+            Some(_) => Some(profile.intern(frame.hidden())),
             None => None,
         }
     });
