@@ -7,9 +7,15 @@ use crate::machine::{Machine, QUICK, WHILE};
 fn a_file_that_was_copied_up_has_its_names() {
     let machine = Machine::enter();
     machine.change("insmod /overlay.ko", "rmmod overlay");
+    machine.change("insmod /brd.ko rd_nr=1 rd_size=16384", "rmmod brd");
+    // Only on a disk can a file be told from one on FUSE, which it would not be safe to map.
     machine.change(
-        "mkdir lower upper work merged; cp /workloads/keeps/* lower
-        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged
+        "busybox mke2fs /dev/ram0; mkdir disk; mount -t ext4 /dev/ram0 disk",
+        "umount disk",
+    );
+    machine.change(
+        "mkdir lower disk/upper disk/work merged; cp /workloads/keeps/* lower
+        mount -t overlay -o lowerdir=lower,upperdir=disk/upper,workdir=disk/work none merged
         chmod u+w merged/*",
         "umount merged",
     );
