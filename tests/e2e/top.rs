@@ -119,8 +119,8 @@ fn every_way_out_restores_the_terminal() {
     let scratch = Scratch::default();
     let chain = start_chain(&scratch, "-fomit-frame-pointer -DCLOBBER");
     for way_out in ["C-z", "C-c", "TERM", "QUIT"] {
-        let terminal = Terminal::start(&scratch, &format!("-p {}", chain.pid()));
-        terminal.wait_for(|it| it.contains("truncated") && it.contains("add --repair"));
+        let terminal = Terminal::start(&scratch, &format!("--no-repair -p {}", chain.pid()));
+        terminal.wait_for(|it| it.contains("truncated") && it.contains("leave out --no-repair"));
         match way_out {
             "C-z" => {
                 let state = || scratch.sh("cut -d' ' -f3 /proc/$(cat pid)/stat");
@@ -136,6 +136,29 @@ fn every_way_out_restores_the_terminal() {
         }
         terminal.assert_restored();
     }
+}
+
+#[test]
+fn it_repairs_by_default_and_goes_on_quietly_where_the_kernel_cannot() {
+    needs!(root, "gcc");
+    let top = |scratch: &Scratch, chain: &Running, setup: &str, flag: &str| {
+        let outcome = scratch.run(&format!("{setup}; $BIN top {flag} -d 0.5 -p {}", chain.pid()));
+        assert!(outcome.code == Some(0) && outcome.stdout.contains("callee"), "{outcome}");
+        outcome
+    };
+    let scratch = Scratch::default();
+    let broken = start_chain(&scratch, "-fomit-frame-pointer -DCLOBBER");
+    for (flag, is_whole) in [("", true), ("--repair", true), ("-r", true), ("--no-repair", false)] {
+        let table = top(&scratch, &broken, ":", flag).stdout;
+        assert_eq!(table.contains(" main "), is_whole, "{flag}\n{table}");
+    }
+    scratch.run("$BIN top --repair --no-repair -p 2000000000").failed(2, &["--no-repair"]);
+    drop(broken);
+
+    let whole = start_chain(&scratch, "$FP");
+    let old_kernel = scratch.fault("-DNO_BPF_LOOP");
+    assert_eq!(top(&scratch, &whole, old_kernel, "").stderr, "");
+    assert!(top(&scratch, &whole, old_kernel, "--repair").stderr.contains("cannot run"));
 }
 
 #[test]

@@ -14,14 +14,13 @@ use super::style::{note, say};
 use super::{summary, targets, title, unused_options};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::limits;
-use crate::pipeline::{self, Pipeline, Polling, Recording, Stopped};
+use crate::pipeline::{Pipeline, Polling, Recording, RepairPolicy, SamplingSpec, Stopped};
 use crate::profile::{Audience, Mode, Profile};
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
 use crate::target::{Command, Target, set_memory_budget};
 use crate::text::{counted, printable, printable_path};
-use crate::{sampler, symbolize};
 
 /// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
@@ -30,7 +29,7 @@ const IDLE_WITHOUT_DESCENDANTS: &str = "no samples: the target itself was idle, 
 
 pub async fn run(arguments: &Record) -> Result<Status> {
     let invoked = Instant::now();
-    targets::check_host(arguments.frequency)?;
+    targets::check_host(arguments.sampling.frequency)?;
     let mut outputs = Outputs::check(
         &arguments.results,
         Some(DEFAULT_GRAPH),
@@ -40,7 +39,8 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     if let Some(path) = &arguments.sample_log {
         outputs.add(path, Format::SampleLog)?;
     }
-    let options = options(arguments, &outputs)?;
+    let spec = sampling(arguments, &outputs)?;
+    let repair = spec.repair;
     let command = command(arguments, &outputs);
     let target =
         if command.is_some() { Target::Command } else { targets::open(&arguments.targets)? };
@@ -49,7 +49,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     said_at_start.iter().map(|it| note(it)).for_each(say);
     let mut signals = StopSignals::catch()?;
 
-    let mut pipeline = Pipeline::start(target, options)?;
+    let mut pipeline = Pipeline::start(target, spec)?;
     let startup = invoked.elapsed();
     log::debug!("sampling started after {startup:?}");
     let mut launched = command.map(|command| pipeline.launch(&command)).transpose()?;
@@ -101,10 +101,10 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         command,
         interpreters,
         runtimes,
-        table_bytes: arguments.repairs().then_some(table_bytes),
-        how_to_repair: (!arguments.repairs() && profile.can_be_repaired())
+        table_bytes: repair.covers_all().then_some(table_bytes),
+        how_to_repair: (!repair.covers_all() && profile.can_be_repaired())
             .then(|| how_to_repair(arguments)),
-        repairs_runtimes: !arguments.no_repair,
+        repairs_runtimes: repair != RepairPolicy::Never,
         gil_holders,
         dropped_tasks: counts.dropped_tasks,
         suggests_wall: arguments.mode() == Mode::Cpu && !arguments.targets.all,
@@ -125,7 +125,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     Ok(outputs.summarize_and_check(status, &profile, &Run { notes, ..run }))
 }
 
-fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
+fn sampling(arguments: &Record, outputs: &Outputs) -> Result<SamplingSpec> {
     let directory = |path: &PathBuf| {
         let found = path.canonicalize().ok().filter(|found| found.is_dir());
         found.with_context(|| {
@@ -135,43 +135,25 @@ fn options(arguments: &Record, outputs: &Outputs) -> Result<pipeline::Options> {
             )
         })
     };
-    let lines = arguments.frames.lines || (outputs.keep_detail() && !arguments.frames.no_inline);
-    Ok(pipeline::Options {
-        sampling: sampler::Options {
-            frequency_hz: arguments.frequency,
-            kernel_stacks: !arguments.frames.no_kernel,
-            python: !arguments.no_python,
-            python_lines: lines,
-            repair: arguments.repairs(),
-            repair_runtimes: !arguments.no_repair,
-            new_places: lines || !arguments.frames.no_inline,
-            waits: arguments.mode() != Mode::Cpu,
-            walk_at_start: arguments.walk_at_start,
-            target_may_change: false,
-            measure_run_time: arguments.stats,
-            floor: arguments.floor,
-            stack_slots: arguments.stack_slots,
-            max_threads: arguments.max_threads,
-            ring_bytes: arguments.ring_bytes,
-            table_bytes: arguments.table_bytes,
-        },
-        names: symbolize::Options {
-            inlined: !arguments.frames.no_inline,
-            lines,
-            debuginfod: symbolize::Debuginfod::from_environment()?,
-            debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
-        },
-        thread_names: arguments.frames.threads,
-        interpreter_frames: arguments.interpreter_frames,
-        addresses: arguments.addresses,
-        by_process: arguments.results.processes,
+    let (frames, waits) = (&arguments.frames, arguments.mode() != Mode::Cpu);
+    let usual_repair = if waits { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly };
+    Ok(SamplingSpec {
+        waits,
         tasks: arguments.tasks,
+        kernel_stacks: !frames.no_kernel,
+        python: !arguments.no_python,
+        interpreter_frames: arguments.interpreter_frames,
+        inlined: !frames.no_inline,
+        lines: frames.lines || (outputs.keep_detail() && !frames.no_inline),
+        thread_names: frames.threads,
+        addresses: arguments.addresses,
+        debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
+        by_process: arguments.results.processes,
         keeps_log: outputs.use_log(),
-        polling: if arguments.mode() == Mode::Cpu && arguments.command.is_empty() {
-            Polling::Slow
-        } else {
-            Polling::Fast
-        },
+        polling: if waits || !arguments.command.is_empty() { Polling::Fast } else { Polling::Slow },
+        measure_run_time: arguments.stats,
+        overrides: (&arguments.overrides).into(),
+        ..arguments.sampling.spec(usual_repair)
     })
 }
 
@@ -191,10 +173,11 @@ fn command(arguments: &Record, outputs: &Outputs) -> Option<Command> {
 
 /// Gives our own command line back with the flag, if that fits a line and can hold no secret.
 fn how_to_repair(arguments: &Record) -> String {
-    if arguments.no_repair && arguments.mode() != Mode::Cpu {
+    if arguments.sampling.no_repair && arguments.mode() != Mode::Cpu {
         return "For whole stacks, leave out --no-repair.".into();
     }
-    let words = std::env::args_os().filter(|word| !arguments.no_repair || word != "--no-repair");
+    let words =
+        std::env::args_os().filter(|word| !arguments.sampling.no_repair || word != "--no-repair");
     let mut words = Vec::from_iter(words.map(|word| printable(word.as_encoded_bytes())));
     let after_program = if words.get(1).is_some_and(|word| word == "record") { 2 } else { 1 };
     words.insert(after_program.min(words.len()), "--repair".into());

@@ -15,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 use toml::de::DeTable;
 
+use crate::pipeline::{RepairPolicy, SamplingSpec};
 use crate::push::{ConfiguredLabels, MAX_LABELS, Protocol, otlp, pyroscope};
 use crate::store;
 use crate::text::{cause, printable, printable_path};
@@ -36,9 +37,9 @@ pub struct Config {
     pub retention: Duration,
     #[serde(deserialize_with = "size")]
     pub max_store_size: u64,
-    pub debug_info: bool,
-    pub python: bool,
-    pub repair: bool,
+    debug_info: bool,
+    python: bool,
+    repair: bool,
     /// With its place in the file, as it does not go with the whole host.
     wall: Spanned<bool>,
 
@@ -85,7 +86,7 @@ impl Config {
         BTreeSet::from_iter(self.pids.iter().map(|pid| pid.get())).into_iter().collect()
     }
 
-    pub fn wall(&self) -> bool {
+    fn wall(&self) -> bool {
         *self.wall.get_ref()
     }
 
@@ -111,10 +112,16 @@ impl Config {
                 && has_all(&self.units, &other.units))
     }
 
-    /// Whether one loaded program serves both.
-    pub fn samples_like(&self, other: &Self) -> bool {
-        let sampling = |it: &Self| (it.frequency, it.python, it.repair, it.wall(), it.debug_info);
-        sampling(self) == sampling(other)
+    pub fn sampling(&self) -> SamplingSpec {
+        SamplingSpec {
+            repair: if self.repair { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly },
+            waits: self.wall(),
+            python: self.python,
+            inlined: self.debug_info,
+            lines: self.debug_info,
+            target_may_change: true,
+            ..SamplingSpec::at_frequency(self.frequency)
+        }
     }
 
     pub fn store_limits(&self) -> store::Limits {

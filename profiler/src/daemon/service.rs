@@ -12,11 +12,10 @@ use super::metrics::Metrics;
 use super::schedule::Schedule;
 use super::selection::Selector;
 use super::window_writer::{Settings, WindowWriter};
-use crate::pipeline::{self, Pipeline};
+use crate::pipeline::Pipeline;
 use crate::push::{Destination, Protocol, Pushers};
 use crate::store::{Store, Writer};
 use crate::text::printable_path;
-use crate::{sampler, symbolize};
 
 pub struct Service {
     config: Config,
@@ -39,7 +38,7 @@ impl Service {
         let settings = settings(&config, clients, &store)?;
         let server = config.listen.map(|it| Server::start(it, metrics.clone())).transpose()?;
         let (selector, target) = Selector::new(&config, None);
-        let pipeline = Pipeline::start(target, options(&config))?;
+        let pipeline = Pipeline::start(target, config.sampling())?;
         let pushers = Pushers::start(|backend| metrics.of_pushing(backend))?;
         let windows = WindowWriter::start(writer, settings, metrics.clone(), pushers.clone())?;
         log::info!("sampling started {}", description(&config));
@@ -110,11 +109,11 @@ impl Service {
         }
         let (selector, target) =
             Selector::new(&config, Some((&self.selector, self.pipeline.target())));
-        if config.samples_like(&self.config) && self.pipeline.can_sample(&target) {
+        if self.pipeline.can_sample(&target, &config.sampling()) {
             self.windows.write(self.pipeline.close_window()?)?;
             self.pipeline.retarget(target)?;
         } else {
-            let old = self.pipeline.replace(target, options(&config))?;
+            let old = self.pipeline.replace(target, config.sampling())?;
             self.windows.write(old.stop()?.finish()?)?;
         }
         if !config.covers(&self.config) {
@@ -149,33 +148,4 @@ fn settings(config: &Config, clients: Vec<Box<dyn Protocol>>, store: &Store) -> 
 fn description(config: &Config) -> String {
     let store = printable_path(&config.store);
     format!("at {} Hz, on {}, into {store}", config.frequency, config.scope())
-}
-
-fn options(config: &Config) -> pipeline::Options {
-    pipeline::Options {
-        sampling: sampler::Options {
-            frequency_hz: config.frequency,
-            kernel_stacks: true,
-            python: config.python,
-            python_lines: config.debug_info,
-            repair: config.repair,
-            repair_runtimes: true,
-            new_places: config.debug_info,
-            waits: config.wall(),
-            target_may_change: true,
-            ..sampler::Options::default()
-        },
-        names: symbolize::Options {
-            inlined: config.debug_info,
-            lines: config.debug_info,
-            ..symbolize::Options::default()
-        },
-        thread_names: false,
-        interpreter_frames: false,
-        addresses: false,
-        by_process: false,
-        tasks: false,
-        keeps_log: false,
-        polling: pipeline::Polling::Slow,
-    }
 }

@@ -69,7 +69,7 @@ impl Analysis {
         }
     }
 
-    /// Only while the profile has no samples.
+    /// May only be called while the profile has no samples.
     fn clear_caches_if_due(&mut self, now: Time) {
         if self.profile.frame_count() + self.resolver.cached_addresses() > MAX_CACHED
             || now.since(self.cached_since) > CACHE_LIFETIME

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::sys::clock::Time;
+
 /// Side-band records come in bursts. A new process has its libraries in about this time.
 const BURST: Duration = Duration::from_millis(1);
 /// On a busy host one burst follows another, and they are applied no more often than this.
@@ -13,7 +15,7 @@ const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How often samples are collected.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Polling {
     Slow,
     /// For a live view, for waits, which can come in bursts, and for a command, which may be short.
@@ -22,25 +24,38 @@ pub enum Polling {
 
 pub struct Pace {
     polling: Polling,
-    pub last_poll: Instant,
-    pub last_changes: Instant,
+    last_poll: Time,
+    last_changes: Instant,
 }
 
 impl Pace {
     pub fn new(polling: Polling) -> Self {
-        let now = Instant::now();
-        Self { polling, last_poll: now, last_changes: now }
+        Self { polling, last_poll: Time::now(), last_changes: Instant::now() }
+    }
+
+    /// A poll also applies the changes so far.
+    pub fn note_poll(&mut self, time: Time) {
+        self.last_poll = time;
+        self.note_changes();
+    }
+
+    pub fn note_changes(&mut self) {
+        self.last_changes = Instant::now();
+    }
+
+    pub fn last_poll(&self) -> Time {
+        self.last_poll
     }
 
     pub fn next_poll(&self) -> Instant {
-        self.last_poll
-            + match self.polling {
-                Polling::Slow => SLOW_INTERVAL,
-                Polling::Fast => FAST_INTERVAL,
-            }
+        let interval = match self.polling {
+            Polling::Slow => SLOW_INTERVAL,
+            Polling::Fast => FAST_INTERVAL,
+        };
+        (self.last_poll.as_instant() + interval).into()
     }
 
-    /// This blocks on purpose: a timer would leave the runtime to wake for each record.
+    /// Blocks on purpose: with a timer, tokio would wake for each record.
     pub fn wait_for_rest_of_burst(&self) {
         std::thread::sleep(CHANGE_INTERVAL.saturating_sub(self.last_changes.elapsed()).max(BURST));
     }

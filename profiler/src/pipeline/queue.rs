@@ -19,12 +19,12 @@ pub struct Queue {
     thread: JoinHandle<()>,
     counters: Arc<Counters>,
     sent: u64,
+    /// Samples that found the queue full.
     pub dropped: u64,
 }
 
 enum Job {
-    /// With its size in bytes.
-    Analyze(Batch, u64),
+    Analyze { batch: Batch, bytes: u64 },
     CloseWindow(mpsc::Sender<AnalyzedWindow>),
 }
 
@@ -49,7 +49,7 @@ impl Queue {
         let thread = thread::Builder::new().name("analysis".into()).spawn(move || {
             for job in receiver {
                 match job {
-                    Job::Analyze(batch, bytes) => {
+                    Job::Analyze { batch, bytes } => {
                         let samples = batch.weight();
                         shared.whole.fetch_add(analysis.add(batch), Relaxed);
                         shared.samples.fetch_add(samples, Relaxed);
@@ -69,7 +69,7 @@ impl Queue {
         self.sent += batch.weight();
         let bytes = batch.bytes();
         self.counters.waiting_bytes.fetch_add(bytes, Relaxed);
-        self.jobs.send(Job::Analyze(batch, bytes)).map_err(|_| anyhow!(FAILED))
+        self.jobs.send(Job::Analyze { batch, bytes }).map_err(|_| anyhow!(FAILED))
     }
 
     /// Asks for all that has been sent since the last call.
@@ -88,7 +88,7 @@ impl Queue {
         }
     }
 
-    /// Waits for the rest.
+    /// Waits until every batch has been analyzed.
     pub fn finish(self) -> Result<()> {
         drop(self.jobs);
         self.thread.join().map_err(|_| anyhow!(FAILED))

@@ -1,5 +1,6 @@
 //! The result of one window of sampling.
 
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use profiler_common::wait::MAX_THREADS;
 
 use super::analysis::AnalyzedWindow;
 use super::queue;
+use super::tracker::WaitLosses;
 use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Note, Profile, Verdict};
 use crate::repair;
 use crate::runtime::FoundRuntime;
@@ -36,15 +38,13 @@ pub struct PendingRecording {
 pub(super) struct WindowStats {
     pub counts: Counts,
     pub mode: Mode,
-    /// The most waiting threads that were not tracked.
-    pub threads_left_out: u64,
+    pub wait_losses: WaitLosses,
     /// The longest time that one reading of asyncio tasks stands for.
     pub oldest_tasks: Duration,
     pub frequency_hz: u32,
-    pub ended: Time,
-    pub duration: Duration,
+    pub time: Range<Time>,
     pub lacks_python: bool,
-    /// Whether or not repair was asked for.
+    /// The kernel cannot run repair, whether or not that was asked for.
     pub lacks_repair: bool,
     pub missing_features: Vec<Note>,
     pub tables: repair::Report,
@@ -57,8 +57,8 @@ impl PendingRecording {
         let stats = self.stats;
         profile.lost = stats.counts.lost();
         (profile.mode, profile.frequency_hz) = (stats.mode, stats.frequency_hz);
-        profile.duration = stats.duration;
-        profile.set_start(Time(stats.ended.0.saturating_sub(stats.duration.as_nanos() as u64)));
+        profile.duration = stats.time.end.since(stats.time.start);
+        profile.set_start(stats.time.start);
         stats.note_losses(&mut profile);
         let notes = (stats.missing_features.into_iter().chain(stats.tables.notes))
             .chain(python.notes(stats.lacks_python))
@@ -86,7 +86,10 @@ impl WindowStats {
             counts.unfollowed_tasks,
         );
         profile.count_note(Note::TasksDropped, counts.dropped_tasks);
-        profile.count_note(Note::WaitsLeftOut { limit: MAX_THREADS }, self.threads_left_out);
+        profile.count_note(
+            Note::WaitsLeftOut { limit: MAX_THREADS },
+            self.wait_losses.threads_left_out,
+        );
         let is_broken = |verdict| verdict > Verdict::Unverified;
         let notes = [
             // This note keeps every reader of the profile from advising repair.
@@ -97,7 +100,7 @@ impl WindowStats {
             (counts.cpus_added > 0, Note::CpuCameOnline),
             (counts.shortened > 0, Note::WalksShortened),
             (counts.overrun > 0, Note::TicksMissed),
-            (counts.stackless_waits * 100 > profile.samples(), Note::WaitsWithoutStack),
+            (self.wait_losses.stackless * 100 > profile.samples(), Note::WaitsWithoutStack),
             (self.oldest_tasks > Duration::from_secs(1), Note::FewTaskReadings),
             (profile.omitted_from_log() > 0, Note::SampleLogFull { limit: MAX_LOGGED_SAMPLES }),
         ];

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use crate::process::Snapshot;
+use super::tracker::ProcessUpdate;
 use crate::repair::{self, Repair};
 use crate::runtime::ManagedProcesses;
 use crate::runtime::python::PythonProcesses;
@@ -24,15 +24,8 @@ pub struct WalkerSync {
     report: Arc<Mutex<repair::Reports>>,
 }
 
-pub struct Update {
-    pub pid: u32,
-    /// None once it has exited.
-    pub process: Option<Arc<Snapshot>>,
-    pub wants_tables: bool,
-}
-
 enum Message {
-    Updates(Vec<Update>),
+    Updates(Vec<ProcessUpdate>),
     /// Is dropped once all before it is done.
     Fence(mpsc::Sender<()>),
 }
@@ -59,7 +52,7 @@ impl WalkerSync {
         Ok(Self { messages, report })
     }
 
-    pub fn send(&self, updates: Vec<Update>) {
+    pub fn send(&self, updates: Vec<ProcessUpdate>) {
         if !updates.is_empty() && self.messages.send(Message::Updates(updates)).is_err() {
             log::error!("the thread that updates the BPF maps has failed");
         }
@@ -118,7 +111,7 @@ impl Worker {
     }
 
     /// Runtimes come first, as tables take far longer.
-    fn apply(&mut self, updates: &[Update]) {
+    fn apply(&mut self, updates: &[ProcessUpdate]) {
         let warn = |pid, result: Result<()>| {
             if let Err(error) = result {
                 log::warn!("cannot tell the kernel about pid {pid}: {error:#}");

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::thread::Thread;
-use crate::sys::procfs;
+use super::table::ProcessTable;
 use crate::text::{file_name, printable, shortened};
 
 /// Leaves room in a frame's name for the process's name and pid.
 const MAX_CHARACTERS: usize = 960;
 
-pub(super) fn read(pid: u32) -> Option<String> {
-    let bytes = Thread::main_of(pid).inspect(move || Ok(procfs::command_line(pid))).ok()?;
+pub(super) fn read(table: &dyn ProcessTable, pid: u32) -> Option<String> {
+    let bytes = table.command_line(pid).ok()?;
     let words = bytes.split(|&byte| byte == 0).filter(|word| !word.is_empty());
     let line = Vec::from_iter(words.map(printable)).join(" ");
     Some(abridged(line.trim(), MAX_CHARACTERS)).filter(|line| !line.is_empty())

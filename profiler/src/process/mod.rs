@@ -8,6 +8,7 @@ mod mappings;
 mod moved;
 mod read;
 mod snapshot;
+mod table;
 mod thread;
 mod timeline;
 
@@ -21,13 +22,14 @@ pub use self::file_cache::FileCache;
 use self::files::{Files, open_jitdump};
 use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};
+pub use self::table::ProcessTable;
 use self::thread::Thread;
 use self::timeline::Timeline;
 use crate::binary::Trouble;
 use crate::sampler::{Change, ChangeKind, RawSample};
 use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
-use crate::sys::procfs::{self, MappingRecord, Stat};
+use crate::sys::procfs::MappingRecord;
 use crate::text::printable;
 
 const LONGEST_REREAD_WAIT: Duration = Duration::from_mins(10);
@@ -42,9 +44,14 @@ pub struct Processes {
     /// Those whose mappings are new, or that have exited.
     changed: HashSet<u32>,
     files: Files,
+    table: Box<dyn ProcessTable>,
 }
 
 impl Processes {
+    pub fn new(table: Box<dyn ProcessTable>) -> Self {
+        Self { table, ..Self::default() }
+    }
+
     pub fn is_tracked(&self, pid: u32) -> bool {
         self.tracked.get(&pid).is_some_and(|timeline| !timeline.is_reused)
     }
@@ -60,7 +67,7 @@ impl Processes {
 
     pub fn living(&self) -> impl Iterator<Item = u32> {
         let is_living = |&pid: &u32| {
-            self.now(pid).is_some() && Stat::of(pid).is_some_and(|stat| !stat.is_exiting)
+            self.now(pid).is_some() && self.table.stat(pid).is_some_and(|stat| !stat.is_exiting)
         };
         self.tracked.keys().copied().filter(is_living)
     }
@@ -89,11 +96,14 @@ impl Processes {
                 continue;
             }
             timeline.was_sampled = sampled_at.is_some();
-            if let Some(line) =
-                timeline.exited_at.is_none().then(|| command_line::read(pid)).flatten()
+            if let Some(line) = timeline
+                .exited_at
+                .is_none()
+                .then(|| command_line::read(&*self.table, pid))
+                .flatten()
             {
                 timeline.set_command_line(Some(line.into()));
-                timeline.command_line_read_at = Time::now();
+                timeline.command_line_read_at = self.table.now();
             }
         }
     }
@@ -140,7 +150,7 @@ impl Processes {
         let reread = &mut self.tracked.entry(pid).or_default().reread;
         if reread.is_due() && has_gaps() {
             reread.fail(LONGEST_REREAD_WAIT);
-            let since = Time::now();
+            let since = self.table.now();
             if let Some(fresh) = self.read(pid).filter(|fresh| fresh.files().next().is_some()) {
                 let perf_map = known.perf_map.clone().or(fresh.perf_map.clone());
                 self.resume(pid, since, Some(Snapshot { perf_map, ..fresh }));
@@ -186,7 +196,7 @@ impl Processes {
     /// After missed records: reads `/proc` again, and distrusts whatever has changed since.
     pub fn recover(&mut self, missed_since: Time) {
         log::debug!("side-band records were missed; reading /proc again");
-        self.missed_until = Time::now();
+        self.missed_until = self.table.now();
         let living = self
             .tracked
             .iter()
@@ -218,17 +228,17 @@ impl Processes {
     fn read(&mut self, pid: u32) -> Option<Snapshot> {
         let charge = &mut self.tracked.entry(pid).or_default().charge;
         *charge = Charge::default();
-        read::snapshot(pid, &mut self.files, charge)
+        read::snapshot(&*self.table, pid, &mut self.files, charge)
     }
 
     fn resume(&mut self, pid: u32, since: Time, fresh: Option<Snapshot>) {
         self.changed.insert(pid);
         let timeline = self.tracked.entry(pid).or_default();
-        timeline.threads = procfs::threads(pid).collect();
-        if Stat::of(pid).is_none_or(|stat| stat.is_exiting) {
+        timeline.threads = self.table.threads(pid).into_iter().collect();
+        if self.table.stat(pid).is_none_or(|stat| stat.is_exiting) {
             timeline.threads.remove(&pid);
         }
-        (timeline.read_at, timeline.is_reused) = (Time::now(), false);
+        (timeline.read_at, timeline.is_reused) = (self.table.now(), false);
         timeline.exited_at = timeline.threads.is_empty().then_some(timeline.read_at);
         if let Some(fresh) = fresh {
             let command_line = timeline.current().and_then(|it| it.command_line.clone());

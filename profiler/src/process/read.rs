@@ -9,22 +9,28 @@ use super::files::{Files, open_jitdump};
 use super::mappings::{FileMapping, Mapping};
 use super::moved;
 use super::snapshot::{PerfMapLocation, Snapshot};
+use super::table::ProcessTable;
 use super::thread::Thread;
 use crate::binary::Trouble;
 use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
-use crate::sys::procfs::{self, MappingRecord, Stat, Status};
+use crate::sys::procfs::{MappingRecord, Stat, Status};
 use crate::text::printable;
 
 /// None if the process is gone. Its mappings are added to `charge`.
-pub fn snapshot(pid: u32, files: &mut Files, charge: &mut Charge) -> Option<Snapshot> {
-    let stat = Stat::of(pid)?;
+pub fn snapshot(
+    table: &dyn ProcessTable,
+    pid: u32,
+    files: &mut Files,
+    charge: &mut Charge,
+) -> Option<Snapshot> {
+    let stat = table.stat(pid)?;
     let mut snapshot = Snapshot {
         name: Some(printable(&stat.name).into()),
         is_kernel_thread: stat.is_kernel_thread,
         ..Snapshot::default()
     };
-    let space = match Thread::main_of(pid).inspect(move || procfs::address_space(pid)) {
+    let space = match table.address_space(pid) {
         Ok(space) => space,
         Err(error) => {
             let trouble = (error.kind() == io::ErrorKind::TimedOut).then_some(Trouble::Slow);

@@ -16,8 +16,6 @@ pub struct Counts {
     pub overrun: u64,
     /// Stacks that were shortened to keep the walkers within their share of the CPU.
     pub shortened: u64,
-    /// Waiting samples without a stack, because the walkers or the ring buffer were overloaded.
-    pub stackless_waits: u64,
     /// Await chains that changed while they were read.
     pub dropped_tasks: u64,
     pub collisions: u64,
@@ -51,7 +49,6 @@ impl Counts {
             malformed: self.malformed - earlier.malformed,
             overrun: self.overrun - earlier.overrun,
             shortened: self.shortened - earlier.shortened,
-            stackless_waits: self.stackless_waits - earlier.stackless_waits,
             dropped_tasks: self.dropped_tasks - earlier.dropped_tasks,
             collisions: self.collisions - earlier.collisions,
             unfollowed_tasks: self.unfollowed_tasks - earlier.unfollowed_tasks,

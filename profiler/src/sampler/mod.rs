@@ -266,7 +266,6 @@ impl Sampler {
             malformed: self.samples.malformed,
             overrun: total(Counter::Overrun)?,
             shortened: total(Counter::Shortened)?,
-            stackless_waits: 0,
             dropped_tasks: 0,
             collisions: total(Counter::Collisions)?,
             unfollowed_tasks: total(Counter::UnfollowedTasks)?,

@@ -1,6 +1,6 @@
 //! The clock that samples and side-band records are stamped with.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -16,6 +16,12 @@ impl Time {
 
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    /// For a time that is not in the future. The result is never too early.
+    pub fn as_instant(self) -> Instant {
+        let age = Self::now().since(self);
+        Instant::now() - age
     }
 
     pub fn on_wall_clock(self) -> SystemTime {

@@ -1,6 +1,7 @@
 //! The command line. Parsing it has no side effects.
 
 mod labels;
+mod sampling;
 mod tip;
 mod values;
 
@@ -13,10 +14,10 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use self::labels::LabelFilters;
+use self::sampling::{OverrideFlags, SamplingFlags};
 pub use self::tip::with_tip;
 use self::values::{
-    address, difference_output, duration, frequency, interval, percentage, pid, profile_output,
-    rows,
+    address, difference_output, duration, interval, percentage, pid, profile_output, rows,
 };
 use super::output::ProfileOutput;
 use crate::profile::{Mode, View};
@@ -109,19 +110,8 @@ pub struct Record {
     /// How long to sample, such as 30, 1.5s or 2m [default: until Ctrl-C or the target exits]
     #[arg(short, long, value_parser = duration, allow_negative_numbers = true, help_heading = "Sampling")]
     pub duration: Option<Duration>,
-    /// Samples per second of each thread that is sampled
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, value_parser = frequency)]
-    #[arg(allow_negative_numbers = true, help_heading = "Sampling")]
-    pub frequency: u32,
-    /// Get whole stacks through code without frame pointers, using its unwind data
-    #[arg(short, long, help_heading = "Sampling")]
-    pub repair: bool,
-    /// Use no unwind tables, not even for --wall, --off-cpu, Node or the JVM
-    #[arg(long, conflicts_with = "repair", help_heading = "Sampling")]
-    pub no_repair: bool,
-    /// Sample every thread, whether it runs or waits, and say why it waits
-    #[arg(long, group = "waits", help_heading = "Sampling")]
-    pub wall: bool,
+    #[command(flatten)]
+    pub sampling: SamplingFlags,
     /// Sample only the threads that wait
     #[arg(long, group = "waits", help_heading = "Sampling")]
     pub off_cpu: bool,
@@ -151,48 +141,26 @@ pub struct Record {
     /// List every culprit with its full fix, and log what fp-profile and its eBPF program do
     #[arg(short, long, help_heading = None::<&str>)]
     pub verbose: bool,
-    /// For the benchmark: only call bpf_get_stackid
-    #[arg(long, hide = true)]
-    pub floor: bool,
-
     /// For the test against another unwinder
     #[arg(long, hide = true)]
     pub addresses: bool,
     /// For tests of the samples' times and threads
     #[arg(long, hide = true)]
     pub sample_log: Option<PathBuf>,
-    /// For tests of collisions
-    #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
-    pub stack_slots: Option<u32>,
-    /// For tests of overload
-    #[arg(long, hide = true)]
-    pub ring_bytes: Option<u32>,
-
-    /// For tests of how kernels before 6.16 walk the stacks of waits
-    #[arg(long, hide = true)]
-    pub walk_at_start: bool,
-    /// For the test of the limit on waiting threads
-    #[arg(long, hide = true)]
-    pub max_threads: Option<u32>,
-    /// For tests of eviction
-    #[arg(long, hide = true)]
-    pub table_bytes: Option<u64>,
+    #[command(flatten)]
+    pub overrides: OverrideFlags,
 }
 
 impl Record {
     pub fn mode(&self) -> Mode {
-        waiting_mode(self.wall, self.off_cpu).unwrap_or(Mode::Cpu)
-    }
-
-    pub fn repairs(&self) -> bool {
-        self.repair || (self.mode() != Mode::Cpu && !self.no_repair)
+        waiting_mode(self.sampling.wall, self.off_cpu).unwrap_or(Mode::Cpu)
     }
 }
 
 #[derive(Args)]
 #[command(
     group(ArgGroup::new("target")),
-    after_help = "Without a target, it profiles the whole host."
+    after_help = "Without a target, it profiles the whole host. It repairs by default, if the kernel can."
 )]
 pub struct Top {
     #[command(flatten)]
@@ -200,16 +168,8 @@ pub struct Top {
     /// How long to run [default: until q, Ctrl-C or the target exits]
     #[arg(short, long, value_parser = duration, allow_negative_numbers = true, help_heading = "Sampling")]
     pub duration: Option<Duration>,
-    /// Samples per second of each thread that is sampled
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, value_parser = frequency)]
-    #[arg(allow_negative_numbers = true, help_heading = "Sampling")]
-    pub frequency: u32,
-    /// Get whole stacks through code without frame pointers, using its unwind data
-    #[arg(short, long, help_heading = "Sampling")]
-    pub repair: bool,
-    /// Sample every thread, whether it runs or waits, and say why it waits. It also repairs
-    #[arg(long, help_heading = "Sampling")]
-    pub wall: bool,
+    #[command(flatten)]
+    pub sampling: SamplingFlags,
     /// How often the table is renewed
     #[arg(short, long, default_value = "1s", value_parser = interval, allow_negative_numbers = true, help_heading = "Output")]
     pub interval: Duration,

@@ -23,22 +23,26 @@ use super::status::Status;
 use super::style::{note, say};
 use super::targets;
 use crate::host::limits;
-use crate::pipeline::{self, Pipeline};
+use crate::pipeline::{Pipeline, Polling, RepairPolicy, SamplingSpec};
 use crate::profile::Extent;
 use crate::target::{Target, set_memory_budget};
-use crate::{sampler, symbolize};
 
 /// A live table sums this much, as one second has too few samples to keep its rows still.
 const LIVE_SPAN: Duration = Duration::from_secs(10);
 
 pub async fn run(arguments: &Top) -> Result<Status> {
-    targets::check_host(arguments.frequency)?;
+    targets::check_host(arguments.sampling.frequency)?;
     limits::raise();
     set_memory_budget(u64::MAX);
     let target = targets::open(&arguments.targets)?;
     let left_out = target.selection().left_out();
     let mut signals = StopSignals::catch()?;
-    let mut pipeline = Pipeline::start(target, options(arguments)?)?;
+    let spec = SamplingSpec {
+        keeps_log: true,
+        polling: Polling::Fast,
+        ..arguments.sampling.spec(RepairPolicy::IfAvailable)
+    };
+    let mut pipeline = Pipeline::start(target, spec)?;
     let logs_to_screen = arguments.verbose && io::stderr().is_terminal();
     let is_live = io::stdout().is_terminal() && io::stdin().is_terminal() && !logs_to_screen;
     let mut recent = Recent::new(if is_live { LIVE_SPAN } else { Duration::ZERO });
@@ -72,7 +76,7 @@ async fn sample(
     let deadline = arguments.duration.map(|duration| pipeline.started() + duration);
     let (analyzed, mut recordings) = mpsc::unbounded_channel();
     let (mut due, mut has_changed) = (pipeline.started() + arguments.interval, true);
-    // It would end us with the terminal still taken over.
+    // SIGQUIT would end us with the terminal still taken over.
     let mut quit = signal(SignalKind::quit())?;
     loop {
         if let Some(screen) = screen.as_mut().filter(|_| std::mem::take(&mut has_changed)) {
@@ -109,7 +113,7 @@ async fn sample(
     }
 }
 
-/// Returns whether anybody still reads it.
+/// Prints a plain table. Returns whether anybody still reads stdout.
 fn print(arguments: &Top, recent: &Recent) -> Result<bool> {
     let table = Table::of(recent, &Settings::default());
     let text = format!(
@@ -127,29 +131,4 @@ fn print(arguments: &Top, recent: &Recent) -> Result<bool> {
         }
         written => Ok(written.map(|()| true)?),
     }
-}
-
-fn options(arguments: &Top) -> Result<pipeline::Options> {
-    Ok(pipeline::Options {
-        sampling: sampler::Options {
-            frequency_hz: arguments.frequency,
-            kernel_stacks: true,
-            python: true,
-            repair: arguments.repair || arguments.wall,
-            repair_runtimes: true,
-            waits: arguments.wall,
-            ..sampler::Options::default()
-        },
-        names: symbolize::Options {
-            debuginfod: symbolize::Debuginfod::from_environment()?,
-            ..symbolize::Options::default()
-        },
-        thread_names: false,
-        interpreter_frames: false,
-        addresses: false,
-        by_process: false,
-        tasks: false,
-        keeps_log: true,
-        polling: pipeline::Polling::Fast,
-    })
 }

@@ -122,11 +122,8 @@ pub fn heading(arguments: &Top, recent: &Recent) -> [String; 2] {
     let second = match sum.samples() {
         _ if recent.is_empty() => "Sampling…".into(),
         0 => "Nothing ran on a CPU. To see where it waits, add --wall.".into(),
-        all if 100 * broken >= all
-            && sum.can_be_repaired()
-            && !(arguments.repair || arguments.wall) =>
-        {
-            format!("{}. Totals lack the rest; add --repair.", tables::wholeness(sum))
+        all if 100 * broken >= all && sum.can_be_repaired() && arguments.sampling.no_repair => {
+            format!("{}. Totals lack the rest; leave out --no-repair.", tables::wholeness(sum))
         }
         _ => tables::wholeness(sum),
     };

@@ -27,7 +27,7 @@ pub struct Listing {
     pub open: OpenWaits,
     /// When the listing began and ended.
     pub time: Range<Time>,
-    /// Only then is their time so far counted.
+    /// Only at a window's end is the time of the open waits counted.
     pub ends_window: bool,
 }
 
@@ -43,10 +43,15 @@ pub struct Waits {
     /// By pid, the latest time in which some thread waited for the GIL without a break.
     gil_wanted: HashMap<u32, Range<u64>>,
     last_listing: Range<Time>,
-    /// Samples that had to be counted without a stack.
+    losses: WaitLosses,
+}
+
+#[derive(Default)]
+pub struct WaitLosses {
+    /// Samples without a stack, because the walkers or the ring buffer were overloaded.
     pub stackless: u64,
     /// The most threads that a listing found no room for.
-    pub left_out: u64,
+    pub threads_left_out: u64,
 }
 
 #[derive(Default)]
@@ -86,20 +91,24 @@ impl Waits {
         // An earlier wait that was not found has ended within a period.
         let listed = HashSet::from_iter(open.reports.iter().map(|report| report.tid));
         self.threads.retain(|tid, wait| wait.since >= time.start.0 || listed.contains(tid));
-        self.left_out = self.left_out.max(open.left_out);
+        self.losses.threads_left_out = self.losses.threads_left_out.max(open.left_out);
         if ends_window {
             self.open_window(time.end);
         }
         self.last_listing = time;
     }
 
-    pub fn can_afford_listing(&self, has_new_threads: bool) -> bool {
-        let Range { start, end } = self.last_listing;
-        let share = if has_new_threads { LISTING_SHARE / 10 } else { LISTING_SHARE };
-        Time::now().since(end) >= end.since(start) * share
+    pub fn take_losses(&mut self) -> WaitLosses {
+        std::mem::take(&mut self.losses)
     }
 
-    /// Whether walking its stack again would tell nothing new.
+    pub fn can_afford_listing(&self, now: Time, has_new_threads: bool) -> bool {
+        let Range { start, end } = self.last_listing;
+        let share = if has_new_threads { LISTING_SHARE / 10 } else { LISTING_SHARE };
+        now.since(end) >= end.since(start) * share
+    }
+
+    /// Whether walking the wait's stack again would tell nothing new.
     pub fn has_final_stack(&self, report: &WaitRecord) -> bool {
         let known = self.threads.get(&report.tid).filter(|it| it.since == report.wait.since);
         // Others may have begun to wait for the GIL that it holds.
@@ -184,7 +193,7 @@ impl Waits {
             }
         };
         // A new thread that waits for its first CPU has no stack to lose.
-        self.stackless +=
+        self.losses.stackless +=
             if stack.is_none() { time_of(from, until).blocked.count.into() } else { 0 };
         let mut stack =
             stack.unwrap_or_else(|| (without_stack(report), process_at(report.pid, Time(until))));
@@ -233,7 +242,7 @@ fn since(stack: &RawSample) -> u64 {
     stack.wait.map_or(0, |wait| wait.cause.since)
 }
 
-fn without_stack(report: &WaitRecord) -> RawSample {
+pub(super) fn without_stack(report: &WaitRecord) -> RawSample {
     let WaitRecord { until: time_ns, cgroup_id, pid, tid, comm, .. } = *report;
     let flags = SampleRecord::WAITING | SampleRecord::IN_KERNEL;
     let cause = WaitCause { system_call: -1, ..WaitCause::default() };
@@ -277,7 +286,8 @@ mod tests {
     fn count(
         waits: &mut Waits,
         stacks: Vec<Stack>,
-        [ended, open]: [Vec<WaitRecord>; 2],
+        ended: Vec<WaitRecord>,
+        open: Vec<WaitRecord>,
     ) -> Vec<(u8, u32, u32, bool)> {
         let describe = |(sample, _): Stack| {
             let time = sample.wait.unwrap().time;
@@ -297,13 +307,10 @@ mod tests {
         waits.open_window(Time(2 * PERIOD));
         let open = report(5, 0, 55);
         assert_eq!(
-            count(&mut waits, vec![stack_of(&open, 1)], [vec![], vec![open]]),
+            count(&mut waits, vec![stack_of(&open, 1)], vec![], vec![open]),
             [(1, 3, 0, true)]
         );
-        assert_eq!(
-            count(&mut waits, vec![], [vec![report(5, 75, 95)], vec![]]),
-            [(1, 2, 2, false)]
-        );
+        assert_eq!(count(&mut waits, vec![], vec![report(5, 75, 95)], vec![]), [(1, 2, 2, false)]);
         assert!(waits.threads.is_empty());
     }
 
@@ -314,9 +321,9 @@ mod tests {
         let (short, long, next) = (report(11, 12, 13), report(15, 35, 35), report(36, 45, 45));
         let stacks = vec![stack_of(&short, 1), stack_of(&next, 3)];
         assert_eq!(
-            count(&mut waits, stacks, [vec![long, next], vec![]]),
+            count(&mut waits, stacks, vec![long, next], vec![]),
             [(0, 2, 0, false), (3, 1, 0, false)]
         );
-        assert_eq!(waits.stackless, 2);
+        assert_eq!(waits.losses.stackless, 2);
     }
 }

@@ -1,0 +1,130 @@
+//! What a pipeline samples, and in how much detail. The flags and the config file both become a [`SamplingSpec`].
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::pace::Polling;
+use crate::sampler;
+use crate::symbolize::{self, Debuginfod};
+
+#[derive(Clone, PartialEq)]
+pub struct SamplingSpec {
+    pub frequency_hz: u32,
+    pub repair: RepairPolicy,
+    /// Also samples the threads that are off a CPU.
+    pub waits: bool,
+    /// Also samples suspended asyncio tasks.
+    pub tasks: bool,
+
+    pub kernel_stacks: bool,
+    pub python: bool,
+    /// Shows an interpreter's own calls between the frames that it runs.
+    pub interpreter_frames: bool,
+    pub inlined: bool,
+    pub lines: bool,
+    pub thread_names: bool,
+    /// Adds each native frame's address as a frame of its own.
+    pub addresses: bool,
+    /// Absolute paths, which are searched for debug files.
+    pub debug_directories: Vec<PathBuf>,
+    /// Asks the debuginfod servers that the environment names.
+    pub debuginfod: bool,
+
+    /// Records command lines, and keeps each process's samples apart in a large profile.
+    pub by_process: bool,
+    /// Keeps each sample, besides their sums.
+    pub keeps_log: bool,
+    pub polling: Polling,
+    /// Leaves room for [`retarget`](super::Pipeline::retarget).
+    pub target_may_change: bool,
+    /// Turns on the kernel's accounting of eBPF run time.
+    pub measure_run_time: bool,
+    pub overrides: Overrides,
+}
+
+/// What tests and the benchmark set through hidden flags. See [`sampler::Options`].
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Overrides {
+    pub floor: bool,
+    pub walk_at_start: bool,
+    pub stack_slots: Option<u32>,
+    pub max_threads: Option<u32>,
+    pub ring_bytes: Option<u32>,
+    pub table_bytes: Option<u64>,
+}
+
+/// Which processes get unwind tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RepairPolicy {
+    Never,
+    /// Only Node and the JVM, as our own walker takes their stacks anyway.
+    RuntimesOnly,
+    /// Every process, if the kernel can run repair.
+    IfAvailable,
+    /// Every process. If the kernel cannot run repair, the profile has a note.
+    Requested,
+}
+
+impl RepairPolicy {
+    pub fn covers_all(self) -> bool {
+        matches!(self, Self::IfAvailable | Self::Requested)
+    }
+}
+
+impl SamplingSpec {
+    /// Time on a CPU, with kernel and Python frames, and the names of functions alone.
+    pub fn at_frequency(frequency_hz: u32) -> Self {
+        Self {
+            frequency_hz,
+            repair: RepairPolicy::RuntimesOnly,
+            waits: false,
+            tasks: false,
+            kernel_stacks: true,
+            python: true,
+            interpreter_frames: false,
+            inlined: false,
+            lines: false,
+            thread_names: false,
+            addresses: false,
+            debug_directories: Vec::new(),
+            debuginfod: false,
+            by_process: false,
+            keeps_log: false,
+            polling: Polling::Slow,
+            target_may_change: false,
+            measure_run_time: false,
+            overrides: Overrides::default(),
+        }
+    }
+
+    pub(super) fn for_sampler(&self) -> sampler::Options {
+        sampler::Options {
+            frequency_hz: self.frequency_hz,
+            kernel_stacks: self.kernel_stacks,
+            python: self.python,
+            python_lines: self.lines,
+            repair: self.repair.covers_all(),
+            repair_runtimes: self.repair != RepairPolicy::Never,
+            new_places: self.lines || self.inlined,
+            waits: self.waits,
+            target_may_change: self.target_may_change,
+            measure_run_time: self.measure_run_time,
+            floor: self.overrides.floor,
+            walk_at_start: self.overrides.walk_at_start,
+            stack_slots: self.overrides.stack_slots,
+            max_threads: self.overrides.max_threads,
+            ring_bytes: self.overrides.ring_bytes,
+            table_bytes: self.overrides.table_bytes,
+        }
+    }
+
+    pub(super) fn for_symbolizer(&self) -> Result<symbolize::Options> {
+        Ok(symbolize::Options {
+            inlined: self.inlined,
+            lines: self.lines,
+            debug_directories: self.debug_directories.clone(),
+            debuginfod: if self.debuginfod { Debuginfod::from_environment()? } else { None },
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! Starts the threads behind the main one, and passes them what the tracker returns.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use profiler_common::Walker;
+
+use super::analysis::Analysis;
+use super::code_reader::CodeReader;
+use super::queue::Queue;
+use super::spec::SamplingSpec;
+use super::task_sampler::TaskSampler;
+use super::tracker::ProcessUpdate;
+use super::walker_sync::WalkerSync;
+use crate::repair;
+use crate::resolve::{self, Batch, Resolver};
+use crate::runtime::{self, CompiledCode, ManagedFrames, ManagedProcesses, Runtimes, python};
+use crate::sampler::Handles;
+use crate::symbolize::Symbolizer;
+
+pub struct Workers {
+    pub queue: Queue,
+    walker_sync: WalkerSync,
+    task_sampler: Option<TaskSampler>,
+    pub has_python: bool,
+    code: CompiledCode,
+    _code_reader: Option<CodeReader>,
+    /// Samples of tasks that were left out, since the start.
+    pub dropped_tasks: u64,
+    oldest_tasks: Duration,
+}
+
+impl Workers {
+    pub fn start(spec: &SamplingSpec, mut handles: Handles) -> Result<Self> {
+        let has_python = spec.python && handles.walkers.load(Walker::Python).is_ok();
+        let symbolizer = Symbolizer::new(spec.for_symbolizer()?, handles.kernel_namer);
+        let python = python::Options {
+            is_wanted: spec.python,
+            has_walker: has_python,
+            lines: spec.lines,
+            show_forwarding: spec.interpreter_frames,
+        };
+        let frames =
+            resolve::Options { thread_names: spec.thread_names, addresses: spec.addresses, python };
+        let detail = runtime::Detail { inlined: spec.inlined, lines: spec.lines };
+        let (runtimes, code) = (Runtimes::default(), CompiledCode::new(detail));
+        let managed = ManagedProcesses::new(runtimes.clone(), code.clone());
+        let resolver =
+            Resolver::new(symbolizer, ManagedFrames::new(runtimes, code.clone()), frames);
+        let start_reader = |places| CodeReader::start(places, code.clone());
+        let start_tasks = || TaskSampler::start(spec.frequency_hz, spec.lines);
+        Ok(Self {
+            queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
+            walker_sync: WalkerSync::start(
+                handles.walkers,
+                has_python,
+                managed,
+                handles.tables,
+                handles.repairs_all,
+            )?,
+            task_sampler: spec.tasks.then(start_tasks).transpose()?,
+            _code_reader: handles.new_places.map(start_reader).transpose()?,
+            has_python,
+            code,
+            dropped_tasks: 0,
+            oldest_tasks: Duration::ZERO,
+        })
+    }
+
+    pub fn update(&self, updates: Vec<ProcessUpdate>) {
+        for ProcessUpdate { pid, process, .. } in &updates {
+            self.code.set_snapshot(*pid, process.as_ref());
+            self.task_sampler.iter().for_each(|tasks| tasks.update(*pid, process.clone()));
+        }
+        self.walker_sync.send(updates);
+    }
+
+    /// Blocks until the kernel's maps have every update so far.
+    pub fn wait_for_walkers(&self) {
+        self.walker_sync.wait();
+    }
+
+    /// Queues the batch for analysis, with the tasks that were sampled since the last one.
+    pub fn analyze(&mut self, mut batch: Batch) -> Result<()> {
+        if let Some(tasks) = self.task_sampler.as_ref().map(TaskSampler::take) {
+            self.dropped_tasks += tasks.dropped;
+            self.oldest_tasks = self.oldest_tasks.max(tasks.oldest);
+            batch.code_objects.extend(tasks.code.into_records());
+            batch.tasks = tasks.samples;
+        }
+        self.queue.send(batch)
+    }
+
+    pub fn begin_tasks(&self) {
+        self.task_sampler.iter().for_each(TaskSampler::begin);
+    }
+
+    pub fn finish_tasks(&self) {
+        self.task_sampler.iter().for_each(TaskSampler::finish);
+    }
+
+    /// The longest time that one reading of tasks has stood for, since the last call.
+    pub fn take_oldest_tasks(&mut self) -> Duration {
+        std::mem::take(&mut self.oldest_tasks)
+    }
+
+    /// What repair has left out since the last call.
+    pub fn take_repair_report(&self) -> repair::Report {
+        self.walker_sync.take_report()
+    }
+}
