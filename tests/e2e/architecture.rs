@@ -113,6 +113,16 @@ impl Crate {
             .collect()
     }
 
+    /// The files that import from one of `folders` and are not in it.
+    fn importers(&self, folders: &[ItemPath]) -> BTreeSet<String> {
+        let crosses = |here: &ItemPath, there: &ItemPath| {
+            folders.iter().any(|folder| there.starts_with(folder) && !here.starts_with(folder))
+        };
+        let imports = self.imports();
+        let crossing = imports.all_edges().filter(|(here, there, ())| crosses(here, there));
+        crossing.map(|(here, ..)| here.join("/")).collect()
+    }
+
     fn cycles(&self) -> Vec<BTreeSet<String>> {
         let cycles = tarjan_scc(&self.imports()).into_iter().filter(|files| files.len() > 1);
         cycles.map(|files| files.iter().map(|path| path.join("/")).collect()).collect()
@@ -150,6 +160,18 @@ fn no_module_imports_from_one_below_it() {
 #[test]
 fn no_files_import_each_other() {
     assert_eq!(agent().cycles(), []);
+}
+
+#[test]
+fn only_the_list_and_the_fuzz_targets_import_from_a_runtime() {
+    let agent = agent();
+    let is_in_folder =
+        |path: &&ItemPath| path.len() == 3 && path[0] == "runtime" && path[1] != "jit";
+    let folders =
+        Vec::from_iter(agent.0.keys().filter(is_in_folder).map(|path| path[..2].to_vec()));
+    let mut importers = agent.importers(&folders);
+    importers.retain(|file| file.split('/').next() != Some("fuzz"));
+    assert_eq!(importers, ["runtime/list".to_owned()].into());
 }
 
 #[test]

@@ -15,6 +15,7 @@ use super::libraries::SearchPath;
 use super::report::Remark;
 use crate::binary::Binary;
 use crate::process::{MappedFile, Processes};
+use crate::runtime;
 use crate::sys::clock::Time;
 use crate::sys::regular_file::open_regular;
 use crate::target::check_process;
@@ -61,7 +62,7 @@ impl Inputs {
         if let Err(error) = check_process(pid) {
             return self.errors.push(Remark::new(&name, error));
         }
-        let mut processes = Processes::default();
+        let mut processes = Processes::new(runtime::HOOKS);
         processes.adopt(pid);
         let files = processes.at(pid, Time::now()).into_iter().flat_map(|process| process.files());
         let files: Vec<_> = files.filter(|file| file.path.is_absolute()).collect();
@@ -213,7 +214,7 @@ impl Inputs {
 }
 
 fn needs(path: &Path, inherited: &[PathBuf]) -> Option<(Vec<PathBuf>, SearchPath)> {
-    let binary = Binary::open(open_regular(path).ok()?.into()).ok()?;
+    let binary = Binary::open(open_regular(path).ok()?.into(), runtime::HOOKS).ok()?;
     let dependencies = binary.elf.dependencies().ok()?;
     let search = SearchPath::new(
         binary.elf.arch(),

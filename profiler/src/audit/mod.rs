@@ -25,6 +25,7 @@ use self::wheel::Wheel;
 use crate::advice::{self, Advice, Package};
 use crate::binary::{self, Binary, Elf, Source};
 use crate::process::Unusable;
+use crate::runtime;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::regular_file::open_regular;
 use crate::text::printable_path;
@@ -133,7 +134,7 @@ impl Auditor<'_> {
         package: impl FnOnce(&Elf) -> Option<Package>,
     ) -> Result<Option<FileReport>> {
         let source = Source::from(file);
-        let binary = match Binary::open(source.clone()) {
+        let binary = match Binary::open(source.clone(), runtime::HOOKS) {
             Err(binary::Error::NotElf) => {
                 bail!("not an ELF file; name an executable, a library, a directory or a wheel")
             }

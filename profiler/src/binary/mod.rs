@@ -3,15 +3,20 @@
 mod code;
 mod elf;
 mod error;
-mod go;
 mod reloadable;
 mod unwind;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::code::{Boundary, BuiltInFrame, Gap, ReachedBy, decode, instruction};
-use self::code::{DerivedRules, Flow, Functions, GoCode, Greenlet, Landmarks, Sites, ThreadStarts};
+pub use self::code::{
+    Boundary, BuiltInFrame, BuiltIns, FunctionTable, Gap, MAX_FUNCTION_BYTES, Memo, ReachedBy,
+    RuntimeHooks, Search, SourceFrame, TableSite, borrows_frame_pointer, decode, final_call,
+    instruction, successors,
+};
+use self::code::{
+    DerivedRules, Flow, Functions, Greenlet, Landmarks, RuntimeCode, Sites, ThreadStarts,
+};
 pub use self::elf::{Aliases, Dependencies, Elf, Extent, Layout, Source, SymbolKind};
 pub use self::error::{Error, Trouble};
 use self::unwind::UnwindData;
@@ -22,7 +27,7 @@ pub struct Binary {
     pub elf: Arc<Elf>,
     pub unwind: Arc<UnwindData>,
     pub functions: Arc<Functions>,
-    pub go: Arc<GoCode>,
+    pub runtime: Arc<RuntimeCode>,
     pub derived: DerivedRules,
     pub flow: Flow,
     pub sites: Sites,
@@ -31,36 +36,41 @@ pub struct Binary {
 }
 
 impl Binary {
-    pub fn open(source: Source) -> Result<Self, Error> {
-        Ok(Self::of(Elf::open(source)?))
+    pub fn open(source: Source, hooks: RuntimeHooks) -> Result<Self, Error> {
+        Ok(Self::of(Elf::open(source)?, hooks))
     }
 
     /// A copy with empty caches, which are freed when it is dropped.
     pub fn clone_without_caches(&self) -> Self {
-        Self::of(self.elf.clone_without_caches())
+        Self::of(self.elf.clone_without_caches(), self.runtime.hooks)
     }
 
-    fn of(elf: Elf) -> Self {
+    fn of(elf: Elf, hooks: RuntimeHooks) -> Self {
         let elf = Arc::new(elf);
         let unwind = Arc::new(UnwindData::new(elf.clone()));
         let functions = Arc::new(Functions::new(elf.clone(), unwind.clone()));
-        let go = Arc::new(GoCode::new(elf.clone()));
+        let runtime = Arc::new(RuntimeCode::new(elf.clone(), hooks));
         let landmarks = Arc::new(Landmarks::new(elf.clone()));
         Self {
-            derived: DerivedRules::new(elf.clone(), unwind.clone(), functions.clone()),
-            flow: Flow::new(elf.clone(), landmarks.clone()),
-            sites: Sites::new(elf.clone(), unwind.clone(), functions.clone(), go.clone()),
+            derived: DerivedRules::new(
+                elf.clone(),
+                unwind.clone(),
+                functions.clone(),
+                runtime.clone(),
+            ),
+            flow: Flow::new(elf.clone(), runtime.clone()),
+            sites: Sites::new(elf.clone(), unwind.clone(), functions.clone(), runtime.clone()),
             thread_starts: ThreadStarts::new(
                 elf.clone(),
                 functions.clone(),
-                go.clone(),
+                runtime.clone(),
                 landmarks.clone(),
             ),
             greenlet: Greenlet::new(elf.clone(), landmarks),
             elf,
             unwind,
             functions,
-            go,
+            runtime,
         }
     }
 
@@ -73,7 +83,7 @@ impl Binary {
     /// Frees what has been cached about single addresses.
     pub fn clear_caches(&self) {
         self.functions.clear_cache();
-        self.go.clear_cache();
+        self.runtime.clear_caches();
         self.derived.clear_cache();
         self.flow.clear_cache();
         self.sites.clear_cache();

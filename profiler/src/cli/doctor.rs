@@ -12,7 +12,7 @@ use super::style::{BAD, DOUBTFUL, GOOD, paint, print};
 use crate::host::checks::{self, Check, Outcome};
 use crate::host::{limits, pod};
 use crate::process::Processes;
-use crate::runtime::{FoundRuntime, Runtimes};
+use crate::runtime::{self, FoundRuntime, Runtimes, Support};
 use crate::sampler::{NoWalker, probe};
 use crate::sys::procfs;
 use crate::target::{Cgroup, CgroupTree, cgroup_of};
@@ -25,8 +25,10 @@ pub fn run() -> Result<Status> {
     if may_load {
         limits::raise();
         let mut running = running_runtimes(&[]);
-        let needs_walkers = running.iter().any(|it| it.name != "Go")
-            || ["node", "java"].into_iter().any(is_on_path);
+        let needs_walkers = runtime::all().any(|runtime| {
+            let is_running = running.iter().any(|it| it.name == runtime.name());
+            runtime.programs().iter().any(|program| is_running || is_on_path(program))
+        });
         let (features, missing) = probe::features(needs_walkers);
         if !missing.is_empty() {
             running = running_runtimes(&missing);
@@ -50,29 +52,30 @@ fn is_on_path(program: &str) -> bool {
 }
 
 fn running_runtimes(missing: &[(Walker, NoWalker)]) -> BTreeSet<FoundRuntime> {
-    let (runtimes, mut processes) = (Runtimes::default(), Processes::default());
+    let (runtimes, mut processes) = (Runtimes::default(), Processes::new(runtime::HOOKS));
     missing.iter().for_each(|(runtime, why)| runtimes.lacks_walker(*runtime, why));
     let mut found = BTreeSet::new();
     for pid in procfs::processes() {
         processes.adopt(pid);
-        found.extend(
-            processes.now(pid).into_iter().flat_map(|it| runtimes.in_process(pid, it).found),
-        );
+        found.extend(processes.now(pid).into_iter().flat_map(|it| runtimes.describe(it)));
         processes.retain(|_| false);
     }
     found
 }
 
 fn runtimes(found: BTreeSet<FoundRuntime>) -> Vec<Check> {
-    let outcome = |runtime: FoundRuntime| match runtime.needs {
-        None => Outcome::Fine(format!("{runtime}, in {}, is supported", runtime.file)),
-        Some(needs) => Outcome::reduced(
-            format!("{runtime}, in {}, is not supported", runtime.file),
-            format!("use {needs}"),
-        ),
+    let outcome = |runtime: FoundRuntime| {
+        let instead = match runtime.support {
+            Support::Supported => {
+                return Outcome::Fine(format!("{runtime}, in {}, is supported", runtime.file));
+            }
+            Support::Needs(instead) | Support::NoWalker(instead) => instead,
+            Support::LayoutDiffers => "an unmodified build of it",
+        };
+        let problem = format!("{runtime}, in {}, is not supported", runtime.file);
+        Outcome::reduced(problem, format!("use {instead}"))
     };
-    let none =
-        found.is_empty().then(|| Outcome::Fine("no Go, Node or JVM process is running".into()));
+    let none = found.is_empty().then(|| Outcome::Fine("no process has one that is known".into()));
     found
         .into_iter()
         .map(outcome)

@@ -71,7 +71,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         );
     }
     let ending = ending?;
-    let Recording { profile, counts, symbolizer_usage, interpreters, runtimes, table_bytes } =
+    let Recording { profile, counts, symbolizer_usage, runtimes, table_bytes } =
         stopped?.finish()?.wait()?;
 
     let gil_holders = outputs.gil_holders(&profile);
@@ -79,7 +79,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     let new_notes = [
         profile.note_texts(Audience::Command),
         Vec::from_iter(orphans_note(&orphans)),
-        unused_options::of_recording(arguments, &profile, &interpreters),
+        unused_options::of_recording(arguments, &profile, &runtimes),
     ]
     .concat();
     let notes = Vec::from_iter(said_at_start.into_iter().chain(new_notes.clone()));
@@ -99,7 +99,6 @@ pub async fn run(arguments: &Record) -> Result<Status> {
         bpf_cpu: counts.run_time,
         map_bytes,
         command,
-        interpreters,
         runtimes,
         table_bytes: repair.covers_all().then_some(table_bytes),
         how_to_repair: (!repair.covers_all() && profile.can_be_repaired())

@@ -1,8 +1,8 @@
 //! Notes on options that have no effect on the input.
 
 use super::args::{Frames, Record};
-use crate::profile::{Profile, State, View, language};
-use crate::runtime::python::PythonBuild;
+use crate::profile::{Frame, Profile, State, View};
+use crate::runtime::FoundRuntime;
 
 /// `input` is the detail that the profiles had as they were read.
 pub fn of_input(frames: &Frames, by_process: bool, input: View) -> Vec<String> {
@@ -23,12 +23,19 @@ pub fn of_input(frames: &Frames, by_process: bool, input: View) -> Vec<String> {
     ])
 }
 
-pub fn of_recording(arguments: &Record, profile: &Profile, pythons: &[PythonBuild]) -> Vec<String> {
-    let has_python = profile.frames().any(|frame| frame.language == Some(language::PYTHON));
-    let too_old = pythons.iter().find(|python| !python.has_readable_tasks);
-    let why_no_tasks = too_old.map_or("no suspended asyncio task was found".into(), |python| {
-        format!("it needs Python 3.14 or later, and {} is {}", python.file, python.version)
-    });
+pub fn of_recording(
+    arguments: &Record,
+    profile: &Profile,
+    runtimes: &[FoundRuntime],
+) -> Vec<String> {
+    let interpreters = || runtimes.iter().filter_map(|it| Some((it, it.known_interpreter()?)));
+    let is_interpreted =
+        |frame: &Frame| interpreters().any(|(_, build)| frame.language == Some(build.language));
+    let too_old = interpreters().find_map(|(runtime, build)| Some((runtime, build.tasks_need?)));
+    let why_no_tasks = too_old
+        .map_or("no suspended asyncio task was found".into(), |(it, needs)| {
+            format!("it needs {needs}, and {} is {}", it.file, it.version)
+        });
     notes([
         (arguments.tasks && profile.samples_in(State::TASK) == 0, "--tasks", &why_no_tasks),
         (
@@ -42,7 +49,7 @@ pub fn of_recording(arguments: &Record, profile: &Profile, pythons: &[PythonBuil
             "no sampled code has line numbers; build it with -g",
         ),
         (
-            arguments.interpreter_frames && !has_python,
+            arguments.interpreter_frames && !profile.frames().any(is_interpreted),
             "--interpreter-frames",
             "no Python code was sampled",
         ),

@@ -17,7 +17,6 @@ use crate::query::tables::{self, HotFunction, Process};
 use crate::query::unnamed::{self, UnnamedFrames};
 use crate::query::waits::{self, GilHolder, WaitPlace};
 use crate::runtime::FoundRuntime;
-use crate::runtime::python::PythonBuild;
 use crate::sys::usage::Usage;
 
 const HOTTEST: usize = 20;
@@ -33,7 +32,6 @@ pub struct Run {
     pub bpf_cpu: Option<Duration>,
     pub map_bytes: u64,
     pub command: Option<CommandEnd>,
-    pub interpreters: Vec<PythonBuild>,
     pub runtimes: Vec<FoundRuntime>,
     /// None unless `--repair` was on.
     pub table_bytes: Option<u64>,
@@ -98,13 +96,49 @@ struct Summary<'a> {
     waits: Vec<WaitPlace<'a>>,
     gil_holders: &'a [GilHolder],
     dropped_tasks: u64,
-    python: &'a [PythonBuild],
-    runtimes: &'a [FoundRuntime],
+    python: Vec<PythonEntry<'a>>,
+    runtimes: Vec<RuntimeEntry<'a>>,
     names: UnnamedFrames<'a>,
     stack_collisions: u64,
     overhead: Overhead,
     command: Option<CommandEnd>,
     notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct PythonEntry<'a> {
+    version: &'a str,
+    file: &'a str,
+    keeps_frame_pointers: bool,
+}
+
+impl<'a> PythonEntry<'a> {
+    fn of(runtime: &'a FoundRuntime) -> Option<Self> {
+        let build = runtime.known_interpreter().filter(|_| is_python(runtime))?;
+        let FoundRuntime { version, file, .. } = runtime;
+        Some(Self { version, file, keeps_frame_pointers: build.keeps_frame_pointers })
+    }
+}
+
+#[derive(Serialize)]
+struct RuntimeEntry<'a> {
+    name: &'a str,
+    version: &'a str,
+    file: &'a str,
+    supported: bool,
+}
+
+impl<'a> RuntimeEntry<'a> {
+    fn of(runtime: &'a FoundRuntime) -> Option<Self> {
+        let (FoundRuntime { name, version, file, .. }, supported) =
+            (runtime, runtime.is_supported());
+        (!is_python(runtime)).then_some(Self { name, version, file, supported })
+    }
+}
+
+/// Schema 1 lists Python apart from the other runtimes.
+fn is_python(runtime: &FoundRuntime) -> bool {
+    runtime.interpreter.is_some_and(|build| build.language == language::PYTHON)
 }
 
 #[derive(Serialize)]
@@ -139,8 +173,8 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         waits: waits::by_function(profile, &Names::of(&[], true)).into_iter().take(WAITS).collect(),
         gil_holders: &run.gil_holders[..run.gil_holders.len().min(HOTTEST)],
         dropped_tasks: run.dropped_tasks,
-        python: &run.interpreters,
-        runtimes: &run.runtimes,
+        python: run.runtimes.iter().filter_map(PythonEntry::of).collect(),
+        runtimes: run.runtimes.iter().filter_map(RuntimeEntry::of).collect(),
         names: unnamed::frames(profile),
         stack_collisions: run.stack_collisions,
         overhead: Overhead {

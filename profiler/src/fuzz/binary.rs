@@ -8,12 +8,12 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::address::StackEntry;
 use crate::binary::Binary;
-use crate::{advice, audit, repair};
+use crate::{advice, audit, repair, runtime};
 
 pub fn open(bytes: &[u8]) -> Option<Binary> {
     let mut file = File::from(memfd_create("elf", MemfdFlags::CLOEXEC).expect("a descriptor"));
     file.write_all(bytes).expect("memory");
-    Binary::open(file.into()).ok()
+    Binary::open(file.into(), runtime::HOOKS).ok()
 }
 
 pub fn run(bytes: &[u8]) {

@@ -9,14 +9,15 @@ pub fn run(bytes: &[u8]) {
     names(bytes);
 }
 
-/// Those at each address of the seed's code.
+/// The names at each address of the seed's code.
 fn names(bytes: &[u8]) -> Option<Vec<String>> {
     let (binary, mut names) = (open(bytes)?, Vec::new());
-    binary.go.assembly_entries().for_each(drop);
+    let table = binary.runtime.table().filter(|table| table.is_readable())?;
+    table.unwind_entries().for_each(drop);
     for address in CODE.map(ElfAddress) {
         binary.sites.at(StackEntry::InstructionPointer(address));
         binary.sites.at(StackEntry::ReturnAddress(address));
-        let frames = binary.go.table()?.function_at(address).and_then(|it| it.frames(address));
+        let frames = table.source_frames(address);
         names.extend(frames.into_iter().flatten().map(|frame| frame.name));
     }
     Some(names)

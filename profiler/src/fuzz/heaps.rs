@@ -7,6 +7,7 @@ use profiler_common::runtime::{hotspot, v8};
 
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{MappedFile, Unusable};
+use crate::runtime::HOOKS;
 use crate::runtime::hotspot::compiled::Compiled;
 use crate::runtime::hotspot::layout::{Jvm, MethodLayout, Methods, SourceFile, Tables};
 use crate::runtime::hotspot::method::Method;
@@ -110,7 +111,7 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
         safepoint_length: 4,
         opcodes: Some(Opcodes::V8_13_6),
     };
-    let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable)).id;
+    let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable), HOOKS).id;
     let v8 = V8 { file, walker, code, script_source: 88, script_first_line: 96, regexp_marker: 0 };
     let code = Code::at(&v8, cached, base + CODE, &mut Functions::default(), true)?;
     let entries = [StackEntry::InstructionPointer, StackEntry::ReturnAddress];
@@ -141,7 +142,6 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
     let exports = Exports(exports.map(|(name, word)| (name, 8 * word)).collect());
     Structs::read(pid, &exports, base).map(|structs| structs.has_flag("a"));
 
-    let file = MappedFile::new(Path::new("java"), None, Err(Unusable::Unreadable)).id;
     let methods = Methods::AfterCode { offset: 32 };
     let apart = Tables::Apart { methods, block: 0, block_bytes: 24, addresses: 8, scopes: 16 };
     let within = Tables::Within { methods: 32, scopes: 24, addresses: 8, end: 16 };
@@ -156,7 +156,6 @@ fn java(pid: u32, memory: &CachedMemory, base: u64) -> Option<()> {
             ..bytemuck::Zeroable::zeroed()
         };
         let jvm = Jvm {
-            file,
             walker,
             tables,
             code_end: 24,

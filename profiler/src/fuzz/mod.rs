@@ -117,7 +117,7 @@ fn text(bytes: &[u8]) {
 /// The judge has this very process for its code.
 fn judge(bytes: &[u8]) {
     static OURSELVES: LazyLock<Arc<Snapshot>> = LazyLock::new(|| {
-        let mut processes = Processes::default();
+        let mut processes = Processes::new(crate::runtime::HOOKS);
         processes.adopt(std::process::id());
         processes.now(std::process::id()).expect("we are running").clone()
     });

@@ -5,7 +5,6 @@ use std::time::Duration;
 use crate::profile::{Note, Profile, View};
 use crate::resolve::{Batch, Resolver};
 use crate::runtime::FoundRuntime;
-use crate::runtime::python::SampledInterpreters;
 use crate::sys::clock::Time;
 use crate::sys::usage::Usage;
 
@@ -17,7 +16,6 @@ const CACHE_LIFETIME: Duration = Duration::from_mins(4);
 pub struct AnalyzedWindow {
     pub profile: Profile,
     pub symbolizer_usage: Usage,
-    pub python: SampledInterpreters,
     pub runtimes: Vec<FoundRuntime>,
 }
 
@@ -57,16 +55,11 @@ impl Analysis {
 
     /// Returns the samples since the last call.
     pub fn close_window(&mut self) -> AnalyzedWindow {
-        let (python, runtimes) = self.resolver.end_window(&mut self.profile);
+        let runtimes = self.resolver.end_window(&mut self.profile);
         let profile = self.profile.view(View::ALL);
         self.profile.clear_samples();
         self.is_between_windows = true;
-        AnalyzedWindow {
-            profile,
-            symbolizer_usage: self.resolver.symbolizer_usage(),
-            python,
-            runtimes,
-        }
+        AnalyzedWindow { profile, symbolizer_usage: self.resolver.symbolizer_usage(), runtimes }
     }
 
     /// May only be called while the profile has no samples.

@@ -5,7 +5,7 @@
 use std::io::{self, PipeWriter};
 use std::thread;
 
-use crate::runtime::CompiledCode;
+use crate::runtime::ReadAhead;
 use crate::sampler::NewPlaces;
 
 /// The thread ends when this is dropped.
@@ -14,11 +14,11 @@ pub struct CodeReader {
 }
 
 impl CodeReader {
-    pub fn start(mut places: NewPlaces, code: CompiledCode) -> io::Result<Self> {
+    pub fn start(mut places: NewPlaces, reader: ReadAhead) -> io::Result<Self> {
         let (stop, _keeps_running) = io::pipe()?;
         thread::Builder::new().name("code-reader".into()).spawn(move || {
             while let Some(place) = places.next(&stop) {
-                if let Some(reply) = code.read_ahead(&place) {
+                if let Some(reply) = reader.read(&place) {
                     places.reply(&place, reply);
                 }
             }

@@ -246,7 +246,6 @@ impl Pipeline {
             frequency_hz: self.spec.frequency_hz,
             wait_losses: self.tracker.take_wait_losses(),
             oldest_tasks: self.workers.take_oldest_tasks(),
-            lacks_python: !self.workers.has_python,
             lacks_repair: sampler.lacks_repair(),
             missing_features,
             tables: self.workers.take_repair_report(),

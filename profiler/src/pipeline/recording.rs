@@ -13,7 +13,6 @@ use super::tracker::WaitLosses;
 use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Note, Profile, Verdict};
 use crate::repair;
 use crate::runtime::FoundRuntime;
-use crate::runtime::python::PythonBuild;
 use crate::sampler::{Counts, MAX_DESCENDANTS};
 use crate::sys::clock::Time;
 use crate::sys::panics;
@@ -23,7 +22,6 @@ pub struct Recording {
     pub profile: Profile,
     pub counts: Counts,
     pub symbolizer_usage: Usage,
-    pub interpreters: Vec<PythonBuild>,
     pub runtimes: Vec<FoundRuntime>,
     /// The most kernel memory that the tables of `--repair` have taken.
     pub table_bytes: u64,
@@ -43,7 +41,6 @@ pub(super) struct WindowStats {
     pub oldest_tasks: Duration,
     pub frequency_hz: u32,
     pub time: Range<Time>,
-    pub lacks_python: bool,
     /// The kernel cannot run repair, whether or not that was asked for.
     pub lacks_repair: bool,
     pub missing_features: Vec<Note>,
@@ -52,7 +49,7 @@ pub(super) struct WindowStats {
 
 impl PendingRecording {
     pub fn wait(self) -> Result<Recording> {
-        let AnalyzedWindow { mut profile, symbolizer_usage, python, runtimes } =
+        let AnalyzedWindow { mut profile, symbolizer_usage, runtimes } =
             self.analyzed.recv().context(queue::FAILED)?;
         let stats = self.stats;
         profile.lost = stats.counts.lost();
@@ -61,15 +58,12 @@ impl PendingRecording {
         profile.set_start(stats.time.start);
         stats.note_losses(&mut profile);
         let notes = (stats.missing_features.into_iter().chain(stats.tables.notes))
-            .chain(python.notes(stats.lacks_python))
-            .chain(runtimes.iter().filter_map(FoundRuntime::note))
             .chain(panics::failed_thread().map(|thread| Note::ThreadFailed { thread }));
         notes.for_each(|note| profile.add_note(note));
         Ok(Recording {
             profile,
             counts: stats.counts,
             symbolizer_usage,
-            interpreters: python.into_builds(),
             runtimes,
             table_bytes: stats.tables.peak_bytes,
         })

@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use profiler_common::Walker;
 
 use super::pace::Polling;
+use crate::resolve::ResolveOptions;
+use crate::runtime::FrameOptions;
 use crate::sampler;
 use crate::symbolize::{self, Debuginfod};
 
@@ -117,6 +120,16 @@ impl SamplingSpec {
             ring_bytes: self.overrides.ring_bytes,
             table_bytes: self.overrides.table_bytes,
         }
+    }
+
+    pub(super) fn for_runtimes(&self) -> FrameOptions {
+        let Self { inlined, lines, interpreter_frames, .. } = *self;
+        let disabled = (!self.python).then_some(Walker::Python);
+        FrameOptions { inlined, lines, interpreter_frames, disabled }
+    }
+
+    pub(super) fn for_resolver(&self) -> ResolveOptions {
+        ResolveOptions { thread_names: self.thread_names, addresses: self.addresses }
     }
 
     pub(super) fn for_symbolizer(&self) -> Result<symbolize::Options> {

@@ -1,4 +1,4 @@
-//! A thread that reads the suspended asyncio tasks of the target's processes, round after round.
+//! A thread that reads the suspended tasks of the target's processes, round after round.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,10 +8,10 @@ use anyhow::Result;
 use profiler_common::wait::ticks_between;
 
 use crate::process::Snapshot;
-use crate::runtime::python::{TaskReader, TaskSample, Tasks};
+use crate::runtime::{TaskReaders, TaskSample, Tasks};
 use crate::sys::clock::Time;
 
-/// It rests for this many times as long as a round has taken.
+/// The thread rests for this many times as long as a round has taken.
 const REST: u32 = 19;
 
 pub struct TaskSampler {
@@ -65,15 +65,15 @@ enum Message {
 }
 
 impl TaskSampler {
-    /// It reads nothing until [`Self::begin`].
-    pub fn start(frequency_hz: u32, with_lines: bool) -> Result<Self> {
+    /// Nothing is read until [`Self::begin`].
+    pub fn start(frequency_hz: u32, readers: TaskReaders) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let rounds = Arc::new(Mutex::new(Rounds {
             period_ns: 1_000_000_000 / frequency_hz,
             ..Rounds::default()
         }));
         let shared = rounds.clone();
-        let work = move || run(TaskReader::new(with_lines), &inbox, &shared);
+        let work = move || run(readers, &inbox, &shared);
         thread::Builder::new().name("tasks".into()).spawn(work)?;
         Ok(Self { messages, rounds })
     }
@@ -96,7 +96,7 @@ impl TaskSampler {
         let _ = passed.recv();
     }
 
-    /// All since the last call.
+    /// The samples since the last call.
     pub fn take(&self) -> Tasks {
         let mut rounds = lock(&self.rounds);
         // Before the first round is over, nothing is known about these ticks.
@@ -108,12 +108,12 @@ impl TaskSampler {
 
     fn send(&self, message: Message) {
         if self.messages.send(message).is_err() {
-            log::error!("the thread that reads asyncio tasks has failed");
+            log::error!("the thread that reads suspended tasks has failed");
         }
     }
 }
 
-fn run(mut reader: TaskReader, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<Rounds>) {
+fn run(mut readers: TaskReaders, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<Rounds>) {
     let (mut due, period_ns) = (Time(u64::MAX), lock(rounds).period_ns);
     loop {
         match inbox.recv_timeout(due.since(Time::now())) {
@@ -123,7 +123,7 @@ fn run(mut reader: TaskReader, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<R
                     rounds.count_until(Time::now());
                     rounds.last.samples.retain(|task| task.pid != pid);
                 }
-                reader.update(pid, process);
+                readers.update(pid, process);
             }
             Ok(Message::Begin) => due = Time(0),
             Ok(Message::Fence(fence)) => {
@@ -135,7 +135,7 @@ fn run(mut reader: TaskReader, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<R
         }
         let now = Time::now();
         if now >= due {
-            let round = reader.read(now);
+            let round = readers.read(now);
             lock(rounds).add(now, round);
             due = next_round(now, period_ns);
         }

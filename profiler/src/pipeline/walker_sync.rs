@@ -1,6 +1,6 @@
 //! A thread that keeps the BPF maps in sync with each process's runtimes and unwind tables.
 //!
-//! It reads files, which the sampling thread must not wait for.
+//! That means reading files, which the sampling thread must not wait for.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,9 +12,8 @@ use foldhash::HashMap;
 
 use super::tracker::ProcessUpdate;
 use crate::repair::{self, Repair};
-use crate::runtime::ManagedProcesses;
-use crate::runtime::python::PythonProcesses;
-use crate::sampler::{UnwindMaps, WalkerMaps};
+use crate::runtime::WalkedProcesses;
+use crate::sampler::UnwindMaps;
 
 /// How often a process is updated again while its walker could not be loaded.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -26,24 +25,20 @@ pub struct WalkerSync {
 
 enum Message {
     Updates(Vec<ProcessUpdate>),
-    /// Is dropped once all before it is done.
+    /// The sender is dropped once all earlier messages are dealt with.
     Fence(mpsc::Sender<()>),
 }
 
 impl WalkerSync {
     pub fn start(
-        walkers: WalkerMaps,
-        has_python: bool,
-        managed: ManagedProcesses,
+        walked: WalkedProcesses,
         unwind: Option<UnwindMaps>,
         repairs_all: bool,
     ) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let report = Arc::default();
         let mut worker = Worker {
-            walkers,
-            python: has_python.then(PythonProcesses::default),
-            managed,
+            walked,
             repair: unwind.map(Repair::new),
             repairs_all,
             report: Arc::clone(&report),
@@ -73,11 +68,9 @@ impl WalkerSync {
 }
 
 struct Worker {
-    walkers: WalkerMaps,
-    python: Option<PythonProcesses>,
-    managed: ManagedProcesses,
+    walked: WalkedProcesses,
     repair: Option<Repair>,
-    /// And not only Node and the JVM.
+    /// Otherwise only the processes whose stacks a runtime's walker takes get tables.
     repairs_all: bool,
     report: Arc<Mutex<repair::Reports>>,
 }
@@ -105,31 +98,22 @@ impl Worker {
             // Exits come first, as they make room for the tables of the others.
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
-            updates.retain(|update| self.managed.awaits_walker(update.pid));
+            updates.retain(|update| self.walked.awaits_walker(update.pid));
             latest.extend(updates.into_iter().map(|it| (it.pid, it)));
         }
     }
 
     /// Runtimes come first, as tables take far longer.
     fn apply(&mut self, updates: &[ProcessUpdate]) {
-        let warn = |pid, result: Result<()>| {
-            if let Err(error) = result {
+        for ProcessUpdate { pid, process, .. } in updates {
+            if let Err(error) = self.walked.update(*pid, process.as_deref()) {
                 log::warn!("cannot tell the kernel about pid {pid}: {error:#}");
             }
-        };
-        if let Some(python) = &mut self.python {
-            updates.iter().for_each(|it| {
-                warn(it.pid, python.update(&mut self.walkers, it.pid, it.process.as_deref()))
-            });
-            python.remove_closed();
         }
-        updates.iter().for_each(|it| {
-            warn(it.pid, self.managed.update(&mut self.walkers, it.pid, it.process.as_deref()))
-        });
         if let Some(repair) = &mut self.repair {
             for update in updates.iter().filter(|update| update.wants_tables) {
                 // A runtime's own file is large, and keeps its frame pointers.
-                let left_out = self.managed.file_of(update.pid).filter(|_| !self.repairs_all);
+                let left_out = self.walked.compiler_file(update.pid).filter(|_| !self.repairs_all);
                 let process =
                     update.process.as_ref().filter(|_| self.repairs_all || left_out.is_some());
                 repair.update(update.pid, process, left_out);

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use profiler_common::Walker;
 
 use super::analysis::Analysis;
 use super::code_reader::CodeReader;
@@ -13,8 +12,8 @@ use super::task_sampler::TaskSampler;
 use super::tracker::ProcessUpdate;
 use super::walker_sync::WalkerSync;
 use crate::repair;
-use crate::resolve::{self, Batch, Resolver};
-use crate::runtime::{self, CompiledCode, ManagedFrames, ManagedProcesses, Runtimes, python};
+use crate::resolve::{Batch, Resolver};
+use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, WalkedProcesses};
 use crate::sampler::Handles;
 use crate::symbolize::Symbolizer;
 
@@ -22,8 +21,7 @@ pub struct Workers {
     pub queue: Queue,
     walker_sync: WalkerSync,
     task_sampler: Option<TaskSampler>,
-    pub has_python: bool,
-    code: CompiledCode,
+    read_ahead: ReadAhead,
     _code_reader: Option<CodeReader>,
     /// Samples of tasks that were left out, since the start.
     pub dropped_tasks: u64,
@@ -31,37 +29,21 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(spec: &SamplingSpec, mut handles: Handles) -> Result<Self> {
-        let has_python = spec.python && handles.walkers.load(Walker::Python).is_ok();
+    pub fn start(spec: &SamplingSpec, handles: Handles) -> Result<Self> {
         let symbolizer = Symbolizer::new(spec.for_symbolizer()?, handles.kernel_namer);
-        let python = python::Options {
-            is_wanted: spec.python,
-            has_walker: has_python,
-            lines: spec.lines,
-            show_forwarding: spec.interpreter_frames,
-        };
-        let frames =
-            resolve::Options { thread_names: spec.thread_names, addresses: spec.addresses, python };
-        let detail = runtime::Detail { inlined: spec.inlined, lines: spec.lines };
-        let (runtimes, code) = (Runtimes::default(), CompiledCode::new(detail));
-        let managed = ManagedProcesses::new(runtimes.clone(), code.clone());
+        let runtimes = Runtimes::new(spec.for_runtimes());
         let resolver =
-            Resolver::new(symbolizer, ManagedFrames::new(runtimes, code.clone()), frames);
-        let start_reader = |places| CodeReader::start(places, code.clone());
-        let start_tasks = || TaskSampler::start(spec.frequency_hz, spec.lines);
+            Resolver::new(symbolizer, RuntimeFrames::new(runtimes.clone()), spec.for_resolver());
+        let read_ahead = ReadAhead::new(&runtimes);
+        let walked = WalkedProcesses::new(handles.walkers, runtimes.clone(), read_ahead.clone());
+        let start_reader = |places| CodeReader::start(places, read_ahead.clone());
+        let start_tasks = || TaskSampler::start(spec.frequency_hz, TaskReaders::new(runtimes));
         Ok(Self {
             queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
-            walker_sync: WalkerSync::start(
-                handles.walkers,
-                has_python,
-                managed,
-                handles.tables,
-                handles.repairs_all,
-            )?,
+            walker_sync: WalkerSync::start(walked, handles.tables, handles.repairs_all)?,
             task_sampler: spec.tasks.then(start_tasks).transpose()?,
             _code_reader: handles.new_places.map(start_reader).transpose()?,
-            has_python,
-            code,
+            read_ahead,
             dropped_tasks: 0,
             oldest_tasks: Duration::ZERO,
         })
@@ -69,7 +51,7 @@ impl Workers {
 
     pub fn update(&self, updates: Vec<ProcessUpdate>) {
         for ProcessUpdate { pid, process, .. } in &updates {
-            self.code.set_snapshot(*pid, process.as_ref());
+            self.read_ahead.set_snapshot(*pid, process.as_ref());
             self.task_sampler.iter().for_each(|tasks| tasks.update(*pid, process.clone()));
         }
         self.walker_sync.send(updates);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::binary::{self, Binary, Layout, Source, Trouble};
+use crate::binary::{self, Binary, Layout, RuntimeHooks, Source, Trouble};
 use crate::sys::blocking::Subject;
 use crate::sys::budget::Charge;
 use crate::sys::confined_dir::ConfinedDir;
@@ -30,6 +30,7 @@ pub struct MappedFile {
     /// For the paths that the file leads to. Only what its owner may read is opened.
     pub root: Option<ConfinedDir>,
     contents: Result<Contents, Unusable>,
+    hooks: RuntimeHooks,
     overwritten: AtomicBool,
 }
 
@@ -93,6 +94,7 @@ impl MappedFile {
         path: &Path,
         root: Option<&ConfinedDir>,
         file: Result<TargetFile, Unusable>,
+        hooks: RuntimeHooks,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, contents) = (NEXT_ID.fetch_add(1, Relaxed), file.and_then(Contents::of));
@@ -103,6 +105,7 @@ impl MappedFile {
             shown_path: printable_path(path).into(),
             root: root.map(|(root, it)| root.blaming(Subject::PathsOf(id)).on_behalf_of(it.owner)),
             contents,
+            hooks,
             overwritten: AtomicBool::new(false),
         }
     }
@@ -136,7 +139,7 @@ impl MappedFile {
         if self.overwritten.load(Relaxed) {
             return Err(Unusable::Overwritten);
         }
-        let parse = || match Binary::open(contents.source.clone()) {
+        let parse = || match Binary::open(contents.source.clone(), self.hooks) {
             _ if !self.has_same_version() => {
                 Err(self.why_closed().unwrap_or(Unusable::Overwritten))
             }

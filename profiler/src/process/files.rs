@@ -14,6 +14,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::file::{MappedFile, Unusable};
 use super::thread::Thread;
+use crate::binary::RuntimeHooks;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::procfs::{self, MappingRecord};
@@ -24,14 +25,19 @@ use crate::sys::target_file::{Found, TargetFile};
 const RECENT_FILES: usize = 64;
 const VDSO: &str = "[vdso]";
 
-#[derive(Default)]
 pub struct Files {
+    hooks: RuntimeHooks,
     by_inode: HashMap<((u32, u32), u64, PathBuf), Weak<MappedFile>>,
     roots: HashMap<(u64, u64), Weak<ConfinedDir>>,
     recent: VecDeque<Arc<MappedFile>>,
 }
 
 impl Files {
+    pub fn new(hooks: RuntimeHooks) -> Self {
+        let (by_inode, roots, recent) = Default::default();
+        Self { hooks, by_inode, roots, recent }
+    }
+
     /// The file that `thread` had mapped at `time`. None if its code is generated.
     /// A new file brings `root` up to date.
     pub fn open(
@@ -58,7 +64,12 @@ impl Files {
         let file = known.unwrap_or_else(|| {
             self.refresh_root(thread.tid, root);
             let file = find(thread, root.as_deref(), record, time.on_wall_clock());
-            let file = Arc::new(MappedFile::new(record.original_path(), root.as_deref(), file));
+            let file = Arc::new(MappedFile::new(
+                record.original_path(),
+                root.as_deref(),
+                file,
+                self.hooks,
+            ));
             self.by_inode.insert(key, Arc::downgrade(&file));
             file
         });
@@ -170,7 +181,7 @@ fn was_written_after(metadata: &Metadata, time: SystemTime) -> bool {
 /// Every 64-bit process has the same vDSO, so we read our own.
 fn vdso(record: &MappingRecord) -> Arc<MappedFile> {
     static OURS: OnceLock<Arc<MappedFile>> = OnceLock::new();
-    let named = |file| Arc::new(MappedFile::new(Path::new(VDSO), None, file));
+    let named = |file| Arc::new(MappedFile::new(Path::new(VDSO), None, file, RuntimeHooks::NONE));
     if record.range.end <= 1 << 32 {
         return named(Err(Unusable::Elf32));
     }

@@ -155,7 +155,12 @@ mod tests {
 
     #[test]
     fn agrees_with_a_plain_array_and_leaves_copies_alone() {
-        let file = Arc::new(MappedFile::new(Path::new("a"), None, Err(Unusable::Unreadable)));
+        let file = Arc::new(MappedFile::new(
+            Path::new("a"),
+            None,
+            Err(Unusable::Unreadable),
+            crate::binary::RuntimeHooks::NONE,
+        ));
         let of_file = |bias| Some(Mapping::File(FileMapping { file: file.clone(), bias }));
         let kinds = [None, Some(Mapping::Generated(None)), of_file(0), of_file(1)];
         let mut random = fastrand::Rng::with_seed(1);

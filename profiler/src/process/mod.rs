@@ -4,8 +4,10 @@ pub mod command_line;
 mod file;
 mod file_cache;
 mod files;
+mod identity;
 mod mappings;
 mod moved;
+mod process_cache;
 mod read;
 mod snapshot;
 mod table;
@@ -20,12 +22,14 @@ use foldhash::{HashMap, HashSet};
 pub use self::file::{FileId, MappedFile, Unusable};
 pub use self::file_cache::FileCache;
 use self::files::{Files, open_jitdump};
+use self::identity::Identity;
+pub use self::process_cache::ProcessCache;
 use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};
 pub use self::table::ProcessTable;
 use self::thread::Thread;
 use self::timeline::Timeline;
-use crate::binary::Trouble;
+use crate::binary::{RuntimeHooks, Trouble};
 use crate::sampler::{Change, ChangeKind, RawSample};
 use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
@@ -34,22 +38,27 @@ use crate::text::printable;
 
 const LONGEST_REREAD_WAIT: Duration = Duration::from_mins(10);
 
-#[derive(Default)]
 pub struct Processes {
     tracked: HashMap<u32, Timeline>,
     /// When each other process last changed: what `/proc` shows of it has held since then.
     untracked: HashMap<u32, Time>,
     /// Changes before this time may have been missed.
     missed_until: Time,
-    /// Those whose mappings are new, or that have exited.
+    /// The processes whose mappings are new, or that have exited.
     changed: HashSet<u32>,
     files: Files,
     table: Box<dyn ProcessTable>,
 }
 
 impl Processes {
-    pub fn new(table: Box<dyn ProcessTable>) -> Self {
-        Self { table, ..Self::default() }
+    /// Reads this machine's `/proc`.
+    pub fn new(hooks: RuntimeHooks) -> Self {
+        Self::with_table(hooks, Default::default())
+    }
+
+    pub fn with_table(hooks: RuntimeHooks, table: Box<dyn ProcessTable>) -> Self {
+        let (tracked, untracked, missed_until, changed) = Default::default();
+        Self { tracked, untracked, missed_until, changed, files: Files::new(hooks), table }
     }
 
     pub fn is_tracked(&self, pid: u32) -> bool {
@@ -153,7 +162,8 @@ impl Processes {
             let since = self.table.now();
             if let Some(fresh) = self.read(pid).filter(|fresh| fresh.files().next().is_some()) {
                 let perf_map = known.perf_map.clone().or(fresh.perf_map.clone());
-                self.resume(pid, since, Some(Snapshot { perf_map, ..fresh }));
+                let identity = known.identity.clone();
+                self.resume(pid, since, Some(Snapshot { identity, perf_map, ..fresh }));
             }
         }
     }
@@ -258,7 +268,7 @@ impl Processes {
         }
         (timeline.begun_at, timeline.was_sampled, timeline.has_runtime_frames) =
             (time, false, false);
-        timeline.push(time, snapshot);
+        timeline.push(time, Snapshot { identity: Identity::new(pid), ..snapshot });
         timeline.charge = Charge::default();
         timeline.threads = [pid].into_iter().collect();
         (timeline.exited_at, timeline.is_reused) = (None, false);
@@ -351,7 +361,7 @@ mod tests {
     #[test]
     fn a_process_that_reuses_a_pid_is_not_tracked_and_nor_are_its_children() {
         let (ours, other, child) = (1 << 30, 1 << 29, 1 << 28);
-        let mut processes = Processes::default();
+        let mut processes = Processes::new(RuntimeHooks::NONE);
         let mut apply = |time, pid, kind, is_wanted| {
             processes.apply(Change { time: Time(time), pid, tid: pid, kind }, |_| is_wanted);
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::file::MappedFile;
 use super::files::{Files, open_jitdump};
+use super::identity::Identity;
 use super::mappings::{FileMapping, Mapping};
 use super::moved;
 use super::snapshot::{PerfMapLocation, Snapshot};
@@ -26,6 +27,7 @@ pub fn snapshot(
 ) -> Option<Snapshot> {
     let stat = table.stat(pid)?;
     let mut snapshot = Snapshot {
+        identity: Identity::new(pid),
         name: Some(printable(&stat.name).into()),
         is_kernel_thread: stat.is_kernel_thread,
         ..Snapshot::default()

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::file::{MappedFile, Unusable};
+use super::identity::{Identity, ProcessKey};
 use super::mappings::{FileMapping, Mapping, Mappings};
 use crate::address::{ElfAddress, FileOffset, StackEntry};
 use crate::binary::{Binary, Trouble};
@@ -14,6 +15,7 @@ use crate::sys::target_file::TargetFile;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
+    pub(super) identity: Identity,
     /// None if the process was gone before we could ask.
     pub name: Option<Arc<str>>,
     /// Only read on request, as it may hold secrets.
@@ -22,9 +24,9 @@ pub struct Snapshot {
     /// As last seen, perhaps in an ancestor.
     pub root: Option<Arc<ConfinedDir>>,
     pub perf_map: Option<Arc<PerfMapLocation>>,
-    /// A JIT compiler maps it as if it were code, which tells profilers where it is.
+    /// A JIT compiler maps its jitdump file as if it were code, which tells profilers where it is.
     pub jitdump: Option<Arc<TargetFile>>,
-    /// Why its mappings are incomplete, if they are.
+    /// Why the mappings are incomplete, if they are.
     pub trouble: Option<Trouble>,
     pub(super) mappings: Mappings,
 }
@@ -56,9 +58,13 @@ pub struct CodeMapping<'a> {
 }
 
 impl Snapshot {
-    /// Under the name that the kernel and perf give it.
+    /// The idle task, under the name that the kernel and perf give it.
     pub fn of_idle_task() -> Self {
         Self { name: Some("swapper".into()), is_kernel_thread: true, ..Self::default() }
+    }
+
+    pub fn key(&self) -> ProcessKey {
+        self.identity.key()
     }
 
     pub fn locate(&self, entry: StackEntry) -> Location<'_> {

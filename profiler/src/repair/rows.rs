@@ -36,7 +36,8 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         let unwind = binary.unwind.table();
         let described = (*unwind).iter().flat_map(|it| it.packed_entries());
         // A file has only one of the two kinds.
-        let derived = binary.derived.entries().chain(binary.go.assembly_entries());
+        let in_table = binary.runtime.table().into_iter().flat_map(|table| table.unwind_entries());
+        let derived = binary.derived.entries().chain(in_table);
         let mut derived = derived.map(|it| it.packed(arch)).peekable();
         let mut described =
             described.filter_map(|entry| derived_if_empty(binary, entry)).peekable();

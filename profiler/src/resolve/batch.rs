@@ -7,17 +7,17 @@ use foldhash::HashSet;
 use crate::binary::Trouble;
 use crate::process::{MappedFile, Snapshot};
 use crate::profile::Note;
-use crate::runtime::python::TaskSample;
+use crate::runtime::TaskSample;
 use crate::sampler::{CodeKey, KernelCode, RawSample};
 use crate::target::Lookup;
 
 #[derive(Default)]
 pub struct Batch {
-    /// Each with its process as it was at the time.
+    /// Each sample with its process as it was at the time.
     pub samples: Vec<(RawSample, Arc<Snapshot>)>,
     pub tasks: Vec<TaskSample>,
     pub kernel_code: Vec<KernelCode>,
-    /// By their ids.
+    /// Each with its id.
     pub new_cgroups: Vec<(u64, Lookup)>,
     /// The code objects that arrived with these samples, and their epoch.
     pub code_objects: Vec<Box<[u8]>>,
@@ -27,10 +27,11 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// About how much memory it holds.
+    /// About how much memory the batch holds.
     pub fn bytes(&self) -> u64 {
         let samples = self.samples.iter().map(|(sample, _)| sample.bytes());
-        let tasks = self.tasks.iter().map(|task| size_of_val(task) + size_of_val(&*task.frames));
+        let tasks =
+            self.tasks.iter().map(|task| size_of_val(task) + size_of_val(&*task.stack.frames));
         samples.chain(tasks).chain(self.code_objects.iter().map(|it| it.len())).sum::<usize>()
             as u64
     }
@@ -42,7 +43,7 @@ impl Batch {
         weight
     }
 
-    /// How many periods its samples stand for.
+    /// How many periods the samples stand for.
     pub fn weight(&self) -> u64 {
         let tasks = self.tasks.iter().map(|task| u64::from(task.weight));
         self.samples.iter().map(|(sample, _)| sample.weight()).chain(tasks).sum()
@@ -57,7 +58,7 @@ impl Batch {
         mapped.filter(|file| files.insert(file.id)).map(|file| &**file).collect()
     }
 
-    /// On the sampled processes whose mappings are incomplete.
+    /// Notes on the sampled processes whose mappings are incomplete.
     pub(super) fn notes(&self) -> impl Iterator<Item = Note> {
         self.samples.iter().filter_map(|(sample, process)| {
             let pid = sample.record.pid;

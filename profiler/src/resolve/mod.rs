@@ -3,6 +3,7 @@
 mod batch;
 mod reason;
 mod resolver;
+mod user_frames;
 
 pub use self::batch::Batch;
-pub use self::resolver::{Options, Resolver};
+pub use self::resolver::{ResolveOptions, Resolver};

@@ -1,64 +1,53 @@
 //! Builds each sample's stack from the judge's steps, the symbolizer's frames and the runtimes'.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use profiler_common::SampleRecord;
 
 use super::batch::Batch;
 use super::reason;
+use super::user_frames::UserFrames;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot};
 use crate::profile::{
     Frame, FrameId, LabelKey, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, TASKS,
     TRUE, Verdict,
 };
-use crate::runtime::code_objects::CodeObjects;
-use crate::runtime::jit::JitFrames;
-use crate::runtime::python::{self, PythonFrames, SampledInterpreters, TaskSample};
-use crate::runtime::{FoundRuntime, ManagedFrames};
+use crate::runtime::{FoundRuntime, RuntimeFrames, SampledStack, TaskSample};
 use crate::sampler::{Periods, RawSample};
-use crate::stack::{Step, UserStack};
+use crate::stack::UserStack;
 use crate::symbolize::{Symbolizer, placeholder};
 use crate::sys::usage::Usage;
 use crate::target::CgroupLabels;
 use crate::text::printable;
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct ResolveOptions {
     /// Adds the thread's name as a second frame.
     pub thread_names: bool,
     /// Adds each native frame's address as a frame of its own, with a `!` if it is blamed.
     pub addresses: bool,
-    pub python: python::Options,
 }
 
 /// Caches frame ids, so it must be given the same profile until [`Self::clear_frames`].
 #[derive(Default)]
 pub struct Resolver {
-    options: Options,
+    options: ResolveOptions,
     symbolizer: Symbolizer,
-    jit: JitFrames,
-    code_objects: CodeObjects,
-    python: PythonFrames,
-    managed: ManagedFrames,
+    runtimes: RuntimeFrames,
     labels: CgroupLabels,
 }
 
 impl Resolver {
-    pub fn new(symbolizer: Symbolizer, managed: ManagedFrames, options: Options) -> Self {
-        let python = PythonFrames::new(options.python);
-        Self { options, symbolizer, python, managed, ..Self::default() }
+    pub fn new(symbolizer: Symbolizer, runtimes: RuntimeFrames, options: ResolveOptions) -> Self {
+        Self { options, symbolizer, runtimes, labels: CgroupLabels::default() }
     }
 
-    /// Interns their stacks and labels in `profile`, and leaves it to the caller to record them.
+    /// Interns the samples' stacks and labels in `profile`, and leaves it to the caller to record them.
     pub fn resolve(&mut self, mut batch: Batch, profile: &mut Profile) -> Vec<Sample> {
         self.symbolizer.begin_batch(std::mem::take(&mut batch.kernel_code));
         self.labels.begin_batch(std::mem::take(&mut batch.new_cgroups));
-        self.code_objects.begin_epoch(batch.epoch, &batch.waiting_code);
-        for record in &batch.code_objects {
-            self.code_objects.insert(record);
-        }
+        self.runtimes.begin_batch(batch.epoch, &batch.code_objects, &batch.waiting_code);
         let files = batch.files();
         // A file that has been overwritten must be used neither to judge nor to name.
         files.iter().for_each(|file| file.check_for_overwrite());
@@ -78,8 +67,8 @@ impl Resolver {
     }
 
     fn samples_of(&mut self, batch: &Batch, profile: &mut Profile) -> Vec<Sample> {
-        let judge = |(sample, process): &(_, Arc<_>)| UserStack::of(sample, process);
-        let stacks = Vec::from_iter(batch.samples.iter().map(judge));
+        let stacks = batch.samples.iter().map(|(sample, process)| UserStack::of(sample, process));
+        let stacks = Vec::from_iter(stacks);
         let judged = || batch.samples.iter().zip(&stacks);
 
         let in_files = judged().flat_map(|((_, process), user)| {
@@ -94,55 +83,47 @@ impl Resolver {
         self.symbolizer.look_up_kernel(in_kernel, profile);
 
         let mut samples = Vec::with_capacity(batch.samples.len());
-        judged().for_each(|((raw, process), user)| {
-            self.add_samples(&mut samples, (raw, process), user, profile)
-        });
+        for ((raw, process), user) in judged() {
+            self.add_samples(&mut samples, SampledStack { raw, process, user }, profile);
+        }
         samples.extend(batch.tasks.iter().map(|task| self.task_sample(task, profile)));
         samples
     }
 
     /// Comes once the batch's samples are recorded, as it may change their stacks.
     pub fn end_batch(&mut self, profile: &mut Profile) {
-        self.jit.finalize_names(false, profile);
-        self.python.remove_closed();
-        self.managed.end_batch();
+        self.runtimes.end_batch(profile);
         self.symbolizer.end_batch(profile);
     }
 
     /// Gives every frame its final name, and returns the runtimes since the last call.
-    pub fn end_window(
-        &mut self,
-        profile: &mut Profile,
-    ) -> (SampledInterpreters, Vec<FoundRuntime>) {
-        self.jit.finalize_names(true, profile);
-        (self.python.take_sampled(), self.managed.take_sampled(profile))
+    pub fn end_window(&mut self, profile: &mut Profile) -> Vec<FoundRuntime> {
+        self.runtimes.end_window(profile)
     }
 
     pub fn cached_addresses(&self) -> usize {
-        self.symbolizer.cached_addresses() + self.python.len()
+        self.symbolizer.cached_addresses() + self.runtimes.cached_frames()
     }
 
     /// For a profile that has dropped its frames.
     pub fn clear_frames(&mut self) {
         self.symbolizer.clear_frames();
-        self.python.clear();
-        self.managed.clear();
-        self.jit.clear();
+        self.runtimes.clear();
     }
 
     pub fn symbolizer_usage(&self) -> Usage {
         self.symbolizer.usage()
     }
 
-    /// One for a running thread. A wait has one for the time blocked, and one for the time runnable.
+    /// A running thread has one sample. A wait has one for the time blocked, and one for the time runnable.
     fn add_samples(
         &mut self,
         samples: &mut Vec<Sample>,
-        (raw, process): (&RawSample, &Arc<Snapshot>),
-        user: &UserStack,
+        stack: SampledStack<'_>,
         profile: &mut Profile,
     ) {
-        let (verdict, mut frames) = self.stack((raw, process), user, profile);
+        let SampledStack { raw, process, .. } = stack;
+        let (verdict, mut frames) = self.frames(stack, profile);
         let (SampleRecord { pid, tid, .. }, labels) =
             (raw.record, self.labels(raw, process, profile));
         profile.name_thread(pid, tid, raw.thread_name());
@@ -195,14 +176,11 @@ impl Resolver {
             Frame::new(Role::State, TASKS),
         ];
         let mut frames = Vec::from(roots.map(|frame| profile.intern(frame)));
-        let chain = self
-            .python
-            .of_chain(&task.frames, self.code_objects.of(pid), profile)
-            .unwrap_or_default();
+        let chain = self.runtimes.of_task(task, profile).unwrap_or_default();
         frames.extend(&chain);
         let marker = match chain[..] {
             [] => Some(Marker::Unverified),
-            _ => task.marker,
+            _ => task.stack.marker,
         };
         let leaves = marker.map(Frame::from).into_iter().chain([Reason::Await.frame()]);
         frames.extend(leaves.map(|frame| profile.intern(frame)));
@@ -233,13 +211,13 @@ impl Resolver {
         profile.intern_labels(&labels)
     }
 
-    /// Its frames are from the process's name to the leaf.
-    fn stack(
+    /// The frames are from the process's name to the leaf.
+    fn frames(
         &mut self,
-        (raw, process): (&RawSample, &Arc<Snapshot>),
-        user: &UserStack,
+        stack: SampledStack<'_>,
         profile: &mut Profile,
     ) -> (Verdict, Vec<FrameId>) {
+        let SampledStack { raw, process, user } = stack;
         let thread_name = || printable(raw.thread_name());
         let process_name = process.name.clone().unwrap_or_else(|| thread_name().into());
         let mut frames = Vec::with_capacity(2 * (user.steps().len() + raw.kernel.entries.len()));
@@ -247,7 +225,10 @@ impl Resolver {
         if self.options.thread_names {
             frames.push(profile.intern(Frame::new(Role::Thread, thread_name())));
         }
-        let mut verdict = self.push_user_frames(&mut frames, (raw, process), user, profile);
+        let (symbolizer, runtimes) = (&mut self.symbolizer, &mut self.runtimes);
+        let shows_addresses = self.options.addresses;
+        let mut verdict = UserFrames { stack, symbolizer, runtimes, profile, shows_addresses }
+            .push_to(&mut frames);
         if raw.kernel.hit_limit {
             frames.push(profile.intern(Marker::TooDeep.into()));
             verdict = verdict.max(Verdict::TooDeep);
@@ -264,92 +245,6 @@ impl Resolver {
             }
         }
         (verdict, frames)
-    }
-
-    fn push_user_frames(
-        &mut self,
-        frames: &mut Vec<FrameId>,
-        (raw, process): (&RawSample, &Arc<Snapshot>),
-        user: &UserStack,
-        profile: &mut Profile,
-    ) -> Verdict {
-        let (root, locator, mut verdict) = (frames.len(), process.locator(), user.verdict());
-        let mut frames_of_steps = Vec::with_capacity(user.steps().len());
-        let mut managed = self.managed.name(
-            (raw, process),
-            user.steps(),
-            self.code_objects.of(raw.record.pid),
-            profile,
-        );
-        let is_generated = |entry| matches!(locator.locate(entry), Location::Generated);
-        if raw.native_walker().is_none()
-            && verdict < Verdict::Unverified
-            && process.has_generated_code()
-            && user.steps().iter().filter_map(Step::entry).any(is_generated)
-            && self.jit.may_misname(process)
-        {
-            frames.push(profile.intern(Marker::Unverified.into()));
-            verdict = Verdict::Unverified;
-        }
-        for step in user.steps().iter().rev() {
-            let named = managed.pop().flatten();
-            if named.as_ref().is_some_and(|named| named.has_unproved_caller) {
-                frames.truncate(root);
-                frames.push(profile.intern(Marker::Unverified.into()));
-                frames_of_steps.fill(root..root);
-                if let Some(outermost) = frames_of_steps.first_mut() {
-                    *outermost = root..frames.len();
-                }
-                verdict = Verdict::Unverified;
-            }
-            let start = frames.len();
-            let stands_for_step = named.as_ref().is_some_and(|named| !named.keeps_native);
-            frames.extend(named.iter().flat_map(|named| named.frames.iter()));
-            if let Some(marker) = named.and_then(|named| named.marker) {
-                frames.push(profile.intern(marker.into()));
-                verdict = verdict.max(marker.verdict());
-            }
-            match *step {
-                _ if stands_for_step => {}
-                Step::Marker(marker) => frames.push(profile.intern(marker.into())),
-                Step::Frame { entry, blame } => match locator.locate(entry) {
-                    Location::Binary { file, binary, entry } => {
-                        frames.extend(self.symbolizer.native_frames(
-                            (file, binary),
-                            entry,
-                            blame,
-                            profile,
-                        ));
-                    }
-                    Location::Generated => {
-                        frames.push(self.jit.get(
-                            process,
-                            (entry.instruction().0, raw.time()),
-                            profile,
-                        ));
-                    }
-                    Location::Opaque { file, reason } => {
-                        frames.push(profile.intern(placeholder::unusable_file(file, reason)));
-                    }
-                    Location::Unmapped => frames.push(profile.intern(placeholder::unmapped())),
-                },
-            }
-            if let (Step::Frame { entry, blame }, true) = (step, self.options.addresses) {
-                let address = format!("{:#x}{}", entry.address().0, blame.map_or("", |_| "!"));
-                frames.push(profile.intern(Frame::new(Role::Native, address)));
-            }
-            frames_of_steps.push(start..frames.len());
-        }
-        let native = Vec::from_iter(frames_of_steps.into_iter().rev().map(|range| &frames[range]));
-        let native = (&native[..], self.code_objects.of(raw.record.pid));
-        if let Some(with_python) = self.python.interleave((raw, process), user, native, profile) {
-            frames.splice(root.., with_python.frames);
-            verdict = verdict.max(with_python.verdict);
-        }
-        if matches!(user, UserStack::Unsupported) {
-            frames.push(profile.intern(placeholder::unsupported()));
-        }
-        verdict
     }
 }
 

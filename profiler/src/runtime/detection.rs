@@ -1,163 +1,162 @@
 //! Tells from its files which runtimes a process has.
 
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
-use profiler_common::{Arch, Walker};
+use profiler_common::{Placement, Walker};
 
-use super::found::FoundRuntime;
-use super::go;
-use super::hotspot::{self, Jvm};
-use super::node::V8;
-use crate::process::{CodeMapping, FileCache, FileId, PerfMapLocation, Snapshot};
-use crate::profile::{Note, Profile};
+use super::compiled_code::CompiledCode;
+use super::found::{FoundRuntime, Support};
+use super::interface::{Build, Instance, Runtime};
+use super::list;
+use super::options::FrameOptions;
+use crate::process::{FileCache, FileId, MappedFile, ProcessCache, Snapshot};
+use crate::profile::Note;
 use crate::sampler::NoWalker;
 
-/// Reading a file's exports takes a while, and no smaller file holds one of these runtimes.
-const MIN_CODE_BYTES: u64 = 4 << 20;
-
-/// A runtime whose frames the kernel can walk.
-#[derive(Clone)]
-pub enum Managed {
-    Node(Arc<V8>),
-    HotSpot(Arc<Jvm>),
-}
-
-impl Managed {
-    pub fn file(&self) -> FileId {
-        match self {
-            Self::Node(v8) => v8.file,
-            Self::HotSpot(jvm) => jvm.file,
-        }
-    }
-
-    pub fn walker(&self) -> Walker {
-        match self {
-            Self::Node(_) => Walker::V8,
-            Self::HotSpot(_) => Walker::HotSpot,
-        }
-    }
-
-    pub fn layout(&self) -> &[u8] {
-        match self {
-            Self::Node(v8) => bytemuck::bytes_of(&v8.walker),
-            Self::HotSpot(jvm) => bytemuck::bytes_of(&jvm.walker),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Detected {
-    pub found: Vec<FoundRuntime>,
-    /// Of a process that has both, the JVM.
-    pub managed: Option<Managed>,
-}
-
-/// Two threads share it: one tells the kernel about runtimes, and the other reads their frames.
+/// What is known about the runtimes of one recording. Clones share it, across threads.
 #[derive(Clone, Default)]
-pub struct Runtimes(Arc<Mutex<Known>>);
+pub struct Runtimes {
+    pub(super) options: FrameOptions,
+    pub(super) compiled: CompiledCode,
+    known: Arc<Mutex<Known>>,
+}
 
 #[derive(Default)]
 struct Known {
-    go_files: FileCache<Option<FoundRuntime>>,
-    files: FileCache<Option<Contents>>,
-    /// By the address of the process's `PerfMapLocation`. One JVM's memory says nothing of another.
-    jvms: HashMap<usize, (Weak<PerfMapLocation>, Reading<Jvm>)>,
-    /// By runtime: whether this kernel cannot run its walker.
-    is_refused: [bool; Walker::ALL.len()],
-    /// By runtime: why its walker has lately failed to load, though it may yet.
-    postponed: [Option<String>; Walker::ALL.len()],
+    builds: FileCache<Vec<Examined>>,
+    instances: ProcessCache<HashMap<Loaded, Arc<dyn Instance>>>,
+    /// The walkers that this kernel cannot run.
+    refused: Vec<Walker>,
+    /// Why a walker has lately failed to load, though it may yet.
+    postponed: HashMap<Walker, String>,
 }
 
-/// What a runtime is, and how to read it if it is supported.
-type Reading<T> = (FoundRuntime, Option<Arc<T>>);
+/// A runtime that a file holds.
+type Examined = (&'static dyn Runtime, Arc<dyn Build>);
 
+/// Tells a process's instances apart.
+#[derive(PartialEq, Eq, Hash)]
+struct Loaded {
+    runtime: &'static str,
+    file: FileId,
+    load_bias: u64,
+}
+
+/// One runtime of one process.
 #[derive(Clone)]
-enum Contents {
-    V8(Reading<V8>),
-    HotSpot(Arc<hotspot::Exports>),
+pub struct Detected {
+    pub walker: Option<Walker>,
+    pub file: Arc<MappedFile>,
+    pub instance: Arc<dyn Instance>,
+    /// Whether this machine can run the walker.
+    host: Support,
+}
+
+impl Detected {
+    /// None if the file can no longer be read.
+    pub fn describe(&self) -> Option<FoundRuntime> {
+        let found = self.instance.describe(self.file.binary().ok()?);
+        Some(if found.is_supported() {
+            FoundRuntime { support: self.host, ..found }
+        } else {
+            found
+        })
+    }
+
+    pub fn placement(&self) -> Option<Placement> {
+        Some(self.walker?.facts().placement)
+    }
+
+    /// The walker and its layout. None if the process is not to be walked.
+    pub fn walk(&self) -> Option<(Walker, Box<[u8]>)> {
+        Some((self.walker.filter(|_| self.host == Support::Supported)?, self.instance.layout()?))
+    }
 }
 
 impl Runtimes {
-    pub fn in_process(&self, pid: u32, process: &Snapshot) -> Detected {
-        let (mut known, mut detected) = (self.lock(), Detected::default());
-        for code in process.code() {
-            let go =
-                known.go_files.get_or_insert_with(code.file, || go::find(code.file, code.binary));
-            detected.found.extend(go.clone());
-            let Some((mut found, managed)) = known.managed_in(pid, process, &code) else {
-                continue;
+    pub fn new(options: FrameOptions) -> Self {
+        Self { options, compiled: CompiledCode::new(options), known: Arc::default() }
+    }
+
+    pub fn describe(&self, process: &Snapshot) -> Vec<FoundRuntime> {
+        self.in_process(process).iter().filter_map(Detected::describe).collect()
+    }
+
+    /// In the order of the list.
+    pub(super) fn in_process(&self, process: &Snapshot) -> Vec<Detected> {
+        let Known { builds, instances, refused, .. } = &mut *self.lock();
+        let is_wanted = |runtime: &&dyn Runtime| {
+            self.options.disabled.is_none_or(|disabled| runtime.walker() != Some(disabled))
+        };
+        let (mut detected, mut last_file) = (Vec::new(), None);
+        // A file's code may be in several mappings.
+        for code in process.code().filter(|it| last_file.replace(it.file.id) != Some(it.file.id)) {
+            let examine = || {
+                let wanted = list::all().filter(is_wanted);
+                wanted.filter_map(|runtime| Some((runtime, runtime.examine(&code)?))).collect()
             };
-            if Arch::HOST != Arch::X86_64 {
-                found.needs = Some("x86-64");
-            } else if managed.as_ref().is_some_and(|it| known.is_refused[it.walker() as usize]) {
-                found.needs = Some("Linux 6.1");
-            } else if !matches!(detected.managed, Some(Managed::HotSpot(_))) {
-                detected.managed = managed.or(detected.managed);
+            for (runtime, build) in builds.get_or_insert_with(code.file, examine) {
+                let (file, load_bias) = (code.file.id, code.load_bias);
+                let loaded = Loaded { runtime: runtime.name(), file, load_bias };
+                let instance =
+                    match instances.get_or_insert_with(process, HashMap::default).entry(loaded) {
+                        Entry::Occupied(known) => known.get().clone(),
+                        Entry::Vacant(new) => match build.clone().detect(process, &code) {
+                            Some(instance) => new.insert(instance).clone(),
+                            None => continue,
+                        },
+                    };
+                let walker = runtime.walker();
+                let host = host_support(*runtime, refused);
+                detected.push(Detected { walker, file: code.file.clone(), instance, host });
             }
-            detected.found.push(found);
         }
+        detected.sort_by_key(|it| list::all().position(|runtime| runtime.walker() == it.walker));
         detected
     }
 
-    pub fn lacks_walker(&self, runtime: Walker, why: &NoWalker) {
+    pub fn lacks_walker(&self, walker: Walker, why: &NoWalker) {
         let mut known = self.lock();
         match why {
-            NoWalker::Refused => known.is_refused[runtime as usize] = true,
+            NoWalker::Refused if known.refused.contains(&walker) => {}
+            NoWalker::Refused => known.refused.push(walker),
             NoWalker::Postponed { cause, .. } => {
-                known.postponed[runtime as usize] = Some(cause.clone());
+                drop(known.postponed.insert(walker, cause.clone()))
             }
         }
     }
 
-    /// Notes each walker that a process has had to wait for since the last call.
-    pub fn note_postponed(&self, profile: &mut Profile) {
-        let causes = std::mem::take(&mut self.lock().postponed);
-        for (runtime, cause) in ["Python", "Node", "the JVM"].into_iter().zip(causes) {
-            if let Some(cause) = cause {
-                profile.add_note(Note::WalkerPostponed { runtime: runtime.into(), cause });
-            }
-        }
+    /// A note on each walker that a process has had to wait for since the last call.
+    pub(super) fn take_postponed(&self) -> Vec<Note> {
+        let mut causes = std::mem::take(&mut self.lock().postponed);
+        let note = |runtime: &dyn Runtime| {
+            let cause = causes.remove(&runtime.walker()?)?;
+            Some(Note::WalkerPostponed { runtime: runtime.name().into(), cause })
+        };
+        list::all().filter_map(note).collect()
     }
 
-    pub fn remove_closed(&self) {
+    /// Forgets the files that have been closed, and the processes that have ended.
+    pub(super) fn remove_unused(&self) {
         let mut known = self.lock();
-        known.go_files.remove_closed();
-        known.files.remove_closed();
-        known.jvms.retain(|_, (process, _)| process.strong_count() > 0);
+        known.builds.remove_closed();
+        known.instances.remove_ended();
     }
 
     fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Known {
-    fn managed_in(
-        &mut self,
-        pid: u32,
-        process: &Snapshot,
-        code: &CodeMapping<'_>,
-    ) -> Option<(FoundRuntime, Option<Managed>)> {
-        (code.range.end - code.range.start >= MIN_CODE_BYTES).then_some(())?;
-        let examine = || {
-            let jvm = hotspot::Exports::of(&code.binary.elf).map(Arc::new).map(Contents::HotSpot);
-            jvm.or_else(|| V8::find(code).map(Contents::V8))
-        };
-        match self.files.get_or_insert_with(code.file, examine).clone()? {
-            Contents::V8((found, v8)) => Some((found, v8.map(Managed::Node))),
-            // Its tables are filled in by the time that it generates code.
-            Contents::HotSpot(exports) => {
-                let place = process.perf_map.as_ref()?;
-                let (_, (found, jvm)) = match self.jvms.entry(Arc::as_ptr(place).addr()) {
-                    Entry::Occupied(known) => known.get().clone(),
-                    Entry::Vacant(new) => {
-                        new.insert((Arc::downgrade(place), Jvm::find(pid, code, &exports)?)).clone()
-                    }
-                };
-                Some((found, jvm.map(Managed::HotSpot)))
-            }
-        }
+fn host_support(runtime: &dyn Runtime, refused: &[Walker]) -> Support {
+    let Some(walker) = runtime.walker() else { return Support::Supported };
+    if !walker.supports_host() {
+        Support::Needs("x86-64")
+    } else if refused.contains(&walker) {
+        Support::NoWalker(runtime.oldest_kernel())
+    } else {
+        Support::Supported
     }
 }

@@ -3,26 +3,78 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use crate::process::MappedFile;
+use crate::profile::{Language, Note};
 
-use crate::profile::Note;
-
-/// Python is [listed apart](super::python::PythonBuild).
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FoundRuntime {
     pub name: &'static str,
     pub version: String,
     pub file: Arc<str>,
-    /// What would be supported instead. None if this is.
-    #[serde(rename = "supported", serialize_with = "is_none")]
-    pub needs: Option<&'static str>,
+    pub support: Support,
+    /// None unless the runtime's frames are interleaved with native ones.
+    pub interpreter: Option<InterpreterBuild>,
+}
+
+/// Whether a runtime's frames can be read, or why not.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Support {
+    Supported,
+    /// Says what would be supported instead.
+    Needs(&'static str),
+    /// The file or a process contradicts the layout of its version.
+    LayoutDiffers,
+    /// The kernel cannot run the walker. Names the oldest kernel that can.
+    NoWalker(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InterpreterBuild {
+    pub language: Language,
+    pub keeps_frame_pointers: bool,
+    /// The version that reading suspended tasks needs. None if this one will do.
+    pub tasks_need: Option<&'static str>,
 }
 
 impl FoundRuntime {
-    /// None if it is supported.
+    /// A supported runtime.
+    pub fn new(name: &'static str, version: Option<String>, file: &MappedFile) -> Self {
+        Self {
+            name,
+            version: version.unwrap_or_else(|| "of an unknown version".into()),
+            file: file.shown_path.clone(),
+            support: Support::Supported,
+            interpreter: None,
+        }
+    }
+
+    pub fn needing(self, instead: &'static str) -> Self {
+        Self { support: Support::Needs(instead), ..self }
+    }
+
+    pub fn is_supported(&self) -> bool {
+        self.support == Support::Supported
+    }
+
+    /// The build of an interpreter whose version is supported, whether or not this kernel can walk it.
+    pub fn known_interpreter(&self) -> Option<InterpreterBuild> {
+        self.interpreter
+            .filter(|_| matches!(self.support, Support::Supported | Support::NoWalker(_)))
+    }
+
+    /// None if the runtime is supported.
     pub fn note(&self) -> Option<Note> {
-        let needs = self.needs?.into();
-        Some(Note::UnsupportedRuntime { file: self.file.clone(), runtime: self.to_string(), needs })
+        let (file, runtime) = (self.file.clone(), self.to_string());
+        Some(match self.support {
+            Support::Supported => return None,
+            Support::Needs(needs) => {
+                Note::UnsupportedRuntime { file, runtime, needs: needs.into() }
+            }
+            Support::LayoutDiffers => Note::LayoutDiffers { file, runtime },
+            Support::NoWalker(kernel) => {
+                Note::NoWalker { runtime: self.name.into(), kernel: kernel.into() }
+            }
+        })
     }
 }
 
@@ -30,8 +82,4 @@ impl fmt::Display for FoundRuntime {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} {}", self.name, self.version)
     }
-}
-
-fn is_none<S: Serializer>(needs: &Option<&str>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bool(needs.is_none())
 }

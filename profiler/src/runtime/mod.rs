@@ -1,21 +1,41 @@
-//! Frames that belong to a language runtime rather than to an ELF file. Each runtime has a folder.
+//! Frames that belong to a language runtime rather than to an ELF file.
+//!
+//! Each runtime has a folder, implements the traits of [`interface`], and is named in [`list`]. The
+//! files beside those folders serve all runtimes alike, and are all that the rest of the agent uses:
+//!
+//! | Type | Thread | Job |
+//! |---|---|---|
+//! | [`Runtimes`] | all of these | Knows which runtimes each process has |
+//! | [`WalkedProcesses`] | `walker-sync` | Loads the kernel's walkers, and gives them each process's layout |
+//! | [`ReadAhead`] | `code-reader` | Reads compiled code before it can be freed |
+//! | [`TaskReaders`] | `tasks` | Reads suspended tasks |
+//! | [`RuntimeFrames`] | `analysis` | Puts the runtimes' frames into each stack |
 
 pub mod code_objects;
 mod compiled_code;
 mod detection;
 mod found;
-mod function;
+mod frames;
 mod go;
 pub mod hotspot;
+mod inlining;
+mod interface;
 pub mod jit;
-mod managed_frames;
+mod list;
+mod naming;
 pub mod node;
-mod processes;
+mod options;
 pub mod python;
+mod read_ahead;
+mod tasks;
+mod walked;
 
-pub use self::compiled_code::CompiledCode;
 pub use self::detection::Runtimes;
-pub use self::found::FoundRuntime;
-pub use self::function::Detail;
-pub use self::managed_frames::ManagedFrames;
-pub use self::processes::ManagedProcesses;
+pub use self::found::{FoundRuntime, Support};
+pub use self::frames::RuntimeFrames;
+pub use self::list::{HOOKS, all};
+pub use self::naming::{Replacement, SampledStack};
+pub use self::options::FrameOptions;
+pub use self::read_ahead::ReadAhead;
+pub use self::tasks::{TaskReaders, TaskSample, Tasks};
+pub use self::walked::WalkedProcesses;

@@ -47,7 +47,11 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
         Check { subject: "registers in system calls", outcome: registers },
     ];
     let walkers = [
-        ("Python frames", Tier::Python, Note::NoPythonWalker),
+        (
+            "Python frames",
+            Tier::Python,
+            Note::NoWalker { runtime: "Python".into(), kernel: "Linux 5.17".into() },
+        ),
         ("--repair", Tier::Repair, Note::NoRepair),
     ];
     checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {

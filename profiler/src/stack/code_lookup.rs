@@ -28,9 +28,9 @@ pub enum Role {
 
 pub trait CodeLookup {
     fn unwind_info(&self, entry: StackEntry) -> UnwindInfo;
-    /// What the instructions of undescribed code say, or Go's table.
+    /// What the instructions of undescribed code say, or a runtime's function table.
     fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
-    /// None unless the undescribed `leaf` is in V8's file.
+    /// None unless the undescribed `leaf` is in a file with a runtime's built-ins.
     fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame>;
     fn role(&self, entry: StackEntry) -> Role;
     /// Why no walk may pass `entry`, if there is a reason.
@@ -79,7 +79,7 @@ impl CodeLookup for Locator<'_> {
         let Location::Binary { binary, entry, .. } = self.locate(entry) else {
             return None;
         };
-        match binary.go.at(entry) {
+        match binary.runtime.site(entry) {
             Some(site) => site.rule,
             None => {
                 binary.derived.rule_at(entry.instruction()).or_else(|| binary.flow.rule_at(entry))
@@ -89,7 +89,7 @@ impl CodeLookup for Locator<'_> {
 
     fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame> {
         let Location::Binary { binary, entry, .. } = self.locate(leaf) else { return None };
-        binary.flow.built_in_frame(entry.address())
+        binary.runtime.built_ins()?.frame_at(entry.address())
     }
 
     fn role(&self, entry: StackEntry) -> Role {
@@ -107,7 +107,7 @@ impl CodeLookup for Locator<'_> {
 
     fn boundary(&self, entry: StackEntry) -> Option<Boundary> {
         let Location::Binary { binary, entry, .. } = self.locate(entry) else { return None };
-        match binary.go.at(entry) {
+        match binary.runtime.site(entry) {
             Some(site) => site.boundary,
             None => binary.greenlet.boundary_at(entry.instruction()),
         }
@@ -128,12 +128,12 @@ impl CodeLookup for Locator<'_> {
             }
             _ => None,
         };
-        let frameless = binary.go.at(in_file)?.function;
+        let frameless = binary.runtime.site(in_file)?.function;
         let caller = if let ReachedBy::Call(to) = site(next)?.reached_by { to } else { None };
         let gap = Gap { callee: callee.and_then(|it| site(it)?.function), frameless, caller };
         let bias = entry.address().0.wrapping_sub(in_file.address().0);
         Some(StackEntry::ReturnAddress(RuntimeAddress(
-            bias.wrapping_add(binary.go.missing_caller(gap)?.0),
+            bias.wrapping_add(binary.runtime.table()?.missing_caller(gap)?.0),
         )))
     }
 

@@ -99,7 +99,7 @@ impl NativeFrames {
                 binary.unwind.entry_at(at).map(Arc::new).or_else(|| binary.derived.entry_at(at));
             let is_assembly = function
                 .is_some_and(|function| binary.functions.is_hand_written(&function))
-                || binary.go.at(entry).is_some_and(|site| site.borrows_frame_pointer);
+                || binary.runtime.site(entry).is_some_and(|site| site.borrows_frame_pointer);
             let fix = if is_assembly { fix::ASSEMBLY.into() } else { advice.fix.clone() };
             let blame = Blame { effect, package: advice.package.clone(), fix };
             let mut frames = known.frames.get(&(entry, None))?.clone();

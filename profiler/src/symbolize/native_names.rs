@@ -77,14 +77,14 @@ impl NativeNames {
             last_use: Instant::now(),
         });
         state.last_use = Instant::now();
-        let in_go = Vec::from_iter(entries.iter().map(|&entry| go_functions(binary, entry)));
-        let others = entries.iter().zip(&in_go).filter(|(_, functions)| functions.is_none());
+        let in_table = Vec::from_iter(entries.iter().map(|&entry| table_functions(binary, entry)));
+        let others = entries.iter().zip(&in_table).filter(|(_, functions)| functions.is_none());
         let entries = &Vec::from_iter(others.map(|(&entry, _)| entry))[..];
         let mut others = match entries {
             [] => Vec::new().into_iter(),
             _ => Lookup { state, client, options, file, binary, entries }.frames().into_iter(),
         };
-        let frames = in_go.into_iter().map(|functions| match functions {
+        let frames = in_table.into_iter().map(|functions| match functions {
             Some(functions) => named(functions, file, options),
             None => others.next().unwrap_or_default(),
         });
@@ -238,10 +238,9 @@ enum Place {
     DebugFile,
 }
 
-/// Go's table has all that its symbols and DWARF have, and is far cheaper to read.
-fn go_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<Function>> {
-    let at = entry.instruction();
-    let frames = binary.go.table()?.function_at(at)?.frames(at)?;
+/// A runtime's function table has all that the file's symbols and DWARF have, and is far cheaper to read.
+fn table_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<Function>> {
+    let frames = binary.runtime.table()?.source_frames(entry.instruction())?;
     Some(frames.into_iter().map(|it| Function { name: it.name, line: it.line }).collect())
 }
 

@@ -19,7 +19,7 @@ pub fn decode(
 }
 
 /// The call that `code`, which stops at `end`, finishes with.
-pub(super) fn final_call(arch: Arch, code: &[u8], end: ElfAddress) -> Option<Destination> {
+pub fn final_call(arch: Arch, code: &[u8], end: ElfAddress) -> Option<Destination> {
     let lengths = match arch {
         Arch::X86_64 => x86_64::CALL_LENGTHS,
         Arch::Aarch64 => &[4],

@@ -15,13 +15,14 @@ use profiler_common::Arch;
 
 use super::functions::{Functions, MAX_FUNCTION_BYTES};
 use super::memo::Memo;
+use super::runtime_code::RuntimeCode;
 use super::x86_64::{BY_DWARF_NUMBER, written_registers};
 use crate::address::ElfAddress;
 use crate::binary::elf::Elf;
 use crate::binary::unwind::rule::{Cfa, FrameRule, Register, Slot};
 use crate::binary::unwind::{UnwindData, UnwindEntry};
 
-/// Of one file, which bounds the time that its table takes.
+/// The most code of one file that is followed, which bounds the time that its table takes.
 const MAX_TOTAL_BYTES: u64 = 16 << 20;
 const RBP: usize = 5;
 const RSP: usize = 4;
@@ -32,13 +33,19 @@ pub struct DerivedRules {
     elf: Arc<Elf>,
     unwind: Arc<UnwindData>,
     functions: Arc<Functions>,
+    runtime: Arc<RuntimeCode>,
     cache: Memo<ElfAddress, Option<Arc<UnwindEntry>>>,
     rules: Memo<ElfAddress, Option<FrameRule>>,
 }
 
 impl DerivedRules {
-    pub fn new(elf: Arc<Elf>, unwind: Arc<UnwindData>, functions: Arc<Functions>) -> Self {
-        Self { cache: Memo::new(&elf), rules: Memo::new(&elf), elf, unwind, functions }
+    pub fn new(
+        elf: Arc<Elf>,
+        unwind: Arc<UnwindData>,
+        functions: Arc<Functions>,
+        runtime: Arc<RuntimeCode>,
+    ) -> Self {
+        Self { cache: Memo::new(&elf), rules: Memo::new(&elf), elf, unwind, functions, runtime }
     }
 
     pub fn clear_cache(&self) {
@@ -60,7 +67,7 @@ impl DerivedRules {
         affordable.filter_map(|range| self.of_range(range))
     }
 
-    /// That of [`Self::entry_at`].
+    /// The rule that [`Self::entry_at`] has for `address`.
     pub fn rule_at(&self, address: ElfAddress) -> Option<FrameRule> {
         self.rules.get(address, || self.entry_at(address)?.rule_at(address))
     }
@@ -84,10 +91,10 @@ impl DerivedRules {
         self.cache.get_large(range.start, || self.of_range(range).map(Arc::new), bytes)
     }
 
-    /// Go keeps frame pointers, and moves its stacks.
+    /// None in a file with a runtime's function table, whose code keeps frame pointers and may move its stack.
     pub fn of_range(&self, range: Range<ElfAddress>) -> Option<UnwindEntry> {
         let is_sized = (1..=MAX_FUNCTION_BYTES).contains(&range.end.bytes_after(range.start));
-        (is_sized && self.elf.arch() == Arch::X86_64 && !self.elf.is_go())
+        (is_sized && self.elf.arch() == Arch::X86_64 && self.runtime.table().is_none())
             .then(|| derive(&self.elf.bytes(range.clone()), range))?
     }
 }

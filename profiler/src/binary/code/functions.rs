@@ -17,7 +17,7 @@ use crate::binary::unwind::{UnwindData, UnwindEntry};
 /// A prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
 /// The longest function whose instructions are all followed.
-pub(super) const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+pub const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 pub struct Functions {
     elf: Arc<Elf>,

@@ -22,8 +22,6 @@ pub enum Landmark {
     CppThreadLauncher,
     Clone,
     LoaderHook,
-    /// A method of `v8::Isolate`.
-    V8,
     GreenletModule,
 }
 
@@ -31,8 +29,7 @@ impl Landmark {
     fn of(symbol: &[u8]) -> Option<Self> {
         if symbol.starts_with(b"_Z") {
             let is_launcher = symbol.starts_with(b"_ZNSt6thread15_M_start_thread");
-            let v8 = || symbol.starts_with(b"_ZN2v87Isolate").then_some(Self::V8);
-            return is_launcher.then_some(Self::CppThreadLauncher).or_else(v8);
+            return is_launcher.then_some(Self::CppThreadLauncher);
         }
         Some(match &symbol[..memchr::memchr(b'@', symbol).unwrap_or(symbol.len())] {
             b"main" | b"_start" | b"_start_c" => Self::ProgramStart,

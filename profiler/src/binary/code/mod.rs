@@ -6,24 +6,26 @@ mod decode;
 mod derive;
 mod flow;
 mod functions;
-mod go;
-mod go_callers;
 mod greenlet;
 pub mod instruction;
 mod landmarks;
 mod memo;
+mod runtime_code;
 mod sites;
 mod thread_starts;
 mod x86_64;
 
 pub use self::boundary::Boundary;
-pub use self::decode::decode;
+pub use self::decode::{decode, final_call};
 pub use self::derive::DerivedRules;
-pub use self::flow::{BuiltInFrame, Flow};
-pub use self::functions::Functions;
-pub use self::go::GoCode;
-pub use self::go_callers::Gap;
+pub use self::flow::{Flow, Search, successors};
+pub use self::functions::{Functions, MAX_FUNCTION_BYTES};
 pub use self::greenlet::Greenlet;
 pub use self::landmarks::Landmarks;
+pub use self::memo::Memo;
+pub use self::runtime_code::{
+    BuiltInFrame, BuiltIns, FunctionTable, Gap, RuntimeCode, RuntimeHooks, SourceFrame, TableSite,
+};
 pub use self::sites::{ReachedBy, Sites};
 pub use self::thread_starts::ThreadStarts;
+pub use self::x86_64::borrows_frame_pointer;

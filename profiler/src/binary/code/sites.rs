@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::decode::{decode, final_call, is_signal_return};
 use super::functions::Functions;
-use super::go::GoCode;
 use super::instruction::{Action, Destination};
 use super::memo::Memo;
+use super::runtime_code::RuntimeCode;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 use crate::binary::unwind::UnwindData;
@@ -19,7 +19,7 @@ const WINDOW_BYTES: u64 = 16;
 pub struct Site {
     /// None without unwind data.
     pub rule: Option<FrameRule>,
-    /// Where the function starts, by its unwind entry, Go's table or else its symbol.
+    /// Where the function starts, by its unwind entry, a runtime's table or else its symbol.
     pub function: Option<ElfAddress>,
     pub reached_by: ReachedBy,
 }
@@ -27,13 +27,13 @@ pub struct Site {
 /// How a thread can have got to a stack entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReachedBy {
-    /// It was running there.
+    /// The thread was running there.
     Interrupted,
     /// By returning from a call, with the callee if the instruction names it.
     Call(Option<ElfAddress>),
     /// By returning from a signal handler.
     SignalReturn,
-    /// It cannot have: the entry is garbage, or was planted by a runtime.
+    /// In no way: the entry is garbage, or was planted by a runtime.
     Impossible,
 }
 
@@ -41,7 +41,7 @@ pub struct Sites {
     elf: Arc<Elf>,
     unwind: Arc<UnwindData>,
     functions: Arc<Functions>,
-    go: Arc<GoCode>,
+    runtime: Arc<RuntimeCode>,
     cache: Memo<StackEntry<ElfAddress>, Site>,
 }
 
@@ -50,9 +50,9 @@ impl Sites {
         elf: Arc<Elf>,
         unwind: Arc<UnwindData>,
         functions: Arc<Functions>,
-        go: Arc<GoCode>,
+        runtime: Arc<RuntimeCode>,
     ) -> Self {
-        Self { cache: Memo::new(&elf), elf, unwind, functions, go }
+        Self { cache: Memo::new(&elf), elf, unwind, functions, runtime }
     }
 
     pub fn clear_cache(&self) {
@@ -66,19 +66,19 @@ impl Sites {
     fn examine(&self, entry: StackEntry<ElfAddress>) -> Site {
         let (arch, address, at) = (self.elf.arch(), entry.address(), entry.instruction());
         let unwind_entry = self.unwind.entry_at(at);
-        let go = self.go.at(entry);
+        let in_table = self.runtime.site(entry);
         let function = (unwind_entry.as_ref().map(|entry| entry.range.start))
-            .or(go.map(|site| site.function))
+            .or(in_table.map(|site| site.function))
             .or_else(|| Some(self.elf.bounds().at(at)?.start));
         let in_signal_frame = unwind_entry.as_ref().is_some_and(|entry| entry.is_signal_frame);
-        // Go's table is the unwind data of assembly that breaks the chain.
+        // A runtime's table is the unwind data of assembly that breaks the chain.
         let mut rule = (unwind_entry.and_then(|entry| self.functions.checked(entry)?.rule_at(at)))
-            .or_else(|| go.filter(|site| site.borrows_frame_pointer)?.rule);
+            .or_else(|| in_table.filter(|site| site.borrows_frame_pointer)?.rule);
         let ahead = self.elf.bytes(address..address + WINDOW_BYTES);
         let reached_by = match entry {
             _ if is_signal_return(arch, &ahead) => ReachedBy::SignalReturn,
             StackEntry::InstructionPointer(_) if in_signal_frame => ReachedBy::SignalReturn,
-            StackEntry::InstructionPointer(_) if go.is_some() => ReachedBy::Interrupted,
+            StackEntry::InstructionPointer(_) if in_table.is_some() => ReachedBy::Interrupted,
             StackEntry::InstructionPointer(_) => {
                 // Not all compilers describe epilogues, and most linkers skip their own stubs.
                 let next = decode(arch, &ahead, address).next();

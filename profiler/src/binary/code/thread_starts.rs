@@ -8,10 +8,10 @@ use profiler_common::Arch;
 
 use super::decode::{SystemCalls, final_call};
 use super::functions::Functions;
-use super::go::GoCode;
 use super::instruction::{Action, Destination};
 use super::landmarks::{Landmark, Landmarks};
 use super::memo::Memo;
+use super::runtime_code::RuntimeCode;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 
@@ -30,7 +30,7 @@ const PASS_RESULT_BYTES: u64 = 8;
 pub struct ThreadStarts {
     elf: Arc<Elf>,
     functions: Arc<Functions>,
-    go: Arc<GoCode>,
+    runtime: Arc<RuntimeCode>,
     landmarks: Arc<Landmarks>,
     start_functions: OnceLock<Vec<Range<ElfAddress>>>,
     is_loader: OnceLock<bool>,
@@ -41,11 +41,19 @@ impl ThreadStarts {
     pub fn new(
         elf: Arc<Elf>,
         functions: Arc<Functions>,
-        go: Arc<GoCode>,
+        runtime: Arc<RuntimeCode>,
         landmarks: Arc<Landmarks>,
     ) -> Self {
         let (start_functions, is_loader) = Default::default();
-        Self { cache: Memo::new(&elf), elf, functions, go, landmarks, start_functions, is_loader }
+        Self {
+            cache: Memo::new(&elf),
+            elf,
+            functions,
+            runtime,
+            landmarks,
+            start_functions,
+            is_loader,
+        }
     }
 
     pub fn clear_cache(&self) {
@@ -54,7 +62,7 @@ impl ThreadStarts {
 
     /// Whether a stack that ends at `entry` has reached its thread's start.
     pub fn contains(&self, entry: StackEntry<ElfAddress>) -> bool {
-        if let Some(site) = self.go.at(entry) {
+        if let Some(site) = self.runtime.site(entry) {
             return site.is_start;
         }
         let address = entry.instruction();

@@ -80,10 +80,6 @@ impl Elf {
         self.layout.section(".symtab").is_some()
     }
 
-    pub fn is_go(&self) -> bool {
-        [".gopclntab", ".noptrdata"].iter().any(|name| self.layout.section(name).is_some())
-    }
-
     pub fn has_dwarf(&self) -> bool {
         [".debug_info", ".zdebug_info"].iter().any(|name| self.layout.section(name).is_some())
     }

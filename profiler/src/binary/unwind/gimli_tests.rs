@@ -101,7 +101,8 @@ fn compare_every_entry(path: &str) {
         let notice = format!("NOT RUN: a test needs {path}; `cargo xtask test` provides it\n");
         return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     };
-    let Binary { elf, unwind, .. } = Binary::open(file.into()).unwrap();
+    let Binary { elf, unwind, .. } =
+        Binary::open(file.into(), crate::binary::RuntimeHooks::NONE).unwrap();
     let extent = elf.layout.section(".eh_frame").unwrap();
     let (bytes, bases) =
         (elf.read(extent).unwrap(), BaseAddresses::default().set_eh_frame(extent.address.0));

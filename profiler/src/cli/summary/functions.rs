@@ -80,9 +80,9 @@ impl<'a> FunctionTables<'a> {
 
 /// Says for each build of the language's runtime whether it keeps frame pointers.
 fn builds(language: Language, run: &Run) -> impl Iterator<Item = String> {
-    run.interpreters.iter().filter(move |_| language == language::PYTHON).map(move |build| {
+    run.runtimes.iter().filter_map(move |runtime| {
+        let build = runtime.known_interpreter().filter(|build| build.language == language)?;
         let keeps = if build.keeps_frame_pointers { "keeps" } else { "does not keep" };
-        let file = paint(FAINT, &build.file);
-        format!("{} {} {keeps} frame pointers  {file}", language.label, build.version)
+        Some(format!("{runtime} {keeps} frame pointers  {}", paint(FAINT, &runtime.file)))
     })
 }

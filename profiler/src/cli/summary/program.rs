@@ -39,12 +39,13 @@ pub fn cpu_use(profile: &Profile) -> Vec<String> {
     }]
 }
 
-/// A note says more about one that is not supported.
+/// An interpreter is named below its language's table instead. A note says why a runtime is not supported.
 pub fn runtimes(run: &Run, length: Length) -> Vec<String> {
     let name = |runtime: &FoundRuntime| {
-        format!("{runtime}{}", if runtime.needs.is_some() { " (not supported)" } else { "" })
+        format!("{runtime}{}", if runtime.is_supported() { "" } else { " (not supported)" })
     };
-    let names = Vec::from_iter(IndexSet::<_>::from_iter(run.runtimes.iter().map(name)));
+    let compiled = run.runtimes.iter().filter(|runtime| runtime.interpreter.is_none());
+    let names = Vec::from_iter(IndexSet::<_>::from_iter(compiled.map(name)));
     let line = || length.fit(&format!("Runtimes: {}", names.join(", ")), WIDTH);
     Vec::from_iter((!names.is_empty()).then(line))
 }

@@ -51,7 +51,8 @@ mod tests {
         let mut notes = Notes::default();
         let extent = Extent { count: 3, absent: Duration::from_secs(2), has_more: true };
         notes.add(Note::ThreadsUnfollowed { limit: 9 }, extent);
-        notes.add(Note::UnsupportedPython { file: "/a".into(), version: None }, Extent::default());
+        notes
+            .add(Note::LayoutDiffers { file: "/a".into(), runtime: "b".into() }, Extent::default());
         notes.add(Note::Unknown { code: "later".into() }, extent);
         assert_eq!(decode(&encode(&notes)), notes);
     }

@@ -22,6 +22,7 @@ use super::events::{EventSource, Then};
 use super::spec::SamplingSpec;
 use crate::process::{ProcessTable, Processes, Snapshot};
 use crate::resolve::Batch;
+use crate::runtime;
 use crate::runtime::code_objects;
 use crate::sampler::{Change, ChangeKind, KernelCode, RawBatch, RawSample};
 use crate::sys::clock::Time;
@@ -89,7 +90,7 @@ pub struct Polled {
 impl Tracker {
     pub fn new(spec: &SamplingSpec, table: Box<dyn ProcessTable>) -> Self {
         Self {
-            processes: Processes::new(table),
+            processes: Processes::with_table(runtime::HOOKS, table),
             changed: HashSet::default(),
             unsampled: HashSet::default(),
             launch: None,

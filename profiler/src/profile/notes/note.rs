@@ -38,7 +38,11 @@ pub enum Note {
     NoWaitRegisters,
     NoSchedExit,
     NoRepair,
-    NoPythonWalker,
+    /// `kernel` is the oldest that can run the runtime's walker.
+    NoWalker {
+        runtime: String,
+        kernel: String,
+    },
 
     /// Counts samples.
     SamplesLost,
@@ -67,15 +71,15 @@ pub enum Note {
         process: Arc<str>,
     },
 
-    UnsupportedPython {
+    /// `runtime` has the version too.
+    LayoutDiffers {
         file: Arc<str>,
-        version: Option<String>,
+        runtime: String,
     },
-    PythonLayoutDiffers {
-        file: Arc<str>,
-        version: String,
+    /// An interpreter's frames have contradicted the native stack.
+    FramesDoNotFit {
+        runtime: String,
     },
-    PythonFramesDoNotFit,
     /// `runtime` has the version too, and `needs` says what is supported.
     UnsupportedRuntime {
         file: Arc<str>,

@@ -56,11 +56,9 @@ impl Note {
                 "{KERNEL} cannot run {} (Linux 6.1), so stacks follow frame pointers only",
                 remedy("--repair", "`repair`")
             ),
-            Self::NoPythonWalker => {
-                format!(
-                    "{KERNEL} cannot run the Python walker (Linux 5.17), so stacks are native only"
-                )
-            }
+            Self::NoWalker { runtime, kernel } => format!(
+                "{KERNEL} cannot run the {runtime} walker ({kernel}), so stacks are native only"
+            ),
 
             Self::SamplesLost => format!(
                 "{} {were} lost because the agent fell behind; {slower}",
@@ -101,23 +99,14 @@ impl Note {
                  so its stacks lack names or frames for now; check whether it hangs on a file system"
             ),
 
-            Self::UnsupportedPython { file, version } => format!(
-                "{file} is {}, whose frames cannot be read, so its stacks are native only; \
-                 3.11 to 3.15 are supported",
-                match version {
-                    Some(version) => format!("Python {version}"),
-                    None => "a Python that does not export its version".into(),
-                }
-            ),
-            Self::PythonLayoutDiffers { file, version } => format!(
-                "{file} says that it is Python {version}, but its structures are laid out otherwise, \
+            Self::LayoutDiffers { file, runtime } => format!(
+                "{file} says that it is {runtime}, but its structures are laid out otherwise, \
                  so its stacks are native only"
             ),
-            Self::PythonFramesDoNotFit => {
-                "some samples have no Python frames, because those did not fit \
-                 the native stack, as when something other than CPython evaluates them"
-                    .into()
-            }
+            Self::FramesDoNotFit { runtime } => format!(
+                "some samples have no {runtime} frames, because those did not fit the native stack, \
+                 as when something other than the interpreter evaluates them"
+            ),
             Self::UnsupportedRuntime { file, runtime, needs } => {
                 format!("{file} is {runtime}, whose frames cannot be read; that needs {needs}")
             }

@@ -1,24 +1,51 @@
-//! Go. Its frames are all in its file, so `binary/go/` reads them, for the judge and the symbolizer.
+//! Go, from 1.18.
+//!
+//! Go keeps frame pointers, so the native walker finds its frames. Every Go file has a table of its
+//! functions, which the runtime needs and stripping leaves alone. The judge and the symbolizer use that.
+//!
+//! ```text
+//! moduledata -> index -> function: name, frame sizes, lines, inlined calls
+//! ```
 
+mod callers;
+mod code;
+mod module;
+mod table;
+
+use std::sync::Arc;
+
+use self::code::GoCode;
 use super::found::FoundRuntime;
-use crate::binary::{Binary, Elf};
-use crate::process::MappedFile;
+use super::interface::{Build, Runtime};
+use crate::binary::{Elf, FunctionTable};
+use crate::process::CodeMapping;
 use crate::text::printable;
 
+const SECTIONS: [&str; 3] = [".gopclntab", ".noptrdata", ".go.module"];
 /// In `.go.buildinfo`, where the version follows its length from Go 1.18.
 const VERSION_OFFSET: usize = 32;
+const SUPPORTED: &str = "a function table like that of Go 1.18 to 1.27";
 
-pub fn find(file: &MappedFile, binary: &Binary) -> Option<FoundRuntime> {
-    binary.elf.is_go().then(|| FoundRuntime {
-        name: "Go",
-        version: version(&binary.elf).unwrap_or_else(|| "of an unknown version".into()),
-        file: file.shown_path.clone(),
-        needs: binary
-            .go
-            .table()
-            .is_none()
-            .then_some("a function table like that of Go 1.18 to 1.27"),
-    })
+pub struct Go;
+
+impl Runtime for Go {
+    fn name(&self) -> &'static str {
+        "Go"
+    }
+
+    fn examine(&self, code: &CodeMapping<'_>) -> Option<Arc<dyn Build>> {
+        let table = is_go(&code.binary.elf).then(|| code.binary.runtime.table())??;
+        let found = FoundRuntime::new(self.name(), version(&code.binary.elf), code.file);
+        Some(Arc::new(if table.is_readable() { found } else { found.needing(SUPPORTED) }))
+    }
+
+    fn function_table(&self, elf: &Arc<Elf>) -> Option<Box<dyn FunctionTable>> {
+        is_go(elf).then(|| Box::new(GoCode::new(elf.clone())) as _)
+    }
+}
+
+fn is_go(elf: &Elf) -> bool {
+    SECTIONS.iter().any(|name| elf.layout.section(name).is_some())
 }
 
 fn version(elf: &Elf) -> Option<String> {

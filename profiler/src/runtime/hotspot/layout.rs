@@ -1,21 +1,16 @@
 //! Where one JVM keeps things, by its own description.
 
-use std::sync::Arc;
-
 use bytemuck::Zeroable;
 use profiler_common::runtime::hotspot;
 
 use super::assumptions;
-use super::structs::{Exports, Structs};
-use crate::process::{CodeMapping, FileId};
-use crate::runtime::found::FoundRuntime;
+use super::structs::Structs;
 
-const VERSIONS: std::ops::RangeInclusive<u32> = 11..=25;
+pub const VERSIONS: std::ops::RangeInclusive<u32> = 11..=25;
 /// From this version on, a compressed number has no zero byte.
 const WITHOUT_ZEROS: u32 = 20;
 
 pub struct Jvm {
-    pub file: FileId,
     pub walker: hotspot::Layout,
     pub tables: Tables,
     /// `CodeBlob::_code_end`, or `_data_offset`.
@@ -64,46 +59,23 @@ pub enum SourceFile {
     InClass(u16),
 }
 
-impl Jvm {
-    /// None if the process cannot be read.
-    pub fn find(
-        pid: u32,
-        code: &CodeMapping<'_>,
-        exports: &Exports,
-    ) -> Option<(FoundRuntime, Option<Arc<Self>>)> {
-        let structs = Structs::read(pid, exports, code.load_bias)?;
-        let number =
-            |part| structs.value::<u32>(&format!("Abstract_VM_Version::_vm_{part}_version"));
-        // Up to JDK 8 the JVM had numbers of its own, and no third.
-        let version = number("security").zip(number("major")).zip(number("minor"));
-        let major = version.map(|((_, major), _)| major).filter(|major| VERSIONS.contains(major));
-        let private = |owner: &str, name: &str| {
-            Some(code.load_bias.wrapping_add(exports.private(owner, name)?))
-        };
-        let jvm = major.and_then(|major| Self::of(&structs, private, code.file.id, major));
-        let needs = if major.is_some() { "OpenJDK's own structures" } else { "JDK 11 to 25" };
-        let found = FoundRuntime {
-            name: "HotSpot",
-            version: version.map_or("of an unknown version".into(), |((patch, major), minor)| {
-                format!("{major}.{minor}.{patch}")
-            }),
-            file: code.file.shown_path.clone(),
-            needs: jvm.is_none().then_some(needs),
-        };
-        Some((found, jvm.map(Arc::new)))
-    }
+/// The major, minor and patch numbers. None up to JDK 8, whose JVM had numbers of its own, and no third.
+pub fn version(structs: &Structs) -> Option<[u32; 3]> {
+    let number = |part| structs.value::<u32>(&format!("Abstract_VM_Version::_vm_{part}_version"));
+    Some([number("major")?, number("minor")?, number("security")?])
+}
 
-    fn of(
+impl Jvm {
+    /// None unless the structures are OpenJDK's. `private` gives the address of a class's unexported member.
+    pub fn of(
         structs: &Structs,
         private: impl Fn(&str, &str) -> Option<u64>,
-        file: FileId,
         major: u32,
     ) -> Option<Self> {
         assumptions::hold(structs).then_some(())?;
         let continuations = continuations(structs, &private).unwrap_or_else(Zeroable::zeroed);
         let source_file = |owner| structs.offset(&format!("{owner}::_source_file_name_index"));
         Some(Self {
-            file,
             walker: walker(structs, continuations)?,
             handlers: structs.offset("nmethod::_stub_offset")?,
             stub_list: private("StubCodeDesc", "_list"),

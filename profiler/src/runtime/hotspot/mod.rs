@@ -6,7 +6,8 @@
 mod assumptions;
 pub mod compiled;
 mod frame_size;
-mod frames;
+mod instance;
+mod java_code;
 pub mod layout;
 mod loops;
 pub mod method;
@@ -15,7 +16,4 @@ pub mod stream;
 pub mod structs;
 mod stubs;
 
-pub use self::frames::{JavaCode, Place, assumed_words, shared_stub};
-pub use self::layout::Jvm;
-pub use self::method::frame_of;
-pub use self::structs::Exports;
+pub use self::instance::HotSpot;

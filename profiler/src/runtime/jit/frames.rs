@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::jitdump::JitDump;
 use super::perf_map::PerfMap;
 use crate::binary::Trouble;
-use crate::process::Snapshot;
+use crate::process::{ProcessCache, Snapshot};
 use crate::profile::{Frame, FrameId, JIT, Note, Profile, Role, Unnamed};
 use crate::symbolize::placeholder::note_on;
 use crate::sys::clock::Time;
@@ -22,8 +22,7 @@ const JVM_LIBRARY: &str = "libjvm.so";
 
 #[derive(Default)]
 pub struct JitFrames {
-    /// By the address of the process's `PerfMapLocation`, which its map keeps alive.
-    processes: HashMap<usize, JitProcess>,
+    processes: ProcessCache<JitProcess>,
     placeholders: u64,
     /// Placeholders that no stack has any more.
     unused: Vec<FrameId>,
@@ -42,7 +41,7 @@ struct JitProcess {
 
 struct Waiting {
     placeholder: FrameId,
-    /// When it was first and last sampled.
+    /// When the address was first and last sampled.
     times: [Time; 2],
 }
 
@@ -76,7 +75,8 @@ impl JitFrames {
     pub fn get(
         &mut self,
         snapshot: &Snapshot,
-        (address, time): (u64, Time),
+        address: u64,
+        time: Time,
         profile: &mut Profile,
     ) -> FrameId {
         let Some(process) = process_of(&mut self.processes, snapshot) else {
@@ -113,11 +113,12 @@ impl JitFrames {
         self.entries_at_last_check = self.entries_at_last_check.min(profile.entry_count());
         let is_over_limit = profile.entry_count() > self.entries_at_last_check + MAX_ADDED_STACKS;
         let mut replacements = HashMap::default();
-        self.processes.retain(|_, process| {
+        let mut ended = self.processes.remove_ended();
+        let living = self.processes.values_mut().map(|process| (process, false));
+        for (process, has_ended) in living.chain(ended.iter_mut().map(|process| (process, true))) {
             if std::mem::take(&mut process.is_fresh) {
                 process.notes().for_each(|note| profile.add_note(note));
             }
-            let has_ended = process.map.is_orphaned();
             let is_due = all || has_ended || (is_over_limit && !process.is_jvm);
             if is_due && !process.waiting.is_empty() {
                 process.refresh();
@@ -128,8 +129,7 @@ impl JitFrames {
                     replacements.insert(placeholder, named);
                 }
             }
-            !has_ended
-        });
+        }
         if !replacements.is_empty() {
             profile.replace_frames(&replacements);
             self.unused.extend(replacements.into_keys());
@@ -146,11 +146,11 @@ impl JitFrames {
 }
 
 fn process_of<'a>(
-    all: &'a mut HashMap<usize, JitProcess>,
+    all: &'a mut ProcessCache<JitProcess>,
     snapshot: &Snapshot,
 ) -> Option<&'a mut JitProcess> {
     let place = snapshot.perf_map.as_ref()?;
-    let process = all.entry(Arc::as_ptr(place).addr()).or_insert_with(|| JitProcess {
+    let process = all.get_or_insert_with(snapshot, || JitProcess {
         map: PerfMap::new(place.clone()),
         dump: None,
         is_fresh: false,

@@ -58,11 +58,6 @@ impl PerfMap {
         format!("/tmp/{}", self.place.name)
     }
 
-    /// Whether nothing but this map still refers to its process.
-    pub fn is_orphaned(&self) -> bool {
-        Arc::strong_count(&self.place) == 1
-    }
-
     /// Reads what has been added. A later line overrides an earlier one, as code is moved and freed.
     pub fn refresh(&mut self) {
         if !self.retry.is_due() {

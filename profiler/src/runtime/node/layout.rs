@@ -1,23 +1,21 @@
 //! Where V8 keeps things. It exports most of that, as the integers `v8dbg_*`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::runtime::v8;
 
 use super::safepoints;
 use super::translations::Opcodes;
-use crate::binary::SymbolKind;
-use crate::process::{CodeMapping, FileId};
-use crate::runtime::found::FoundRuntime;
+use crate::binary::{Elf, SymbolKind};
+use crate::process::FileId;
 
 const PREFIX: &str = "v8dbg_";
 const VERSION: [&str; 2] = ["_ZN2v88internal7Version6major_E", "_ZN2v88internal7Version6minor_E"];
 /// The versions of V8 in Node 20, 22, 24, 25 and 26. Some of a layout is not exported, and was checked
 /// against each of these, so no other version is read.
 const VERSIONS: [Version; 5] = [(11, 3), (12, 4), (13, 6), (14, 1), (14, 6)];
-const SUPPORTED: &str = "Node 20, 22, 24, 25 or 26, without pointer compression";
+pub const SUPPORTED: &str = "Node 20, 22, 24, 25 or 26, without pointer compression";
 /// V8 11 does not export the last of its types of function.
 const MORE_FUNCTION_TYPES: u16 = 16;
 
@@ -35,7 +33,7 @@ pub struct V8 {
     pub regexp_marker: u64,
 }
 
-/// Of generated code, and of what describes it.
+/// The layout of generated code, and of what describes it.
 #[cfg_attr(test, derive(Default))]
 pub struct CodeLayout {
     /// The size of an `InstructionStream`'s header. Its `Code` follows its map.
@@ -76,15 +74,17 @@ impl CodeLayout {
     }
 }
 
-impl V8 {
-    /// None if the file has no V8.
-    pub fn find(code: &CodeMapping<'_>) -> Option<(FoundRuntime, Option<Arc<Self>>)> {
+/// The integers that a file exports about its V8, by name.
+pub struct Constants(HashMap<String, i32>);
+
+impl Constants {
+    pub fn of(elf: &Elf) -> Self {
         let prefixes = [PREFIX, VERSION[0], VERSION[1]];
-        let variables = code.binary.elf.find_by_prefix(SymbolKind::ExportedVariables, &prefixes);
+        let variables = elf.find_by_prefix(SymbolKind::ExportedVariables, &prefixes);
         let values = variables.into_iter().map(|symbol| {
             // A zero is in no part of the file.
             let Range { start, end } = symbol.range;
-            let bytes = code.binary.elf.bytes(start..end.min(start + 8));
+            let bytes = elf.bytes(start..end.min(start + 8));
             // A member's name ends with its type, which changes far more often.
             let name = Vec::from_iter(symbol.name.trim_start_matches(PREFIX).split("__"));
             let parts = if name[0].starts_with("class_") { 2 } else { 1 };
@@ -93,23 +93,14 @@ impl V8 {
                 bytes.try_into().map_or(0, i32::from_le_bytes),
             )
         });
-        let constants = Constants(values.collect());
-        let version @ (major, minor) =
-            (*constants.0.get(VERSION[0])?, *constants.0.get(VERSION[1])?);
-        let v8 = VERSIONS.contains(&version).then(|| constants.v8(code.file.id, version)).flatten();
-        let found = FoundRuntime {
-            name: "Node",
-            version: format!("with V8 {major}.{minor}"),
-            file: code.file.shown_path.clone(),
-            needs: v8.is_none().then_some(SUPPORTED),
-        };
-        Some((found, v8.map(Arc::new)))
+        Self(values.collect())
     }
-}
 
-struct Constants(HashMap<String, i32>);
+    /// None if the file has no V8.
+    pub fn version(&self) -> Option<Version> {
+        Some((*self.0.get(VERSION[0])?, *self.0.get(VERSION[1])?))
+    }
 
-impl Constants {
     fn get(&self, name: &str) -> Option<u16> {
         (*self.0.get(name)?).try_into().ok().filter(|&value| value < 1 << 15)
     }
@@ -118,7 +109,9 @@ impl Constants {
         self.get(&format!("class_{name}"))
     }
 
-    fn v8(&self, file: FileId, version: Version) -> Option<V8> {
+    /// None unless this version, and this build of it, are supported.
+    pub fn v8(&self, file: FileId, version: Version) -> Option<V8> {
+        VERSIONS.contains(&version).then_some(())?;
         let frame = ["off_fp_function", "off_fp_context", "off_fp_bytecode_array"];
         let has_usual_frames =
             frame.map(|name| self.0.get(name).copied()) == [-16, -8, -32].map(Some);

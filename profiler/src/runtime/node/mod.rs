@@ -4,10 +4,11 @@
 //! lines, are read from the optimized code as soon as the kernel has reported the place.
 
 mod arrays;
-mod code_cache;
+mod built_ins;
 mod frame_table;
-mod frames;
 pub mod functions;
+mod instance;
+mod isolate;
 pub mod layout;
 pub mod lines;
 pub mod optimized;
@@ -15,9 +16,7 @@ pub mod place;
 pub mod positions;
 pub mod safepoints;
 pub mod slow_paths;
+mod steps;
 pub mod translations;
 
-pub use self::code_cache::CodeCache;
-pub use self::frames::{Role, roles};
-pub use self::functions::frame_of;
-pub use self::layout::V8;
+pub use self::instance::Node;

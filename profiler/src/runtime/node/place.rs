@@ -1,11 +1,12 @@
 //! Where a sampled frame is in its function's code.
 
 use profiler_common::Memory;
-use profiler_common::runtime::{Frame, v8};
+use profiler_common::runtime::v8;
 
 use crate::address::{RuntimeAddress, StackEntry};
-use crate::process::{Location, Snapshot};
-use crate::runtime::function::Calls;
+use crate::process::Location;
+use crate::runtime::compiled_code::SampledFrame;
+use crate::runtime::inlining::Calls;
 
 /// An address in the code of a function, as the kernel has seen it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,14 +20,9 @@ pub struct Place {
 }
 
 impl Place {
-    /// `entry` is where the walker has found `frame`. If that leads to no generated code, the error is
-    /// all that can be said.
-    pub fn of(
-        entry: StackEntry,
-        frame: Frame,
-        stack_top: u64,
-        process: &Snapshot,
-    ) -> Result<Self, Calls> {
+    /// If the frame is in no generated code, the error is all that can be said.
+    pub fn of(at: SampledFrame<'_>) -> Result<Self, Calls> {
+        let SampledFrame { entry, frame, stack_top, process, .. } = at;
         let (v8::Detail { own, on_top }, key) = (bytemuck::cast(frame.detail), frame.function);
         let top = StackEntry::ReturnAddress(RuntimeAddress(stack_top));
         // The reader may be ahead of the record of a new mapping.

@@ -13,7 +13,8 @@ use super::layout_check::{Types, fits_file, fits_process};
 use crate::address::{ElfAddress, StackEntry};
 use crate::advice::is_interpreter;
 use crate::binary::{Binary, SymbolKind};
-use crate::process::{FileCache, FileId, MappedFile, Snapshot};
+use crate::process::{FileId, MappedFile};
+use crate::runtime::found::FoundRuntime;
 use crate::sys::remote_memory::RemoteMemory;
 
 const EVALUATION: &str = "_PyEval_EvalFrameDefault";
@@ -22,10 +23,9 @@ const FUNCTIONS_SURVEYED: usize = 100;
 
 pub struct Interpreter {
     pub file: FileId,
-    pub shown_path: Arc<str>,
-    /// Such as `3.14.2t`. None before 3.11.
-    pub version: Option<String>,
-    /// None if its frames cannot be walked.
+    /// With a version such as `3.14.2t`, which no file before 3.11 exports.
+    pub found: FoundRuntime,
+    /// None if the interpreter's frames cannot be walked.
     pub layout: Option<Layout>,
     /// The file or a process has contradicted the layout of this version.
     has_misfit: AtomicBool,
@@ -33,7 +33,7 @@ pub struct Interpreter {
     is_confirmed: AtomicBool,
     keeps_frame_pointers: OnceLock<bool>,
     code_type: Option<ElfAddress>,
-    /// None if its asyncio tasks cannot be read.
+    /// None if asyncio tasks cannot be read.
     pub coroutines: Option<CoroutineLayout>,
     /// The file holds CPython alone, and not also a program that embeds it.
     pub is_standalone: bool,
@@ -45,20 +45,26 @@ pub struct Interpreter {
 #[derive(Clone)]
 pub struct LoadedInterpreter {
     pub interpreter: Arc<Interpreter>,
+    pub pid: u32,
     /// Where `_PyRuntime` is in that process.
     pub runtime: u64,
 }
 
 impl LoadedInterpreter {
-    /// Whether its frames can be read. The layout is held against `pid` until a process bears it out.
-    pub fn check_layout(&self, pid: u32) -> bool {
-        let Self { ref interpreter, runtime } = *self;
+    pub fn new(interpreter: Arc<Interpreter>, pid: u32, load_bias: u64) -> Self {
+        Self { runtime: load_bias.wrapping_add(interpreter.runtime.0), interpreter, pid }
+    }
+
+    /// Whether frames can be read. The layout is held against the thread's memory until some process
+    /// bears it out.
+    pub fn check_layout(&self, tid: u32) -> bool {
+        let Self { ref interpreter, runtime, .. } = *self;
         let Some(layout) = interpreter.layout else { return false };
         let is_confirmed = interpreter.is_confirmed.load(Ordering::Relaxed);
         let fits = interpreter.code_type.filter(|_| !is_confirmed).and_then(|code_type| {
             let code_type = runtime.wrapping_sub(interpreter.runtime.0).wrapping_add(code_type.0);
             let process = Process { runtime, pid_namespace: [0; 2], layout };
-            fits_process(&process, code_type, &RemoteMemory { tid: pid })
+            fits_process(&process, code_type, &RemoteMemory { tid })
         });
         if let Some(fits) = fits {
             interpreter.is_confirmed.store(fits, Ordering::Relaxed);
@@ -68,31 +74,9 @@ impl LoadedInterpreter {
     }
 }
 
-/// Looks at each file once.
-#[derive(Default)]
-pub struct Interpreters {
-    by_file: FileCache<Option<Arc<Interpreter>>>,
-}
-
-impl Interpreters {
-    pub fn in_process(&mut self, process: &Snapshot) -> Option<LoadedInterpreter> {
-        process.code().find_map(|code| {
-            let examine = || Interpreter::of(code.file, code.binary).map(Arc::new);
-            let interpreter = self.by_file.get_or_insert_with(code.file, examine).clone()?;
-            Some(LoadedInterpreter {
-                runtime: code.load_bias.wrapping_add(interpreter.runtime.0),
-                interpreter,
-            })
-        })
-    }
-
-    pub fn remove_closed(&mut self) {
-        self.by_file.remove_closed();
-    }
-}
-
 impl Interpreter {
-    fn of(file: &MappedFile, binary: &Binary) -> Option<Self> {
+    /// None if the file holds no CPython.
+    pub fn of(name: &'static str, file: &MappedFile, binary: &Binary) -> Option<Self> {
         let section = binary.elf.layout.section(".PyRuntime");
         let is_standalone = is_interpreter(&file.path);
         if section.is_none() && !is_standalone {
@@ -113,8 +97,7 @@ impl Interpreter {
         let has_misfit = layout.is_some_and(|layout| !fits_file(&layout, types, &binary.elf));
         Some(Self {
             file: file.id,
-            shown_path: file.shown_path.clone(),
-            version: version.map(|version| version.to_string()),
+            found: FoundRuntime::new(name, version.map(|version| version.to_string()), file),
             layout: layout.filter(|_| !has_misfit),
             has_misfit: has_misfit.into(),
             is_confirmed: false.into(),
@@ -127,7 +110,7 @@ impl Interpreter {
         })
     }
 
-    /// Whether it is laid out otherwise than its version says.
+    /// Whether the interpreter is laid out otherwise than its version says.
     pub fn has_misfit(&self) -> bool {
         self.has_misfit.load(Ordering::Relaxed)
     }
@@ -142,7 +125,7 @@ impl Interpreter {
                 .is_some_and(|part| binary.functions.is_part_of(part, &self.evaluation))
     }
 
-    /// Goes by its code, as an embedded interpreter has no sysconfig to ask.
+    /// Goes by the machine code, as an embedded interpreter has no sysconfig to ask.
     pub fn keeps_frame_pointers(&self, binary: &Binary) -> bool {
         *self.keeps_frame_pointers.get_or_init(|| {
             let api = binary.elf.find_by_prefix(SymbolKind::Functions, &["PyObject_"]);

@@ -1,5 +1,5 @@
-//! CPython: finds interpreters, tells the kernel's walker about them, and puts their frames among
-//! the native ones.
+//! CPython 3.11 to 3.15. Its frames are interleaved with the native ones, at each call of its
+//! evaluation loop.
 //!
 //! ```text
 //! _PyRuntime -> interpreter -> thread state -> frame -> frame -> ...
@@ -12,20 +12,16 @@ pub mod coroutine_layout;
 mod debug_offsets;
 mod forwarding;
 mod frames;
+mod instance;
 mod interpreter;
 pub mod layout;
 mod layout_check;
 pub mod lines;
 mod native_steps;
 pub mod placement;
-mod processes;
-mod sampled;
 pub mod tasks;
 mod throwing;
 mod visibility;
 mod walk;
 
-pub use self::frames::{Options, PythonFrames};
-pub use self::processes::PythonProcesses;
-pub use self::sampled::{PythonBuild, SampledInterpreters};
-pub use self::tasks::{TaskReader, TaskSample, Tasks};
+pub use self::instance::Python;

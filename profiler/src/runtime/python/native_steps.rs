@@ -9,7 +9,7 @@ use crate::stack::Step;
 
 /// What a native step is to the interpreter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum StepRole {
     Evaluation,
     /// An evaluation that has not pushed its frames yet, or has popped them. Or a `-X perf` trampoline.
     Hidden,
@@ -22,7 +22,7 @@ pub enum Role {
 pub struct NativeSteps<'a> {
     pub process: &'a Snapshot,
     pub steps: &'a [Step],
-    pub roles: &'a [Role],
+    pub roles: &'a [StepRole],
     pub frames: &'a [&'a [FrameId]],
 }
 
@@ -43,9 +43,9 @@ impl NativeSteps<'_> {
         }
         let steps = pieces.iter().take_while(|piece| piece.step().is_some());
         let shown = steps.filter(|it| matches!(it, Piece::Native(_))).filter_map(Piece::step);
-        let steps = Vec::from_iter(shown.filter(|&at| self.roles[at] != Role::Hidden));
+        let steps = Vec::from_iter(shown.filter(|&at| self.roles[at] != StepRole::Hidden));
         match steps.first() {
-            Some(&at) if self.roles[at] != Role::Marker => Callees { steps, frames },
+            Some(&at) if self.roles[at] != StepRole::Marker => Callees { steps, frames },
             _ => Callees::default(),
         }
     }
@@ -67,7 +67,7 @@ impl NativeSteps<'_> {
             _ => None,
         };
         match self.roles[at] {
-            Role::Other | Role::Marker => Call::Foreign,
+            StepRole::Other | StepRole::Marker => Call::Foreign,
             _ if frames().any(|frame| frame.name.starts_with(THROW)) => Call::Throw,
             _ if frames().any(|frame| frame.unnamed.is_some()) => {
                 function().map_or(Call::Interpreter, Call::Unnamed)
@@ -78,20 +78,20 @@ impl NativeSteps<'_> {
 }
 
 /// Leaf first.
-pub fn roles(interpreter: &Interpreter, process: &Snapshot, steps: &[Step]) -> Vec<Role> {
-    let (mut callee, locator) = (Role::Other, process.locator());
+pub fn roles(interpreter: &Interpreter, process: &Snapshot, steps: &[Step]) -> Vec<StepRole> {
+    let (mut callee, locator) = (StepRole::Other, process.locator());
     let role_of = |step: &Step| {
         callee = match step.entry().map(|entry| locator.locate(entry)) {
-            None => Role::Marker,
+            None => StepRole::Marker,
             Some(Location::Binary { file, binary, entry }) if file.id == interpreter.file => {
                 if interpreter.evaluates_at(binary, entry) {
-                    Role::Evaluation
+                    StepRole::Evaluation
                 } else {
-                    Role::Interpreter
+                    StepRole::Interpreter
                 }
             }
-            Some(Location::Generated) if callee == Role::Evaluation => Role::Hidden,
-            Some(_) => Role::Other,
+            Some(Location::Generated) if callee == StepRole::Evaluation => StepRole::Hidden,
+            Some(_) => StepRole::Other,
         };
         callee
     };

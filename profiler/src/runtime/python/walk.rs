@@ -16,7 +16,7 @@ pub struct PythonFrame {
     /// None for a frame that only marks an entry.
     pub code: Option<Arc<DecodedCode>>,
     pub instruction: u32,
-    /// It is the outermost of those that one evaluation runs.
+    /// The frame is the outermost of those that one evaluation runs.
     pub is_entry: bool,
     /// See [`Frame::is_delegating`].
     pub is_delegating: bool,

@@ -11,7 +11,7 @@ use crate::stack::Step;
 const REGEXP: &str = "[regular expression]";
 
 /// What a step is to V8.
-pub enum Role {
+pub enum V8Step {
     Function {
         /// Where the walker has found `frame`.
         entry: StackEntry,
@@ -36,13 +36,13 @@ enum Owner {
 }
 
 /// One for each step, and None for a native one. `walked` has the walker's frame for each.
-pub fn roles(
+pub fn v8_steps(
     v8: &V8,
     process: &Snapshot,
     steps: &[Step],
     walked: &[Option<runtime::Frame>],
     stack_top: u64,
-) -> impl Iterator<Item = Option<Role>> {
+) -> impl Iterator<Item = Option<V8Step>> {
     let locator = process.locator();
     // The walker takes the frame of a frameless leaf's caller for the leaf's own.
     let restored_caller = steps.get(1).and_then(Step::entry).filter(|_| walked[1].is_none());
@@ -57,14 +57,14 @@ pub fn roles(
         }
         if frame.function == 0 {
             let is_regexp = owner == Owner::Generated && frame.detail == v8.regexp_marker;
-            return is_regexp.then(|| Role::Generated(Frame::generated(REGEXP)));
+            return is_regexp.then(|| V8Step::Generated(Frame::generated(REGEXP)));
         }
         let v8::Detail { own, on_top } = bytemuck::cast(frame.detail);
         let is_restored = found_at != index;
         let is_interpreter = !is_leaf && if is_restored { on_top } else { own }.is_unoptimized();
         let keeps_native = owner == Owner::BuiltIn && !is_interpreter;
         let has_callee = keeps_native || !is_leaf;
-        Some(Role::Function { entry, frame, stack_top, has_callee, keeps_native })
+        Some(V8Step::Function { entry, frame, stack_top, has_callee, keeps_native })
     })
 }
 

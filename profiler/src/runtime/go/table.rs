@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::module::Module;
 use crate::address::ElfAddress;
-use crate::binary::elf::Elf;
+use crate::binary::{Elf, SourceFrame};
 use crate::sys::budget::Charge;
 
 /// The names of generic functions spell out their types. A longer one is left unnamed.
 const MAX_NAME_BYTES: u64 = 16 << 10;
 const MAX_VALUE_TABLE_BYTES: u64 = 1 << 20;
 const MAX_INLINED_CALLS: usize = 256;
-/// Of a function's value tables and of its data: the ones that describe inlined calls.
+/// The numbers of the value table and of the function data that describe inlined calls.
 const INLINED_CALL_INDEX: u32 = 2;
 const INLINED_CALLS: u32 = 3;
 const WRITES_STACK_POINTER: u8 = 2;
@@ -31,7 +31,7 @@ pub struct GoTable {
 pub struct GoFunction<'a> {
     table: &'a GoTable,
     pub range: Range<ElfAddress>,
-    /// It may leave the stack that it was called on, and then [`Self::stack_size`] means nothing.
+    /// The function may leave the stack that it was called on, and then [`Self::stack_size`] means nothing.
     pub writes_stack_pointer: bool,
     pub is_assembly: bool,
     name: u32,
@@ -46,11 +46,6 @@ pub struct GoFunction<'a> {
 
 /// A source file, and a line in it.
 type Line = (String, u32);
-
-pub struct GoFrame {
-    pub name: String,
-    pub line: Option<Line>,
-}
 
 struct InlinedCall {
     /// The offset of the callee's name.
@@ -196,13 +191,13 @@ impl GoFunction<'_> {
     }
 
     /// The function, then each one inlined into the one before.
-    pub fn frames(&self, mut at: ElfAddress) -> Option<Vec<GoFrame>> {
+    pub fn frames(&self, mut at: ElfAddress) -> Option<Vec<SourceFrame>> {
         let mut frames = Vec::new();
         for call in self.inlined_calls(at)? {
-            frames.push(GoFrame { name: self.table.name(call.name)?, line: self.line(at) });
+            frames.push(SourceFrame { name: self.table.name(call.name)?, line: self.line(at) });
             at = call.site;
         }
-        frames.push(GoFrame { name: self.name()?, line: self.line(at) });
+        frames.push(SourceFrame { name: self.name()?, line: self.line(at) });
         frames.reverse();
         Some(frames)
     }

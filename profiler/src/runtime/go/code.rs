@@ -5,18 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use profiler_common::Arch;
 
-use super::boundary::Boundary;
-use super::decode::{decode, final_call};
-use super::functions::MAX_FUNCTION_BYTES;
-use super::go_callers::Gap;
-use super::instruction::{Action, Destination};
-use super::memo::Memo;
-use super::x86_64;
+use super::callers;
+use super::table::{GoFunction, GoTable};
 use crate::address::{ElfAddress, StackEntry};
-use crate::binary::elf::Elf;
-use crate::binary::go::{GoFunction, GoTable};
-use crate::binary::unwind::UnwindEntry;
-use crate::binary::unwind::rule::{Cfa, FrameRule, Link, Slot, WalkRegisters};
+use crate::binary::instruction::{Action, Destination};
+use crate::binary::rule::{Cfa, FrameRule, Link, Slot, WalkRegisters};
+use crate::binary::{
+    Boundary, Elf, FunctionTable, Gap, MAX_FUNCTION_BYTES, Memo, SourceFrame, TableSite,
+    UnwindEntry, borrows_frame_pointer, decode, final_call,
+};
 
 /// With the check for room on the stack, a prologue is over within this many bytes.
 const PROLOGUE_BYTES: u64 = 128;
@@ -25,28 +22,49 @@ const MAX_ASSEMBLY_BYTES: u64 = 16 << 20;
 /// Goroutines start in the first, and threads in the others.
 const START_FUNCTIONS: &[&str] = &["runtime.goexit", "runtime.mstart", "runtime.rt0_go"];
 const PREEMPTING: [&str; 3] = ["runtime.gopreempt_m", "runtime.goschedImpl", "runtime.preemptPark"];
-/// Their callers link a frame for them, below the stack pointer.
+/// The callers of these functions link a frame for them, below the stack pointer.
 const DUFFS_DEVICES: [&str; 2] = ["runtime.duffzero", "runtime.duffcopy"];
 /// `lea -0x10(%rsp),%rbp`, with which x86-64 code does that just before the call.
 const LINKS_DUFFS_FRAME: [u8; 5] = [0x48, 0x8d, 0x6c, 0x24, 0xf0];
 const DIRECT_CALL_BYTES: u64 = 5;
 
-#[derive(Clone, Copy)]
-pub struct GoSite {
-    pub function: ElfAddress,
-    pub rule: Option<FrameRule>,
-    pub boundary: Option<Boundary>,
-    pub is_start: bool,
-    /// The function is assembly that keeps data in the frame pointer.
-    pub borrows_frame_pointer: bool,
-}
-
 pub struct GoCode {
     elf: Arc<Elf>,
     table: OnceLock<Option<GoTable>>,
-    cache: Memo<StackEntry<ElfAddress>, Option<GoSite>>,
+    cache: Memo<StackEntry<ElfAddress>, Option<TableSite>>,
     gaps: Memo<Gap, Option<ElfAddress>>,
     prologues: Memo<ElfAddress, Prologue>,
+}
+
+impl FunctionTable for GoCode {
+    fn is_readable(&self) -> bool {
+        self.table().is_some()
+    }
+
+    fn site(&self, entry: StackEntry<ElfAddress>) -> Option<TableSite> {
+        let table = self.table()?;
+        self.cache.get(entry, || self.examine(&table.function_at(entry.instruction())?, entry))
+    }
+
+    fn source_frames(&self, address: ElfAddress) -> Option<Vec<SourceFrame>> {
+        self.table()?.function_at(address)?.frames(address)
+    }
+
+    fn missing_caller(&self, gap: Gap) -> Option<ElfAddress> {
+        self.gaps.get(gap, || callers::hidden_return_address(gap, &self.elf, self.table()?))
+    }
+
+    /// Only assembly that borrows the frame pointer needs rules, and the assembly that it calls.
+    fn unwind_entries(&self) -> Box<dyn Iterator<Item = UnwindEntry> + '_> {
+        let table = self.table().filter(|_| self.elf.arch() == Arch::X86_64);
+        Box::new(table.into_iter().flat_map(|table| self.assembly_entries_of(table)))
+    }
+
+    fn clear_caches(&self) {
+        self.cache.clear();
+        self.gaps.clear();
+        self.prologues.clear();
+    }
 }
 
 impl GoCode {
@@ -55,32 +73,8 @@ impl GoCode {
         Self { elf, table: OnceLock::new(), cache, gaps, prologues }
     }
 
-    pub fn clear_cache(&self) {
-        self.cache.clear();
-        self.gaps.clear();
-        self.prologues.clear();
-    }
-
-    pub fn table(&self) -> Option<&GoTable> {
+    fn table(&self) -> Option<&GoTable> {
         self.table.get_or_init(|| GoTable::parse(self.elf.clone())).as_ref()
-    }
-
-    /// None outside Go code.
-    pub fn at(&self, entry: StackEntry<ElfAddress>) -> Option<GoSite> {
-        let table = self.table()?;
-        self.cache.get(entry, || self.examine(&table.function_at(entry.instruction())?, entry))
-    }
-
-    /// The return address that a frameless function has hidden, if the code shows it.
-    pub fn missing_caller(&self, gap: Gap) -> Option<ElfAddress> {
-        self.gaps.get(gap, || gap.return_address(&self.elf, self.table()?))
-    }
-
-    /// The rules of assembly that borrows the frame pointer, and of what it calls, in order of address.
-    /// Frame pointers are enough for all other Go code.
-    pub fn assembly_entries(&self) -> impl Iterator<Item = UnwindEntry> {
-        let table = self.table().filter(|_| self.elf.arch() == Arch::X86_64);
-        table.into_iter().flat_map(|table| self.assembly_entries_of(table))
     }
 
     fn assembly_entries_of(&self, table: &GoTable) -> impl Iterator<Item = UnwindEntry> {
@@ -120,7 +114,11 @@ impl GoCode {
         self.prologues.get(function.range.start, || Prologue::of(&self.elf, function))
     }
 
-    fn examine(&self, function: &GoFunction<'_>, entry: StackEntry<ElfAddress>) -> Option<GoSite> {
+    fn examine(
+        &self,
+        function: &GoFunction<'_>,
+        entry: StackEntry<ElfAddress>,
+    ) -> Option<TableSite> {
         let (name, at) = (function.name()?, entry.instruction());
         let prologue = self.prologue(function);
         let is_start = START_FUNCTIONS.contains(&&*name);
@@ -158,7 +156,7 @@ impl GoCode {
             _ => Some(Boundary::StackSwitch),
         };
         let borrows_frame_pointer = prologue.is_borrowed_later;
-        Some(GoSite {
+        Some(TableSite {
             function: function.range.start,
             rule,
             boundary,
@@ -288,7 +286,7 @@ impl Prologue {
             is_borrowed_later: function.is_assembly
                 && !function.writes_stack_pointer
                 && elf.arch() == Arch::X86_64
-                && x86_64::borrows_frame_pointer(&code_of(elf, function))
+                && borrows_frame_pointer(&code_of(elf, function))
                 && !function.name().is_some_and(|name| START_FUNCTIONS.contains(&&*name)),
         }
     }

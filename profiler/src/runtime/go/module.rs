@@ -8,9 +8,9 @@ use std::ops::Range;
 use object::{LittleEndian as LE, elf};
 
 use crate::address::ElfAddress;
-use crate::binary::elf::{Elf, Extent};
+use crate::binary::{Elf, Extent};
 
-/// It has the first to itself from Go 1.26.
+/// Where `moduledata` is. It has the first section to itself from Go 1.26.
 const SECTIONS: [&str; 2] = [".go.module", ".noptrdata"];
 const MAGIC_1_18: [u8; 4] = 0xffff_fff0_u32.to_le_bytes();
 const MAGIC_1_20: [u8; 4] = 0xffff_fff1_u32.to_le_bytes();

@@ -3,25 +3,48 @@
 //! A built-in makes its frame only on the paths that need one, and leaves by jumping as often as by
 //! returning. So the first of these things that any path does says what the state is.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register as Reg};
+use profiler_common::Arch;
 
-use super::x86_64::successors;
 use crate::address::ElfAddress;
+use crate::binary::{BuiltInFrame, BuiltIns, Elf, Memo, Search, SymbolKind, successors};
 
 const MAX_STEPS: usize = 1024;
+/// The methods of `v8::Isolate`, which any version of V8 has.
+const ISOLATE_METHODS: &str = "_ZN2v87Isolate";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BuiltInFrame {
-    /// The frame pointer is the built-in's own.
-    Linked,
-    /// The frame pointer is the caller's, and the return address is on top of the stack.
-    CallerOnTop,
-    /// The frame pointer is the caller's, and the built-in is moving the arguments and the return address.
-    CallerHidden,
+pub struct V8BuiltIns {
+    elf: Arc<Elf>,
+    frames: Memo<ElfAddress, BuiltInFrame>,
 }
 
-pub fn frame_at(
+impl V8BuiltIns {
+    /// None if the file has no V8.
+    pub fn of(elf: &Arc<Elf>) -> Option<Self> {
+        let has_v8 = !elf.find_by_prefix(SymbolKind::Functions, &[ISOLATE_METHODS]).is_empty();
+        has_v8.then(|| Self { elf: elf.clone(), frames: Memo::new(elf) })
+    }
+}
+
+impl BuiltIns for V8BuiltIns {
+    fn frame_at(&self, address: ElfAddress) -> Option<BuiltInFrame> {
+        let read = |range| self.elf.bytes(range);
+        let search = || {
+            let mut code = Search::new(&read);
+            x86_64_frame_at(address, |at| code.decode(at))
+        };
+        (self.elf.arch() == Arch::X86_64).then(|| self.frames.get(address, search))
+    }
+
+    fn clear_caches(&self) {
+        self.frames.clear();
+    }
+}
+
+fn x86_64_frame_at(
     start: ElfAddress,
     mut decode: impl FnMut(ElfAddress) -> Option<Instruction>,
 ) -> BuiltInFrame {
@@ -70,7 +93,7 @@ mod tests {
                 let rest = code.get(at.0 as usize..)?;
                 Some(Decoder::with_ip(64, rest, at.0, DecoderOptions::NONE).decode())
             };
-            assert_eq!(frame_at(ElfAddress(0), decode), expected, "{code:x?}");
+            assert_eq!(x86_64_frame_at(ElfAddress(0), decode), expected, "{code:x?}");
         }
     }
 }

@@ -16,7 +16,8 @@ use super::lines::Lines;
 use super::optimized::Code;
 use super::place::Place;
 use crate::profile::SourceLine;
-use crate::runtime::function::{Calls, Detail};
+use crate::runtime::inlining::Calls;
+use crate::runtime::options::FrameOptions;
 use crate::sys::clock::Time;
 use crate::sys::remote_memory::RecentMemory;
 
@@ -26,23 +27,23 @@ const ENTRY_BYTES: usize = 96;
 const MAX_ANSWERS: usize = 256;
 const FOREVER: Time = Time(u64::MAX);
 
-pub struct CodeCache {
-    detail: Detail,
+pub struct IsolateCode {
+    options: FrameOptions,
     /// In the order in which they were read.
     compilations: Vec<Compilation>,
-    /// The indexes of those that are not known to be gone, by where they start.
+    /// The indexes of the compilations that are not known to be gone, by where they start.
     starts: BTreeMap<u64, usize>,
     /// An answer from each compilation that has had the place, the oldest first.
     places: HashMap<Place, Vec<Answer>>,
     functions: Functions,
     /// By the script's id.
     lines: HashMap<u64, Option<Lines>>,
-    /// About how much has been read. It never falls.
+    /// About how much has been read. The figure never falls.
     pub bytes: usize,
 }
 
 struct Compilation {
-    /// None once it is gone.
+    /// None once the code is gone.
     code: Option<Code>,
     /// The compilation was in the process from `read_at` to `checked_at`.
     read_at: Time,
@@ -57,10 +58,10 @@ struct Answer {
     held: Range<Time>,
 }
 
-impl CodeCache {
-    pub fn new(detail: Detail) -> Self {
+impl IsolateCode {
+    pub fn new(options: FrameOptions) -> Self {
         let (compilations, starts, places, functions, lines) = Default::default();
-        Self { detail, compilations, starts, places, functions, lines, bytes: 0 }
+        Self { options, compilations, starts, places, functions, lines, bytes: 0 }
     }
 
     /// `memory` is from after `time`, at which `place` was sampled.
@@ -152,7 +153,7 @@ impl CodeCache {
             }
         }
         let code =
-            memory.read(|it| Code::at(v8, it, address, &mut self.functions, self.detail.lines))?;
+            memory.read(|it| Code::at(v8, it, address, &mut self.functions, self.options.lines))?;
         while let Some(replaced) = self.last_before(code.range.end, code.range.start) {
             self.mark_gone(replaced);
         }
@@ -207,14 +208,15 @@ impl CodeCache {
         };
         let calls = self.compilations[index].code.as_ref()?.calls(v8, place)?;
         // The kernel has named the function itself.
-        if calls.len() == 1 && !self.detail.lines {
+        if calls.len() == 1 && !self.options.lines {
             return Some(Calls::Plain);
         }
         let calls = calls.into_iter().map(|(function, character)| {
-            let line = character.filter(|_| self.detail.lines).and_then(|it| line_of(function, it));
+            let line =
+                character.filter(|_| self.options.lines).and_then(|it| line_of(function, it));
             (frame_of(&function.names), line)
         });
-        Some(self.detail.found(calls))
+        Some(Calls::found(calls, self.options))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use profiler_common::Memory;
-use profiler_common::runtime::{self, hotspot};
+use profiler_common::runtime::hotspot;
 
 use super::compiled::{Compiled, Scope};
 use super::layout::Jvm;
@@ -12,21 +12,22 @@ use super::method::{self, Method};
 use super::stubs::Stubs;
 use crate::address::StackEntry;
 use crate::profile::Frame;
-use crate::runtime::function::{Calls, Detail};
+use crate::runtime::compiled_code::{CodeCache, SampledFrame};
+use crate::runtime::inlining::Calls;
+use crate::runtime::options::FrameOptions;
 use crate::sys::remote_memory::{CachedMemory, RecentMemory, RemoteMemory};
 
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 64;
 
 pub struct JavaCode {
-    detail: Detail,
+    options: FrameOptions,
     /// By compile id. None if the code was gone too soon.
     nmethods: HashMap<u32, Option<Nmethod>>,
     stubs: Stubs,
     calls: HashMap<Place, Calls>,
     frame_words: HashMap<Place, Option<u16>>,
-    /// About how much has been read. It never falls.
-    pub bytes: usize,
+    bytes: usize,
 }
 
 /// A frame as the kernel has found it.
@@ -57,22 +58,8 @@ struct InCode {
     offset: u32,
 }
 
-/// The frame of a stub that shares its blob, and so the name that the kernel has read, with others.
-pub fn shared_stub(frame: runtime::Frame) -> Option<Frame> {
-    (hotspot::Detail::of(frame.detail) == hotspot::Detail::CallStub)
-        .then(|| Frame::generated("call_stub"))
-}
-
-/// The size that the kernel has assumed for the frame, if its caller depends on that.
-pub fn assumed_words(frame: runtime::Frame) -> Option<u16> {
-    match hotspot::Detail::of(frame.detail) {
-        hotspot::Detail::Compiled { assumed_words: words @ 1.., .. } => Some(words),
-        _ => None,
-    }
-}
-
 impl Place {
-    pub fn new(entry: StackEntry, frame: runtime::Frame) -> Self {
+    pub fn of(SampledFrame { entry, frame, .. }: SampledFrame<'_>) -> Self {
         let is_leaf = matches!(entry, StackEntry::InstructionPointer(_));
         Self { address: entry.address().0, is_leaf, function: frame.function, detail: frame.detail }
     }
@@ -86,10 +73,10 @@ impl Place {
     }
 }
 
-impl JavaCode {
-    pub fn new(detail: Detail) -> Self {
+impl CodeCache for JavaCode {
+    fn new(options: FrameOptions) -> Self {
         Self {
-            detail,
+            options,
             nmethods: HashMap::default(),
             stubs: Stubs::default(),
             calls: HashMap::default(),
@@ -98,14 +85,20 @@ impl JavaCode {
         }
     }
 
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl JavaCode {
     /// Only reads `memory` the first time that it is asked about a place.
     pub fn calls(&mut self, jvm: &Jvm, memory: &mut RecentMemory, place: Place) -> Calls {
         if let Some(known) = self.calls.get(&place) {
             return known.clone();
         }
-        let detail = self.detail;
+        let options = self.options;
         let calls = match hotspot::Detail::of(place.detail) {
-            hotspot::Detail::Interpreted { method, index } if detail.lines => {
+            hotspot::Detail::Interpreted { method, index } if options.lines => {
                 // Its class may have been unloaded since the sample.
                 let method = Method::read(jvm, memory.now(), method, true)
                     .filter(|it| it.key == place.function);
@@ -113,8 +106,10 @@ impl JavaCode {
                     Calls::Found([Frame { line: it.line_at(index.into()), ..it.frame }].into())
                 })
             }
-            hotspot::Detail::Compiled { .. } if detail.is_wanted() => self
-                .read(jvm, memory, place, |it, memory, at| it.calls(jvm, memory, at, place, detail))
+            hotspot::Detail::Compiled { .. } if options.needs_compiled_code() => self
+                .read(jvm, memory, place, |it, memory, at| {
+                    it.calls(jvm, memory, at, place, options)
+                })
                 .unwrap_or(Calls::Unproved),
             hotspot::Detail::Stub => {
                 let (before, address) =
@@ -198,7 +193,7 @@ impl Nmethod {
         memory: &CachedMemory,
         at: InCode,
         place: Place,
-        detail: Detail,
+        options: FrameOptions,
     ) -> Option<Calls> {
         let scopes = if !place.is_leaf {
             self.compiled.at_call(at.offset)
@@ -214,13 +209,13 @@ impl Nmethod {
                 .then_some(Calls::Plain);
         };
         // The kernel has named the method itself.
-        if scopes.len() == 1 && !detail.lines {
+        if scopes.len() == 1 && !options.lines {
             return Some(Calls::Plain);
         }
         for scope in &scopes {
             if let Entry::Vacant(vacant) = self.methods.entry(scope.method) {
                 let slot = self.compiled.methods.wrapping_add(8 * u64::from(scope.method));
-                let method = Method::read(jvm, memory, memory.read(slot)?, detail.lines)?;
+                let method = Method::read(jvm, memory, memory.read(slot)?, options.lines)?;
                 self.method_bytes += vacant.insert(method).bytes();
             }
         }
@@ -230,7 +225,7 @@ impl Nmethod {
         let calls = calls
             .into_iter()
             .map(|(it, index)| (it.frame.clone(), index.and_then(|index| it.line_at(index))));
-        Some(detail.found(calls))
+        Some(Calls::found(calls, options))
     }
 
     fn makes_no_call(&mut self, jvm: &Jvm, memory: &CachedMemory, blob: u64) -> Option<bool> {

@@ -1,0 +1,145 @@
+//! Puts each runtime's frames into the stacks of its processes, and lists the runtimes that were sampled.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use profiler_common::Placement;
+
+use super::code_objects::CodeObjects;
+use super::detection::{Detected, Runtimes};
+use super::found::FoundRuntime;
+use super::jit::JitFrames;
+use super::naming::{FrameCache, Interleaved, Namer, Replacement, SampledStack};
+use super::tasks::TaskSample;
+use crate::process::Snapshot;
+use crate::profile::{FrameId, Profile};
+use crate::sampler::CodeKey;
+
+/// Past this many, the runtimes of a long run are no longer listed.
+const MAX_LISTED: usize = 64;
+
+/// Caches frame ids, so it must be given the same profile until [`Self::clear`].
+#[derive(Default)]
+pub struct RuntimeFrames {
+    runtimes: Runtimes,
+    code_objects: CodeObjects,
+    cache: FrameCache,
+    /// Names the generated code that no runtime has replaced.
+    pub jit: JitFrames,
+    /// The supported runtimes of each snapshot in this batch, by the snapshot's address.
+    supported: HashMap<usize, Arc<[Detected]>>,
+    sampled: BTreeSet<FoundRuntime>,
+}
+
+impl RuntimeFrames {
+    pub fn new(runtimes: Runtimes) -> Self {
+        Self { runtimes, ..Self::default() }
+    }
+
+    /// `records` are the code objects that came with the batch. Open waits still need those in `waiting`.
+    pub fn begin_batch(&mut self, epoch: u32, records: &[Box<[u8]>], waiting: &HashSet<CodeKey>) {
+        self.code_objects.begin_epoch(epoch, waiting);
+        for record in records {
+            self.code_objects.insert(record);
+        }
+    }
+
+    /// One answer for each step, or none at all if no runtime's walker took the stack.
+    pub fn replace(
+        &mut self,
+        stack: SampledStack<'_>,
+        profile: &mut Profile,
+    ) -> Vec<Option<Replacement>> {
+        // Around an exec, the sample may be from the walker of a runtime that the process no longer has.
+        let (runtimes, walker) = (self.supported_in(stack.process), stack.raw.native_walker());
+        let runtime = runtimes.iter().find(|it| walker.is_some() && it.walker == walker);
+        runtime.map_or_else(Vec::new, |runtime| {
+            runtime.instance.replace(stack, &mut self.namer(runtime, stack.raw.record.pid, profile))
+        })
+    }
+
+    /// None if the native stack stands as it is. `native` has the frames of each step, leaf first.
+    pub fn interleave(
+        &mut self,
+        stack: SampledStack<'_>,
+        native: &[&[FrameId]],
+        profile: &mut Profile,
+    ) -> Option<Interleaved> {
+        let runtimes = self.supported_in(stack.process);
+        let runtime = runtimes.iter().find(|it| it.placement() == Some(Placement::Interleaved))?;
+        let mut namer = self.namer(runtime, stack.raw.record.pid, profile);
+        runtime.instance.interleave(stack, native, &mut namer)
+    }
+
+    /// From the task's outermost function. None if any of them has no name.
+    pub fn of_task(&mut self, task: &TaskSample, profile: &mut Profile) -> Option<Vec<FrameId>> {
+        let mut namer = self.namer(&task.runtime, task.pid, profile);
+        let frames = task.stack.frames.iter().rev();
+        frames.map(|&frame| task.runtime.instance.task_frame(frame, &mut namer)).collect()
+    }
+
+    /// Comes once the batch's samples are recorded, as it may change their stacks.
+    pub fn end_batch(&mut self, profile: &mut Profile) {
+        self.jit.finalize_names(false, profile);
+        self.supported.clear();
+        self.runtimes.remove_unused();
+        self.runtimes.compiled.end_batch();
+    }
+
+    /// Gives every frame its final name, and returns the runtimes since the last call. Those that
+    /// could not be read get a note.
+    pub fn end_window(&mut self, profile: &mut Profile) -> Vec<FoundRuntime> {
+        self.jit.finalize_names(true, profile);
+        let sampled = Vec::from_iter(std::mem::take(&mut self.sampled));
+        let unsupported = sampled.iter().filter_map(FoundRuntime::note);
+        unsupported.chain(self.runtimes.take_postponed()).for_each(|note| profile.add_note(note));
+        sampled
+    }
+
+    pub fn cached_frames(&self) -> usize {
+        self.cache.len()
+    }
+
+    /// For a profile that has none of the frames handed out so far.
+    pub fn clear(&mut self) {
+        self.cache = FrameCache::default();
+        self.jit.clear();
+        self.runtimes.compiled.retire();
+    }
+
+    fn supported_in(&mut self, process: &Snapshot) -> Arc<[Detected]> {
+        let detect = || {
+            let is_supported = |runtime: &Detected| {
+                let Some(found) = runtime.describe() else { return false };
+                let is_supported = found.is_supported();
+                list(&mut self.sampled, found);
+                is_supported
+            };
+            self.runtimes.in_process(process).into_iter().filter(is_supported).collect()
+        };
+        self.supported.entry(std::ptr::from_ref(process).addr()).or_insert_with(detect).clone()
+    }
+
+    fn namer<'a>(
+        &'a mut self,
+        runtime: &Detected,
+        pid: u32,
+        profile: &'a mut Profile,
+    ) -> Namer<'a> {
+        Namer {
+            options: self.runtimes.options,
+            walker: runtime.walker,
+            code_objects: self.code_objects.of(pid),
+            compiled: &self.runtimes.compiled,
+            cache: &mut self.cache,
+            profile,
+        }
+    }
+}
+
+fn list(sampled: &mut BTreeSet<FoundRuntime>, found: FoundRuntime) {
+    if sampled.len() < MAX_LISTED {
+        sampled.insert(found);
+    }
+}

@@ -1,0 +1,142 @@
+//! Node behind the runtime interface.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profiler_common::Walker;
+use profiler_common::runtime::Reply;
+
+use super::built_ins::V8BuiltIns;
+use super::functions::frame_of;
+use super::isolate::IsolateCode;
+use super::layout::{self, SUPPORTED, V8};
+use super::place::Place;
+use super::steps::{V8Step, v8_steps};
+use crate::binary::{Binary, BuiltIns, Elf};
+use crate::process::{CodeMapping, Snapshot};
+use crate::runtime::compiled_code::{CodeCache, CompiledCode, SampledFrame};
+use crate::runtime::found::FoundRuntime;
+use crate::runtime::inlining::Calls;
+use crate::runtime::interface::{Build, Instance, Runtime, may_hold_compiler};
+use crate::runtime::naming::{Namer, Replacement, SampledStack};
+use crate::runtime::options::FrameOptions;
+
+pub struct Node;
+
+impl Runtime for Node {
+    fn name(&self) -> &'static str {
+        "Node"
+    }
+
+    fn walker(&self) -> Option<Walker> {
+        Some(Walker::V8)
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["node"]
+    }
+
+    fn examine(&self, code: &CodeMapping<'_>) -> Option<Arc<dyn Build>> {
+        may_hold_compiler(&code.binary.elf).then_some(())?;
+        let constants = layout::Constants::of(&code.binary.elf);
+        let version @ (major, minor) = constants.version()?;
+        let shown = format!("with V8 {major}.{minor}");
+        let found = FoundRuntime::new(self.name(), Some(shown), code.file);
+        Some(match constants.v8(code.file.id, version) {
+            Some(v8) => Arc::new(NodeBuild { found, v8 }),
+            None => Arc::new(found.needing(SUPPORTED)),
+        })
+    }
+
+    fn built_ins(&self, elf: &Arc<Elf>) -> Option<Box<dyn BuiltIns>> {
+        Some(Box::new(V8BuiltIns::of(elf)?))
+    }
+}
+
+/// V8's layout has no addresses, so one value serves every process that maps the file.
+struct NodeBuild {
+    found: FoundRuntime,
+    v8: V8,
+}
+
+impl Build for NodeBuild {
+    fn detect(self: Arc<Self>, _: &Snapshot, _: &CodeMapping<'_>) -> Option<Arc<dyn Instance>> {
+        Some(self)
+    }
+}
+
+impl Instance for NodeBuild {
+    fn describe(&self, _: &Binary) -> FoundRuntime {
+        self.found.clone()
+    }
+
+    fn layout(&self) -> Option<Box<[u8]>> {
+        Some(bytemuck::bytes_of(&self.v8.walker).into())
+    }
+
+    fn replace(&self, stack: SampledStack<'_>, namer: &mut Namer<'_>) -> Vec<Option<Replacement>> {
+        let name = |step: Option<V8Step>| match step? {
+            V8Step::Generated(frame) => Some(namer.profile.intern(frame).into()),
+            V8Step::Function { entry, frame, stack_top, has_callee, keeps_native } => {
+                let at = SampledFrame { stack_top, ..stack.frame(entry, frame) };
+                let calls = match namer.options.needs_compiled_code() {
+                    true => self.calls(at, namer.compiled),
+                    false => Calls::Plain,
+                };
+                let replacement = namer.compiled_frames(frame, calls, has_callee, frame_of)?;
+                Some(Replacement { keeps_native, ..replacement })
+            }
+        };
+        let (steps, walked) = (stack.user.steps(), stack.walked_frames());
+        v8_steps(&self.v8, stack.process, steps, &walked, stack.stack_top()).map(name).collect()
+    }
+
+    fn read_ahead(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<Reply> {
+        let place = Place::of(at).ok()?;
+        compiled
+            .read(at, |isolates: &mut Isolates, memory| {
+                isolates.with(at.tid, |code| code.read_reported(&self.v8, memory, place, at.time))
+            })
+            .map(Reply::Watch)
+    }
+}
+
+impl NodeBuild {
+    fn calls(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Calls {
+        let place = match Place::of(at) {
+            Ok(place) => place,
+            Err(calls) => return calls,
+        };
+        let calls = compiled.ask(at, |isolates: &mut Isolates, memory| {
+            isolates.with(at.tid, |code| code.calls(&self.v8, memory, place, at.time)).proved()
+        });
+        calls.unwrap_or(Calls::Unproved)
+    }
+}
+
+/// One process's code, by thread. A worker's isolate may get the addresses and the ids of one that has exited.
+struct Isolates {
+    options: FrameOptions,
+    by_thread: HashMap<u32, IsolateCode>,
+    bytes: usize,
+}
+
+impl CodeCache for Isolates {
+    fn new(options: FrameOptions) -> Self {
+        Self { options, by_thread: HashMap::default(), bytes: 0 }
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Isolates {
+    fn with<T>(&mut self, tid: u32, read: impl FnOnce(&mut IsolateCode) -> T) -> T {
+        let code = self.by_thread.entry(tid).or_insert_with(|| IsolateCode::new(self.options));
+        let before = code.bytes;
+        let found = read(code);
+        self.bytes += code.bytes - before;
+        found
+    }
+}

@@ -1,0 +1,88 @@
+//! Loads the kernel's walkers, and keeps them in sync with the runtimes that each process has.
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use profiler_common::{Placement, Walker};
+
+use super::detection::{Detected, Runtimes};
+use super::read_ahead::ReadAhead;
+use crate::process::{FileId, Snapshot};
+use crate::sampler::{NoWalker, WalkerMaps};
+
+pub struct WalkedProcesses {
+    maps: WalkerMaps,
+    runtimes: Runtimes,
+    read_ahead: ReadAhead,
+    in_kernel: HashMap<u32, Vec<Assignment>>,
+    awaiting: HashSet<u32>,
+}
+
+/// A walker that the kernel runs for a process.
+struct Assignment {
+    walker: Walker,
+    layout: Box<[u8]>,
+    runtime: Detected,
+}
+
+impl WalkedProcesses {
+    pub fn new(maps: WalkerMaps, runtimes: Runtimes, read_ahead: ReadAhead) -> Self {
+        let (in_kernel, awaiting) = Default::default();
+        Self { maps, runtimes, read_ahead, in_kernel, awaiting }
+    }
+
+    /// The file of the runtime whose walker has replaced the native one in that process.
+    pub fn compiler_file(&self, pid: u32) -> Option<FileId> {
+        Some(replacing(self.in_kernel.get(&pid)?)?.file.id)
+    }
+
+    /// Whether the process has a runtime whose walker may yet be loaded, by a later update.
+    pub fn awaits_walker(&self, pid: u32) -> bool {
+        self.awaiting.contains(&pid)
+    }
+
+    /// `process` is None once it has exited.
+    pub fn update(&mut self, pid: u32, process: Option<&Snapshot>) -> Result<()> {
+        self.awaiting.remove(&pid);
+        let wanted = process.map(|process| self.assign(pid, process)).unwrap_or_default();
+        self.read_ahead.set_instance(pid, replacing(&wanted).map(|it| it.instance.clone()));
+        let before = self.in_kernel.remove(&pid).unwrap_or_default();
+        let has = |all: &[Assignment], walker| all.iter().any(|it| it.walker == walker);
+        let (mut result, mut now) = (Ok(()), Vec::new());
+        for old in before.iter().filter(|old| !has(&wanted, old.walker)) {
+            result = result.and(self.maps.set(pid, old.walker, None));
+        }
+        for new in wanted {
+            let is_set = before.iter().any(|it| it.walker == new.walker && it.layout == new.layout);
+            match if is_set { Ok(()) } else { self.maps.set(pid, new.walker, Some(&new.layout)) } {
+                Ok(()) => now.push(new),
+                failed => result = failed,
+            }
+        }
+        self.in_kernel.extend((!now.is_empty()).then_some((pid, now)));
+        result
+    }
+
+    /// At most one walker of each placement, loaded.
+    fn assign(&mut self, pid: u32, process: &Snapshot) -> Vec<Assignment> {
+        let mut assigned = Vec::<Assignment>::new();
+        for runtime in self.runtimes.in_process(process) {
+            let Some((walker, layout)) = runtime.walk() else { continue };
+            if assigned.iter().any(|it| it.walker.facts().placement == walker.facts().placement) {
+                continue;
+            }
+            match self.maps.load(walker) {
+                Ok(()) => assigned.push(Assignment { walker, layout, runtime }),
+                Err(why) => {
+                    self.runtimes.lacks_walker(walker, &why);
+                    self.awaiting.extend(matches!(why, NoWalker::Postponed { .. }).then_some(pid));
+                }
+            }
+        }
+        assigned
+    }
+}
+
+fn replacing(assignments: &[Assignment]) -> Option<&Detected> {
+    let mut runtimes = assignments.iter().map(|it| &it.runtime);
+    runtimes.find(|it| it.placement() == Some(Placement::Replacing))
+}
