@@ -66,6 +66,33 @@ fn gos_own_profiles_open() {
 }
 
 #[test]
+fn gos_labels_are_kept_as_text_and_filter_a_report() {
+    needs!("go");
+    let scratch = Scratch::default();
+    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    let all = report(&scratch, "cpu.pprof -o again.pb.gz").succeeded().samples();
+    let by_go = |file: &str| {
+        scratch.sh(&format!(
+            "go tool pprof -proto -symbolize=none -tagfocus=tenant=acme {file} >go.pb.gz"
+        ));
+        total_by_go(&scratch, "go.pb.gz")
+    };
+    let of_acme = by_go("cpu.pprof");
+    assert!(0 < of_acme && of_acme < all, "{of_acme} of {all}");
+    assert_eq!(by_go("again.pb.gz"), of_acme);
+    for arguments in ["tenant=acme cpu.pprof", "tenant=acme again.pb.gz", "state=ohio again.pb.gz"]
+    {
+        assert_eq!(report(&scratch, &format!("--label {arguments}")).samples(), of_acme);
+    }
+    let raw = scratch.sh("go tool pprof -raw again.pb.gz");
+    assert!(raw.contains("title:[\u{fffd}[2J\u{fffd}]") && !raw.contains('\x1b'), "{raw}");
+
+    let mistyped =
+        report(&scratch, "--label tenat=acme cpu.pprof").failed(1, &["match the filters"]);
+    assert!(mistyped.stderr.contains("`tenat`; the input has state, tenant, title"), "{mistyped}");
+}
+
+#[test]
 fn folded_stacks_read_the_same_however_they_were_saved() {
     let scratch = Scratch::default();
     let read = |text: &str| {

@@ -59,6 +59,7 @@ pub fn run(full: bool) -> Result<()> {
     lint(&host::shell()?, &python)?;
     ebpf::check()?;
     web::check()?;
+    web::test()?;
     let others = if full { python::install_others()? } else { Vec::new() };
     let packages = full.then(|| package::build(&Arch::buildable())).transpose()?;
     let tests = Tests { agent: agent::build()?, python, others, packages, full };

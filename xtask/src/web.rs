@@ -8,8 +8,9 @@ use crate::tools::node;
 
 const PAGE: &str = "profiler/src/format/page/viewer.html";
 
-/// Rebuilds the committed page.
+/// Regenerates the viewer's types and test data from Rust, and rebuilds the committed page.
 pub fn update() -> Result<()> {
+    generate()?;
     let (sh, page) = (host::shell()?, build()?);
     // Rewriting the same bytes would make cargo rebuild the agent.
     if sh.read_binary_file(PAGE).ok().as_ref() != Some(&page) {
@@ -32,11 +33,23 @@ pub fn lint() -> Result<()> {
     Ok(cmd!(sh, "tsc").run()?)
 }
 
-/// Those of the libraries in the page, which ends with them.
+/// Runs the tests that need no browser. `cargo test` checks that what is generated for them is current.
+pub fn test() -> Result<()> {
+    let sh = node::web_shell()?;
+    Ok(cmd!(sh, "node --test test/golden/golden.test.ts").run()?)
+}
+
+/// The licences of the libraries in the page, which ends with them.
 pub fn licences() -> Result<String> {
     let page = host::shell()?.read_file(PAGE)?;
     let (_, comment) = page.rsplit_once("<!--").context("the viewer's page has no licences")?;
     Ok(comment.replace("-->", ""))
+}
+
+fn generate() -> Result<()> {
+    let sh = host::shell()?;
+    sh.set_var("FP_PROFILE_GENERATE", "1");
+    Ok(cmd!(sh, "cargo test --quiet -p fp-profile --lib view::generated").run()?)
 }
 
 fn build() -> Result<Vec<u8>> {

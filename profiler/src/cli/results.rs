@@ -12,7 +12,7 @@ use super::output::{Destination, Format, ProfileOutput};
 use super::status::{Status, report_error};
 use super::style::say;
 use super::summary::{self, Length};
-use crate::format::page::{self, Data, Side};
+use crate::format::page::{self, PageData, Side};
 use crate::format::summary::Run;
 use crate::format::{self, firefox, flame_graph, folded, pprof, sample_log, speedscope};
 use crate::profile::{Mode, Profile, View};
@@ -113,7 +113,7 @@ impl Outputs {
             status_of(destination.write(|out| match format {
                 Format::FlameGraph => flame_graph::write(shown, &names(), title, out),
                 Format::Page => {
-                    page::write(&Data::of(&[Side { title, profile, notes }], &names()), out)
+                    page::write(&PageData::of(&[Side { title, profile, notes }], &names()), out)
                 }
                 Format::Firefox => firefox::write(shown, &names(), title, out),
                 Format::FirefoxGzip => {

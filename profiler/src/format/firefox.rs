@@ -108,3 +108,52 @@ fn color(style: Style) -> CategoryColor {
         Style::Culprit => CategoryColor::Red,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::profile::golden;
+
+    fn list(value: &Value) -> impl Iterator<Item = &Value> {
+        value.as_array().unwrap().iter()
+    }
+
+    #[test]
+    fn each_thread_has_its_samples_and_languages_are_flagged() {
+        let (profile, mut json) = (golden::profile("shop"), Vec::new());
+        write(&profile, &Names::of(&[&profile], false), "shop", &mut json).unwrap();
+        let file: Value = serde_json::from_slice(&json).unwrap();
+        assert_eq!(file["meta"]["interval"], 10.0);
+        let weight = |thread: &Value| -> u64 {
+            list(&thread["samples"]["weight"]).map(|it| it.as_u64().unwrap()).sum()
+        };
+        assert_eq!(Vec::from_iter(list(&file["threads"]).map(weight)), [40, 25, 29, 6]);
+
+        let flags = |thread: &Value| {
+            let name = |index: &Value| &thread["stringArray"][index.as_u64().unwrap() as usize];
+            let functions =
+                list(&thread["funcTable"]["name"]).zip(list(&thread["funcTable"]["isJS"]));
+            Vec::from_iter(functions.map(|(index, flag)| format!("{} {flag}", name(index))))
+        };
+        assert_eq!(
+            flags(&file["threads"][2]),
+            [
+                r#""total (cart.py:7)" true"#,
+                r#""get (requests/api.py)" true"#,
+                r#""[waiting: network]" false"#
+            ]
+        );
+    }
+
+    #[test]
+    fn a_long_wait_is_spread_over_its_time_and_keeps_its_weight() {
+        let profile = golden::profile("imported");
+        let sample = profile.logged_samples().next().unwrap();
+        let (times, weights): (Vec<_>, Vec<_>) = ticks(&profile, &sample).unzip();
+        assert_eq!((weights.len(), weights.iter().sum::<u32>()), (32, 1999));
+        assert!(times.is_sorted() && times[0] < Duration::from_secs(1));
+        assert_eq!(times.last(), Some(&profile.offset_of(&sample)));
+    }
+}

@@ -60,3 +60,29 @@ fn bounded(reader: impl Read) -> Result<Vec<u8>> {
 fn too_large() -> String {
     format!("it holds more than the limit of {} MiB; split it", MAX_BYTES >> 20)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::golden;
+
+    fn samples_in(contents: &[u8]) -> Result<u64> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, contents)?;
+        Ok(read(file.path())?.profile.samples())
+    }
+
+    #[test]
+    fn the_contents_decide_the_format_and_a_cut_off_archive_is_refused() {
+        let (profile, mut text) = (golden::profile("shop"), Vec::new());
+        folded::write(&profile, &mut text).unwrap();
+        for plain in [text, pprof::encode(&profile, profile.entries(), pprof::Reader::Any)] {
+            let packed = pprof::compress(&plain).unwrap();
+            assert_eq!([samples_in(&plain).unwrap(), samples_in(&packed).unwrap()], [100, 100]);
+            for length in GZIP_MAGIC.len()..packed.len() {
+                let error = format!("{:#}", samples_in(&packed[..length]).unwrap_err());
+                assert!(error.contains("cut off or corrupt"), "{length}: {error}");
+            }
+        }
+    }
+}

@@ -139,3 +139,44 @@ impl Writer<'_> {
         self.profile.period().as_nanos() as u64
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::profile::golden;
+
+    #[test]
+    fn events_nest_and_each_stack_lasts_for_its_samples() {
+        let (profile, mut json) = (golden::profile("shop"), Vec::new());
+        write(&profile, &Names::of(&[&profile], false), "shop", &mut json).unwrap();
+        let file: Value = serde_json::from_slice(&json).unwrap();
+        let tracks = file["profiles"].as_array().unwrap();
+        assert_eq!(tracks.len(), 4);
+        assert!(tracks.iter().any(|track| track["name"] == "api (pid 10): api (tid 10)"));
+
+        let mut nanoseconds = BTreeMap::<String, u64>::new();
+        for track in tracks {
+            let (mut open, mut last) = (Vec::new(), 0);
+            for event in track["events"].as_array().unwrap() {
+                let [at, frame] = ["at", "frame"].map(|field| event[field].as_u64().unwrap());
+                let name = file["shared"]["frames"][frame as usize]["name"].as_str().unwrap();
+                *nanoseconds.entry(open.join(";")).or_default() += at - last;
+                last = at;
+                match event["type"] == "O" {
+                    true => open.push(name),
+                    false => assert_eq!(open.pop(), Some(name)),
+                }
+            }
+            assert!(open.is_empty());
+        }
+        nanoseconds.remove("");
+        let period = profile.period().as_nanos() as u64;
+        assert_eq!(nanoseconds.values().sum::<u64>(), 100 * period);
+        assert_eq!(nanoseconds["api;main;walk;walk;add"], 30 * period);
+        assert_eq!(nanoseconds["worker;total (cart.py:7)"], 9 * period);
+    }
+}

@@ -1,9 +1,48 @@
-//! The colour of each kind of frame.
+//! The colours of frames, of states and of changes, for every output that has colours.
 
 use inferno::flamegraph::color::Color;
 
 use crate::profile::language::{self, Palette};
-use crate::profile::{Frame, Language, Role};
+use crate::profile::{Frame, Language, Reason, Role, State};
+
+const SAME: Color = Color { r: 212, g: 212, b: 212 };
+const MORE: Color = Color { r: 255, g: 90, b: 80 };
+const LESS: Color = Color { r: 90, g: 140, b: 255 };
+
+/// How a comparison colours a box by the change in its share.
+pub struct ChangeScale {
+    pub same: Color,
+    pub more: Color,
+    pub less: Color,
+    /// The least change that has a colour, in percentage points.
+    pub smallest: f64,
+    /// The least change that has the strongest colour.
+    pub large: f64,
+}
+
+pub const CHANGE_SCALE: ChangeScale =
+    ChangeScale { same: SAME, more: MORE, less: LESS, smallest: 0.5, large: 25.0 };
+pub const CHANGE_LEGEND: [(Color, &str); 3] = [
+    (MORE, "a larger share of the time, with what it calls"),
+    (LESS, "a smaller share"),
+    (SAME, "about the same"),
+];
+
+impl ChangeScale {
+    /// `change` is in percentage points.
+    pub fn color(&self, change: f64) -> Color {
+        let (from, to) = (self.same, if change > 0.0 { self.more } else { self.less });
+        // The root makes small changes visible.
+        let strength = match change.abs() {
+            size if size < self.smallest => 0.0,
+            size => (size / self.large).sqrt().min(1.0),
+        };
+        let mix = |from: u8, to: u8| {
+            (f64::from(from) + (f64::from(to) - f64::from(from)) * strength) as u8
+        };
+        Color { r: mix(from.r, to.r), g: mix(from.g, to.g), b: mix(from.b, to.b) }
+    }
+}
 
 /// Where frames share a label, the later style wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,4 +113,22 @@ impl Style {
 
 pub fn rgb(Color { r, g, b }: Color) -> [u8; 3] {
     [r, g, b]
+}
+
+/// The colour of a thread's lane while it is in that state.
+pub fn state_color(state: State) -> [u8; 3] {
+    match state {
+        State::Running => [244, 172, 74],
+        State::Waiting(Reason::Cpu) => [217, 83, 79],
+        State::Waiting(Reason::Lock) => [142, 124, 195],
+        State::Waiting(Reason::Gil) => [208, 112, 184],
+        State::Waiting(Reason::Sleep) => [169, 188, 207],
+        State::Waiting(Reason::Network) => [74, 159, 224],
+        State::Waiting(Reason::Pipe) => [79, 189, 181],
+        State::Waiting(Reason::Disk) => [169, 116, 74],
+        State::Waiting(Reason::Poll) => [165, 211, 192],
+        State::Waiting(Reason::Child) => [155, 184, 79],
+        State::Waiting(Reason::Stopped) => [107, 114, 128],
+        State::Waiting(Reason::Await | Reason::Other) => [185, 185, 192],
+    }
 }

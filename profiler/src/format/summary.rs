@@ -200,3 +200,50 @@ fn hottest_by_language(profile: &Profile) -> IndexMap<String, Vec<HotFunction<'_
     });
     fields.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::profile::golden;
+
+    fn summary_of(profile: &Profile) -> Value {
+        let mut json = Vec::new();
+        write(profile, &Run::default(), &mut json).unwrap();
+        serde_json::from_slice(&json).unwrap()
+    }
+
+    fn total(counts: &Value) -> u64 {
+        counts.as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum()
+    }
+
+    #[test]
+    fn the_counts_add_up_and_each_table_has_its_largest_row_first() {
+        let summary = summary_of(&golden::profile("shop"));
+        assert_eq!((&summary["mode"], &summary["samples"]), (&json!("wall"), &json!(100)));
+        assert_eq!((total(&summary["verdicts"]), total(&summary["waiting"])), (100, 26));
+        assert_eq!((&summary["running"], &summary["cores"]), (&json!(74), &json!(0.74)));
+        assert_eq!(summary["processes"][0]["name"], "api");
+        assert_eq!(summary["hottest"][0]["function"], "add");
+        let culprit = json!({
+            "function": "bridge", "file": "/lib/libbridge.so", "package": null, "effect": "truncates",
+            "samples": 25, "repaired_samples": 17, "fix": "rebuild it",
+        });
+        assert_eq!(summary["culprits"][0], culprit);
+        let wait = json!({
+            "process": "worker", "reason": "network", "function": "total (cart.py:7)",
+            "callee": "get (api.py)", "never_ran": true, "samples": 20,
+        });
+        assert_eq!(summary["waits"][0], wait);
+    }
+
+    #[test]
+    fn each_released_language_has_its_field_even_if_empty() {
+        let (shop, runtimes) = (golden::profile("shop"), golden::profile("runtimes"));
+        assert_eq!(summary_of(&shop)["hottest_python"][1]["total_samples"], 35);
+        assert_eq!(summary_of(&runtimes)["hottest_javascript"][0]["function"], "escape");
+        let empty = summary_of(&Profile::default());
+        assert_eq!([&empty["hottest_python"], &empty["hottest_javascript"]], [&json!([]); 2]);
+    }
+}

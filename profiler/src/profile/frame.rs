@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use serde::Serialize;
 use strum::{EnumString, IntoStaticStr};
 
 use super::language::{self, Language};
@@ -54,7 +55,9 @@ pub struct Frame {
 }
 
 /// What a frame stands for. Stored profiles have these names, so they cannot change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, EnumString, IntoStaticStr)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
     Process,

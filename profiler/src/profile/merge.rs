@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Entry, Frame, FrameId, LabelKey, Mode, Profile, Role, SampleKey, Stack};
+use super::{Entry, Frame, FrameId, Mode, Profile, Role, SampleKey, Stack, label};
 
 /// Which detail to keep.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +61,7 @@ impl Profile {
             inlined: self.frames.iter().any(|frame| frame.is_inlined),
             kernel: has(Role::Kernel),
             pids: self.entries.keys().any(|key| key.pid.is_some()),
-            command_lines: self.label_sets.iter().any(|it| it.contains_key(&LabelKey::CommandLine)),
+            command_lines: self.label_sets.iter().any(|it| it.has(label::COMMAND_LINE)),
         }
     }
 
@@ -104,8 +104,9 @@ impl Profile {
         view: View,
         is_wanted: impl Fn(Entry<'_>) -> bool,
     ) -> Vec<Option<usize>> {
+        let mut other_notes = other.notes.clone();
         let mut our_frames = other.by_frame(|_| None);
-        let (mut our_labels, mut frames) = (vec![None; other.label_sets.len()], Vec::new());
+        let (mut our_labels, mut frames) = (vec![None; other.label_sets.iter().len()], Vec::new());
         let mut add = |key: &SampleKey, entry: Entry<'_>| {
             frames.clear();
             frames.extend(entry.stack.frames.iter().filter_map(|&id| {
@@ -115,8 +116,8 @@ impl Profile {
             let key = SampleKey {
                 stack: self.intern_stack(Stack { frames: &frames, ..entry.stack }),
                 labels: *our_labels[key.labels.0 as usize].get_or_insert_with(|| {
-                    let labels = self.intern_labels(entry.labels);
-                    if view.command_lines { labels } else { self.without_command_line(labels) }
+                    let is_wanted = |key: &str| view.command_lines || key != label::COMMAND_LINE;
+                    self.label_sets.intern(&entry.labels.only(is_wanted), &mut other_notes)
                 }),
                 pid: key.pid.filter(|_| view.pids),
                 state: key.state,
@@ -125,7 +126,7 @@ impl Profile {
         };
         let entries = other.entries.keys().zip(other.entries());
         let new_indexes = entries.map(|(key, it)| is_wanted(it).then(|| add(key, it))).collect();
-        self.notes.merge(self.duration, &other.notes, other.duration);
+        self.notes.merge(self.duration, &other_notes, other.duration);
         self.lost = self.lost.saturating_add(other.lost);
         self.duration = self.duration.saturating_add(other.duration);
         self.started = self.started.into_iter().chain(other.started).min();

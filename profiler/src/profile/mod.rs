@@ -1,7 +1,10 @@
 //! Samples, and the profile that sums them. No I/O.
 
 mod frame;
-mod labels;
+#[cfg(test)]
+pub mod golden;
+pub mod label;
+mod label_sets;
 pub mod language;
 mod log;
 mod merge;
@@ -22,7 +25,8 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 pub use self::frame::{Blame, ByFrame, Frame, FrameId, JIT, Role, SourceLine, Unnamed};
-pub use self::labels::{LabelKey, Labels, TRUE};
+pub use self::label::{KnownLabel, Label, Labels};
+use self::label_sets::LabelSets;
 pub use self::language::Language;
 pub use self::log::MAX_LOGGED_SAMPLES;
 use self::log::SampleLog;
@@ -35,6 +39,7 @@ use self::stacks::Stacks;
 pub use self::state::{Mode, Reason, State, TASKS};
 pub use self::verdict::{Effect, Marker, Verdict};
 pub use self::window::Window;
+#[cfg(any(test, feature = "fuzz"))]
 pub use self::workload::workload_of;
 use crate::sys::clock::Time;
 use crate::text::printable;
@@ -43,7 +48,7 @@ use crate::text::printable;
 pub struct Profile {
     frames: IndexSet<Frame, RandomState>,
     stacks: Stacks,
-    label_sets: IndexSet<Labels, RandomState>,
+    label_sets: LabelSets,
     entries: IndexMap<SampleKey, u64, RandomState>,
     /// Only if an output needs it.
     log: Option<SampleLog>,
@@ -82,8 +87,7 @@ impl Profile {
     }
 
     pub fn intern_labels(&mut self, labels: &Labels) -> LabelsId {
-        let known = self.label_sets.get_index_of(labels);
-        LabelsId(known.unwrap_or_else(|| self.label_sets.insert_full(labels.clone()).0) as u32)
+        self.label_sets.intern(labels, &mut self.notes)
     }
 
     pub fn record(&mut self, sample: Sample) {
@@ -135,6 +139,11 @@ impl Profile {
         ByFrame(self.frames.iter().map(value).collect())
     }
 
+    /// The key of each label of each distinct set, so with repeats.
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        self.label_sets.iter().flat_map(Labels::iter).map(|label| label.key)
+    }
+
     pub fn frame_count(&self) -> usize {
         self.frames.len()
     }
@@ -151,7 +160,7 @@ impl Profile {
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.entries.iter().map(|(key, &samples)| Entry {
             stack: self.stack(key.stack),
-            labels: &self.label_sets[key.labels.0 as usize],
+            labels: &self.label_sets[key.labels],
             pid: key.pid,
             state: key.state,
             samples,
@@ -256,11 +265,6 @@ impl Profile {
     pub fn clear(&mut self) {
         self.clear_samples();
         self.frames = IndexSet::default();
-    }
-
-    fn without_command_line(&mut self, id: LabelsId) -> LabelsId {
-        let mut labels = self.label_sets[id.0 as usize].clone();
-        labels.remove(&LabelKey::CommandLine).map_or(id, |_| self.intern_labels(&labels))
     }
 
     /// Returns the entry's index.

@@ -6,7 +6,8 @@ use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Entry, Frame, FrameId, LabelKey, LabelsId, Marker, Profile, Role, SampleKey, Stack, Verdict,
+    Entry, Frame, FrameId, KnownLabel, LabelsId, Marker, Profile, Role, SampleKey, Stack, Verdict,
+    label,
 };
 
 /// Stands where the frames in which rare stacks differed have been taken out.
@@ -38,7 +39,7 @@ impl Profile {
             let root =
                 draft.frames.first_mut().filter(|it| profile.frame(**it).role == Role::Process);
             let Some((root, pid)) = root.zip(draft.pid) else { return };
-            let line = profile.label_sets[draft.labels.0 as usize].get(&LabelKey::CommandLine);
+            let line = profile.label_sets[draft.labels].value(label::COMMAND_LINE);
             let line = line.map(|line| format!(": {line}")).unwrap_or_default();
             let name = format!("{} (pid {pid}){line}", profile.frame(*root).name);
             *root = profile.intern(Frame::new(Role::Process, name));
@@ -78,8 +79,7 @@ impl Profile {
             let (mut distinct, mut frames) = (HashSet::default(), Vec::new());
             let mut rare = self.entries().filter(|entry| entry.samples <= most_of_rare);
             rare.all(|Entry { stack, labels, .. }| {
-                let shared =
-                    Vec::from_iter(labels.iter().filter(|(key, _)| **key != LabelKey::CommandLine));
+                let shared = labels.only(survives_merging);
                 stack.frames.clone_into(&mut frames);
                 self.cut_middle(&mut frames, depth, gap);
                 distinct.insert(FixedState::default().hash_one((stack.verdict, &frames, shared)));
@@ -90,7 +90,8 @@ impl Profile {
         self.rewrite(|profile, draft| {
             if draft.samples <= most_of_rare {
                 profile.cut_middle(&mut draft.frames, depth, gap);
-                (draft.pid, draft.labels) = (None, profile.without_command_line(draft.labels));
+                let shared = profile.label_sets[draft.labels].only(survives_merging);
+                (draft.pid, draft.labels) = (None, profile.intern_labels(&shared));
             }
         });
         true
@@ -128,4 +129,9 @@ impl Profile {
         }));
         self.log = self.log.take().map(|log| log.renumbered(&new_indexes));
     }
+}
+
+/// Whether a rare stack keeps the label. A command line or another tool's label would keep it rare.
+fn survives_merging(key: &str) -> bool {
+    key != label::COMMAND_LINE && KnownLabel::of(key).is_some()
 }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::label_sets::{MAX_KEYS, MAX_VALUES, OTHER};
 use super::log::MAX_LOGGED_SAMPLES;
 use super::*;
 use crate::sys::clock::Time;
@@ -99,4 +100,51 @@ fn a_depth_limit_keeps_the_process_and_the_leaf() {
     profile.limit_depth(4);
     assert_eq!(sums(&profile), ["app;[too deep];c;d 1", "app;a;b;c 1"]);
     assert_eq!(profile.samples_with(Verdict::TooDeep), 1);
+}
+
+/// One sample of one stack for each label.
+fn labelled(labels: impl IntoIterator<Item = (String, String)>) -> Profile {
+    let mut profile = Profile::default();
+    let sample = sample(&mut profile, 1, "app;work");
+    for (key, value) in labels {
+        let labels = profile.intern_labels(&Labels::from_iter([(key, value.into())]));
+        profile.record(Sample { labels, ..sample });
+    }
+    profile
+}
+
+fn numbered(key: &str, numbers: std::ops::Range<usize>) -> Profile {
+    labelled(numbers.map(|number| (key.into(), number.to_string())))
+}
+
+#[test]
+fn values_past_the_limit_become_one_and_keep_their_samples() {
+    let note = Note::TooManyLabelValues { key: "request".into(), limit: MAX_VALUES };
+    let mut sum = numbered("request", 0..MAX_VALUES);
+    assert!(!sum.notes.has(&note));
+    sum.add_profile(&numbered("request", MAX_VALUES - 1..MAX_VALUES + 5));
+    for profile in [&sum, &sum.view(View::ALL)] {
+        assert_eq!(profile.samples(), MAX_VALUES as u64 + 6);
+        let other = profile.entries().find(|it| it.labels.value("request") == Some(OTHER));
+        assert_eq!((profile.entry_count(), other.unwrap().samples), (MAX_VALUES + 1, 5));
+        assert!(profile.notes.has(&note));
+    }
+}
+
+#[test]
+fn keys_past_the_limit_are_dropped_but_never_our_own() {
+    let keys = (0..MAX_KEYS + 3).map(|number| format!("key{number}")).chain([label::POD.into()]);
+    let profile = labelled(keys.map(|key| (key, "x".into())));
+    assert_eq!(profile.samples(), MAX_KEYS as u64 + 4);
+    assert_eq!(profile.label_keys().count(), MAX_KEYS + 1);
+    assert_eq!(profile.label_keys().last(), Some(label::POD));
+    assert!(profile.notes.has(&Note::TooManyLabelKeys { limit: MAX_KEYS }));
+    assert_eq!(numbered(label::POD, 0..MAX_VALUES + 5).entry_count(), MAX_VALUES + 5);
+}
+
+#[test]
+fn another_tools_labels_do_not_keep_rare_stacks_from_merging() {
+    let mut profile = numbered("request", 0..1000);
+    assert!(profile.merge_rare_stacks_past(100));
+    assert_eq!(sums(&profile), ["app;work 1000"]);
 }

@@ -9,6 +9,7 @@ use super::language::{self, Language};
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, EnumString, IntoStaticStr,
 )]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
@@ -43,6 +44,17 @@ impl Verdict {
             Self::Skipped => "skipped",
             Self::TooDeep => "too deep",
             Self::Truncated => "truncated",
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Complete => "Every frame is there.",
+            Self::Repaired => "Every frame is there, and unwind data gave some of them.",
+            Self::Unverified => "It could not be checked to its start.",
+            Self::Skipped => "A function without a frame pointer has hidden its caller.",
+            Self::TooDeep => "The outermost frames are past the limit on depth.",
+            Self::Truncated => "A function without a frame pointer has cut off all its callers.",
         }
     }
 }
@@ -84,6 +96,19 @@ impl Marker {
         }
     }
 
+    pub fn meaning(self) -> String {
+        match self {
+            Self::Unverified => "This stack could not be checked to its start.".into(),
+            Self::CallerMissing => "At least one caller is missing here.".into(),
+            Self::InlinedCallsMissing => {
+                "Functions that were inlined into the caller may be missing here.".into()
+            }
+            Self::FramesMissing(it) => format!("{} functions are missing here.", it.label),
+            Self::TooDeep => "Frames past the limit on depth are missing here.".into(),
+            Self::Truncated => "The outer native callers are missing here.".into(),
+        }
+    }
+
     pub fn verdict(self) -> Verdict {
         match self {
             Self::Unverified => Verdict::Unverified,
@@ -100,6 +125,7 @@ impl Marker {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, EnumString, IntoStaticStr,
 )]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Effect {
@@ -108,6 +134,15 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// A sentence about a culprit. With `is_break`, the frames that it has cost are still missing.
+    pub fn explanation(self, is_break: bool) -> &'static str {
+        match self {
+            _ if !is_break => "It lacks a frame pointer, but its caller was recovered.",
+            Self::Skips => "It lacks a frame pointer, so its caller is missing.",
+            Self::Truncates => "It lacks a frame pointer, so all its callers are missing.",
+        }
+    }
+
     pub fn label(self) -> &'static str {
         self.into()
     }

@@ -6,26 +6,15 @@ use std::env;
 use serde::Deserialize;
 
 use crate::format::pprof::process_label;
-use crate::profile::{Entry, LabelKey, Profile, workload_of};
+use crate::profile::{Entry, Profile, label};
 
 /// Pyroscope takes 30. The rest are its own, and those that we give each series and sample.
 pub const MAX_LABELS: usize = 16;
-const OUR_LABELS: [&str; 5] = ["service_name", "process", "unit", "container", "verdict"];
-/// OTLP's names for what we set. Pyroscope gets `_` for `.`, which rules out `service.name` too.
-const OUR_ATTRIBUTES: [&str; 9] = [
-    "container.id",
-    "host.name",
-    "k8s.container.name",
-    "k8s.namespace.name",
-    "k8s.node.name",
-    "k8s.pod.name",
-    "process.title",
-    "service.namespace",
-    "systemd.unit.name",
-];
+const OUR_LABELS: [&str; 5] = ["service_name", "process", label::UNIT, label::CONTAINER, "verdict"];
+/// The OTLP attributes that we set, besides those of a sample's labels. Pyroscope gets `_` for `.`,
+/// which rules out `service.name` too.
+const OUR_ATTRIBUTES: [&str; 3] = ["host.name", "k8s.node.name", "process.title"];
 pub const HOST: &str = "host";
-/// As `docker ps` shows it.
-const SHORT_CONTAINER_ID: usize = 12;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 pub struct ConfiguredLabels(pub BTreeMap<LabelName, LabelValue>);
@@ -46,11 +35,9 @@ pub fn node_name() -> Option<String> {
 
 /// Names that come and go, such as a pod's, a login's scope or a numbered kernel thread, are not services.
 pub fn service_name<'a>(profile: &'a Profile, Entry { stack, labels, .. }: Entry<'a>) -> &'a str {
-    let workload = labels.get(&LabelKey::Pod).map(|pod| workload_of(pod));
-    let container = || labels.get(&LabelKey::Container)?.get(..SHORT_CONTAINER_ID);
-    let unit = || labels.get(&LabelKey::Unit)?.strip_suffix(".service");
-    let process = || process_label(profile.process_name(stack));
-    match workload.or_else(container).or_else(unit).unwrap_or_else(process) {
+    let short_name = |key| labels.get(key)?.short_name();
+    let service = [label::POD, label::CONTAINER, label::UNIT].into_iter().find_map(short_name);
+    match service.unwrap_or_else(|| process_label(profile.process_name(stack))) {
         "" => "unknown",
         name => name,
     }
@@ -67,7 +54,7 @@ impl TryFrom<String> for LabelName {
         let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
             && name.len() <= 1024
             && name.chars().all(|each| each.is_ascii_alphanumeric() || "_.".contains(each));
-        if OUR_LABELS.contains(&&*name.replace('.', "_")) || OUR_ATTRIBUTES.contains(&&*name) {
+        if is_ours(&name) {
             Err(format!("fp-profile sets the label `{name}` itself; choose another name"))
         } else if is_word {
             Ok(Self(name))
@@ -75,6 +62,14 @@ impl TryFrom<String> for LabelName {
             Err("a label's name must be a letter, then letters, digits, _ and .".into())
         }
     }
+}
+
+/// Released configs may set the pod's UID, which a sample's own then overrides.
+fn is_ours(name: &str) -> bool {
+    let mut of_samples = label::KNOWN.iter().filter(|known| known.key != label::POD_UID);
+    OUR_LABELS.contains(&&*name.replace('.', "_"))
+        || OUR_ATTRIBUTES.contains(&name)
+        || of_samples.any(|known| known.otlp_names.contains(&name))
 }
 
 #[derive(Clone, PartialEq, Deserialize)]

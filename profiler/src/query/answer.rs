@@ -1,5 +1,7 @@
 //! Runs a query over files, or over the windows of a history.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use rayon::prelude::*;
@@ -8,7 +10,7 @@ use super::filter::Filter;
 use super::merge::Merged;
 use super::range::{TimeRange, local};
 use super::timeline::Timeline;
-use crate::profile::{Audience, LabelKey, Mode, Profile, View, Window};
+use crate::profile::{Audience, Mode, Profile, View, Window, label};
 use crate::text::counted;
 
 /// Windows are read on all CPUs, this many at a time.
@@ -44,6 +46,25 @@ pub struct Answer {
     pub if_empty: String,
 }
 
+/// What some of a query's input has, before the filter.
+#[derive(Default)]
+struct Contents {
+    detail: View,
+    label_keys: BTreeSet<String>,
+}
+
+impl Contents {
+    fn of(profile: &Profile) -> Self {
+        let keys = BTreeSet::from_iter(profile.label_keys());
+        Self { detail: profile.detail(), label_keys: keys.into_iter().map(String::from).collect() }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.detail = self.detail.union(other.detail);
+        self.label_keys.extend(other.label_keys);
+    }
+}
+
 impl Answer {
     /// All that there is to say about the sum, in words.
     pub fn note_texts(&self, audience: Audience) -> Vec<String> {
@@ -58,7 +79,7 @@ impl Query {
         files: impl Iterator<Item = Result<(String, Profile)>>,
     ) -> Result<Answer> {
         let mut merged = Merged::new(self.view.command_lines);
-        let (mut detail, mut first) = (View::default(), None);
+        let (mut contents, mut first) = (Contents::default(), None);
         for file in files {
             let (name, profile) = file?;
             if let Some(wanted) = self.mode {
@@ -77,7 +98,7 @@ impl Query {
                     profile.mode.label()
                 );
             }
-            detail = detail.union(profile.detail());
+            contents.add(Contents::of(&profile));
             let start = profile.started.and_then(|started| Timestamp::try_from(started).ok());
             ensure!(
                 start.is_some() || self.range.is_unbounded(),
@@ -98,8 +119,15 @@ impl Query {
         } else {
             "no samples match the filters; leave them out to see what there is"
         };
-        let (profile, remarks) = merged.finish();
-        Ok(Answer { profile, timeline: None, detail, remarks, if_empty: if_empty.into() })
+        let (profile, mut remarks) = merged.finish();
+        remarks.extend(self.filter.absent_keys(&contents.label_keys));
+        Ok(Answer {
+            profile,
+            timeline: None,
+            detail: contents.detail,
+            remarks,
+            if_empty: if_empty.into(),
+        })
     }
 
     /// Those in the range. It is an error if there are none.
@@ -132,16 +160,16 @@ impl Query {
         let span = last.duration_since(first).unsigned_abs();
         let mut timeline = wanted.timeline.then(|| Timeline::new(span, longest));
         let (mut merged, mut unreadable) = (Merged::new(self.view.command_lines), Vec::new());
-        let (mut detail, mut without_waits) = (View::default(), 0);
+        let (mut contents, mut without_waits) = (Contents::default(), 0);
         let wanted_mode = self.mode.unwrap_or(Mode::Cpu);
         let kept = if wanted_mode == Mode::Cpu { Mode::Cpu } else { Mode::Wall };
         let select = |it: Profile| {
             has(it.mode, wanted_mode)
-                .then(|| (self.filter.select(&it, self.view, kept), it.detail()))
+                .then(|| (self.filter.select(&it, self.view, kept), Contents::of(&it)))
         };
-        let mut add = |selected: Option<(Profile, View)>, windows: usize| {
+        let mut add = |selected: Option<(Profile, Contents)>, windows: usize| {
             let Some((profile, in_windows)) = selected else { return without_waits += windows };
-            detail = detail.union(in_windows);
+            contents.add(in_windows);
             timeline.iter_mut().for_each(|timeline| timeline.add(&profile, wanted_mode));
             if wanted.sum {
                 merged.add(profile);
@@ -173,6 +201,9 @@ impl Query {
             let count = counted(unreadable.len(), "unreadable window");
             remarks.insert(0, format!("{count} left out, starting with {example}"));
         }
+        if without_waits < windows.len() {
+            remarks.extend(self.filter.absent_keys(&contents.label_keys));
+        }
         let range = extent(windows);
         if without_waits > 0 {
             remarks.push(format!(
@@ -180,9 +211,7 @@ impl Query {
                 counted(without_waits, "window")
             ));
         }
-        if windows.len() > 1
-            && profile.entries().any(|it| it.labels.contains_key(&LabelKey::NeverRan))
-        {
+        if windows.len() > 1 && profile.entries().any(|it| it.labels.has(label::NEVER_RAN)) {
             remarks
                 .push("in a store, a thread \"never ran\" if it waited for a whole window".into());
         }
@@ -195,7 +224,7 @@ impl Query {
         } else {
             format!("no samples from {range} match the filters; leave them out to see what ran")
         };
-        Answer { profile, timeline, detail, remarks, if_empty }
+        Answer { profile, timeline, detail: contents.detail, remarks, if_empty }
     }
 }
 

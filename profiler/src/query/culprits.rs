@@ -8,6 +8,7 @@ use super::tables::ranked;
 use crate::profile::{Effect, Entry, Frame, Marker, Profile, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Culprit<'a> {
     pub function: &'a str,
     pub file: &'a str,

@@ -6,8 +6,8 @@ use super::names::Names;
 use super::tables;
 use crate::profile::{Mode, Profile, State, Verdict, percent};
 
-/// In percentage points.
-const WHOLENESS_GAP: f64 = 10.0;
+/// The least difference in whole stacks that spoils a comparison, in percentage points.
+pub const WHOLENESS_GAP: f64 = 10.0;
 
 /// Percentages of a profile's samples.
 #[derive(Clone, Copy, Default)]

@@ -1,8 +1,8 @@
 //! Which samples a report is about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::profile::{Entry, LabelKey, Mode, Profile, View, workload_of};
+use crate::profile::{Entry, Mode, Profile, View};
 use crate::text::printable;
 
 /// The kernel cuts a process's name to this many bytes.
@@ -13,7 +13,7 @@ const NAME_BYTES: usize = 15;
 pub struct Filter {
     pub pids: Vec<u32>,
     pub names: Vec<String>,
-    pub labels: BTreeMap<LabelKey, Vec<String>>,
+    pub labels: BTreeMap<String, Vec<String>>,
 }
 
 impl Filter {
@@ -32,10 +32,20 @@ impl Filter {
 
     /// Such as `pod shop or cart`, for a title.
     pub fn describe_labels(&self) -> impl Iterator<Item = String> {
-        let describe = |(key, values): (&LabelKey, &Vec<String>)| {
-            format!("{} {}", <&str>::from(key), printable(values.join(" or ")))
+        let describe = |(key, values): (&String, &Vec<String>)| {
+            printable(format!("{key} {}", values.join(" or ")))
         };
         self.labels.iter().map(describe)
+    }
+
+    /// A remark for each wanted key that is not among the keys that the input has.
+    pub(super) fn absent_keys(&self, present: &BTreeSet<String>) -> Vec<String> {
+        let others = match Vec::from_iter(present.iter().map(String::as_str)).join(", ") {
+            none if none.is_empty() => "the input has no labels".into(),
+            keys => format!("the input has {keys}"),
+        };
+        let absent = self.labels.keys().filter(|&key| !present.contains(key));
+        absent.map(|key| printable(format!("no sample has the label `{key}`; {others}"))).collect()
     }
 
     /// Also leaves out the samples that `mode` does not take.
@@ -52,25 +62,14 @@ impl Filter {
         let is_name = |wanted: &String| {
             name == wanted || (name.len() == NAME_BYTES && wanted.starts_with(name))
         };
-        let has_label = |(&key, wanted): (&LabelKey, &Vec<String>)| {
-            let value = entry.labels.get(&key);
-            allows(wanted, |wanted| value.is_some_and(|value| is_label(key, value, wanted)))
+        let has_label = |(key, wanted): (&String, &Vec<String>)| {
+            let label = entry.labels.get(key);
+            allows(wanted, |wanted| label.is_some_and(|label| label.matches(wanted)))
         };
         allows(&self.pids, |&pid| entry.pid == Some(pid))
             && allows(&self.names, is_name)
             && self.labels.iter().all(has_label)
     }
-}
-
-/// Some labels also have a shorter name.
-fn is_label(key: LabelKey, value: &str, wanted: &str) -> bool {
-    value == wanted
-        || match key {
-            LabelKey::Unit => value.strip_suffix(".service") == Some(wanted),
-            LabelKey::Container => value.starts_with(wanted),
-            LabelKey::Pod => workload_of(value) == wanted,
-            _ => false,
-        }
 }
 
 fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {

@@ -27,25 +27,27 @@ pub struct History {
 /// The index of each group, with its seconds.
 type Totals = Box<[(u32, f32)]>;
 
-/// `profiler/web/src/model/data.ts` describes these for the page.
+/// A store's use of time over a range, for the viewer.
 #[derive(Serialize)]
-pub struct Chart {
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct HistoryChart {
     groups: Vec<Group>,
-    bars: Vec<Bar>,
+    bars: Vec<HistoryBar>,
     /// Windows in the range that have not been read yet.
     pending: usize,
 }
 
 /// Some windows that follow each other. Its times are milliseconds since 1970.
 #[derive(Serialize)]
-struct Bar {
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct HistoryBar {
     start: i64,
     end: i64,
-    /// What its windows cover, which leaves out gaps.
+    /// The seconds that the windows cover, which leaves out gaps.
     observed: f64,
     /// The most cores of any one window, as a long bar hides a short spike.
     peak: f64,
-    /// By the group's index.
+    /// The seconds of each group, by its index.
     seconds: BTreeMap<usize, f32>,
 }
 
@@ -57,7 +59,7 @@ impl History {
         range: TimeRange,
         patience: Duration,
         read: impl Fn(&Window) -> Result<Option<Profile>> + Sync,
-    ) -> Chart {
+    ) -> HistoryChart {
         let stored = HashSet::from_iter(all.iter().map(|window| window.number));
         self.totals.retain(|number, _| stored.contains(number));
         let windows = Vec::from_iter(all.iter().filter(|it| range.overlaps(it.start, it.length)));
@@ -76,7 +78,7 @@ impl History {
         self.draw(&windows)
     }
 
-    fn draw(&self, windows: &[&Window]) -> Chart {
+    fn draw(&self, windows: &[&Window]) -> HistoryChart {
         let times =
             |window: &Window| (window.start.as_millisecond(), window.end().as_millisecond());
         let (first, last) = windows
@@ -91,7 +93,8 @@ impl History {
             pending += usize::from(totals.is_none());
             let Some(Some(totals)) = totals else { continue };
             let (start, end) = times(window);
-            let new = || Bar { start, end, observed: 0.0, peak: 0.0, seconds: BTreeMap::new() };
+            let new =
+                || HistoryBar { start, end, observed: 0.0, peak: 0.0, seconds: BTreeMap::new() };
             let bar = bars.entry((start - first) / step).or_insert_with(new);
             (bar.start, bar.end) = (bar.start.min(start), bar.end.max(end));
             bar.observed += window.length.as_secs_f64();
@@ -108,16 +111,15 @@ impl History {
             bar.peak = bar.peak.max(running / window.length.as_secs_f64().max(1.0));
         }
         let groups = used.iter().map(|&group| self.groups[group as usize].clone()).collect();
-        Chart { groups, bars: bars.into_values().collect(), pending }
+        HistoryChart { groups, bars: bars.into_values().collect(), pending }
     }
 }
 
-/// Without pids, of which a busy host has thousands in a minute.
 fn seconds_by_group(profile: &Profile) -> HashMap<Group, f32> {
     let mut totals = HashMap::default();
     for entry in profile.entries() {
         let seconds = entry.samples as f32 * profile.period().as_secs_f32();
-        *totals.entry(Group { pid: None, ..Group::of(profile, entry) }).or_default() += seconds;
+        *totals.entry(Group::of(profile, entry).for_chart()).or_default() += seconds;
     }
     totals
 }

@@ -19,7 +19,7 @@ pub mod waits;
 pub use self::answer::{Answer, AnswerParts, Query, bounds, extent};
 pub use self::filter::Filter;
 pub use self::group::Group;
-pub use self::history::{Chart, History};
+pub use self::history::{History, HistoryChart};
 pub use self::names::Names;
 pub use self::range::{TimeRange, TimeSpec, local};
 pub use self::timeline::{Step, Timeline};

@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::profile::{Entry, Frame, LabelKey, Language, Profile, Role, Verdict, percent};
+use crate::profile::{Entry, Frame, Language, Profile, Role, Verdict, label, percent};
 
 pub struct Function<'a, K> {
     pub key: K,
@@ -41,20 +41,27 @@ pub struct Process<'a> {
     pub count: usize,
 }
 
+/// The percentage of whole stacks, rounded down so that 100 means all. None if the input does not say.
+pub fn whole_share(profile: &Profile) -> Option<f64> {
+    let whole = profile.entries().filter(|entry| entry.stack.verdict.is_whole());
+    let whole: u128 = whole.map(|entry| u128::from(entry.samples)).sum();
+    let tenths = 1000 * whole / u128::from(profile.samples().max(1));
+    let is_unknown = tenths == 0 && profile.entries().any(|entry| is_unjudged(profile, entry));
+    (!is_unknown).then_some(tenths as f64 / 10.0)
+}
+
+/// We mark every stack that we cannot verify, so one without a marker is from another tool's file.
+pub(super) fn is_unjudged(profile: &Profile, Entry { stack, .. }: Entry<'_>) -> bool {
+    let is_marker = |&id| profile.frame(id).role == Role::Marker;
+    stack.verdict == Verdict::Unverified && !stack.frames.iter().any(is_marker)
+}
+
 /// The share of whole stacks and the verdicts of the rest, in words.
 pub fn wholeness(profile: &Profile) -> String {
     let share = |verdict| percent(profile.samples_with(verdict), profile.samples());
-    // We mark every stack that we cannot verify, so one without a marker is from a file.
-    let is_unjudged = |entry: Entry<'_>| {
-        let is_marker = |&id| profile.frame(id).role == Role::Marker;
-        entry.stack.verdict == Verdict::Unverified && !entry.stack.frames.iter().any(is_marker)
-    };
-    // Rounded down, so that 100% means all of them.
-    let whole = (profile.percent_whole() * 10.0).floor() / 10.0;
-    let is_unknown = whole == 0.0 && profile.entries().any(is_unjudged);
-    let (headline, usual) = match is_unknown {
-        true => ("The input does not say which stacks are whole".into(), Verdict::Unverified),
-        false => (format!("{whole}% of the stacks are whole"), Verdict::Complete),
+    let (headline, usual) = match whole_share(profile) {
+        None => ("The input does not say which stacks are whole".into(), Verdict::Unverified),
+        Some(whole) => (format!("{whole}% of the stacks are whole"), Verdict::Complete),
     };
     let others = Verdict::ALL.into_iter().filter(|&it| it > usual && share(it) >= 0.05);
     let (repaired, broken): (Vec<_>, Vec<_>) = others.partition(|verdict| verdict.is_whole());
@@ -70,7 +77,7 @@ pub fn wholeness(profile: &Profile) -> String {
 pub fn processes(profile: &Profile, each: bool) -> Vec<Process<'_>> {
     let mut rows = BTreeMap::<_, (u64, BTreeSet<u32>)>::new();
     for entry in profile.entries() {
-        let line = entry.labels.get(&LabelKey::CommandLine).map(|line| &**line);
+        let line = entry.labels.value(label::COMMAND_LINE);
         let key =
             (profile.process_name(entry.stack), entry.pid.filter(|_| each), line.filter(|_| each));
         let (samples, pids) = rows.entry(key).or_default();

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::names::Names;
 use super::tables::ranked;
-use crate::profile::{Entry, Frame, LabelKey, Profile, Role, State};
+use crate::profile::{Entry, Frame, Profile, Role, State, label};
 use crate::text::file_name;
 
 /// Every wait ends in one of these, so they say little about which wait it is.
@@ -62,7 +62,7 @@ pub fn by_function<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<WaitPlace
             reason: entry.state,
             function: function.map(|frame| names.frame(frame)),
             callee: callee.map(|frame| names.function(frame)),
-            never_ran: entry.labels.contains_key(&LabelKey::NeverRan),
+            never_ran: entry.labels.has(label::NEVER_RAN),
             samples: 0,
         };
         (wait, entry.samples)
@@ -72,7 +72,7 @@ pub fn by_function<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<WaitPlace
 
 /// The innermost managed functions of the threads that held the GIL while another thread wanted it.
 pub fn gil_holders(profile: &Profile, names: &Names<'_>) -> Vec<GilHolder> {
-    let is_holder = |entry: &Entry<'_>| entry.labels.contains_key(&LabelKey::GilHolder);
+    let is_holder = |entry: &Entry<'_>| entry.labels.has(label::GIL_HOLDER);
     let functions = profile.entries().filter(is_holder).filter_map(|entry| {
         let mut frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
         Some((names.frame(frames.find(|frame| frame.language.is_some())?), entry.samples))

@@ -10,8 +10,8 @@ use super::user_frames::UserFrames;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot};
 use crate::profile::{
-    Frame, FrameId, LabelKey, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, TASKS,
-    TRUE, Verdict,
+    Frame, FrameId, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, TASKS, Verdict,
+    label,
 };
 use crate::runtime::{FoundRuntime, RuntimeFrames, SampledStack, TaskSample};
 use crate::sampler::{Periods, RawSample};
@@ -186,7 +186,7 @@ impl Resolver {
         frames.extend(leaves.map(|frame| profile.intern(frame)));
         let verdict = marker.map_or(Verdict::Complete, Marker::verdict);
         let mut labels = self.labels.of_process(pid);
-        labels.extend(process.command_line.clone().map(|line| (LabelKey::CommandLine, line)));
+        labels.extend(process.command_line.clone().map(|line| (label::COMMAND_LINE, line)));
         let (stack, labels) = (
             profile.intern_stack(Stack { verdict, frames: &frames }),
             profile.intern_labels(&labels),
@@ -198,12 +198,15 @@ impl Resolver {
         const GIL_HOLDER: u32 = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
         let mut labels = Cow::Borrowed(self.labels.get(raw.record.cgroup_id, raw.record.pid));
         let more = [
-            (LabelKey::CommandLine, process.command_line.clone()),
+            (label::COMMAND_LINE, process.command_line.clone()),
             (
-                LabelKey::GilHolder,
-                (raw.record.flags & GIL_HOLDER == GIL_HOLDER).then(|| TRUE.into()),
+                label::GIL_HOLDER,
+                (raw.record.flags & GIL_HOLDER == GIL_HOLDER).then(|| label::TRUE.into()),
             ),
-            (LabelKey::NeverRan, raw.wait.filter(|wait| wait.time.never_ran).map(|_| TRUE.into())),
+            (
+                label::NEVER_RAN,
+                raw.wait.filter(|wait| wait.time.never_ran).map(|_| label::TRUE.into()),
+            ),
         ];
         for (key, value) in more.into_iter().filter_map(|(key, value)| Some((key, value?))) {
             labels.to_mut().insert(key, value);

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::cgroup_tree::{CgroupTree, cgroup_of};
 use super::pod::{PodCgroup, container_ids};
-use crate::profile::{LabelKey, Labels};
+use crate::profile::{Labels, label};
 use crate::sys::backoff::Backoff;
 use crate::text::printable_path;
 
@@ -102,7 +102,7 @@ impl Lookup {
     fn of(cgroup: &Path) -> Self {
         let name = printable_path(cgroup);
         let (mut labels, pod) = (of_cgroup(&name), PodCgroup::parse(&name));
-        labels.extend(pod.as_ref().map(|pod| (LabelKey::PodUid, pod.uid().into())));
+        labels.extend(pod.as_ref().map(|pod| (label::POD_UID, pod.uid().into())));
         let missing = pod.map_or(Missing::Nothing, Missing::PodNames);
         let mut lookup = Self { labels, missing, retry: Backoff::default() };
         lookup.find_pod_names();
@@ -124,8 +124,8 @@ impl Lookup {
 fn of_cgroup(name: &str) -> Labels {
     let is_unit = |part: &&str| part.ends_with(".service") || part.ends_with(".scope");
     let labels = [
-        (LabelKey::Unit, name.rsplit('/').find(is_unit)),
-        (LabelKey::Container, container_ids(name).next_back()),
+        (label::UNIT, name.rsplit('/').find(is_unit)),
+        (label::CONTAINER, container_ids(name).next_back()),
     ];
     labels.into_iter().filter_map(|(key, value)| Some((key, value?.into()))).collect()
 }
@@ -137,11 +137,11 @@ mod tests {
     #[test]
     fn the_innermost_unit_and_any_runtimes_container() {
         let nested = of_cgroup("/user.slice/user@1000.service/app.slice/web.service/workers");
-        assert_eq!(nested, [(LabelKey::Unit, "web.service".into())].into());
+        assert_eq!(nested, Labels::from_iter([(label::UNIT, "web.service".into())]));
         let id = "0f".repeat(32);
         for name in [format!("/docker/{id}"), format!("/kubepods.slice/cri-containerd-{id}.scope")]
         {
-            assert_eq!(*of_cgroup(&name)[&LabelKey::Container], id);
+            assert_eq!(of_cgroup(&name).value(label::CONTAINER), Some(&*id));
         }
     }
 }

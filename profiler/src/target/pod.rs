@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::profile::{LabelKey, Labels};
+use crate::profile::{Labels, label};
 use crate::sys::confined_dir::ConfinedDir;
 use crate::text::printable;
 
@@ -76,9 +76,9 @@ impl PodCgroup {
         };
         let container = names.container.filter(|name| !self.is_monitor && name != SANDBOX);
         let labels = [
-            (LabelKey::Namespace, Some(names.namespace)),
-            (LabelKey::Pod, Some(names.pod)),
-            (LabelKey::ContainerName, container),
+            (label::NAMESPACE, Some(names.namespace)),
+            (label::POD, Some(names.pod)),
+            (label::CONTAINER_NAME, container),
         ];
         let label = |(key, name): (_, Option<String>)| Some((key, printable(name?).into()));
         (labels.into_iter().filter_map(label).collect(), is_final)

@@ -2,6 +2,8 @@
 
 mod access;
 pub mod browser;
+#[cfg(test)]
+mod generated;
 mod routes;
 mod source;
 

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::format::page::{self, Data, Side};
+use crate::format::page::{self, PageData, Side};
 use crate::profile::{Audience, Mode, Profile, View};
-use crate::query::{self, AnswerParts, Chart, Filter, History, Names, Query, TimeRange};
+use crate::query::{self, AnswerParts, Filter, History, HistoryChart, Names, Query, TimeRange};
 use crate::store::Store;
 
 /// The page draws what there is after this long, and asks again.
@@ -28,9 +28,11 @@ pub struct NamedProfile {
     pub notes: Vec<String>,
 }
 
+/// What `view` has opened.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
-pub enum Overview<'a> {
+pub enum ServerOverview<'a> {
     Files {
         names: Vec<&'a str>,
         /// Whether they can be compared and added up.
@@ -64,9 +66,9 @@ impl Source {
         Self::Store { store, name, filter, history: Box::default() }
     }
 
-    pub(super) fn overview(&self) -> Result<Overview<'_>> {
+    pub(super) fn overview(&self) -> Result<ServerOverview<'_>> {
         Ok(match self {
-            Self::Files(files) => Overview::Files {
+            Self::Files(files) => ServerOverview::Files {
                 names: files.iter().map(|it| &*it.name).collect(),
                 are_alike: files
                     .iter()
@@ -76,12 +78,12 @@ impl Source {
                 let windows = store.windows()?;
                 let extent =
                     <[Timestamp; 2]>::from(query::bounds(&windows)).map(|it| it.as_millisecond());
-                Overview::Store { name, extent: (!windows.is_empty()).then_some(extent) }
+                ServerOverview::Store { name, extent: (!windows.is_empty()).then_some(extent) }
             }
         })
     }
 
-    pub(super) fn chart(&self, question: &Question) -> Result<Chart> {
+    pub(super) fn chart(&self, question: &Question) -> Result<HistoryChart> {
         let Self::Store { store, filter, history, .. } = self else {
             bail!("only a store has a history")
         };
@@ -129,7 +131,7 @@ impl Source {
             profile: &sum.profile,
             notes: &sum.notes,
         });
-        Ok(page::to_json(&Data::of(&Vec::from_iter(sides), &names))?)
+        Ok(page::to_json(&PageData::of(&Vec::from_iter(sides), &names))?)
     }
 }
 

@@ -117,7 +117,7 @@ fn each_runtime_and_driver_is_labelled_and_what_no_file_names_is_not() {
     ] {
         assert_eq!(programs(&scratch, filters), expected, "{filters}");
     }
-    report(&scratch, "--label team=a").failed(2, &["one of", "container_name"]);
+    report(&scratch, "--label team=a").failed(1, &["match the filters"]);
 
     report(&scratch, "-o all.pb.gz").succeeded();
     for (source, query) in
@@ -128,7 +128,8 @@ fn each_runtime_and_driver_is_labelled_and_what_no_file_names_is_not() {
         let url = viewer.url.replace("/?", &format!("/api/{query}?"));
         let answer = scratch.sh(&format!("curl -sf --noproxy '*' '{url}'"));
         assert!(
-            answer.contains(r#""pod":"postgres-0""#) && !answer.contains("postgres-1"),
+            answer.contains(r#""key":"pod","value":"postgres-0""#)
+                && !answer.contains("postgres-1"),
             "{answer}"
         );
     }

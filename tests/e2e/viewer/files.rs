@@ -43,6 +43,16 @@ fn files_are_compared_and_each_function_has_its_own_time() {
 }
 
 #[test]
+fn gos_labels_are_filters_in_the_page() {
+    needs!("go", "chromium");
+    let Some(test) = web_test("labels.ts") else { return };
+    let scratch = Scratch::default();
+    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    let viewer = Viewer::start(&scratch, "", "cpu.pprof");
+    scratch.sh(&format!("{test} '{}'", viewer.url));
+}
+
+#[test]
 fn firefox_profiler_and_speedscope_get_each_thread_with_its_times_and_totals() {
     needs!(root, "gcc");
     let Some(test) = web_test("exports.ts") else { return };

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 
-use crate::profile::LabelKey::{self, Container, ContainerName, Namespace, Pod, Unit};
+use crate::profile::label;
 use crate::query::Filter;
-
-const KEYS: [LabelKey; 5] = [Unit, Container, Namespace, Pod, ContainerName];
 
 #[derive(Args)]
 pub struct LabelFilters {
@@ -23,30 +21,33 @@ pub struct LabelFilters {
     /// Only this pod, or the pods of this workload; may be repeated
     #[arg(long, value_name = "NAME", help_heading = "Filters")]
     pod: Vec<String>,
-    /// Only samples with this label, such as container_name=app; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Filters")]
-    label: Vec<(LabelKey, String)>,
+    /// Only samples with this label, such as container_name=app or one from pprof.Do; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value, help_heading = "Filters")]
+    label: Vec<(String, String)>,
 }
 
 impl LabelFilters {
     pub fn filter(&self) -> Filter {
-        let Self { unit, container, namespace, pod, label } = self;
-        let by_flag = [(Unit, unit), (Container, container), (Namespace, namespace), (Pod, pod)];
-        let by_flag =
-            by_flag.into_iter().flat_map(|(key, all)| all.iter().map(move |it| (key, it.clone())));
-        let mut labels = BTreeMap::<_, Vec<_>>::new();
-        for (key, value) in by_flag.chain(label.iter().cloned()) {
-            labels.entry(key).or_default().push(value);
+        let by_flag = [
+            (label::UNIT, &self.unit),
+            (label::CONTAINER, &self.container),
+            (label::NAMESPACE, &self.namespace),
+            (label::POD, &self.pod),
+        ];
+        let by_flag = by_flag.iter().flat_map(|&(key, all)| all.iter().map(move |it| (key, it)));
+        let mut labels = BTreeMap::<String, Vec<_>>::new();
+        for (key, value) in by_flag.chain(self.label.iter().map(|(key, value)| (&**key, value))) {
+            labels.entry(key.into()).or_default().push(value.clone());
         }
         Filter { labels, ..Filter::default() }
     }
 }
 
-fn label(text: &str) -> Result<(LabelKey, String), String> {
-    let (name, value) = (text.split_once('=').filter(|(_, value)| !value.is_empty()))
-        .ok_or("give a key and a value, such as container_name=app")?;
-    let key = KEYS.into_iter().find(|&key| <&str>::from(key) == name);
-    let key =
-        key.ok_or_else(|| format!("the key must be one of {}", KEYS.map(<&str>::from).join(", ")))?;
-    Ok((key, value.into()))
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() && !value.is_empty() => {
+            Ok((key.into(), value.into()))
+        }
+        _ => Err("give a key and a value, such as container_name=app"),
+    }
 }

@@ -3,7 +3,7 @@
 use super::rows::{Length, WIDTH, section, share};
 use crate::cli::style::{FAINT, paint};
 use crate::format::summary::Run;
-use crate::profile::{LabelKey, Mode, Profile, State, View};
+use crate::profile::{Mode, Profile, State, View, label};
 use crate::query::waits::{self, WaitPlace};
 use crate::query::{Names, tables};
 
@@ -54,9 +54,8 @@ fn states(profile: &Profile) -> Vec<String> {
         tables::ranked(State::of_threads().map(|state| (state, profile.samples_in(state))));
     let all = states.iter().map(|(_, samples)| samples).sum();
     let row = |&(state, samples): &(State, u64)| {
-        let idle = profile
-            .entries()
-            .filter(|it| it.state == state && it.labels.contains_key(&LabelKey::NeverRan));
+        let idle =
+            profile.entries().filter(|it| it.state == state && it.labels.has(label::NEVER_RAN));
         let remark = match idle.map(|entry| entry.samples).sum() {
             0 => String::new(),
             idle if idle == samples => paint(FAINT, ", all in threads that never ran"),

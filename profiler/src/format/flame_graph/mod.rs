@@ -5,6 +5,8 @@ mod functions;
 mod looks;
 mod package;
 mod svg;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::io::{self, Write};
@@ -15,7 +17,7 @@ use self::looks::Appearance;
 use self::svg::Page;
 use self::tree::{Node, Tree};
 use crate::format::style::{Style, legend};
-use crate::profile::{Effect, Frame, Profile, Role};
+use crate::profile::{Frame, Profile, Role};
 use crate::query::{Names, culprits, tables};
 use crate::text::counted;
 
@@ -43,11 +45,7 @@ fn appearance(function: &Function<'_>, caller: Option<&Frame>) -> Appearance {
     let culprit = broken.or(function.culprits.values().next().filter(|_| has_caller));
     let mut details = function.full_names();
     if let Some(blame) = culprit.and_then(|frame| frame.blame.as_ref()) {
-        let effect = match (broken, blame.effect) {
-            (None, _) => "It lacks a frame pointer, but its caller was recovered.",
-            (_, Effect::Skips) => "It lacks a frame pointer, so its caller is missing.",
-            (_, Effect::Truncates) => "It lacks a frame pointer, so all its callers are missing.",
-        };
+        let effect = blame.effect.explanation(broken.is_some());
         details.extend([effect.into(), format!("Fix: {}", blame.fix)]);
     }
     let style = if broken.is_some() { Style::Culprit } else { function.style };

@@ -66,6 +66,63 @@ pub(super) fn label(frame: &Frame) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::profile::{Verdict, golden};
+
+    fn text(profile: &Profile) -> String {
+        let mut text = Vec::new();
+        write(profile, &mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn each_kind_of_frame_has_its_form() {
+        let expected = "\
+            api;[truncated];bridge;work 8\n\
+            api;main;[caller missing];hop;bridge;work 5\n\
+            api;main;bridge;work 12\n\
+            api;main;read;read_[k] 10\n\
+            api;main;walk;walk;add_[i] 30\n\
+            worker;total (cart.py:7) 9\n\
+            worker;total (cart.py:7);[waiting: lock] 6\n\
+            worker;total (cart.py:7);get (api.py);[waiting: network] 20\n";
+        assert_eq!(text(&golden::profile("shop")), expected);
+    }
+
+    #[test]
+    fn stacks_come_back_with_their_breaks_and_states() {
+        for (name, profile) in golden::profiles() {
+            let again = read(&text(&profile)).unwrap();
+            assert_eq!(text(&again), text(&profile), "{name}");
+            let counts = |it: &Profile| {
+                let broken = [Verdict::Skipped, Verdict::Truncated].map(|one| it.samples_with(one));
+                (it.mode, it.samples_in(State::Running), broken)
+            };
+            assert_eq!(counts(&again), counts(&profile), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_line_without_a_whole_count_is_refused_by_its_number() {
+        for (last_line, error) in [
+            ("app;ma", "line 2 is not a folded stack"),
+            ("app;main ", "line 2 is not a folded stack"),
+            ("app;main -1", "line 2 is not a folded stack"),
+            ("app;main 0.5", "line 2 has the count 0.5"),
+        ] {
+            let found = read(&format!("app;main 3\n{last_line}")).err().unwrap().to_string();
+            assert!(found.starts_with(error), "{found}");
+        }
+    }
+
+    #[test]
+    fn a_difference_is_scaled_and_is_no_profile() {
+        let [before, after] = ["a;b 1\na;c 3", "a;b 6\na;d 2"].map(|text| read(text).unwrap());
+        let mut text = Vec::new();
+        write_diff([&before, &after], &mut text).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        assert_eq!(text, "a;b 2 6\na;c 6 0\na;d 0 2\n");
+        assert!(read(&text).err().unwrap().to_string().contains("two counts"));
+    }
 
     #[test]
     fn a_name_cannot_pass_for_syntax() {

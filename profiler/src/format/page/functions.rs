@@ -5,29 +5,37 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::format::style::{Style, rgb};
-use crate::profile::{Frame, Profile, Role};
+use super::policies::Rgb;
+use crate::profile::{Frame, Marker, Profile, RARE_STACKS, Role};
 use crate::query::Names;
 use crate::text::file_name;
 
+const STAND_IN_COLOR: Rgb = [205, 205, 212];
+
+/// The frames that have one short name, and one file if that name is in several.
 #[derive(Serialize)]
-pub struct Function {
-    /// No other function of code has it, so it can stand in a URL.
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct PageFunction {
+    /// No other function of code has this name, so it can stand in a URL.
     name: String,
-    kind: std::borrow::Cow<'static, str>,
-    color: [u8; 3],
+    color: Rgb,
+    /// Whether the table of functions has a row for it.
+    owns_time: bool,
+    /// What a marker or a stand-in says about the stack.
+    meaning: Option<String>,
 }
 
-pub struct Functions<'a> {
+pub struct FunctionIndex<'a> {
     names: &'a Names<'a>,
     /// The names that one profile has in several files. Any other is one function in every profile,
     /// so that two builds compare.
     ambiguous: HashSet<String>,
-    /// By name, and by kind unless it is code.
-    all: IndexMap<(String, Option<Role>), Function, RandomState>,
+    /// The functions by name, and by role unless they are code.
+    all: IndexMap<(String, Option<Role>), PageFunction, RandomState>,
 }
 
-impl<'a> Functions<'a> {
+impl<'a> FunctionIndex<'a> {
     pub fn new<'p>(profiles: impl Iterator<Item = &'p Profile>, names: &'a Names<'a>) -> Self {
         let mut ambiguous = HashSet::default();
         for profile in profiles {
@@ -42,26 +50,53 @@ impl<'a> Functions<'a> {
         Self { names, ambiguous, all: IndexMap::default() }
     }
 
-    /// The index of the frame's function, and the colour that the frame has in the SVG.
-    pub fn of(&mut self, frame: &Frame) -> (usize, [u8; 3]) {
-        let mut name = self.names.function(frame);
-        let color = rgb(Style::of(frame).color(&name));
-        if frame.is_code() && self.ambiguous.contains(&name) && !place(frame).is_empty() {
-            name = format!("{name} ({})", place(frame));
+    /// The name of the frame's function in the page.
+    pub fn name(&self, frame: &Frame) -> String {
+        let name = self.names.function(frame);
+        match frame.is_code() && self.ambiguous.contains(&name) && !place(frame).is_empty() {
+            true => format!("{name} ({})", place(frame)),
+            false => name,
         }
+    }
+
+    /// Returns the index of the frame's function. A new function gets the frame's colour.
+    pub fn add(&mut self, frame: &Frame, color: Rgb) -> usize {
+        let name = self.name(frame);
         let function =
             self.all.entry((name.clone(), Some(frame.role).filter(|_| !frame.is_code())));
         let index = function.index();
-        function.or_insert(Function { name, kind: frame.stored_kind(), color });
-        (index, color)
+        function.or_insert_with(|| PageFunction {
+            name,
+            color,
+            owns_time: frame.role.owns_time(),
+            meaning: meaning(frame),
+        });
+        index
     }
 
-    pub fn into_list(self) -> Vec<Function> {
+    /// Adds a function that stands for frames which the page leaves out, and owns their time.
+    pub fn add_stand_in(&mut self, name: String, meaning: String) -> (usize, Rgb) {
+        let key = (name.clone(), Some(Role::Marker));
+        let (color, meaning) = (STAND_IN_COLOR, Some(meaning));
+        (self.all.insert_full(key, PageFunction { name, color, owns_time: true, meaning }).0, color)
+    }
+
+    pub fn into_list(self) -> Vec<PageFunction> {
         self.all.into_values().collect()
     }
 }
 
-/// The name of a script's function has its file already.
+fn meaning(frame: &Frame) -> Option<String> {
+    match &*frame.name {
+        _ if frame.role != Role::Marker => None,
+        RARE_STACKS => {
+            Some("There were too many stacks, so the rarest have lost the frames here.".into())
+        }
+        text => Marker::of_text(text).map(Marker::meaning),
+    }
+}
+
+/// What tells a function from another of its name. The name of a script's function has its file.
 fn place(frame: &Frame) -> &str {
     match frame.role {
         Role::Kernel => "kernel",

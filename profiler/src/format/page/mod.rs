@@ -1,7 +1,11 @@
 //! The viewer's page: alone, for `view`, or with a profile inside it as one file that works offline.
 
+mod builder;
 mod data;
 mod functions;
+#[cfg(test)]
+mod golden;
+mod policies;
 
 use std::io::{self, Write};
 
@@ -10,7 +14,8 @@ use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-pub use self::data::{Data, Side};
+pub use self::builder::Side;
+pub use self::data::PageData;
 
 /// Built from `profiler/web/` by `cargo xtask build-web`.
 pub const PAGE: &str = include_str!("viewer.html");
@@ -20,7 +25,7 @@ const DATA_TAG: &str = r#"<script id="data" type="application/octet-stream">"#;
 const MAX_JSON_BYTES: usize = 400 << 20;
 
 /// In Base64, no name can end the tag.
-pub fn write(data: &Data<'_>, mut out: impl Write) -> io::Result<()> {
+pub fn write(data: &PageData<'_>, mut out: impl Write) -> io::Result<()> {
     let (head, rest) = PAGE
         .split_once(DATA_TAG)
         .ok_or_else(|| io::Error::other("the page has no place for data"))?;
@@ -31,7 +36,7 @@ pub fn write(data: &Data<'_>, mut out: impl Write) -> io::Result<()> {
     gzip.finish()?.finish()?.write_all(rest.as_bytes())
 }
 
-pub fn to_json(data: &Data<'_>) -> io::Result<Vec<u8>> {
+pub fn to_json(data: &PageData<'_>) -> io::Result<Vec<u8>> {
     let json = serde_json::to_vec(data)?;
     if json.len() > MAX_JSON_BYTES {
         return Err(super::folded::too_large(format!(
@@ -40,4 +45,26 @@ pub fn to_json(data: &Data<'_>) -> io::Result<Vec<u8>> {
         )));
     }
     Ok(json)
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+
+    use super::*;
+    use crate::profile::golden;
+    use crate::query::Names;
+
+    #[test]
+    fn the_page_holds_its_data_packed_and_no_command_line() {
+        let (profile, mut page) = (golden::profile("shop"), Vec::new());
+        let sides = [Side { title: "shop", profile: &profile, notes: &[] }];
+        write(&PageData::of(&sides, &Names::default()), &mut page).unwrap();
+        let page = String::from_utf8(page).unwrap();
+        let packed = page.split_once(DATA_TAG).unwrap().1.split_once('<').unwrap().0;
+        assert_eq!(page.replace(packed, ""), PAGE);
+        let packed = STANDARD.decode(packed).unwrap();
+        let json = io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap();
+        assert!(json.contains("</script>&globex") && !json.contains("secret"), "{json}");
+    }
 }

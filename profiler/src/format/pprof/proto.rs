@@ -73,7 +73,7 @@ pub struct Sample {
     pub hidden_location_ids: Vec<u64>,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: Text,

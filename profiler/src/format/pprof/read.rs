@@ -6,15 +6,15 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 use prost::Message;
-use strum::VariantArray;
 
+use super::labels::{self, SampleLabels};
 use super::proto::{self, Text};
 use super::weight::{self, Period};
-use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, label, notes};
+use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, notes};
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
-    Blame, Frame, FrameId, LabelKey, Labels, Mode, Profile, Role, SampleKey, SourceLine, Stack,
-    State, Unnamed, Verdict,
+    Blame, Frame, FrameId, Mode, Profile, Role, SampleKey, SourceLine, Stack, State, Unnamed,
+    Verdict,
 };
 use crate::text::{file_name, printable};
 
@@ -91,7 +91,11 @@ impl Reader<'_> {
             samples_so_far = samples_so_far.saturating_add(samples);
             ensure!(samples_so_far <= MAX_SAMPLES, "it has more than {MAX_SAMPLES} samples");
             frames.clear();
-            frames.extend(self.names(sample).map(|frame| profile.intern(frame)));
+            let SampleLabels { process, thread, pid, state, verdict, rest } =
+                SampleLabels::read(&sample.labels, &self.strings, profile.mode);
+            for (role, name) in [(Role::Process, process), (Role::Thread, thread)] {
+                frames.extend(name.map(|name| profile.intern(Frame::new(role, name))));
+            }
             let labelled = frames.len();
             for id in sample.location_ids.iter().chain(&sample.hidden_location_ids).rev() {
                 let location = locations.get(id).context(DANGLING)?;
@@ -108,26 +112,12 @@ impl Reader<'_> {
                 frames.insert(0, profile.intern(Frame::new(Role::Process, self.program())));
             }
             if samples > 0 {
-                let verdict = self
-                    .label(sample, label::VERDICT)
-                    .and_then(|it| self.text(it.text).parse().ok());
-                let stack =
-                    Stack { verdict: verdict.unwrap_or(Verdict::Unverified), frames: &frames };
-                let text =
-                    |&key: &LabelKey| self.label(sample, key.into()).map_or(0, |label| label.text);
-                let texts: [Text; LabelKey::VARIANTS.len()] =
-                    std::array::from_fn(|at| text(&LabelKey::VARIANTS[at]));
-                let key = SampleKey {
-                    stack: profile.intern_stack(stack),
-                    labels: *label_sets
-                        .entry(texts)
-                        .or_insert_with(|| profile.intern_labels(&self.labels(&texts))),
-                    pid: self.label(sample, label::PID).and_then(|it| it.number.try_into().ok()),
-                    state: self
-                        .label(sample, label::STATE)
-                        .filter(|_| profile.mode != Mode::Cpu)
-                        .map_or(State::Running, |it| State::of_name(self.text(it.text))),
-                };
+                let verdict = verdict.unwrap_or(Verdict::Unverified);
+                let stack = profile.intern_stack(Stack { verdict, frames: &frames });
+                let labels = *label_sets.entry(rest).or_insert_with_key(|rest| {
+                    profile.intern_labels(&labels::as_text(rest, &self.strings))
+                });
+                let key = SampleKey { stack, labels, pid, state: state.unwrap_or(State::Running) };
                 profile.add(key, samples);
             }
         }
@@ -176,32 +166,14 @@ impl Reader<'_> {
     /// `go tool pprof` drops our own field, but keeps the column and the labels.
     fn mode(&self) -> Mode {
         let has_wall_time = self.message.sample_types.iter().any(|it| self.is(it, WALL_TIME));
-        let has_states =
-            || self.message.samples.iter().any(|it| self.label(it, label::STATE).is_some());
+        let is_state = |label| labels::has_key(label, labels::STATE, &self.strings);
+        let has_states = || self.message.samples.iter().flat_map(|it| &it.labels).any(is_state);
         let by_contents = || if has_wall_time && has_states() { Mode::Wall } else { Mode::Cpu };
         self.text(self.message.mode).parse().unwrap_or_else(|_| by_contents())
     }
 
     fn time_column(&self) -> (&'static str, &'static str) {
         if self.mode() == Mode::Cpu { CPU_TIME } else { WALL_TIME }
-    }
-
-    fn label<'s>(&self, sample: &'s proto::Sample, key: &str) -> Option<&'s proto::Label> {
-        sample.labels.iter().find(|label| self.text(label.key) == key)
-    }
-
-    /// The frames of the process and the thread.
-    fn names(&self, sample: &proto::Sample) -> impl Iterator<Item = Frame> {
-        let text = |key| self.optional(self.label(sample, key)?.text);
-        let process = text(label::PROCESS).or_else(|| text("comm"));
-        let names = [(Role::Process, process), (Role::Thread, text(label::THREAD))];
-        names.into_iter().filter_map(|(kind, name)| Some(Frame::new(kind, name?)))
-    }
-
-    /// `texts` has the value of each key.
-    fn labels(&self, texts: &[Text]) -> Labels {
-        let pairs = LabelKey::VARIANTS.iter().zip(texts);
-        pairs.filter_map(|(&key, &text)| Some((key, self.optional(text)?))).collect()
     }
 
     /// By convention the first mapping is the executable.
@@ -239,7 +211,10 @@ impl Reader<'_> {
                 fix: self.optional(function.fix).unwrap_or_default(),
             });
             Ok(Frame {
-                file: place.file.clone(),
+                // A location has one mapping, but a script may be inlined into another.
+                file: (self.optional(function.source_file))
+                    .filter(|_| named.is_inlined && named.is_script())
+                    .or_else(|| place.file.clone()),
                 build_id: place.build_id.clone(),
                 line: number.map(|number| SourceLine {
                     file: self.optional(function.source_file).unwrap_or_default(),

@@ -11,8 +11,8 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, label, notes};
-use crate::profile::{Entry, Frame, FrameId, Mode, Profile, Role, State};
+use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, labels, notes};
+use crate::profile::{Entry, Frame, FrameId, Label, Labels, Mode, Profile, Role, State};
 
 /// Who will read it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,20 +130,21 @@ impl<'a> Tables<'a> {
             // The series names the service.
             Reader::Pyroscope { .. } => (process.map(process_label), None, None),
         };
-        let labels = labels.into_iter().flatten().map(|(key, value)| (key.into(), Some(&**value)));
         let state =
             Some(state.name()).filter(|_| profile.mode != Mode::Cpu && self.reader == Reader::Any);
-        let texts = [(label::PROCESS, process), (label::THREAD, thread), (label::STATE, state)]
-            .into_iter()
-            .chain(labels);
-        let mut labels: Vec<_> = (texts.chain([(label::VERDICT, Some(stack.verdict.into()))]))
-            .filter_map(|(key, text)| {
-                let text = self.text(text.filter(|text| !text.is_empty())?);
-                Some(proto::Label { key: self.text(key), text, number: 0 })
-            })
-            .collect();
+        let ours = [
+            (labels::PROCESS, process),
+            (labels::THREAD, thread),
+            (labels::STATE, state),
+            (labels::VERDICT, Some(stack.verdict.into())),
+        ];
+        let ours = ours.into_iter().filter_map(|(key, value)| Some(Label { key, value: value? }));
+        let texts = ours.chain(labels.into_iter().flat_map(Labels::iter));
+        let mut labels = Vec::from_iter(texts.filter(|it| !it.value.is_empty()).map(|it| {
+            proto::Label { text: self.text(it.value), key: self.text(it.key), number: 0 }
+        }));
         if let Some(pid) = pid {
-            labels.push(proto::Label { key: self.text(label::PID), text: 0, number: pid.into() });
+            labels.push(proto::Label { key: self.text(labels::PID), text: 0, number: pid.into() });
         }
         let functions = code.chunk_by(|_, &next| profile.frame(next).is_inlined);
         let mut sample = proto::Sample { labels, ..proto::Sample::default() };

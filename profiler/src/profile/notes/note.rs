@@ -126,6 +126,13 @@ pub enum Note {
     RareStacksMerged,
     /// While profiles were added up.
     RareStacksMergedInSum,
+    TooManyLabelKeys {
+        limit: usize,
+    },
+    TooManyLabelValues {
+        key: Arc<str>,
+        limit: usize,
+    },
 
     /// Written by a later release.
     #[serde(untagged)]

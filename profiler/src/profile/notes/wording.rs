@@ -166,6 +166,14 @@ impl Note {
                  under [rare stacks]; to see them, narrow the time range or give `report` a filter"
                     .into()
             }
+            Self::TooManyLabelKeys { limit } => format!(
+                "the samples have over {limit} kinds of label, so the later kinds are dropped; \
+                 every sample still counts"
+            ),
+            Self::TooManyLabelValues { key, limit } => format!(
+                "the label `{key}` has over {limit} values, so the later ones read [other] and match \
+                 no filter of their own; every sample still counts"
+            ),
 
             Self::Unknown { code } => {
                 format!("a later release has left the note `{code}`; upgrade fp-profile to read it")

@@ -17,19 +17,9 @@ use uuid::Uuid;
 
 use super::dictionary::{Dictionary, text_value};
 use crate::format::pprof::{self, COUNT, CPU_TIME, WALL_TIME};
-use crate::profile::{Entry, LabelKey, Mode, Profile};
+use crate::profile::{Entry, Mode, Profile, label};
 use crate::push::labels::{HOST, node_name, service_name};
 use crate::push::protocol::{Part, Series, split};
-
-const LABELS: [(&str, LabelKey); 7] = [
-    ("service.namespace", LabelKey::Namespace),
-    ("k8s.namespace.name", LabelKey::Namespace),
-    ("k8s.pod.name", LabelKey::Pod),
-    ("k8s.pod.uid", LabelKey::PodUid),
-    ("k8s.container.name", LabelKey::ContainerName),
-    ("container.id", LabelKey::Container),
-    ("systemd.unit.name", LabelKey::Unit),
-];
 
 /// `common` goes on every resource. It is added last, so that it has no say in where a window is split.
 pub fn parts(window: &Profile, mut common: BTreeMap<String, String>) -> io::Result<Vec<Part>> {
@@ -66,7 +56,10 @@ pub fn parts(window: &Profile, mut common: BTreeMap<String, String>) -> io::Resu
 
 fn resource<'a>(window: &'a Profile, entry: Entry<'a>) -> Vec<(&'static str, &'a str)> {
     let process = pprof::process_label(window.process_name(entry.stack));
-    let labels = LABELS.iter().filter_map(|(name, key)| Some((*name, &**entry.labels.get(key)?)));
+    let labels = label::KNOWN.iter().flat_map(|known| {
+        let value = entry.labels.value(known.key).unwrap_or_default();
+        known.otlp_names.iter().map(move |&name| (name, value))
+    });
     let names = [("service.name", service_name(window, entry)), ("process.title", process)];
     names.into_iter().chain(labels).filter(|(_, value)| !value.is_empty()).collect()
 }

@@ -12,14 +12,12 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::format::pprof::{self, Reader};
-use crate::profile::{Entry, LabelKey, Mode, Profile, View};
+use crate::profile::{Entry, Mode, Profile, View, label};
 use crate::push::labels::service_name;
 use crate::push::protocol::{Part, Series, split};
 
 /// Pyroscope would cut a deeper stack at its leaf end, without a mark.
 const MAX_FRAMES: usize = 1000;
-/// The pod is not among them: each of its names would start new series.
-const POD_LABELS: [LabelKey; 2] = [LabelKey::Namespace, LabelKey::ContainerName];
 
 /// `common` labels every series.
 pub fn parts(window: &Profile, common: &BTreeMap<String, String>) -> io::Result<Vec<Part>> {
@@ -41,7 +39,8 @@ fn add_parts(
     let name = if profile.mode == Mode::Cpu { "process_cpu" } else { "wall" };
     let mut services = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for entry @ Entry { stack, labels, .. } in profile.entries() {
-        let of_pod = POD_LABELS.map(|key| Some((<&str>::from(key), &**labels.get(&key)?)));
+        let of_series = label::KNOWN.iter().filter(|known| known.labels_series);
+        let of_pod = Vec::from_iter(of_series.map(|it| Some((it.key, labels.value(it.key)?))));
         let service = services.entry((service_name(profile, entry), of_pod)).or_default();
         let process = pprof::process_label(profile.process_name(stack));
         service.entry((process, stack.verdict)).or_default().push(entry);
@@ -53,7 +52,7 @@ fn add_parts(
     };
     for ((service, of_pod), by_sample_labels) in services {
         let mut labels = BTreeMap::from_iter(common.iter().map(|(key, it)| (&**key, &**it)));
-        labels.extend(of_pod.into_iter().flatten());
+        labels.extend(of_pod.iter().copied().flatten());
         let labels = [("__name__", name), ("service_name", service)].into_iter().chain(labels);
         let labels = Vec::from_iter(labels.map(|(key, it)| json!({"name": key, "value": it})));
         let (mut encoded, first) = (Vec::new(), parts.len());

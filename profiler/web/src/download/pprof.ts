@@ -1,22 +1,25 @@
 // The selected samples as pprof, with all their frames, as `format/pprof/write.rs` would write them.
 
-import { at, type Frame, RUNNING } from "../model/data.ts";
+import { at, type PageFrame, RUNNING } from "../model/data.ts";
 import type { Profile, Row } from "../model/profile.ts";
-import { encode, type Message, proto, Table } from "./protobuf.ts";
+import { encode, type Message, MessageTable, proto } from "./protobuf.ts";
 
 export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
-  const [mappings, functions, locations] = [new Table(), new Table(), new Table()];
+  const [mappings, functions, locations] = [
+    new MessageTable(),
+    new MessageTable(),
+    new MessageTable(),
+  ];
   const period = sum.frequency ? Math.round(1e9 / sum.frequency) : 0;
   const hasWaits = sum.mode !== "cpu";
   const timeColumns = period ? ["cpu", ...(hasWaits ? ["wall"] : [])] : [];
-  const kindOf = (index: number) => at(data.frames, index).kind;
 
-  const line = (frame: Frame): Message => {
+  const line = (frame: PageFrame): Message => {
     const culprit = data.culprits[frame.culprit ?? -1];
     const fields = {
       name: frame.name,
-      sourceFile: frame.source ?? (/python|javascript/.test(frame.kind) ? frame.file : null),
-      kind: frame.kind,
+      sourceFile: frame.source,
+      kind: frame.storedKind,
       whyUnnamed: frame.unnamed,
       effect: culprit?.effect,
       package: culprit?.package,
@@ -27,7 +30,7 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
     );
     return proto.line({ functionId, number: frame.line });
   };
-  /** Of a function and those inlined into it. */
+  /** The location of a function and those inlined into it. */
   const location = (call: number[]): number =>
     locations.id(call.join(), (id) => {
       const frames = call.map((index) => at(data.frames, index));
@@ -38,33 +41,24 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
       return proto.location({ id, mappingId, lines: frames.map(line).reverse() });
     });
   const sample = ({ stack, group, samples }: Row): Message => {
-    const { unit, container, namespace, pod, container_name, verdict, state, pid } = group;
-    const texts: Record<string, string | null> = {
-      unit,
-      container,
-      namespace,
-      pod,
-      container_name,
-      verdict,
-      state: hasWaits ? state : null,
-    };
+    const { verdict, state, pid } = group;
+    const ours: Record<string, string | null> = { verdict, state: hasWaits ? state : null };
     const calls: number[][] = [];
     at(data.stacks, stack).forEach((index, depth, all) => {
-      const [kind, caller] = [kindOf(index), calls.at(-1)];
+      const [{ role, name, isInlined }, caller] = [at(data.frames, index), calls.at(-1)];
       // Not every reader takes a sample without a location, so the leaf is never a label.
-      if ((kind === "process" || kind === "thread") && depth < all.length - 1)
-        texts[kind] = at(data.frames, index).name;
-      else if (caller && kind.startsWith("inlined")) caller.push(index);
+      if ((role === "process" || role === "thread") && depth < all.length - 1) ours[role] = name;
+      else if (caller && isInlined) caller.push(index);
       else calls.push([index]);
     });
     const ids = (areHidden: boolean) =>
       calls
-        .filter((call) => (kindOf(at(call, 0)) === "hidden") === areHidden)
+        .filter((call) => (at(data.frames, at(call, 0)).role === "hidden") === areHidden)
         .map(location)
         .reverse();
-    const labels = Object.entries(texts).flatMap(([key, text]) =>
-      text ? proto.label({ key, text }) : [],
-    );
+    // A reader takes the first label with a key for ours.
+    const texts = [...Object.entries(ours), ...group.labels.map((it) => [it.key, it.value])];
+    const labels = texts.flatMap(([key, text]) => (text ? proto.label({ key, text }) : []));
     const time = (column: string) => (column === "cpu" && state !== RUNNING ? 0 : samples * period);
     return proto.sample({
       locationIds: ids(false),

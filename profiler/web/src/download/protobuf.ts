@@ -61,7 +61,7 @@ export const proto = {
 };
 
 /** Messages that are referred to by an id. */
-export class Table {
+export class MessageTable {
   readonly entries: Message[] = [];
   readonly #ids = new Map<string, number>();
 
@@ -72,7 +72,7 @@ export class Table {
   }
 }
 
-/** Also compresses it. */
+/** Returns the message as a gzipped file. */
 export function encode(profile: Message): Promise<Blob> {
   const [writer, strings] = [new PbfWriter(), new Map([["", 0]])];
   const write = ({ fields }: Message): void => {

@@ -4,12 +4,12 @@ import { at, type Culprit } from "./data.ts";
 import { add, type Counts, type Profile, ranked, tally } from "./profile.ts";
 
 export interface CulpritFile {
-  /** Any one of them. */
+  /** Any one of the file's culprits. */
   culprit: Culprit;
   /** A stack counts once, however many of the file's functions it has. */
   broken: Counts;
   repaired: Counts;
-  /** Those that have left stacks broken. */
+  /** The culprits that have left stacks broken. */
   functions: [string, Counts][];
 }
 

@@ -1,6 +1,6 @@
 // Time by function, and what there is to know about one.
 
-import { at, type Culprit, type Frame, ownsTime } from "./data.ts";
+import { at, type PageFrame } from "./data.ts";
 import { add, type Counts, type Profile, ranked, tally } from "./profile.ts";
 
 export interface FunctionRow {
@@ -13,7 +13,7 @@ export interface FunctionRow {
 export function functionRows({ rows, frames, functions }: Profile): FunctionRow[] {
   const none = () => ({ samples: 0, base: 0 });
   const table = functions.map((it, index) =>
-    ownsTime(it) ? { function: index, self: none(), total: none(), lastRow: -1 } : null,
+    it.ownsTime ? { function: index, self: none(), total: none(), lastRow: -1 } : null,
   );
   rows.forEach((row, number) => {
     let innermost: FunctionRow | undefined;
@@ -33,13 +33,13 @@ export interface Neighbours {
   /** A marker is a caller too, so that a missing one is never passed over. */
   callers: [number, Counts][];
   callees: [number, Counts][];
-  frames: Map<Frame, Counts>;
+  frames: Map<PageFrame, Counts>;
 }
 
 /** Each sample counts once for each neighbour, and for the innermost of the function's frames. */
 export function neighbours({ rows, frames }: Profile, wanted: number): Neighbours {
   const [callers, callees] = [new Map<number, Counts>(), new Map<number, Counts>()];
-  const own = new Map<Frame, Counts>();
+  const own = new Map<PageFrame, Counts>();
   for (const row of rows) {
     const innermost = row.path.findLast((frame) => at(frames, frame).function === wanted);
     if (innermost === undefined) continue;
@@ -54,18 +54,21 @@ export function neighbours({ rows, frames }: Profile, wanted: number): Neighbour
 }
 
 export interface Description {
-  /** Each of these has the most frequent first. */
+  /** Each list has its most frequent item first. */
   fullNames: string[];
   files: string[];
   packages: string[];
   lines: [place: string, Counts][];
-  culprit: { culprit: Culprit; isBreak: boolean } | undefined;
+  culprit: { fix: string; explanation: string } | undefined;
 }
 
-/** Of some frames of one function, with their samples. */
-export function describe({ data, functions }: Profile, frames: Map<Frame, Counts>): Description {
+/** Describes some frames of one function, which come with their samples. */
+export function describe(
+  { data, functions }: Profile,
+  frames: Map<PageFrame, Counts>,
+): Description {
   const ordered = ranked(frames).map(([frame]) => frame);
-  const distinct = (text: (frame: Frame) => string | null | undefined) => [
+  const distinct = (text: (frame: PageFrame) => string | null | undefined) => [
     ...new Set(ordered.flatMap((frame) => text(frame) || [])),
   ];
   const lines = new Map<string, Counts>();
@@ -74,19 +77,16 @@ export function describe({ data, functions }: Profile, frames: Map<Frame, Counts
   }
   const blamed = ordered.find((it) => it.isBreak) ?? ordered.find((it) => it.culprit !== null);
   const culprit = data.culprits[blamed?.culprit ?? -1];
-  const files = distinct((frame) => frame.file);
-  // A recording looks packages up only for culprits. The folder of a Python package says it too.
-  const packageOf = (file: string) =>
-    data.culprits.find((it) => it.file === file)?.package ??
-    file.match(/-packages\/([^/.]+)/)?.[1] ??
-    [];
+  // A recording looks packages up only for culprits. The folder of a script says it too.
+  const packageOf = ({ file, dependency }: PageFrame) =>
+    data.culprits.find((it) => it.file === file)?.package ?? dependency;
   return {
     fullNames: distinct((it) =>
       at(functions, it.function).name.startsWith(it.name) ? null : it.name,
     ),
-    files,
-    packages: [...new Set(files.flatMap(packageOf))],
+    files: distinct((frame) => frame.file),
+    packages: distinct(packageOf),
     lines: ranked(lines),
-    culprit: culprit && { culprit, isBreak: blamed?.isBreak ?? false },
+    culprit: culprit && { fix: culprit.fix, explanation: blamed?.explanation ?? "" },
   };
 }

@@ -2,16 +2,17 @@
 
 import {
   at,
-  type Data,
-  type Frame,
-  type Func,
   type Group,
-  isWhole,
-  type Kind,
+  type PageData,
+  type PageFrame,
+  type PageFunction,
+  type PageSum,
+  type Role,
   RUNNING,
-  type Sum,
+  shownSum,
 } from "./data.ts";
 import { type Filter, matches } from "./filter.ts";
+import { percentAtLeast } from "./text.ts";
 
 /** Samples in what is shown, and in what it is compared with. */
 export interface Counts {
@@ -27,21 +28,25 @@ export interface Row extends Counts {
 }
 
 export interface Profile extends Counts {
-  data: Data;
-  sum: Sum;
-  baseSum: Sum | undefined;
-  /** With the stand-ins for frames that are left out. */
-  frames: Frame[];
-  functions: Func[];
+  data: PageData;
+  sum: PageSum;
+  baseSum: PageSum | undefined;
+  frames: PageFrame[];
+  functions: PageFunction[];
   rows: Row[];
   whole: Counts;
   running: Counts;
 }
 
-const PYTHON_VIEW: Kind[] = ["process", "thread", "python", "marker", "state"];
-const STAND_INS = ["[Python]", "[no Python frames]"];
+/** The choice of frames that leaves every language out. */
+export const NATIVE = "native";
 
-export function select(data: Data, filter: Filter, culpritFile: string, language: string): Profile {
+export function select(
+  data: PageData,
+  filter: Filter,
+  culpritFile: string,
+  language: string,
+): Profile {
   const isWanted = data.groups.map((group) => matches(filter, group));
   const blames = data.blames.filter(
     ([, culprit, isBroken]) => isBroken && at(data.culprits, culprit).file === culpritFile,
@@ -64,58 +69,50 @@ export function select(data: Data, filter: Filter, culpritFile: string, language
       ];
     }),
   );
-  const standIns = STAND_INS.map(
-    (name): Func => ({ name, kind: "stand-in", color: [205, 205, 212] }),
-  );
-  const unknown = {
-    file: null,
-    buildId: null,
-    source: null,
-    line: null,
-    unnamed: null,
-    culprit: null,
-  };
-  const frameOf = ({ name, kind, color }: Func, index: number): Frame => ({
-    ...unknown,
-    function: data.functions.length + index,
-    name,
-    kind,
-    color,
-    isBreak: false,
-  });
   return {
     ...total(rows),
     data,
-    sum: data.sums[0],
+    sum: shownSum(data),
     baseSum: data.sums[1],
-    frames: [...data.frames, ...standIns.map(frameOf)],
-    functions: [...data.functions, ...standIns],
+    frames: data.frames,
+    functions: data.functions,
     rows,
-    whole: total(rows.filter((row) => isWhole(row.group))),
+    whole: total(rows.filter((row) => row.group.isWhole)),
     running: total(rows.filter((row) => row.group.state === RUNNING)),
   };
 }
 
-function pathsIn({ frames }: Data, language: string): (stack: number[]) => number[] {
-  const [python, noPython] = [frames.length, frames.length + 1];
-  const kindOf = (frame: number) => at(frames, frame).kind;
-  const shown = (stack: number[]) => stack.filter((frame) => kindOf(frame) !== "hidden");
-  if (language === "python") {
+/** Gives the frames of a stack that are shown for a choice of frames. */
+function pathsIn({ frames, languages }: PageData, choice: string): (stack: number[]) => number[] {
+  const roleOf = (frame: number) => at(frames, frame).role;
+  const shown = frames.some((frame) => frame.role === "hidden")
+    ? (stack: number[]) => stack.filter((frame) => roleOf(frame) !== "hidden")
+    : (stack: number[]) => stack;
+  const chosen = languages.find(({ name }) => name === choice);
+  if (chosen) {
+    const isChosen = (frame: number) => at(frames, frame).language === chosen.name;
     return (stack) => {
-      const path = stack.filter((frame) => PYTHON_VIEW.includes(kindOf(frame)));
-      if (path.some((frame) => kindOf(frame) === "python")) return path;
-      const ofKind = (...kinds: Kind[]) => path.filter((frame) => kinds.includes(kindOf(frame)));
-      return [...ofKind("process", "thread", "marker"), noPython, ...ofKind("state")];
+      const path = shown(stack).filter((frame) => isChosen(frame) || !at(frames, frame).isCode);
+      if (path.some(isChosen)) return path;
+      const withRole = (...roles: Role[]) => path.filter((frame) => roles.includes(roleOf(frame)));
+      return [...withRole("process", "thread", "marker"), chosen.absent, ...withRole("state")];
     };
   }
-  if (language === "native") {
-    // Python frames stand for the interpreter's, so without a stand-in the rest would get false callers.
-    return (stack) =>
-      shown(stack)
-        .map((frame) => (kindOf(frame) === "python" ? python : frame))
-        .filter((frame, depth, path) => frame !== python || path[depth - 1] !== python);
-  }
-  return frames.some((frame) => frame.kind === "hidden") ? shown : (stack) => stack;
+  if (choice !== NATIVE) return shown;
+  // A language's frames stand for native ones, so without a stand-in the rest would get false callers.
+  const standIns = new Map<string | null, number>(languages.map((it) => [it.name, it.standIn]));
+  const isStandIn = new Set(standIns.values());
+  return (stack) =>
+    shown(stack)
+      .map((frame) => standIns.get(at(frames, frame).language) ?? frame)
+      .filter((frame, depth, path) => !isStandIn.has(frame) || path[depth - 1] !== frame);
+}
+
+/** The share of whole stacks, rounded down. Null if the input does not say which are whole. */
+export function wholeShare({ whole, samples, rows }: Profile): string | null {
+  const isUnknown =
+    1000 * whole.samples < samples && rows.some((row) => row.samples > 0 && row.group.isUnjudged);
+  return isUnknown ? null : percentAtLeast(whole.samples, samples);
 }
 
 export function total(rows: Counts[]): Counts {
@@ -136,14 +133,14 @@ export function tally<K>(sums: Map<K, Counts>, key: K, counts: Counts): void {
   else sums.set(key, { samples: counts.samples, base: counts.base });
 }
 
-/** The largest first. */
+/** Returns the sums with the largest first. */
 export function ranked<K>(sums: Map<K, Counts>): [K, Counts][] {
   return [...sums].sort(
     ([, one], [, other]) => other.samples - one.samples || other.base - one.base,
   );
 }
 
-/** How its share has changed, in percentage points. */
+/** How a part's share has changed, in percentage points. */
 export function change(part: Counts, all: Counts): number {
   return (100 * part.samples) / (all.samples || 1) - (100 * part.base) / (all.base || 1);
 }

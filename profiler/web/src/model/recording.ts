@@ -1,6 +1,15 @@
 // Answers from the profile inside the page, which has each sample's time if it is a recording.
 
-import { at, type Data, type Group, type Range, RUNNING, type Sum, TASK } from "./data.ts";
+import {
+  at,
+  type Group,
+  type PageData,
+  type PageSum,
+  type Range,
+  RUNNING,
+  shownSum,
+  TASK,
+} from "./data.ts";
 import { type Filter, matches, rowInChart } from "./filter.ts";
 import type { Bar, Chart, Lane, Question, Source } from "./source.ts";
 
@@ -19,13 +28,13 @@ export async function unpack(text: string): Promise<Source> {
 }
 
 class Recording implements Source {
-  readonly #data: Data;
-  readonly #sum: Sum;
+  readonly #data: PageData;
+  readonly #sum: PageSum;
   readonly #period: number;
 
-  constructor(data: Data) {
+  constructor(data: PageData) {
     this.#data = data;
-    this.#sum = data.sums[0];
+    this.#sum = shownSum(data);
     this.#period = 1000 / this.#sum.frequency;
   }
 
@@ -36,7 +45,7 @@ class Recording implements Source {
       : { kind: "files", names: [title], areAlike: true };
   }
 
-  async profile({ range, base }: Question): Promise<Data> {
+  async profile({ range, base }: Question): Promise<PageData> {
     if (!this.#sum.log) return this.#data;
     const shown = range ? this.#within(range) : this.#sum;
     return { ...this.#data, sums: base ? [shown, this.#within(base)] : [shown] };
@@ -94,7 +103,7 @@ class Recording implements Source {
   #forEachSample(visit: (row: number, end: number, periods: number, weight: number) => void): void {
     let microseconds = 0;
     this.#sum.log?.row.forEach((row, index) => {
-      const log = this.#sum.log as NonNullable<Sum["log"]>;
+      const log = this.#sum.log as NonNullable<PageSum["log"]>;
       const weight = at(log.weight, index);
       microseconds += at(log.microseconds, index);
       // The weight of asyncio tasks also counts how many there are.
@@ -103,7 +112,7 @@ class Recording implements Source {
     });
   }
 
-  #within([since, until]: Range): Sum {
+  #within([since, until]: Range): PageSum {
     const sum = this.#sum;
     const samples = new Array<number>(sum.samples.length).fill(0);
     // A sample that is stamped just outside the recording belongs to its first or last moment.

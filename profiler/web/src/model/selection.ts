@@ -2,18 +2,8 @@
 
 import type { Range } from "./data.ts";
 
-export const FILTERS = [
-  "process",
-  "pid",
-  "thread",
-  "unit",
-  "container",
-  "namespace",
-  "pod",
-  "container_name",
-  "state",
-  "verdict",
-] as const;
+/** The filters on what every sample has. Those on labels depend on the data. */
+export const FILTERS = ["process", "pid", "thread", "state", "verdict"] as const;
 export type FilterName = (typeof FILTERS)[number];
 
 const TEXTS = [
@@ -23,7 +13,7 @@ const TEXTS = [
   /** An index, or `all`. */
   "file",
   "baseFile",
-  /** `python` or `native` */
+  /** A language's name, or `native`. */
   "frames",
   "tab",
   "inverted",
@@ -35,11 +25,18 @@ const TEXTS = [
 /** `shown` is what the chart spans. */
 const RANGES = ["range", "base", "shown"] as const;
 
+/** Any other name in the URL is a label's key. This prefix sets off a key that is one of these. */
+const LABEL_PREFIX = "label.";
+const RESERVED: readonly string[] = [...TEXTS, ...RANGES, "zoom"];
+
+export type LabelChoice = [key: string, value: string];
+
 /** An empty text means that nothing is chosen. */
 export type Selection = Record<(typeof TEXTS)[number], string> &
   Record<(typeof RANGES)[number], Range | null> & {
     /** The names from the root to the box that fills the graph. */
     zoom: string[];
+    labels: LabelChoice[];
   };
 
 export function fromHash(hash: string): Selection {
@@ -48,7 +45,11 @@ export function fromHash(hash: string): Selection {
     const [since = NaN, until = NaN] = (given.get(name) ?? "").split("_").map(Number);
     return since < until && [since, until].every(isTime) ? [since, until] : null;
   };
+  const labels = [...given]
+    .filter(([name, value]) => value && !RESERVED.includes(name))
+    .map(([name, value]) => [keyOf(name), value] as const);
   return Object.fromEntries([
+    ["labels", [...new Map(labels)]],
     ...TEXTS.map((name) => [name, given.get(name) ?? ""]),
     ...RANGES.map((name) => [name, range(name)]),
     ["zoom", given.getAll("zoom")],
@@ -59,12 +60,26 @@ export function toHash(selection: Selection): string {
   const pairs = [
     ...RANGES.map((name) => [name, selection[name]?.join("_") ?? ""]),
     ...TEXTS.map((name) => [name, selection[name]]),
+    ...selection.labels.map(([key, value]) => [nameInUrl(key), value]),
   ].filter(([, value]) => value);
   return `#${new URLSearchParams([...pairs, ...selection.zoom.map((name) => ["zoom", name])])}`;
 }
 
-export const NO_FILTERS: Partial<Selection> = Object.fromEntries(
-  [...FILTERS, "culprit"].map((name) => [name, ""]),
-);
+export const NO_FILTERS: Partial<Selection> = {
+  ...Object.fromEntries([...FILTERS, "culprit"].map((name) => [name, ""])),
+  labels: [],
+};
+
+/** Each filter that is set, as its name or key and its value. */
+export function chosenFilters(selection: Selection): [name: string, value: string][] {
+  const fixed = FILTERS.map((name): [string, string] => [name, selection[name]]);
+  return [...fixed.filter(([, value]) => value), ...selection.labels];
+}
+
+const nameInUrl = (key: string) =>
+  RESERVED.includes(key) || key.startsWith(LABEL_PREFIX) ? LABEL_PREFIX + key : key;
+
+const keyOf = (name: string) =>
+  name.startsWith(LABEL_PREFIX) ? name.slice(LABEL_PREFIX.length) : name;
 
 const isTime = (time: number) => Number.isInteger(time) && !Number.isNaN(new Date(time).getTime());

@@ -1,6 +1,6 @@
 // Asks `fp-profile view`.
 
-import type { Data, History, Overview } from "./data.ts";
+import type { HistoryChart, Overview, PageData } from "./data.ts";
 import { rowInChart } from "./filter.ts";
 import type { Bar, Source } from "./source.ts";
 
@@ -26,7 +26,7 @@ export const server: Source = {
   overview: () => ask<Overview>("overview", {}),
 
   profile: ({ range, base, file, baseFile, wall }, signal) =>
-    ask<Data>(
+    ask<PageData>(
       "profile",
       {
         since: range?.[0],
@@ -41,7 +41,7 @@ export const server: Source = {
     ),
 
   async chart([since, until], filter, signal) {
-    const { groups, bars, pending } = await ask<History>("chart", { since, until }, signal);
+    const { groups, bars, pending } = await ask<HistoryChart>("chart", { since, until }, signal);
     const rows = groups.map((group) => rowInChart(filter, group));
     const isFiltered = groups.some(
       (group) => !rowInChart({ ...filter, state: group.state }, group),

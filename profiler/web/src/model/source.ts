@@ -1,6 +1,6 @@
 // Where the page gets its answers: from `fp-profile view`, or from the profile inside it.
 
-import type { Data, Overview, Range } from "./data.ts";
+import type { Overview, PageData, Range } from "./data.ts";
 import type { Filter } from "./filter.ts";
 
 export interface Question {
@@ -23,9 +23,9 @@ export interface Bar {
 
 export interface Chart {
   bars: Bar[];
-  /** Those that any sample has, filtered or not. */
+  /** The states that any sample has, filtered or not. */
   states: string[];
-  /** If it is above zero, asking again gives more. */
+  /** How many windows are yet to be read. While any are, asking again gives more. */
   pending: number;
 }
 
@@ -39,7 +39,7 @@ export interface Lane {
 
 export interface Source {
   overview(): Promise<Overview>;
-  profile(question: Question, signal: AbortSignal): Promise<Data>;
+  profile(question: Question, signal: AbortSignal): Promise<PageData>;
   chart(shown: Range, filter: Filter, signal: AbortSignal): Promise<Chart>;
   /** The threads that ran most, and how many there are. */
   lanes?(shown: Range, filter: Filter, columns: number): { lanes: Lane[]; threads: number };

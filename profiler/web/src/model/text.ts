@@ -1,6 +1,6 @@
 // Numbers and times as people read them.
 
-import type { Range, Sum } from "./data.ts";
+import type { PageSum, Range } from "./data.ts";
 
 export const count = (number: number): string => Math.round(number).toLocaleString("en-US");
 
@@ -26,13 +26,10 @@ export function duration(seconds: number): string {
 }
 
 /** Folded stacks have no frequency, so there it is samples. */
-export const time = (samples: number, { frequency }: Sum): string =>
+export const time = (samples: number, { frequency }: PageSum): string =>
   frequency ? duration(samples / frequency) : count(samples);
 
 export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
-
-export const stateName = (state: string): string =>
-  state === "running" ? state : `waiting: ${state}`;
 
 /** In local time, in the form that `--since` takes. */
 export function dateAndTime(time: number): [date: string, time: string] {

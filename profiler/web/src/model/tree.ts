@@ -10,7 +10,7 @@ export interface Node extends Counts {
   parent: Node | null;
   depth: number;
   rows: Row[];
-  /** The samples in which its callers are missing by its own fault. */
+  /** The samples in which the box's function has cost the stack its callers. */
   broken: number;
   children?: Node[];
 }
@@ -43,7 +43,7 @@ export class Tree {
     return path[this.isInverted ? path.length - depth : depth - 1];
   }
 
-  /** By name, as in the SVG, so that a box keeps its place. Inverted, the largest is first. */
+  /** The callees are sorted by name, as in the SVG, so that a box keeps its place. Inverted, the largest is first. */
   children(node: Node): Node[] {
     if (node.children) return node.children;
     const [children, depth] = [new Map<number, Node>(), node.depth + 1];
@@ -76,7 +76,7 @@ export class Tree {
     return node.children;
   }
 
-  /** As far as the names lead. */
+  /** The deepest node that the names lead to from the root. */
   find(names: string[]): Node {
     let node = this.root;
     for (const name of names) {
@@ -112,7 +112,7 @@ export class Tree {
   }
 }
 
-/** From the root to the node. */
+/** The nodes from the root to this one. */
 function ancestry(node: Node): Node[] {
   const nodes = [];
   for (let next: Node | null = node; next; next = next.parent) nodes.push(next);

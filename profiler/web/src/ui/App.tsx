@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo } from "preact/hooks";
-import { type Overview, type Range, RUNNING } from "../model/data.ts";
+import { type Overview, type Range, RUNNING, shownSum } from "../model/data.ts";
 import { filterOf } from "../model/filter.ts";
 import { select } from "../model/profile.ts";
 import { NO_FILTERS, type Selection } from "../model/selection.ts";
@@ -78,7 +78,7 @@ function Viewer({
     if (chart.value?.pending && !chart.isLoading && !chart.error) chart.askAgain();
   });
 
-  const hasSamples = data.value?.sums[0].samples.some((count) => count > 0);
+  const hasSamples = data.value && shownSum(data.value).samples.some((count) => count > 0);
   const controls = { selection, choose };
   return (
     <>
@@ -91,7 +91,13 @@ function Viewer({
       {overview.kind === "files" && (
         <FileChoice names={overview.names} areAlike={overview.areAlike} {...controls} />
       )}
-      {extent && <Timeline {...{ source, chart, extent, filter, isStore }} {...controls} />}
+      {extent && (
+        <Timeline
+          policies={data.value?.policies}
+          {...{ source, chart, extent, filter, isStore }}
+          {...controls}
+        />
+      )}
       {profile && (
         <Filters
           profile={profile}
@@ -130,7 +136,7 @@ function Viewer({
   );
 }
 
-/** What it opens on. That goes into the URL, so a reload shows the same though a store has grown. */
+/** The choice that the page opens on. It goes into the URL, so a reload shows the same though a store has grown. */
 function firstChoice(overview: Overview, { range, file }: Selection): Partial<Selection> | null {
   if (overview.kind === "store" && overview.extent && !range) {
     const [since, until] = overview.extent;

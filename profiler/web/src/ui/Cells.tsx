@@ -2,14 +2,11 @@
 
 import type { JSX } from "preact";
 import { css } from "../model/colors.ts";
-import { type Func, ownsTime } from "../model/data.ts";
-import { type Counts, change } from "../model/profile.ts";
+import type { PageFunction } from "../model/data.ts";
+import { type Counts, change, type Profile } from "../model/profile.ts";
 import { percent, points } from "../model/text.ts";
 import type { Choose } from "./hooks.ts";
 import { Swatch } from "./Messages.tsx";
-
-/** In percentage points. */
-const NOTABLE_CHANGE = 0.5;
 
 export function Share({ part, all }: { part: number; all: number }): JSX.Element {
   const share = percent(part, all);
@@ -20,9 +17,10 @@ export function Share({ part, all }: { part: number; all: number }): JSX.Element
   );
 }
 
-export function Change({ part, all }: { part: Counts; all: Counts }): JSX.Element {
+export function Change({ part, all }: { part: Counts; all: Profile }): JSX.Element {
   const size = change(part, all);
-  const direction = Math.abs(size) < NOTABLE_CHANGE ? "faint" : size > 0 ? "more" : "less";
+  const direction =
+    Math.abs(size) < all.data.policies.change.smallest ? "faint" : size > 0 ? "more" : "less";
   return (
     <td class={`number ${direction}`} title={`${percent(part.base, all.base)} before`}>
       {points(size)}
@@ -30,7 +28,13 @@ export function Change({ part, all }: { part: Counts; all: Counts }): JSX.Elemen
   );
 }
 
-export function FunctionName({ shown, choose }: { shown: Func; choose: Choose }): JSX.Element {
+export function FunctionName({
+  shown,
+  choose,
+}: {
+  shown: PageFunction;
+  choose: Choose;
+}): JSX.Element {
   const name = (
     <>
       <Swatch color={css(shown.color)} />
@@ -39,7 +43,7 @@ export function FunctionName({ shown, choose }: { shown: Func; choose: Choose })
   );
   return (
     <td class="name code">
-      {ownsTime(shown) ? (
+      {shown.ownsTime ? (
         <button type="button" title={shown.name} onClick={() => choose({ function: shown.name })}>
           {name}
         </button>

@@ -3,30 +3,25 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { type CulpritFile, culpritFiles } from "../model/culprits.ts";
+import type { Verdict } from "../model/data.ts";
 import { type Counts, type Profile, ranked, tally } from "../model/profile.ts";
 import { counted, fileName, percent } from "../model/text.ts";
 import { Share } from "./Cells.tsx";
 import type { Choose } from "./hooks.ts";
 
 const MAX_FUNCTIONS = 5;
-const MEANINGS: Record<string, string> = {
-  complete: "Every frame is there.",
-  repaired: "Every frame is there, and unwind data gave some of them.",
-  unverified: "It could not be checked to its start.",
-  skipped: "A function without a frame pointer has hidden its caller.",
-  too_deep: "The outermost frames are past the limit on depth.",
-  truncated: "A function without a frame pointer has cut off all its callers.",
-};
 
 export function Culprits({ profile, choose }: { profile: Profile; choose: Choose }): JSX.Element {
   const { files, verdicts } = useMemo(() => {
-    const verdicts = new Map<string, Counts>();
+    const verdicts = new Map<Verdict, Counts>();
     for (const row of profile.rows) if (row.samples > 0) tally(verdicts, row.group.verdict, row);
     return { files: culpritFiles(profile), verdicts: ranked(verdicts) };
   }, [profile]);
   const breaking = files.filter((file) => file.broken.samples > 0);
   const repaired = files.filter((file) => file.broken.samples === 0);
   const mayGain = profile.sum.repairable && !verdicts.some(([verdict]) => verdict === "repaired");
+  const words = (verdict: Verdict) =>
+    profile.data.policies.verdicts.find((it) => it.name === verdict);
   const card = (file: CulpritFile) => (
     <Card key={file.culprit.file} {...{ file, profile, choose }} />
   );
@@ -43,10 +38,10 @@ export function Culprits({ profile, choose }: { profile: Profile; choose: Choose
                   class="link"
                   onClick={() => choose({ verdict, tab: "", zoom: [] })}
                 >
-                  {verdict.replace("_", " ")}
+                  {words(verdict)?.label}
                 </button>
               </td>
-              <td class="name faint">{MEANINGS[verdict]}</td>
+              <td class="name faint">{words(verdict)?.meaning}</td>
             </tr>
           ))}
         </tbody>

@@ -14,18 +14,13 @@ export function Facts({
   line?: string;
 }): JSX.Element {
   const { fullNames, files, packages, culprit: blame } = description;
-  const missing =
-    blame?.culprit.effect === "skips" ? "its caller is missing" : "all its callers are missing";
-  const effect = blame?.isBreak
-    ? `It lacks a frame pointer, so ${missing}.`
-    : "It lacks a frame pointer, but its caller was recovered.";
   const facts: [string, string[]][] = [
     ["Full name", fullNames],
     ["File", files],
     ["Line", line ? [line] : []],
     ["Package", packages],
-    ["Stack", blame ? [effect] : []],
-    ["Fix", blame ? [blame.culprit.fix] : []],
+    ["Stack", blame ? [blame.explanation] : []],
+    ["Fix", blame ? [blame.fix] : []],
   ];
   return (
     <dl>

@@ -2,31 +2,21 @@
 
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import { at, type Data, type Group, RUNNING } from "../model/data.ts";
-import { type Filter, filterValue } from "../model/filter.ts";
-import type { Profile } from "../model/profile.ts";
-import { FILTERS, type FilterName, NO_FILTERS, type Selection } from "../model/selection.ts";
-import { fileName, stateName } from "../model/text.ts";
+import { stateLook } from "../model/colors.ts";
+import { at, type Group, type PageData, RUNNING, shownSum } from "../model/data.ts";
+import { type Filter, filterValue, labelOf } from "../model/filter.ts";
+import { NATIVE, type Profile } from "../model/profile.ts";
+import { chosenFilters, type FilterName, NO_FILTERS, type Selection } from "../model/selection.ts";
+import { fileName } from "../model/text.ts";
 import type { Choose } from "./hooks.ts";
 import { type Option, Select } from "./Select.tsx";
 
 const MAX_OPTIONS = 500;
-const LABELS: Record<FilterName, string> = {
-  process: "Process",
-  pid: "Pid",
-  thread: "Thread",
-  unit: "Unit",
-  container: "Container",
-  namespace: "Namespace",
-  pod: "Pod",
-  container_name: "Container name",
-  state: "State",
-  verdict: "Verdict",
-};
+const ALL: Option = ["", "all"];
 
 interface Props {
   profile: Profile;
-  /** Those of a store that the profile may lack. */
+  /** The states in a store's chart, which the profile may lack. */
   states: string[];
   filter: Filter;
   isStore: boolean;
@@ -42,54 +32,45 @@ export function Filters({
   selection,
   choose,
 }: Props): JSX.Element {
-  const found = useMemo(() => FILTERS.map((name) => optionsIn(data, name)), [data]);
-  const reasons = new Set([...data.groups.map((group) => group.state), ...states]);
-  reasons.delete(RUNNING);
-  const options = (name: FilterName, values: Option[]): Option[] | null => {
-    if (name === "state") {
-      const [all, running]: [Option, Option] = [
-        ["all", "all"],
-        [RUNNING, RUNNING],
-      ];
-      const each = [...reasons].sort().map((state): Option => [state, stateName(state)]);
-      return reasons.size > 0
-        ? [...(isStore ? [running, all] : [all, running]), ["waiting", "waiting"], ...each]
-        : null;
-    }
-    if (name === "verdict")
-      return [["", "all"], ["whole", "whole"], ["broken", "not whole"], ...values];
-    const isUseful =
-      values.length > 1 ||
-      (values.length > 0 && data.groups.some((it) => filterValue(it, name) === null));
-    return isUseful ? [["", "all"], ...values] : null;
-  };
-  const hasPython = data.functions.some((it) => it.kind === "python");
-  const languages: Option[] = [
-    ["", "all"],
-    ["python", "Python only"],
-    ["native", "native only"],
-  ];
+  const offered = useMemo(() => optionsIn(data), [data]);
+  const list = (name: FilterName, title: string, options: Option[]) =>
+    (options.length > 1 || selection[name]) && (
+      <Select
+        label={title}
+        options={options}
+        value={filter[name]}
+        onChange={(value) => choose({ [name]: value === options[0]?.[0] ? "" : value })}
+      />
+    );
+  const chosenLabels = new Map(selection.labels);
+  // A key from the URL gets a list even if no sample has it, so that it can be seen and undone.
+  const unknownLabels = [...chosenLabels.keys()]
+    .filter((key) => !offered.labels.some((it) => it.key === key))
+    .map((key) => ({ key, title: key, options: [ALL] }));
+  const labelLists = [...offered.labels, ...unknownLabels]
+    .filter(({ key, options }) => options.length > 1 || chosenLabels.has(key))
+    .map(({ key, title, options }) => (
+      <Select
+        key={key}
+        label={title}
+        options={options}
+        value={chosenLabels.get(key) ?? ""}
+        onChange={(value) => choose({ labels: [...new Map(chosenLabels).set(key, value)] })}
+      />
+    ));
+  const languages = data.languages.map(({ name, label }): Option => [name, `${label} only`]);
   return (
     <div class="toolbar">
-      {FILTERS.map((name, index) => {
-        const offered =
-          options(name, at(found, index)) ?? (selection[name] ? [["", "all"] as Option] : null);
-        return (
-          offered && (
-            <Select
-              key={name}
-              label={LABELS[name]}
-              options={offered}
-              value={filter[name]}
-              onChange={(value) => choose({ [name]: value === offered[0]?.[0] ? "" : value })}
-            />
-          )
-        );
-      })}
-      {(hasPython || selection.frames) && (
+      {list("process", "Process", offered.process)}
+      {list("pid", "Pid", offered.pid)}
+      {list("thread", "Thread", offered.thread)}
+      {labelLists}
+      {list("state", "State", stateOptions(data, states, isStore))}
+      {list("verdict", "Verdict", offered.verdict)}
+      {(languages.length > 0 || selection.frames) && (
         <Select
           label="Frames"
-          options={languages}
+          options={[ALL, ...languages, [NATIVE, "native only"]]}
           value={selection.frames}
           onChange={(frames) => choose({ frames, zoom: [] })}
         />
@@ -104,7 +85,7 @@ export function Filters({
           Broken by {fileName(selection.culprit)} ✕
         </button>
       )}
-      {FILTERS.some((name) => selection[name]) && (
+      {chosenFilters(selection).length > 0 && (
         <button type="button" class="link" onClick={() => choose(NO_FILTERS)}>
           Clear
         </button>
@@ -113,28 +94,60 @@ export function Filters({
   );
 }
 
-/** The one with the most samples is first. */
-function optionsIn({ groups, sums: [sum] }: Data, name: FilterName): Option[] {
+function stateOptions({ groups, policies }: PageData, more: string[], isStore: boolean): Option[] {
+  const reasons = new Set([...groups.map((group) => group.state), ...more]);
+  reasons.delete(RUNNING);
+  const all: Option = ["all", "all"];
+  const running: Option = [RUNNING, RUNNING];
+  if (reasons.size === 0) return [isStore ? running : all];
+  const each = [...reasons].sort().map((it): Option => [it, stateLook(policies, it).label]);
+  return [...(isStore ? [running, all] : [all, running]), ["waiting", "waiting"], ...each];
+}
+
+/** The options of every list but those of the state and the frames. */
+function optionsIn(data: PageData) {
+  const [{ groups, policies }, sum] = [data, shownSum(data)];
   const byGroup = new Float64Array(groups.length);
   sum.group.forEach((group, row) => {
     byGroup[group] = at(byGroup, group) + at(sum.samples, row);
   });
-  const totals = new Map<string, { label: string; samples: number }>();
-  groups.forEach((group, index) => {
-    const value = filterValue(group, name);
-    if (!value) return;
-    totals.set(value, {
-      label: label(group, name, value),
-      samples: at(byGroup, index) + (totals.get(value)?.samples ?? 0),
+  /** The option with the most samples is first. */
+  const ranked = (optionOf: (group: Group) => Option | undefined): Option[] => {
+    const totals = new Map<string, { option: Option; samples: number }>();
+    groups.forEach((group, index) => {
+      const option = optionOf(group);
+      if (!option?.[0]) return;
+      const samples = at(byGroup, index) + (totals.get(option[0])?.samples ?? 0);
+      totals.set(option[0], { option, samples });
     });
-  });
-  const ordered = [...totals].sort(([, one], [, other]) => other.samples - one.samples);
-  return ordered.slice(0, MAX_OPTIONS).map(([value, { label }]) => [value, label]);
-}
-
-function label(group: Group, name: FilterName, value: string): string {
-  if (name === "pid") return `${value} ${group.process}`;
-  if (name === "thread" && group.tid !== null) return `${group.thread} ${group.tid || ""}`;
-  if (name === "container") return value.slice(0, 12);
-  return name === "verdict" ? value.replace("_", " ") : value;
+    const ordered = [...totals.values()].sort((one, other) => other.samples - one.samples);
+    return ordered.slice(0, MAX_OPTIONS).map(({ option }) => option);
+  };
+  /** A value that every group has is not offered. */
+  const useful = (optionOf: (group: Group) => Option | undefined): Option[] => {
+    const options = ranked(optionOf);
+    return options.length > 1 || !groups.every(optionOf) ? [ALL, ...options] : [ALL];
+  };
+  const named = (name: FilterName, text: (group: Group) => string) =>
+    useful((group) => {
+      const value = filterValue(group, name);
+      return value === null ? undefined : [value, text(group)];
+    });
+  const ofLabel = (key: string) =>
+    useful((group) => {
+      const label = labelOf(group, key);
+      return label && [label.value, (label.isId && label.shortName) || label.value];
+    });
+  const verdicts = new Map(policies.verdicts.map(({ name, label }) => [name, label]));
+  const wholeOrNot: Option[] = [
+    ["whole", "whole"],
+    ["broken", "not whole"],
+  ];
+  return {
+    process: named("process", (group) => group.process),
+    pid: named("pid", (group) => `${group.pid} ${group.process}`),
+    thread: named("thread", (group) => `${group.thread} ${group.tid || ""}`.trimEnd()),
+    labels: policies.labelFilters.map((it) => ({ ...it, options: ofLabel(it.key) })),
+    verdict: [ALL, ...wholeOrNot, ...ranked((it) => [it.verdict, verdicts.get(it.verdict) ?? ""])],
+  };
 }

@@ -3,7 +3,6 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { boxColor, css, legend } from "../model/colors.ts";
-import { ownsTime } from "../model/data.ts";
 import type { Box, Node, Tree } from "../model/tree.ts";
 import { beginDrawing, type Choose, useListener, useWidth } from "./hooks.ts";
 import { Legend } from "./Messages.tsx";
@@ -16,7 +15,7 @@ const FONT = "12px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 interface Props {
   tree: Tree;
   zoom: string[];
-  /** By function, while there is a search. */
+  /** Whether each function matches, while there is a search. */
   found: boolean[] | null;
   choose: Choose;
 }
@@ -61,9 +60,7 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
   const zoomTo = (node: Node | null | undefined) => node && choose({ zoom: tree.namesTo(node) });
   const showFunction = (node: Node) => {
     const shown = tree.profile.functions[node.function];
-    return shown && ownsTime(shown)
-      ? () => choose({ tab: "functions", function: shown.name })
-      : undefined;
+    return shown?.ownsTime ? () => choose({ tab: "functions", function: shown.name }) : undefined;
   };
   const under = ({ clientX: x, clientY: y }: MouseEvent): Cursor | null => {
     const { left, top } = (frame.current as Element).getBoundingClientRect();

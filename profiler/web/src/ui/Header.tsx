@@ -4,9 +4,9 @@ import type { JSX } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import { toPprof } from "../download/pprof.ts";
 import { toSvg } from "../download/svg.ts";
-import type { Sum } from "../model/data.ts";
-import type { Profile } from "../model/profile.ts";
-import { FILTERS, type Selection } from "../model/selection.ts";
+import type { PageSum } from "../model/data.ts";
+import { type Profile, wholeShare } from "../model/profile.ts";
+import { chosenFilters, type Selection } from "../model/selection.ts";
 import { counted, duration, fileName, percent, percentAtLeast, span } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
 import type { Choose } from "./hooks.ts";
@@ -69,10 +69,10 @@ export function Header({ tree, isStore, selection, choose }: Props): JSX.Element
   );
 }
 
-/** In words, for a picture that is passed on without the controls. */
+/** The selection in words, for a picture that is passed on without the controls. */
 function choices(selection: Selection, isStore: boolean, { profile, isInverted }: Tree): string {
   const { range, base, frames, culprit } = selection;
-  const filters = FILTERS.map((name) => selection[name] && `${name}: ${selection[name]}`);
+  const filters = chosenFilters(selection).map(([name, value]) => `${name}: ${value}`);
   return [
     range && span(range, isStore),
     ...filters,
@@ -86,7 +86,7 @@ function choices(selection: Selection, isStore: boolean, { profile, isInverted }
 }
 
 function totals({ sum, baseSum, samples, base, running }: Profile): string {
-  const describe = ({ seconds, frequency, mode, lost }: Sum, all: number, onCpu: number) => {
+  const describe = ({ seconds, frequency, mode, lost }: PageSum, all: number, onCpu: number) => {
     const cores =
       seconds && frequency && mode !== "off_cpu"
         ? `, ${(onCpu / frequency / seconds).toFixed(2)} cores`
@@ -100,17 +100,10 @@ function totals({ sum, baseSum, samples, base, running }: Profile): string {
 }
 
 function Wholeness({ profile, onClick }: { profile: Profile; onClick(): void }): JSX.Element {
-  const { whole, samples, base, rows, frames } = profile;
-  // We mark every stack that we cannot verify, so one without a marker is from another tool's file.
-  const isUnknown =
-    whole.samples === 0 &&
-    rows.some(
-      ({ group, stack }) =>
-        group.verdict === "unverified" &&
-        !profile.data.stacks[stack]?.some((it) => frames[it]?.kind === "marker"),
-    );
+  const { whole, samples, base } = profile;
+  const text = wholeShare(profile);
   const share = whole.samples / samples;
-  const rating = isUnknown ? "unknown" : share >= 0.95 ? "good" : share >= 0.5 ? "doubtful" : "bad";
+  const rating = !text ? "unknown" : share >= 0.95 ? "good" : share >= 0.5 ? "doubtful" : "bad";
   const before = base > 0 ? `, ${percentAtLeast(whole.base, base)} before` : "";
   return (
     <button
@@ -120,9 +113,7 @@ function Wholeness({ profile, onClick }: { profile: Profile; onClick(): void }):
       title="Show what broke the others"
       onClick={onClick}
     >
-      {isUnknown
-        ? "Not known to be whole"
-        : `${percentAtLeast(whole.samples, samples)} whole${before}`}
+      {text ? `${text} whole${before}` : "Not known to be whole"}
     </button>
   );
 }

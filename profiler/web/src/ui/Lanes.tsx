@@ -2,28 +2,36 @@
 
 import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { stateColor } from "../model/colors.ts";
-import { at, type Range, RUNNING } from "../model/data.ts";
+import { css, stateLook } from "../model/colors.ts";
+import { at, type Policies, type Range, RUNNING } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
 import type { Lane, Source } from "../model/source.ts";
-import { count, stateName } from "../model/text.ts";
+import { count } from "../model/text.ts";
 import { beginDrawing, type Choose, useWidth } from "./hooks.ts";
 import { Legend } from "./Messages.tsx";
 
-/** As `.lanes button` has it. */
+/** The height of `.lanes button` in the style sheet. */
 const LANE_PX = 18;
 const COLUMN_PX = 2;
 
 interface Props {
   source: Source;
+  policies: Policies;
   shown: Range;
   filter: Filter;
-  /** Makes it selectable. */
+  /** Wraps a drawing, so that ranges can be selected on it. */
   plot(children: ComponentChildren): JSX.Element;
   choose: Choose;
 }
 
-export function Lanes({ source, shown: [since, until], filter, plot, choose }: Props): JSX.Element {
+export function Lanes({
+  source,
+  policies,
+  shown: [since, until],
+  filter,
+  plot,
+  choose,
+}: Props): JSX.Element {
   const canvas = useRef<HTMLCanvasElement>(null);
   const width = useWidth(canvas);
   const columns = Math.ceil(width / COLUMN_PX);
@@ -35,8 +43,9 @@ export function Lanes({ source, shown: [since, until], filter, plot, choose }: P
     return { ...found, states: [RUNNING, ...[...reasons].sort()] };
   }, [source, since, until, filter, columns]);
   useLayoutEffect(() => {
-    if (canvas.current) draw(beginDrawing(canvas.current, width, lanes.length * LANE_PX), lanes);
-  }, [lanes, width]);
+    if (canvas.current)
+      draw(beginDrawing(canvas.current, width, lanes.length * LANE_PX), lanes, policies);
+  }, [lanes, width, policies]);
   return (
     <>
       <div class="lanes">
@@ -66,17 +75,22 @@ export function Lanes({ source, shown: [since, until], filter, plot, choose }: P
         )}
       </div>
       {states.length > 1 && (
-        <Legend entries={states.map((state) => [stateName(state), stateColor(state)])} />
+        <Legend
+          entries={states
+            .map((state) => stateLook(policies, state))
+            .map((it) => [it.label, css(it.color)])}
+        />
       )}
     </>
   );
 }
 
-function draw(context: CanvasRenderingContext2D, lanes: Lane[]): void {
+function draw(context: CanvasRenderingContext2D, lanes: Lane[], policies: Policies): void {
+  const colors = new Map(policies.states.map(({ name, color }) => [name, css(color)]));
   const height = LANE_PX - 4;
   lanes.forEach(({ running, reasons }, index) => {
     const bar = (column: number, state: string, share: number) => {
-      context.fillStyle = stateColor(state);
+      context.fillStyle = colors.get(state) as string;
       context.fillRect(
         column * COLUMN_PX,
         index * LANE_PX + 2 + height * (1 - share),

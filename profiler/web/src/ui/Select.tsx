@@ -4,7 +4,7 @@ export type Option = [value: string, label: string];
 
 interface Props {
   label: string;
-  /** The first is the usual one. */
+  /** The first option is the usual one. */
   options: Option[];
   value: string;
   onChange(value: string): void;

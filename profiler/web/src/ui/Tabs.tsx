@@ -16,8 +16,6 @@ const TABS = [
   ["functions", "Functions"],
   ["culprits", "Broken stacks"],
 ] as const;
-/** In percentage points. */
-const WHOLENESS_GAP = 10;
 
 export function Tabs({
   tree,
@@ -46,7 +44,9 @@ export function Tabs({
   });
   const { whole, samples, base, baseSum } = profile;
   const isUnlike =
-    base > 0 && Math.abs(whole.samples / samples - whole.base / base) >= WHOLENESS_GAP / 100;
+    base > 0 &&
+    Math.abs(whole.samples / samples - whole.base / base) >=
+      profile.data.policies.wholenessGap / 100;
   return (
     <>
       <div class="tabs">

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { type Range, TASK } from "../model/data.ts";
+import { type Policies, type Range, TASK } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
 import type { Selection } from "../model/selection.ts";
 import type { Chart, Source } from "../model/source.ts";
@@ -19,6 +19,8 @@ const KEY_STEPS = 50;
 
 interface Props {
   source: Source;
+  /** Undefined until the first profile has arrived. */
+  policies: Policies | undefined;
   chart: Answer<Chart>;
   extent: Range;
   filter: Filter;
@@ -28,7 +30,7 @@ interface Props {
 }
 
 interface Drag {
-  /** With Shift, it selects what to compare with. */
+  /** With Shift, a drag selects what to compare with. */
   what: "range" | "base";
   startX: number;
   from: number;
@@ -37,6 +39,7 @@ interface Drag {
 
 export function Timeline({
   source,
+  policies,
   chart,
   extent,
   filter,
@@ -156,7 +159,7 @@ export function Timeline({
         </div>
         <Axis shown={shown} isStore={isStore} />
       </div>
-      {source.lanes && <Lanes {...{ source, shown, filter, plot, choose }} />}
+      {source.lanes && policies && <Lanes {...{ source, policies, shown, filter, plot, choose }} />}
     </section>
   );
 }

@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Frame } from "../model/data.ts";
+import type { PageFrame } from "../model/data.ts";
 import { describe } from "../model/functions.ts";
 import { type Counts, change, tally } from "../model/profile.ts";
 import { counted, percent, points, time } from "../model/text.ts";
@@ -10,16 +10,6 @@ import type { Node, Tree } from "../model/tree.ts";
 import { Facts } from "./Facts.tsx";
 
 const OFFSET_PX = 16;
-const MARKERS = new Map([
-  ["[truncated]", "The outer native callers are missing here."],
-  ["[caller missing]", "At least one caller is missing here."],
-  ["[inlined calls missing]", "Functions that were inlined into the caller may be missing here."],
-  ["[unverified]", "This stack could not be checked to its start."],
-  ["[Python frames missing]", "Python functions are missing here."],
-  ["[too deep]", "Frames past the limit on depth are missing here."],
-  ["[rare stacks]", "There were too many stacks, so the rarest have lost the frames here."],
-  ["[Python]", "Python frames are left out here."],
-]);
 
 export function Tooltip({
   tree,
@@ -34,7 +24,7 @@ export function Tooltip({
 }): JSX.Element {
   const { profile } = tree;
   const description = useMemo(() => {
-    const frames = new Map<Frame, Counts>();
+    const frames = new Map<PageFrame, Counts>();
     for (const row of node.rows) {
       const frame = tree.profile.frames[tree.frame(row, node.depth) ?? -1];
       if (frame && row.samples > 0) tally(frames, frame, row);
@@ -61,10 +51,7 @@ export function Tooltip({
         {profile.baseSum &&
           `; ${percent(node.base, profile.base)} before, ${points(change(node, profile))} points`}
       </p>
-      <p class="faint">
-        {["marker", "stand-in"].includes(profile.functions[node.function]?.kind ?? "") &&
-          MARKERS.get(tree.name(node))}
-      </p>
+      <p class="faint">{profile.functions[node.function]?.meaning}</p>
       <Facts
         description={description}
         line={

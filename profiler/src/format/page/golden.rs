@@ -1,0 +1,98 @@
+//! Rust's answers to the golden cases. `profiler/web/test/golden/golden.test.ts` gives the page's.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::functions::FunctionIndex;
+use crate::format::style::{CHANGE_SCALE, rgb};
+use crate::profile::{Mode, Profile, State, View, golden};
+use crate::query::{Filter, Names, culprits, tables};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GoldenCases {
+    cases: Vec<GoldenCase>,
+    /// A change in percentage points, and its colour.
+    change_colors: Vec<(f64, [u8; 3])>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GoldenCase {
+    name: String,
+    profile: String,
+    /// The parameters of the page's URL.
+    select: BTreeMap<String, String>,
+    /// Some fields of [`answers`].
+    expect: BTreeMap<String, Value>,
+}
+
+/// Selects as `report` does. No flag picks a verdict or one reason, so those are picked by hand.
+fn select(profile: &Profile, parameters: &BTreeMap<String, String>) -> Profile {
+    let (mut filter, mut mode, mut state, mut verdict) =
+        (Filter::default(), profile.mode, None, None);
+    for (name, value) in parameters {
+        match (name.as_str(), value.as_str()) {
+            ("process", _) => filter.names.push(value.clone()),
+            ("pid", _) => filter.pids.push(value.parse().unwrap()),
+            ("state", "running") => mode = Mode::Cpu,
+            ("state", "waiting") => mode = Mode::OffCpu,
+            ("state", reason) => state = Some(State::of_name(reason)),
+            ("verdict", wanted) => verdict = Some(wanted),
+            (key, _) => {
+                let key = key.strip_prefix("label.").unwrap_or(key);
+                filter.labels.insert(key.into(), vec![value.clone()]);
+            }
+        }
+    }
+    filter.select(profile, View::ALL, mode).select(View::ALL, |entry| {
+        let has_verdict = |wanted| match wanted {
+            "whole" => entry.stack.verdict.is_whole(),
+            "broken" => !entry.stack.verdict.is_whole(),
+            name => name.parse() == Ok(entry.stack.verdict),
+        };
+        state.is_none_or(|state| entry.state == state) && verdict.is_none_or(has_verdict)
+    })
+}
+
+fn answers(whole_profile: &Profile, selected: &Profile) -> Value {
+    let names = Names::of(&[whole_profile], false);
+    let index = FunctionIndex::new([whole_profile].into_iter(), &names);
+    let functions = tables::functions(selected, |it| it.role.owns_time().then(|| index.name(it)));
+    let functions = functions.into_iter().map(|it| (it.key, [it.own, it.total]));
+    let culprits = culprits::by_file(selected).into_iter().map(|file| {
+        (file.culprits[0].file, [file.broken_samples, file.samples - file.broken_samples])
+    });
+    json!({
+        "samples": selected.samples(),
+        "running": selected.samples_in(State::Running),
+        "whole": tables::whole_share(selected).map(|share| format!("{share}%")),
+        "functions": BTreeMap::from_iter(functions),
+        "culprits": BTreeMap::from_iter(culprits),
+    })
+}
+
+#[test]
+fn queries_give_the_golden_answers() {
+    let GoldenCases { cases, .. } = serde_json::from_str(golden::CASES).unwrap();
+    let profiles = golden::profiles();
+    assert!(!cases.is_empty());
+    for case in cases {
+        let profile = &profiles[&case.profile];
+        let answers = answers(profile, &select(profile, &case.select));
+        for (field, expected) in &case.expect {
+            assert_eq!(answers.get(field), Some(expected), "{}: {field}", case.name);
+        }
+    }
+}
+
+#[test]
+fn changes_have_the_golden_colors() {
+    let GoldenCases { change_colors, .. } = serde_json::from_str(golden::CASES).unwrap();
+    assert!(!change_colors.is_empty());
+    for (change, color) in change_colors {
+        assert_eq!(rgb(CHANGE_SCALE.color(change)), color, "{change}");
+    }
+}

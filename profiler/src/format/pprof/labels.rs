@@ -1,0 +1,78 @@
+//! A sample's labels in pprof. A few hold other parts of an entry, and the rest are its labels.
+//!
+//! Another tool may use one of our keys for something else. So ours are written first, and a label
+//! is only taken for ours if it is the first with its key and has a value that fits.
+
+use std::sync::Arc;
+
+use super::proto;
+use crate::profile::{Labels, Mode, State, Verdict};
+
+pub const PROCESS: &str = "process";
+pub const PID: &str = "pid";
+pub const STATE: &str = "state";
+pub const THREAD: &str = "thread";
+pub const VERDICT: &str = "verdict";
+/// What `perf_to_profile` calls the process.
+const COMM: &str = "comm";
+
+#[derive(Default)]
+pub struct SampleLabels {
+    pub process: Option<Arc<str>>,
+    pub thread: Option<Arc<str>>,
+    pub pid: Option<u32>,
+    pub state: Option<State>,
+    pub verdict: Option<Verdict>,
+    /// The labels that hold none of the above. A key that is repeated keeps its first value.
+    pub rest: Vec<proto::Label>,
+}
+
+impl SampleLabels {
+    /// `strings` is the file's table of strings.
+    pub fn read(labels: &[proto::Label], strings: &[Arc<str>], mode: Mode) -> Self {
+        let mut found = Self::default();
+        let has_process = || labels.iter().any(|it| has_key(it, PROCESS, strings));
+        for label in labels {
+            let Some(key) = text(label.key, strings) else { continue };
+            let value = text(label.text, strings);
+            let is_taken = match &**key {
+                PROCESS => fill(&mut found.process, value.cloned()),
+                COMM if !has_process() => fill(&mut found.process, value.cloned()),
+                THREAD => fill(&mut found.thread, value.cloned()),
+                PID if value.is_none() => fill(&mut found.pid, label.number.try_into().ok()),
+                STATE if mode != Mode::Cpu => {
+                    fill(&mut found.state, value.map(|name| State::of_name(name)))
+                }
+                VERDICT => fill(&mut found.verdict, value.and_then(|name| name.parse().ok())),
+                _ => false,
+            };
+            if !is_taken {
+                found.rest.push(label.clone());
+            }
+        }
+        found
+    }
+}
+
+/// A number becomes its decimal text. pprof cannot tell a zero from an empty text, and drops both.
+pub fn as_text(labels: &[proto::Label], strings: &[Arc<str>]) -> Labels {
+    let pair = |label: &proto::Label| {
+        let number = || (label.number != 0).then(|| label.number.to_string().into());
+        let value = text(label.text, strings).cloned().or_else(number)?;
+        Some((text(label.key, strings)?.to_string(), value))
+    };
+    labels.iter().rev().filter_map(pair).collect()
+}
+
+pub fn has_key(label: &proto::Label, key: &str, strings: &[Arc<str>]) -> bool {
+    text(label.key, strings).is_some_and(|it| **it == *key)
+}
+
+fn text(index: proto::Text, strings: &[Arc<str>]) -> Option<&Arc<str>> {
+    strings.get(index as usize).filter(|text| !text.is_empty())
+}
+
+/// Returns whether the slot was empty and now has the value.
+fn fill<T>(slot: &mut Option<T>, value: Option<T>) -> bool {
+    slot.is_none() && value.map(|value| *slot = Some(value)).is_some()
+}

@@ -1,0 +1,89 @@
+// The page's answers to `cases.json`, which `format/page/golden.rs` answers in Rust. The cases were
+// worked out from the profiles, and are not generated. No browser is needed.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { changeColor, legend } from "../../src/model/colors.ts";
+import { culpritFiles } from "../../src/model/culprits.ts";
+import { at, type Color, type PageData, shownSum } from "../../src/model/data.ts";
+import { filterOf } from "../../src/model/filter.ts";
+import { functionRows } from "../../src/model/functions.ts";
+import { type Profile, select, wholeShare } from "../../src/model/profile.ts";
+import { fromHash, toHash } from "../../src/model/selection.ts";
+
+interface GoldenCases {
+  cases: { name: string; profile: string; select: Record<string, string>; expect: object }[];
+  changeColors: [points: number, Color][];
+}
+
+const read = (name: string) => readFileSync(new URL(name, import.meta.url), "utf8");
+const golden: GoldenCases = JSON.parse(read("cases.json"));
+const profiles = read("generated.jsonl")
+  .trim()
+  .split("\n")
+  .map((line): PageData => JSON.parse(line));
+
+/** Selects as the page does. The parameters are written to a URL and read back on the way. */
+function selected(name: string, parameters: Record<string, string> = {}): Profile {
+  const data = profiles.find((it) => shownSum(it).title === name);
+  assert.ok(data, `there is no profile ${name}`);
+  const selection = fromHash(toHash(fromHash(`#${new URLSearchParams(parameters)}`)));
+  return select(data, filterOf(selection, false), selection.culprit, selection.frames);
+}
+
+function answers(profile: Profile): Record<string, unknown> {
+  const functions = functionRows(profile).map(({ function: index, self, total }) => [
+    at(profile.functions, index).name,
+    [self.samples, total.samples],
+  ]);
+  const culprits = culpritFiles(profile).map(({ culprit, broken, repaired }) => [
+    culprit.file,
+    [broken.samples, repaired.samples],
+  ]);
+  return {
+    samples: profile.samples,
+    running: profile.running.samples,
+    whole: wholeShare(profile),
+    functions: Object.fromEntries(functions),
+    culprits: Object.fromEntries(culprits),
+  };
+}
+
+assert.ok(golden.cases.length > 0 && golden.changeColors.length > 0);
+for (const { name, profile, select, expect } of golden.cases) {
+  test(name, () => {
+    const found = answers(selected(profile, select));
+    for (const [field, value] of Object.entries(expect)) {
+      assert.deepEqual(found[field], value, field);
+    }
+  });
+}
+
+test("changes have the golden colours", () => {
+  const { change } = selected("shop").data.policies;
+  for (const [points, color] of golden.changeColors) {
+    assert.deepEqual(changeColor(change, points), color);
+  }
+});
+
+// The rest is what only the page does.
+
+test("any language can be shown alone, or left out", () => {
+  const paths = (frames: string) => {
+    const profile = selected("runtimes", { frames });
+    const name = (frame: number) => at(profile.frames, frame).name;
+    return profile.rows.slice(0, 2).map(({ path }) => path.map(name).join(";"));
+  };
+  assert.deepEqual(paths("javascript"), ["node;handle;escape", "java;[no JavaScript frames]"]);
+  assert.deepEqual(paths("native"), ["node;main;[JavaScript];memcpy", "java;main;[Java]"]);
+});
+
+test("the legend has the colours that are drawn", () => {
+  const meanings = legend(selected("runtimes")).map(([meaning]) => meaning);
+  assert.deepEqual(meanings, ["native", "inlined", "JIT", "frames missing"]);
+});
+
+test("a culprit's file selects the stacks that it has left broken", () => {
+  assert.equal(selected("shop", { culprit: "/lib/libbridge.so" }).samples, 13);
+});
