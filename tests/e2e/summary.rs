@@ -128,7 +128,7 @@ fn an_option_without_effect_gets_a_note() {
     assert_eq!(unused(report("in.pb.gz".into())), [""; 0]);
     assert_eq!(unused(report("in.folded".into())), ["--threads", "--processes"]);
     assert_eq!(
-        unused(report(format!("--store {:?}", crate::released::released("store")))),
+        unused(report(format!("--store {:?}", crate::released::Release::ALL[0].path("store")))),
         ["--threads"]
     );
 }

@@ -101,8 +101,10 @@ fn the_upgrade_from_the_release_keeps_its_store_and_its_config() {
     machine.sh("systemctl restart fp-profile");
     let (history, config) = (of_alpha(), machine.sh("cat /etc/fp-profile/config.toml"));
 
+    let version = || machine.sh("fp-profile --version");
+    assert!(!version().contains(env!("CARGO_PKG_VERSION")), "raise the version after a release");
     machine.sh("dpkg --refuse-downgrade --skip-same-version -i /fp-profile.deb </dev/null");
-    assert!(machine.sh("fp-profile --version").contains(env!("CARGO_PKG_VERSION")));
+    assert!(version().contains(env!("CARGO_PKG_VERSION")));
     spin("beta");
     assert_eq!((of_alpha(), machine.sh("cat /etc/fp-profile/config.toml")), (history, config));
     machine.sh("dpkg --purge fp-profile");

@@ -8,7 +8,7 @@ binary=$(realpath "$1") workloads=$(realpath "$(dirname "$0")/../workloads") out
 # Profiles keep the paths of their programs.
 mount -t tmpfs none /srv
 cd /srv
-cp "$workloads"/{bridge.c,chain.c,shapes.c,spin.h} .
+cp "$workloads"/{bridge.c,chain.c,shapes.c,spin.h,waits.c} .
 gcc -O2 -shared -fPIC -fomit-frame-pointer -DCLOBBER bridge.c -o libbridge.so
 gcc -O2 -g -fno-omit-frame-pointer chain.c -o chain -L. -lbridge -Wl,-rpath,/srv
 gcc -O2 -g -fno-omit-frame-pointer -pthread shapes.c -o shapes
@@ -24,11 +24,29 @@ mkdir -p "$container"
 printf '%s\n' "store = 'store'" "cgroups = ['$cgroups']" "frequency = 99" "window = '500ms'" \
     "repair = true" "debug_info = true" "listen = '127.0.0.1:0'" >config.toml
 "$binary" daemon -v --config config.toml 2>log &
-until grep -q 'sampling started' log; do sleep 0.05; done
+until grep -qs 'sampling started' log; do sleep 0.05; done
 sh -c "echo \$\$ >$container/cgroup.procs; $work"
 curl -s --noproxy '*' "$(sed -n 's/.*listening on //p' log)/metrics" >metrics.txt
 kill $! && wait $!
 rmdir "$container" "$cgroups/shop.service" "$cgroups"
+
+# The fewest windows that give a roll-up, and a few more. Two threads are deadlocked throughout.
+gcc -O2 -g -fno-omit-frame-pointer -pthread waits.c -o waits
+mkfifo cue
+./waits deadlock &
+hung=$!
+sh -c 'read -r _ <cue; exec ./chain 0.3' &
+busy=$!
+until [ -e ready ]; do sleep 0.05; done
+printf '%s\n' "store = 'waits-store'" "pids = [$hung, $busy]" "window = '100ms'" "wall = true" \
+    "repair = true" >config.toml
+"$binary" daemon --config config.toml 2>waits.log &
+until grep -qs 'sampling started' waits.log; do sleep 0.05; done
+echo >cue
+until compgen -G 'waits-store/rollups/0*' && compgen -G 'waits-store/windows/0000000258-*'; do sleep 0.05; done
+kill $! && wait $!
+kill $hung
+tar --sort=name -czf waits-store.tar.gz waits-store
 
 mkdir reports
 while read -r name arguments; do
@@ -41,9 +59,19 @@ store-filtered --store store --unit shop --container 0f0f --comm shapes --lines
 pprof record.pb.gz
 pprof-detailed record.pb.gz --threads --lines --no-kernel
 folded record.folded
+waits-cpu --store waits-store
+waits-wall --store waits-store --wall
+waits-off-cpu --store waits-store --off-cpu --comm waits --no-kernel
 EOF
 
-for command in record audit report diff daemon; do
+for command in record top view audit report diff daemon; do
     "$binary" $command -h | sed -nE "s/^ {2,6}((-\w), )?(--[a-z-]+).*/$command \3\n$command \2/p" | grep -- -
 done >flags.txt
-cp -r record.* audit.json metrics.txt flags.txt store reports "$out"
+
+# The error for an unknown key lists the known ones.
+for section in '' push otlp; do
+    printf '%s\n' "${section:+[$section]}" 'unknown = 1' >config.toml
+    "$binary" daemon --check --config config.toml 2>&1 | sed 's/.*expected//' | grep -oP '`\K\w+(?=`)' |
+        sed "s/^/${section:+$section.}/"
+done >config-keys.txt
+cp -r record.* audit.json metrics.txt flags.txt config-keys.txt store waits-store.tar.gz reports "$out"

@@ -10,7 +10,7 @@ use crate::arch::Arch;
 use crate::host;
 
 /// The commit of the last release.
-const RELEASED: &str = "a7a0337";
+const RELEASED: &str = "49bdc54";
 
 pub fn build(sh: &Shell, prefix: &Path, deb: &Path) -> Result<()> {
     let work = sh.create_temp_dir()?;
