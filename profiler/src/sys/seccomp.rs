@@ -1,4 +1,8 @@
-//! Takes system calls away from one thread.
+//! Keeps aya from reading the kernel's BTF, by taking `openat` away from one thread.
+//!
+//! aya 0.14 has no way to make an `EbpfLoader` that does not parse `/sys/kernel/btf/vmlinux`, which
+//! our object does not need. The parse adds about 20 ms and 11 MB to a start of 50 ms and 34 MB.
+//! aya 0.15 reads the file only on demand, but needs Rust 1.98. Delete this module with that upgrade.
 
 use std::env::consts::ARCH;
 use std::{panic, thread};
