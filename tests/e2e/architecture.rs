@@ -10,7 +10,7 @@ use syn::visit::{self, Visit};
 use syn::{ItemMod, ItemUse, UseTree, Visibility};
 use walkdir::WalkDir;
 
-/// From the crate's root, such as `["binary", "elf", "Elf"]`.
+/// A path from the crate's root, such as `["binary", "elf", "Elf"]`.
 type ItemPath = Vec<String>;
 
 /// What one file refers to, as it is written there.

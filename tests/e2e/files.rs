@@ -13,7 +13,7 @@ fn report(scratch: &Scratch, inputs: &str) -> Outcome {
     scratch.run(&format!("$BIN report {inputs} -o out.folded --summary summary.json"))
 }
 
-/// As `go tool pprof` counts it.
+/// The file's samples, as `go tool pprof` counts them.
 fn total_by_go(scratch: &Scratch, file: &str) -> u64 {
     let top =
         scratch.sh(&format!("go tool pprof -top -sample_index=samples -symbolize=none {file}"));

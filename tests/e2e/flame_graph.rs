@@ -14,9 +14,9 @@ use crate::pprof;
 pub const RED: &str = "rgb(255,70,70)";
 
 pub struct Graph {
-    /// By frame name.
+    /// Each frame's colour, by its name.
     pub colours: BTreeMap<String, String>,
-    /// With its colour, for each box.
+    /// Each box's tooltip, with its colour.
     pub tooltips: Vec<(String, String)>,
     pub title: String,
     pub subtitle: String,

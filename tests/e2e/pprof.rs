@@ -50,7 +50,8 @@ pub struct Location {
     pub lines: Vec<Pair>,
 }
 
-/// As Pyroscope exports it, with no sample counts. Each stack is from its leaf, with nanoseconds.
+/// A profile as Pyroscope exports it, with no sample counts. Each stack is from its leaf, with
+/// nanoseconds.
 pub fn of_cpu_time(period: i64, stacks: &[(Vec<&str>, i64)]) -> Vec<u8> {
     let names = BTreeSet::from_iter(stacks.iter().flat_map(|(frames, _)| frames.iter().copied()));
     let strings = Vec::from_iter(["", "cpu", "nanoseconds"].into_iter().chain(names));

@@ -21,7 +21,7 @@ const START_UP_FRAMES: usize = 3;
 #[derive(Debug)]
 struct TrueFrame {
     address: u64,
-    /// Not demangled.
+    /// The symbol, not demangled.
     name: String,
     file: String,
 }
@@ -47,7 +47,7 @@ fn parse(frames: &[String]) -> Vec<Ours> {
     stack
 }
 
-/// As a folded stack has it.
+/// A symbol as a folded stack has it.
 fn demangled(symbol: &str) -> String {
     let rust = rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"));
     let cpp = || {
@@ -56,7 +56,7 @@ fn demangled(symbol: &str) -> String {
     rust.or_else(cpp).unwrap_or_else(|| symbol.into()).replace(';', ":")
 }
 
-/// Leaf first.
+/// The process's stack according to elfutils, leaf first.
 fn unwind(scratch: &Scratch, process: &Running) -> Vec<TrueFrame> {
     let listing = scratch.sh(&format!("eu-stack -1 -m -r -n 0 -p {} || true", process.pid()));
     let frame = |line: &str| {

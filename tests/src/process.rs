@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 /// Under emulation, looking often would take a whole CPU.
 const POLL_INTERVAL: Duration = Duration::from_millis(if cfg!(feature = "guest") { 40 } else { 2 });
 
-/// Is killed when dropped.
+/// A child process that is killed when dropped.
 pub struct Running(pub Child);
 
 impl Running {
@@ -25,13 +25,13 @@ impl Running {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 
-    /// Stops it, and waits until it has.
+    /// Stops the process, and waits until it has stopped.
     pub fn pause(&self) {
         self.signal(Signal::STOP);
         wait_until("the process has stopped", || self.stat()[0] == "T");
     }
 
-    /// It has ended, and nobody has waited for it yet.
+    /// Whether the process has ended, and nobody has waited for it yet.
     pub fn has_exited(&self) -> bool {
         self.stat()[0] == "Z"
     }
@@ -42,7 +42,7 @@ impl Running {
         ticks / rustix::param::clock_ticks_per_second() as f64
     }
 
-    /// Waits until it has run for this much more.
+    /// Waits until the process has used this much more CPU time.
     pub fn let_run(&self, cpu_seconds: f64) {
         let goal = self.cpu_seconds() + cpu_seconds;
         wait_until("the process has run", || self.cpu_seconds() >= goal);

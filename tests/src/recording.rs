@@ -45,7 +45,7 @@ pub struct Outcome {
 }
 
 pub struct Stack {
-    /// From the process's name to the leaf.
+    /// The frames from the process's name to the leaf.
     pub frames: Vec<String>,
     pub samples: u64,
 }
@@ -90,7 +90,7 @@ impl Scratch {
 }
 
 impl Profiler<'_> {
-    /// Needs `-v`.
+    /// Waits until sampling is on, which only `-v` shows.
     pub fn once_sampling(mut self) -> Self {
         wait_until("sampling has started", || {
             let has_exited = self.process.0.try_wait().unwrap().is_some();
@@ -135,7 +135,7 @@ impl Stack {
         }
     }
 
-    /// Without the kernel's frames, which an interrupt can add to any stack.
+    /// The stack without the kernel's frames, which an interrupt can add to any stack.
     pub fn user(&self) -> String {
         let frames = self.frames.iter().filter(|frame| !frame.ends_with("_[k]"));
         frames.cloned().collect::<Vec<_>>().join(";")

@@ -15,7 +15,7 @@ impl Arch {
         if ARCH == Self::Arm64.machine() { Self::Arm64 } else { Self::Amd64 }
     }
 
-    /// Those that this machine can build for.
+    /// The architectures that this machine can build for.
     pub fn buildable() -> Vec<Self> {
         if Self::of_host() == Self::Amd64 {
             vec![Self::Amd64, Self::Arm64]
@@ -24,7 +24,7 @@ impl Arch {
         }
     }
 
-    /// As `uname -m` prints it.
+    /// The name as `uname -m` prints it.
     pub fn machine(self) -> &'static str {
         match self {
             Self::Amd64 => "x86_64",
@@ -40,7 +40,7 @@ impl Arch {
         }
     }
 
-    /// The name of its compiler and library folder.
+    /// The prefix of the cross compiler, and the name of the library folder.
     pub fn triplet(self) -> &'static str {
         match self {
             Self::Amd64 => "x86_64-linux-gnu",

@@ -7,7 +7,7 @@ use crate::host;
 use crate::tools::apt;
 
 const CARGO_FUZZ: &str = "0.13.1";
-/// As `profiler/src/fuzz/mod.rs` names them.
+/// The targets, as `profiler/src/fuzz/mod.rs` names them.
 pub const TARGETS: [&str; 10] =
     ["elf", "go", "folded", "pprof", "text", "judge", "unwind", "python", "runtimes", "heaps"];
 

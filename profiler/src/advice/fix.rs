@@ -8,8 +8,8 @@ const DISTRIBUTIONS: &str = "Ubuntu 24.04 and Fedora 38 and later keep frame poi
 
 /// Who built a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Builder {
-    Wheel { project: String, version: String, backend: Backend, vendored: bool },
+pub enum BuiltBy {
+    Wheel { project: String, version: String, backend: BuildBackend, vendored: bool },
     Distribution,
     Conda,
     Unknown,
@@ -17,7 +17,7 @@ pub enum Builder {
 
 /// What turns a Python project into a wheel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
+pub enum BuildBackend {
     Setuptools,
     Meson,
     CMake,
@@ -32,8 +32,8 @@ pub enum Language {
     CPython,
 }
 
-impl Backend {
-    /// By the `Generator` line of a wheel's `WHEEL` file.
+impl BuildBackend {
+    /// Goes by the `Generator` line of a wheel's `WHEEL` file.
     pub fn of_wheel(description: &str) -> Self {
         let generator =
             description.lines().find(|line| line.starts_with("Generator:")).unwrap_or_default();
@@ -51,7 +51,7 @@ impl Backend {
     }
 }
 
-pub fn text(builder: &Builder, language: Language) -> String {
+pub fn text(builder: &BuiltBy, language: Language) -> String {
     let flags = C_FLAGS.join(" ");
     let rebuild = match language {
         Language::C => format!("rebuild with {flags}"),
@@ -61,28 +61,28 @@ pub fn text(builder: &Builder, language: Language) -> String {
         ),
     };
     match builder {
-        Builder::Wheel { project, vendored: true, .. } => format!(
+        BuiltBy::Wheel { project, vendored: true, .. } => format!(
             "a library bundled in a wheel binary: {rebuild} and build {project} against it, or ask its maintainers to"
         ),
-        Builder::Wheel { project, version, backend, .. } => {
+        BuiltBy::Wheel { project, version, backend, .. } => {
             let pin = if version.is_empty() { "" } else { "==" };
             let install = format!(
                 "pip install --force-reinstall --no-deps --no-cache-dir --no-binary {project} {project}{pin}{version}"
             );
             let command = match (backend, language) {
-                (Backend::Maturin, _) | (_, Language::Rust) => {
+                (BuildBackend::Maturin, _) | (_, Language::Rust) => {
                     format!("{RUST_FLAGS} CFLAGS=\"-O2 {flags}\" {install}")
                 }
                 // setuptools puts these in place of the interpreter's flags, its -O3 included.
-                (Backend::Setuptools, _) => {
+                (BuildBackend::Setuptools, _) => {
                     format!("CFLAGS=\"-O2 {flags}\" CXXFLAGS=\"-O2 {flags}\" {install}")
                 }
-                (Backend::Meson, _) => {
+                (BuildBackend::Meson, _) => {
                     format!(
                         "{install} -Csetup-args=-Dc_args=\"{flags}\" -Csetup-args=-Dcpp_args=\"{flags}\""
                     )
                 }
-                (Backend::CMake, _) => {
+                (BuildBackend::CMake, _) => {
                     format!(
                         "CMAKE_ARGS=\"-DCMAKE_C_FLAGS={0} -DCMAKE_CXX_FLAGS={0}\" {install}",
                         C_FLAGS[0]
@@ -90,16 +90,16 @@ pub fn text(builder: &Builder, language: Language) -> String {
                 }
             };
             let backend = match backend {
-                Backend::Setuptools => "setuptools",
-                Backend::Meson => "Meson",
-                Backend::CMake => "CMake",
-                Backend::Maturin => "maturin",
+                BuildBackend::Setuptools => "setuptools",
+                BuildBackend::Meson => "Meson",
+                BuildBackend::CMake => "CMake",
+                BuildBackend::Maturin => "maturin",
             };
             format!("a wheel binary, built by {backend}; rebuild it: {command}")
         }
-        Builder::Distribution => format!("a distribution binary ({DISTRIBUTIONS}): {rebuild}"),
-        Builder::Conda => format!("a conda distribution binary: {rebuild}"),
-        Builder::Unknown => rebuild,
+        BuiltBy::Distribution => format!("a distribution binary ({DISTRIBUTIONS}): {rebuild}"),
+        BuiltBy::Conda => format!("a conda distribution binary: {rebuild}"),
+        BuiltBy::Unknown => rebuild,
     }
 }
 

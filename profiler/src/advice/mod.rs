@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use self::fix::{Builder, Language};
+use self::fix::{BuiltBy, Language};
 pub use self::package::Package;
 use crate::binary::Elf;
 use crate::sys::confined_dir::ConfinedDir;
@@ -19,7 +19,7 @@ use crate::sys::confined_dir::ConfinedDir;
 #[derive(Clone)]
 pub struct Advice {
     pub package: Option<Arc<str>>,
-    /// For the file's compiled code. No flag fixes [assembly](fix::ASSEMBLY).
+    /// The fix for the file's compiled code. No flag fixes [assembly](fix::ASSEMBLY).
     pub fix: Arc<str>,
 }
 
@@ -35,7 +35,7 @@ impl Package {
 
 impl Advice {
     pub fn new(package: Option<&Package>, path: &Path, elf: &Elf) -> Self {
-        let builder = package.map_or(&Builder::Unknown, |package| &package.builder);
+        let builder = package.map_or(&BuiltBy::Unknown, |package| &package.builder);
         Self {
             package: package.map(|package| package.name.as_str().into()),
             fix: fix::text(builder, language(path, elf)).into(),

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::fix::Builder;
+use super::fix::BuiltBy;
 
 pub struct Package {
-    /// With its version, where that is known.
+    /// The package's name, with its version where that is known.
     pub name: String,
-    pub(super) builder: Builder,
+    pub(super) builder: BuiltBy,
 }
 
 /// Sorts by the prefix shared with `name`. A package is usually named after its files.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::fix::Builder;
+use super::fix::BuiltBy;
 use super::package::{Package, most_similar_first, shell_safe};
 use crate::binary::Elf;
 use crate::sys::confined_dir::ConfinedDir;
@@ -22,7 +22,7 @@ pub fn conda(root: &ConfinedDir, path: &Path) -> Option<Package> {
     let (name, version) = stem.rsplit_once('-')?.0.rsplit_once('-')?;
     Some(Package {
         name: format!("{} {}", shell_safe(name), shell_safe(version)),
-        builder: Builder::Conda,
+        builder: BuiltBy::Conda,
     })
 }
 
@@ -31,7 +31,7 @@ pub fn noted(elf: &Elf) -> Option<Package> {
     let note = elf.small_section(".note.package")?;
     let json = note[memchr::memchr(b'{', &note)?..].split(|&byte| byte == 0).next()?;
     let fields: serde_json::Value = serde_json::from_slice(json).ok()?;
-    Some(Package { name: shell_safe(fields["name"].as_str()?), builder: Builder::Distribution })
+    Some(Package { name: shell_safe(fields["name"].as_str()?), builder: BuiltBy::Distribution })
 }
 
 pub fn dpkg(root: &ConfinedDir, path: &Path) -> Option<Package> {
@@ -46,7 +46,7 @@ pub fn dpkg(root: &ConfinedDir, path: &Path) -> Option<Package> {
         .map(|path| [b"\n", path, b"\n"].concat());
     let list = find_list(root, Path::new("/var/lib/dpkg/info"), "list", path, &lines)?;
     let stem = list.file_stem()?.to_string_lossy();
-    Some(Package { name: shell_safe(stem.split(':').next()?), builder: Builder::Distribution })
+    Some(Package { name: shell_safe(stem.split(':').next()?), builder: BuiltBy::Distribution })
 }
 
 /// The first file list in `directory` that has one of `needles`.

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-use super::fix::{Backend, Builder};
+use super::fix::{BuildBackend, BuiltBy};
 use super::package::{Package, most_similar_first, shell_safe};
 use crate::sys::confined_dir::ConfinedDir;
 
@@ -36,10 +36,10 @@ pub fn package(stem: &str, description: &[u8], member: &Path) -> Package {
     let is_bundle = |part: Component<'_>| part.as_os_str().as_bytes().ends_with(b".libs");
     Package {
         name: format!("{project} {}", shell_safe(version)).trim_end().into(),
-        builder: Builder::Wheel {
+        builder: BuiltBy::Wheel {
             project,
             version: shell_safe(version),
-            backend: Backend::of_wheel(&String::from_utf8_lossy(description)),
+            backend: BuildBackend::of_wheel(&String::from_utf8_lossy(description)),
             vendored: member.components().any(is_bundle),
         },
     }

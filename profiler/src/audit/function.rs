@@ -9,7 +9,7 @@ use crate::binary::UnwindEntry;
 use crate::binary::instruction::{Action, Destination, Instruction};
 use crate::binary::rule::Link;
 
-/// From harmless to worst.
+/// What a function does to the chain of frame pointers, from harmless to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
@@ -38,7 +38,7 @@ impl Class {
     }
 }
 
-pub struct Function {
+pub struct AuditedFunction {
     pub range: Range<ElfAddress>,
     pub class: Class,
     pub call_sites: u64,
@@ -46,8 +46,8 @@ pub struct Function {
     pub is_assembly: bool,
 }
 
-impl Function {
-    /// By the rule at each call, which is the one that the judge would look up.
+impl AuditedFunction {
+    /// Classifies by the rule at each call, which is the one that the judge would look up.
     pub fn by_unwind_rules(entry: &UnwindEntry, code: impl Iterator<Item = Instruction>) -> Self {
         let link_at = |call: &Instruction| {
             entry.rule_at(call.end().back(1)).map_or(Link::Outermost, |rule| rule.link)
@@ -58,7 +58,7 @@ impl Function {
         Self::new(entry.range.clone(), code, link_at, overall.unwrap_or(Link::Untouched))
     }
 
-    /// For code without unwind data: the frame is linked from the usual two instructions on.
+    /// Classifies code without unwind data: the frame is linked from the usual two instructions on.
     pub fn by_prologue(range: Range<ElfAddress>, code: &[Instruction]) -> Self {
         let saved = code.iter().position(|each| each.action == Action::SavesFramePointer);
         let linked = saved.and_then(|saved| {

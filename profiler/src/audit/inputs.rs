@@ -25,7 +25,7 @@ use crate::text::printable_path;
 const MAX_ENTRIES: usize = 2_000_000;
 
 pub enum Input {
-    /// `was_named` is false for one that turned up in a directory.
+    /// `was_named` is false for a file that turned up in a directory.
     Elf {
         path: PathBuf,
         was_named: bool,
@@ -37,7 +37,7 @@ pub enum Input {
 #[derive(Default)]
 pub struct Inputs {
     pub files: Vec<Input>,
-    /// Those that were named, with their links resolved.
+    /// The directories that the user named, with their links resolved.
     pub directories: Vec<PathBuf>,
     pub errors: Vec<Remark>,
     pub passed_over: Vec<Remark>,

@@ -13,7 +13,7 @@ use crate::sys::regular_file::open_regular;
 pub struct SearchPath {
     arch: Arch,
     directories: Vec<PathBuf>,
-    /// The part of it that the libraries found there inherit.
+    /// The directories that the libraries found on this path inherit.
     pub inherited: Vec<PathBuf>,
 }
 

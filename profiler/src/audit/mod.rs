@@ -18,9 +18,9 @@ use rayon::prelude::*;
 
 use self::inputs::Input;
 pub use self::inputs::Inputs;
-pub use self::options::{Listing, Options};
-pub use self::python::Interpreter;
-pub use self::report::{FileReport, FileVerdict, Remark, Report};
+pub use self::options::{AuditOptions, Listing};
+pub use self::python::InterpreterFlags;
+pub use self::report::{AuditReport, FileReport, FileVerdict, Remark};
 use self::wheel::Wheel;
 use crate::advice::{self, Advice, Package};
 use crate::binary::{self, Binary, Elf, Source};
@@ -31,7 +31,11 @@ use crate::sys::regular_file::open_regular;
 use crate::text::printable_path;
 
 /// Calls `on_done` for each input. One that fails does not stop the others.
-pub fn run(inputs: Inputs, options: &Options, on_done: impl Fn() + Sync) -> Result<Report> {
+pub fn run(
+    inputs: Inputs,
+    options: &AuditOptions,
+    on_done: impl Fn() + Sync,
+) -> Result<AuditReport> {
     let auditor = Auditor { host: ConfinedDir::host()?, options };
     let outcomes: Vec<_> = inputs
         .files
@@ -40,7 +44,7 @@ pub fn run(inputs: Inputs, options: &Options, on_done: impl Fn() + Sync) -> Resu
         .map(|input| auditor.input(input))
         .inspect(|_| on_done())
         .collect();
-    let mut report = Report {
+    let mut report = AuditReport {
         schema: 1,
         files: Vec::new(),
         python: auditor.interpreters(&inputs),
@@ -61,7 +65,7 @@ pub fn run(inputs: Inputs, options: &Options, on_done: impl Fn() + Sync) -> Resu
 
 struct Auditor<'a> {
     host: ConfinedDir,
-    options: &'a Options,
+    options: &'a AuditOptions,
 }
 
 type Outcome = Result<FileReport, Remark>;
@@ -158,7 +162,7 @@ impl Auditor<'_> {
         Ok(Some(FileReport::new(printable_path(shown), &binary, &scan, advice, self.options)))
     }
 
-    fn interpreters(&self, inputs: &Inputs) -> Vec<Interpreter> {
+    fn interpreters(&self, inputs: &Inputs) -> Vec<InterpreterFlags> {
         let of_input = |input: &Input| match input {
             Input::Elf { path, .. } if advice::is_interpreter(path) => {
                 Some(python::of_binary(&self.host, &path.canonicalize().ok()?))

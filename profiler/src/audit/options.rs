@@ -2,7 +2,7 @@
 
 use globset::GlobSet;
 
-pub struct Options {
+pub struct AuditOptions {
     pub min_percent_linked: f64,
     pub ignore: GlobSet,
     pub listing: Listing,

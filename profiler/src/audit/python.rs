@@ -13,17 +13,18 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 const OPPOSITE_FLAGS: [&str; 2] = ["-fomit-frame-pointer", "-momit-leaf-frame-pointer"];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Interpreter {
+pub struct InterpreterFlags {
     /// The file that the flags were read from.
     pub sysconfig: String,
     pub version: String,
-    /// Whether its `CFLAGS`, which extensions inherit, have `-fno-omit-frame-pointer` in effect.
+    /// Whether the interpreter's `CFLAGS`, which extensions inherit, have `-fno-omit-frame-pointer`
+    /// in effect.
     pub no_omit_frame_pointer: bool,
     pub no_omit_leaf_frame_pointer: bool,
 }
 
 /// The interpreter at `path`, an executable or a `libpython`, with its links resolved.
-pub fn of_binary(root: &ConfinedDir, path: &Path) -> Vec<Interpreter> {
+pub fn of_binary(root: &ConfinedDir, path: &Path) -> Vec<InterpreterFlags> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = name.trim_start_matches("lib").split(".so").next().unwrap_or_default();
     // `lib/x86_64-linux-gnu/libpython3.11.so` is the deepest that it gets.
@@ -31,13 +32,13 @@ pub fn of_binary(root: &ConfinedDir, path: &Path) -> Vec<Interpreter> {
     found.find(|found| !found.is_empty()).unwrap_or_default()
 }
 
-/// Those of an installation or a virtual environment.
-pub fn in_directory(root: &ConfinedDir, directory: &Path) -> Vec<Interpreter> {
+/// The interpreters of an installation or a virtual environment.
+pub fn in_directory(root: &ConfinedDir, directory: &Path) -> Vec<InterpreterFlags> {
     in_prefix(root, directory, "python")
 }
 
 /// `stem` is the start of the library folder's name, such as `python3.15`.
-fn in_prefix(root: &ConfinedDir, prefix: &Path, stem: &str) -> Vec<Interpreter> {
+fn in_prefix(root: &ConfinedDir, prefix: &Path, stem: &str) -> Vec<InterpreterFlags> {
     let environment = text(root, &prefix.join("pyvenv.cfg")).unwrap_or_default();
     let setting = |key: &str| {
         let mut pairs = environment
@@ -72,7 +73,7 @@ fn in_prefix(root: &ConfinedDir, prefix: &Path, stem: &str) -> Vec<Interpreter> 
     found
 }
 
-fn read(root: &ConfinedDir, prefix: &Path, library: &Path) -> Option<Interpreter> {
+fn read(root: &ConfinedDir, prefix: &Path, library: &Path) -> Option<InterpreterFlags> {
     let files = root.list(library);
     // conda adds copies for cross-compiling, under other names.
     let named = |start: &str, end: &str| {
@@ -92,7 +93,7 @@ fn read(root: &ConfinedDir, prefix: &Path, library: &Path) -> Option<Interpreter
         .map(|quoted| quoted.trim().trim_matches('"'));
     let [no_omit_frame_pointer, no_omit_leaf_frame_pointer] =
         [0, 1].map(|index| is_in_effect(&flags, C_FLAGS[index], OPPOSITE_FLAGS[index]));
-    Some(Interpreter {
+    Some(InterpreterFlags {
         sysconfig: printable_path(path),
         version: printable(format!("{}{abi}", release.unwrap_or(&series))),
         no_omit_frame_pointer,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::function::{Class, Function};
-use super::python::Interpreter;
+use super::function::{AuditedFunction, Class};
+use super::python::InterpreterFlags;
 use super::scan::Scan;
-use super::{Listing, Options};
+use super::{AuditOptions, Listing};
 use crate::advice::{Advice, fix};
 use crate::binary::{Aliases, Binary};
 use crate::profile::percent;
@@ -17,14 +17,14 @@ use crate::text::file_name;
 const MAX_PERCENT_TRUNCATING: f64 = 1.0;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct AuditReport {
     pub schema: u32,
-    /// Worst first.
+    /// The audited files, worst first.
     pub files: Vec<FileReport>,
     pub errors: Vec<Remark>,
     /// Entries of a directory that were skipped, although the user may have meant them.
     pub passed_over: Vec<Remark>,
-    pub python: Vec<Interpreter>,
+    pub python: Vec<InterpreterFlags>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ pub struct Remark {
     pub message: String,
 }
 
-/// From worst to best.
+/// A file's verdict, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileVerdict {
@@ -48,7 +48,7 @@ pub struct FileReport {
     pub verdict: FileVerdict,
     pub ignored: bool,
     pub package: Option<Arc<str>>,
-    /// None if it is `ok`.
+    /// None if the verdict is `ok`.
     pub fix: Option<Arc<str>>,
     pub call_sites: u64,
     pub call_sites_linked: u64,
@@ -70,11 +70,11 @@ impl FileReport {
         binary: &Binary,
         scan: &Scan,
         advice: Advice,
-        options: &Options,
+        options: &AuditOptions,
     ) -> Self {
         let functions = &scan.functions;
-        let total = |count: fn(&Function) -> u64| functions.iter().map(count).sum();
-        let is_listed = |function: &&Function| match options.listing {
+        let total = |count: fn(&AuditedFunction) -> u64| functions.iter().map(count).sum();
+        let is_listed = |function: &&AuditedFunction| match options.listing {
             Listing::None => false,
             Listing::Harmful => !function.class.is_harmless(),
             Listing::All => true,
@@ -113,7 +113,10 @@ impl FileReport {
     }
 }
 
-fn passes<'a>(functions: impl Iterator<Item = &'a Function>, options: &Options) -> bool {
+fn passes<'a>(
+    functions: impl Iterator<Item = &'a AuditedFunction>,
+    options: &AuditOptions,
+) -> bool {
     let (mut count, mut truncating, mut calls, mut linked) = (0, 0, 0, 0);
     for function in functions {
         count += 1;
@@ -125,8 +128,8 @@ fn passes<'a>(functions: impl Iterator<Item = &'a Function>, options: &Options) 
         && percent(truncating, count) <= MAX_PERCENT_TRUNCATING
 }
 
-/// As a profile would show it.
-fn name(function: &Function, aliases: Option<&Aliases<Vec<u8>>>, file: &str) -> String {
+/// The function's name, as a profile would show it.
+fn name(function: &AuditedFunction, aliases: Option<&Aliases<Vec<u8>>>, file: &str) -> String {
     let symbols = aliases.and_then(|aliases| aliases.at(function.range.start));
     symbols.map_or_else(|| format!("{file}+{:#x}", function.range.start.0), |it| it.best_name())
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use memchr::memmem;
 use rayon::prelude::*;
 
-use super::function::Function;
+use super::function::AuditedFunction;
 use crate::address::ElfAddress;
 use crate::binary::{Binary, SymbolKind, UnwindEntry, decode};
 
@@ -27,9 +27,9 @@ const START_UP_STUBS: [&str; 7] = [
 ];
 
 pub struct Scan {
-    /// By address, without start-up code and the linker's stubs.
-    pub functions: Vec<Function>,
-    /// Whether they make up at least half of the code.
+    /// The functions in order of address, without start-up code and the linker's stubs.
+    pub functions: Vec<AuditedFunction>,
+    /// Whether the functions make up at least half of the code.
     pub is_representative: bool,
 }
 
@@ -57,11 +57,11 @@ pub fn scan(binary: &Binary) -> Result<Scan> {
     Ok(Scan { functions, is_representative })
 }
 
-fn described(binary: &Binary) -> Result<Vec<Function>> {
+fn described(binary: &Binary) -> Result<Vec<AuditedFunction>> {
     let table = binary.unwind.table();
     let table = (*table).as_ref().map_err(|error| anyhow!("{error}"))?;
     let batches = (0..table.len()).into_par_iter().step_by(BATCH).map(|first| {
-        let mut code = CodeReader::new(binary);
+        let mut code = CodeWindow::new(binary);
         let entries = table.entries(first..table.len().min(first + BATCH))?.into_iter();
         let is_function =
             |entry: &UnwindEntry| !entry.is_signal_frame && !binary.elf.is_plt(entry.range.start);
@@ -70,7 +70,7 @@ fn described(binary: &Binary) -> Result<Vec<Function>> {
     Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
-fn undescribed(binary: &Binary, described: &[Function]) -> Vec<Function> {
+fn undescribed(binary: &Binary, described: &[AuditedFunction]) -> Vec<AuditedFunction> {
     let is_described = |address| {
         let after = described.partition_point(|function| function.range.start <= address);
         described[..after].last().is_some_and(|function| function.range.contains(&address))
@@ -86,11 +86,11 @@ fn undescribed(binary: &Binary, described: &[Function]) -> Vec<Function> {
     // A compiler describes all of its functions or none.
     let is_assembly = described.len() > symbols.len();
     let batches = symbols.par_chunks(BATCH).flat_map_iter(|batch| {
-        let mut code = CodeReader::new(binary);
+        let mut code = CodeWindow::new(binary);
         batch.iter().map(move |range| match is_cold(range.start) {
-            // Its prologue is somewhere else.
-            true => Function::unknown(range.clone()),
-            false => Function { is_assembly, ..code.undescribed(range.clone()) },
+            // The prologue is somewhere else.
+            true => AuditedFunction::unknown(range.clone()),
+            false => AuditedFunction { is_assembly, ..code.undescribed(range.clone()) },
         })
     });
     batches.collect()
@@ -112,39 +112,39 @@ fn text_bytes(binary: &Binary) -> u64 {
 }
 
 /// Functions come in order of address, so one read serves many.
-struct CodeReader<'a> {
+struct CodeWindow<'a> {
     binary: &'a Binary,
     start: ElfAddress,
     bytes: Vec<u8>,
 }
 
-impl<'a> CodeReader<'a> {
+impl<'a> CodeWindow<'a> {
     fn new(binary: &'a Binary) -> Self {
         Self { binary, start: ElfAddress(0), bytes: Vec::new() }
     }
 
-    fn described(&mut self, entry: UnwindEntry) -> Function {
+    fn described(&mut self, entry: UnwindEntry) -> AuditedFunction {
         let (binary, range) = (self.binary, entry.range.clone());
         match binary.functions.checked(entry) {
             Some(entry) => {
-                let function = Function::by_unwind_rules(
+                let function = AuditedFunction::by_unwind_rules(
                     &entry,
                     decode(binary.elf.arch(), self.of(&range), range.start),
                 );
-                Function {
+                AuditedFunction {
                     is_assembly: !function.class.is_harmless()
                         && binary.functions.is_hand_written(&entry),
                     ..function
                 }
             }
-            None => Function { is_assembly: true, ..self.undescribed(range) },
+            None => AuditedFunction { is_assembly: true, ..self.undescribed(range) },
         }
     }
 
-    fn undescribed(&mut self, range: Range<ElfAddress>) -> Function {
+    fn undescribed(&mut self, range: Range<ElfAddress>) -> AuditedFunction {
         let instructions: Vec<_> =
             decode(self.binary.elf.arch(), self.of(&range), range.start).collect();
-        Function::by_prologue(range, &instructions)
+        AuditedFunction::by_prologue(range, &instructions)
     }
 
     fn of(&mut self, range: &Range<ElfAddress>) -> &[u8] {

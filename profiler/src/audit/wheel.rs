@@ -77,7 +77,7 @@ impl Wheel {
             .into())
     }
 
-    /// Into a file that has no name. None if the member is not an ELF file.
+    /// Unpacks a member into a file that has no name. None if the member is not an ELF file.
     pub fn unpack(&mut self, index: usize) -> Result<Option<File>> {
         let member = self.archive.by_index(index)?;
         // The size that was checked is only what the archive claims.

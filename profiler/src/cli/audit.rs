@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use globset::GlobSet;
 
-use super::args::Audit;
+use super::args::AuditArguments;
 use super::audit_table;
 use super::status::Status;
 use super::style::{BAD, FAINT, live_line, paint, print, say};
-use crate::audit::{self, FileVerdict, Inputs, Listing, Options, Report};
+use crate::audit::{self, AuditOptions, AuditReport, FileVerdict, Inputs, Listing};
 
-pub fn run(arguments: &Audit) -> Result<Status> {
-    let options = Options {
+pub fn run(arguments: &AuditArguments) -> Result<Status> {
+    let options = AuditOptions {
         min_percent_linked: arguments.min_linked,
         ignore: GlobSet::new(&arguments.ignore)?,
         listing: match (arguments.all_functions, arguments.json || arguments.verbose) {
@@ -43,7 +43,7 @@ pub fn run(arguments: &Audit) -> Result<Status> {
     Ok(status(&report, arguments.strict))
 }
 
-fn gather(arguments: &Audit) -> Inputs {
+fn gather(arguments: &AuditArguments) -> Inputs {
     let mut inputs = Inputs::default();
     arguments.paths.iter().for_each(|path| inputs.add_path(path));
     if arguments.deps {
@@ -53,7 +53,7 @@ fn gather(arguments: &Audit) -> Inputs {
     inputs
 }
 
-fn status(report: &Report, strict: bool) -> Status {
+fn status(report: &AuditReport, strict: bool) -> Status {
     let least = if strict { FileVerdict::Ok } else { FileVerdict::NoEvidence };
     if !report.errors.is_empty() {
         Status::Failed

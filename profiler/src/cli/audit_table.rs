@@ -4,14 +4,14 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint};
 use crate::advice::fix::C_FLAGS;
-use crate::audit::{FileReport, FileVerdict, Interpreter, Report};
+use crate::audit::{AuditReport, FileReport, FileVerdict, InterpreterFlags};
 use crate::text::counted;
 
 /// With more files than this, those that are `ok` are only counted.
 const SHORT_LIST: usize = 20;
 const HEADING: &str = "  verdict      linked call sites       truncating functions  file";
 
-pub fn lines(report: &Report, verbose: bool) -> Vec<String> {
+pub fn lines(report: &AuditReport, verbose: bool) -> Vec<String> {
     let mut packages = IndexMap::<_, Vec<_>>::new();
     for file in &report.files {
         packages.entry(file.package.as_deref()).or_default().push(file);
@@ -55,7 +55,7 @@ pub fn lines(report: &Report, verbose: bool) -> Vec<String> {
     lines
 }
 
-fn interpreter(python: &Interpreter) -> String {
+fn interpreter(python: &InterpreterFlags) -> String {
     let flags =
         C_FLAGS.into_iter().zip([python.no_omit_frame_pointer, python.no_omit_leaf_frame_pointer]);
     let states: Vec<_> = flags
@@ -96,7 +96,7 @@ fn rows(file: &FileReport) -> impl Iterator<Item = String> {
         .chain(functions)
 }
 
-fn totals(report: &Report) -> String {
+fn totals(report: &AuditReport) -> String {
     if report.files.is_empty() {
         return "No ELF executable or library was audited.".into();
     }

@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::Result;
 use log::{Level, LevelFilter};
 
-use super::args::Daemon;
+use super::args::DaemonArguments;
 use super::status::Status;
 use super::style::say;
 use crate::daemon::{self, DEFAULT_CONFIG};
 use crate::sampler::KERNEL_LOG_TARGET;
 use crate::text::printable_path;
 
-pub async fn run(arguments: &Daemon) -> Result<Status> {
+pub async fn run(arguments: &DaemonArguments) -> Result<Status> {
     let config = arguments.config.as_deref();
     if arguments.check {
         let scope = daemon::check(config)?;

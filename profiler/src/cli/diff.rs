@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::args::Diff;
-use super::output::{Destination, Format, ProfileOutput};
+use super::args::DiffArguments;
+use super::output::{Format, OutputFile, ProfileOutput};
 use super::status::Status;
 use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, note, paint, print, say};
 use super::unused_options;
@@ -20,12 +20,12 @@ use crate::text::{file_name, printable_path, shortened};
 const ROWS: usize = 20;
 /// Rows for functions that are gone, besides those among the largest changes.
 const VANISHED_ROWS: usize = 5;
-/// In percentage points.
+/// The smallest change that gets a row, in percentage points.
 const SMALLEST_CHANGE: f64 = 0.05;
 const NAME_WIDTH: usize = 64;
 
-pub fn run(arguments: &Diff) -> Result<Status> {
-    let destinations = arguments.output.iter().map(|output| Destination::check(&output.path));
+pub fn run(arguments: &DiffArguments) -> Result<Status> {
+    let destinations = arguments.output.iter().map(|output| OutputFile::check(&output.path));
     let destinations: Vec<_> = destinations.collect::<Result<_>>()?;
     for input in [&arguments.before, &arguments.after] {
         let place = input.canonicalize().ok();
@@ -78,7 +78,7 @@ pub fn run(arguments: &Diff) -> Result<Status> {
             .chain(state_table(&before, &after))
             .chain(rows),
     );
-    if destinations.iter().any(Destination::is_stdout) {
+    if destinations.iter().any(OutputFile::is_stdout) {
         table.iter().for_each(say);
     } else {
         print(&table)?;

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::args::{Arguments, Generated};
-use super::output::Destination;
+use super::output::OutputFile;
 use super::status::Status;
 
 pub fn run(what: Generated) -> Result<Status> {
@@ -22,7 +22,7 @@ pub fn run(what: Generated) -> Result<Status> {
         Generated::Fish => completions(Shell::Fish),
         Generated::Man => man_page(&mut text)?,
     }
-    Destination::check("-".as_ref())?.write(|out| out.write_all(&text))?;
+    OutputFile::check("-".as_ref())?.write(|out| out.write_all(&text))?;
     Ok(Status::Done)
 }
 

@@ -27,7 +27,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Whether it has nothing to show without single samples.
+    /// Whether the format needs single samples, and not only their sums.
     pub fn needs_log(self) -> bool {
         matches!(self, Self::Firefox | Self::FirefoxGzip | Self::Speedscope | Self::SampleLog)
     }
@@ -40,23 +40,23 @@ pub struct ProfileOutput {
 }
 
 /// A place that could be written to when it was checked.
-pub struct Destination {
+pub struct OutputFile {
     pub shown: String,
-    kind: Kind,
+    kind: FileKind,
 }
 
-enum Kind {
+enum FileKind {
     Stdout,
     /// A device, a pipe or an open descriptor, which must not be replaced.
     Stream(PathBuf),
     File(PathBuf),
 }
 
-impl Destination {
+impl OutputFile {
     pub fn check(path: &Path) -> Result<Self> {
         let shown = printable_path(path);
-        let kind = Kind::of(path).and_then(|kind| {
-            if let Kind::File(path) = &kind {
+        let kind = FileKind::of(path).and_then(|kind| {
+            if let FileKind::File(path) = &kind {
                 temporary_beside(path)?;
             }
             Ok(kind)
@@ -65,12 +65,12 @@ impl Destination {
     }
 
     pub fn is_stdout(&self) -> bool {
-        matches!(self.kind, Kind::Stdout)
+        matches!(self.kind, FileKind::Stdout)
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         match (&self.kind, &other.kind) {
-            (Kind::File(one), Kind::File(other)) => one == other,
+            (FileKind::File(one), FileKind::File(other)) => one == other,
             _ => self.is_stdout() && other.is_stdout(),
         }
     }
@@ -81,11 +81,11 @@ impl Destination {
             contents(&mut out).and_then(|()| out.flush())
         };
         let written = match &self.kind {
-            Kind::Stdout => write_to(&mut io::stdout().lock()),
-            Kind::Stream(path) => {
+            FileKind::Stdout => write_to(&mut io::stdout().lock()),
+            FileKind::Stream(path) => {
                 File::options().append(true).open(path).and_then(|mut file| write_to(&mut file))
             }
-            Kind::File(path) => temporary_beside(path).and_then(|mut temporary| {
+            FileKind::File(path) => temporary_beside(path).and_then(|mut temporary| {
                 write_to(temporary.as_file_mut())?;
                 temporary.as_file().sync_data()?;
                 temporary.persist(path).map(drop).map_err(|error| error.error)
@@ -99,7 +99,7 @@ impl Destination {
     }
 }
 
-impl Kind {
+impl FileKind {
     fn of(path: &Path) -> io::Result<Self> {
         if ["-", "/dev/stdout"].map(Path::new).contains(&path) {
             return Ok(Self::Stdout);

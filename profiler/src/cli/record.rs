@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::args::{DEFAULT_GRAPH, Record};
+use super::args::{DEFAULT_GRAPH, RecordArguments};
 use super::output::Format;
 use super::results::{self, Outputs};
 use super::session::{self, Ending, StopSignals};
@@ -22,12 +22,12 @@ use crate::sys::user::UserIds;
 use crate::target::{Command, Target, set_memory_budget};
 use crate::text::{counted, printable, printable_path};
 
-/// Ctrl-C reaches a launched command too. It gets this long to act on that before SIGTERM.
+/// How long a launched command may act on Ctrl-C, which reaches it too, before it gets SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
 const IDLE_WITHOUT_DESCENDANTS: &str = "no samples: the target itself was idle, and its running \
     descendants were left out; add --subprocesses";
 
-pub async fn run(arguments: &Record) -> Result<Status> {
+pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let invoked = Instant::now();
     targets::check_host(arguments.sampling.frequency)?;
     let mut outputs = Outputs::check(
@@ -124,7 +124,7 @@ pub async fn run(arguments: &Record) -> Result<Status> {
     Ok(outputs.summarize_and_check(status, &profile, &Run { notes, ..run }))
 }
 
-fn sampling(arguments: &Record, outputs: &Outputs) -> Result<SamplingSpec> {
+fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSpec> {
     let directory = |path: &PathBuf| {
         let found = path.canonicalize().ok().filter(|found| found.is_dir());
         found.with_context(|| {
@@ -156,8 +156,8 @@ fn sampling(arguments: &Record, outputs: &Outputs) -> Result<SamplingSpec> {
     })
 }
 
-/// Raises our limits, which the command is not to inherit.
-fn command(arguments: &Record, outputs: &Outputs) -> Option<Command> {
+/// The command to launch, if any. Also raises our own limits, which the command must not inherit.
+fn command(arguments: &RecordArguments, outputs: &Outputs) -> Option<Command> {
     let limits = limits::raise();
     set_memory_budget(u64::MAX);
     let (program, rest) = arguments.command.split_first()?;
@@ -171,7 +171,7 @@ fn command(arguments: &Record, outputs: &Outputs) -> Option<Command> {
 }
 
 /// Gives our own command line back with the flag, if that fits a line and can hold no secret.
-fn how_to_repair(arguments: &Record) -> String {
+fn how_to_repair(arguments: &RecordArguments) -> String {
     if arguments.sampling.no_repair && arguments.mode() != Mode::Cpu {
         return "For whole stacks, leave out --no-repair.".into();
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use jiff::ZonedDateTime;
 
-use super::args::{DEFAULT_GRAPH, Report, waiting_mode};
+use super::args::{DEFAULT_GRAPH, ReportArguments, waiting_mode};
 use super::results::Outputs;
 use super::status::Status;
 use super::style::{live_line, print, say};
@@ -17,7 +17,7 @@ use crate::query::{self, Answer, AnswerParts, Filter, Query, TimeRange};
 use crate::store::{self, Store};
 use crate::text::{file_name, printable_path};
 
-pub fn run(arguments: &Report) -> Result<Status> {
+pub fn run(arguments: &ReportArguments) -> Result<Status> {
     let default_graph = Some(DEFAULT_GRAPH).filter(|_| !arguments.timeline);
     let outputs = Outputs::check(
         &arguments.results,
@@ -88,7 +88,7 @@ pub fn run(arguments: &Report) -> Result<Status> {
     Ok(outputs.summarize_and_check(written, &profile, &run))
 }
 
-/// Also says what was read, for the graph's title, as does [`from_store`].
+/// Like [`from_store`], also returns what was read, for the graph's title.
 fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, Answer)> {
     let progress = live_line("Reading {pos} of {len} files");
     progress.set_length(paths.len() as u64);

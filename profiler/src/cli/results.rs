@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::args::Results;
-use super::output::{Destination, Format, ProfileOutput};
+use super::output::{Format, OutputFile, ProfileOutput};
 use super::status::{Status, report_error};
 use super::style::say;
 use super::summary::{self, Length};
@@ -20,8 +20,8 @@ use crate::query::Names;
 use crate::query::waits::{self, GilHolder};
 
 pub struct Outputs {
-    profiles: Vec<(Destination, Format)>,
-    summary: Option<Destination>,
+    profiles: Vec<(OutputFile, Format)>,
+    summary: Option<OutputFile>,
     min_complete: Option<f64>,
     length: Length,
     by_process: bool,
@@ -29,7 +29,7 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Refuses a path now that would fail after the work.
+    /// Refuses at once any path that would fail after the work.
     pub fn check(
         wanted: &Results,
         default_graph: Option<&str>,
@@ -38,10 +38,10 @@ impl Outputs {
     ) -> Result<Self> {
         let default = (default_graph.filter(|_| wanted.output.is_empty()))
             .map(|path| ProfileOutput { path: path.into(), format: Format::FlameGraph });
-        let check = |output: &ProfileOutput| Ok((Destination::check(&output.path)?, output.format));
+        let check = |output: &ProfileOutput| Ok((OutputFile::check(&output.path)?, output.format));
         let profiles: Vec<_> =
             wanted.output.iter().chain(&default).map(check).collect::<Result<_>>()?;
-        let summary = wanted.summary.as_deref().map(Destination::check).transpose()?;
+        let summary = wanted.summary.as_deref().map(OutputFile::check).transpose()?;
         if let Some(summary) = &summary {
             ensure!(
                 !profiles.iter().any(|(profile, _)| profile.is_same_as(summary)),
@@ -60,16 +60,16 @@ impl Outputs {
     }
 
     pub fn add(&mut self, path: &Path, format: Format) -> Result<()> {
-        self.profiles.push((Destination::check(path)?, format));
+        self.profiles.push((OutputFile::check(path)?, format));
         Ok(())
     }
 
-    /// Whether one of them shows single samples, and not only their sums.
+    /// Whether an output shows single samples, and not only their sums.
     pub fn use_log(&self) -> bool {
         self.profiles.iter().any(|(_, format)| format.needs_log() || *format == Format::Page)
     }
 
-    /// For a command that has only sums.
+    /// Refuses the outputs that need single samples, for a command that has only sums.
     pub fn check_without_log(&self) -> Result<()> {
         let Some((destination, _)) = self.profiles.iter().find(|(_, format)| format.needs_log())
         else {
@@ -86,13 +86,13 @@ impl Outputs {
         self.destinations().next().is_none() && self.min_complete.is_none()
     }
 
-    /// Whether one of them keeps lines and pids without being asked.
+    /// Whether an output keeps lines and pids without being asked.
     pub fn keep_detail(&self) -> bool {
         self.profiles.iter().any(|(_, format)| matches!(format, Format::Pprof | Format::Page))
     }
 
     pub fn use_stdout(&self) -> bool {
-        self.destinations().any(Destination::is_stdout)
+        self.destinations().any(OutputFile::is_stdout)
     }
 
     /// One failure does not stop the others. An empty profile does not replace an earlier one.
@@ -130,7 +130,7 @@ impl Outputs {
         statuses.max().unwrap_or(Status::Done)
     }
 
-    /// With names as the terminal shows them.
+    /// The functions that held the GIL, named as the terminal shows them.
     pub fn gil_holders(&self, profile: &Profile) -> Vec<GilHolder> {
         match profile.mode {
             Mode::Wall => {
@@ -171,7 +171,7 @@ impl Outputs {
         }
     }
 
-    fn destinations(&self) -> impl Iterator<Item = &Destination> {
+    fn destinations(&self) -> impl Iterator<Item = &OutputFile> {
         self.profiles.iter().map(|(destination, _)| destination).chain(&self.summary)
     }
 }
@@ -188,7 +188,7 @@ fn save_in_temporary_directory(profile: &Profile) -> Result<()> {
         .tempfile()?
         .into_temp_path()
         .keep()?;
-    let destination = Destination::check(&path)?;
+    let destination = OutputFile::check(&path)?;
     destination.write(|out| folded::write(profile, out))?;
     say(format!("The stacks are saved in {}", destination.shown));
     Ok(())

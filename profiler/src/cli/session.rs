@@ -21,7 +21,7 @@ pub enum Ending {
     TargetExited,
 }
 
-/// From its creation on, none of these signals kills us.
+/// The signals that end a recording. Once they are caught, none of them kills the agent.
 pub struct StopSignals {
     interrupt: Signal,
     terminate: Signal,

@@ -2,7 +2,7 @@
 
 use super::style::{BAD, paint, say};
 
-/// Where several apply, the greatest is reported.
+/// The exit status. Where several apply, the greatest is reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Done,

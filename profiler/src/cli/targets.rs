@@ -22,7 +22,7 @@ pub fn check_host(frequency_hz: u32) -> Result<()> {
     Ok(())
 }
 
-/// The whole host, unless another is named.
+/// Opens the target that the flags name, or else the whole host.
 pub fn open(targets: &Targets) -> Result<Target> {
     Ok(if let Some(path) = &targets.cgroup {
         Target::of_cgroup(Cgroup::open(path)?)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::args::{Record, Targets};
+use super::args::{RecordArguments, Targets};
 use crate::profile::{Mode, Profile};
 use crate::query::{local, tables};
 use crate::text::{file_name, printable, printable_path, shortened};
@@ -12,7 +12,7 @@ use crate::text::{file_name, printable, printable_path, shortened};
 const COMMAND_WIDTH: usize = 60;
 
 /// Graphs get passed around, so a command's arguments, which may be secret, need `--processes`.
-pub fn of_recording(arguments: &Record, profile: &Profile) -> String {
+pub fn of_recording(arguments: &RecordArguments, profile: &Profile) -> String {
     let mut words = arguments.command.iter().map(|word| printable(word.as_encoded_bytes()));
     let command = words.next().map(|program| {
         let rest = words.filter(|_| arguments.results.processes);
@@ -40,12 +40,12 @@ pub fn subject(targets: &Targets, profile: &Profile) -> String {
     shortened(subject.trim_start(), COMMAND_WIDTH)
 }
 
-/// `source` is the file that it was read from, or how many.
+/// `source` names the file that the profile was read from, or says how many there were.
 pub fn of_files(source: &str, profile: &Profile) -> String {
     with_time(&format!("{} ({source})", busiest_process(profile)), profile)
 }
 
-/// `extent` is the time that its windows cover.
+/// `extent` is the time that the profile's windows cover.
 pub fn of_store(extent: &str, profile: &Profile) -> String {
     format!("{} of {extent}", kind(profile))
 }

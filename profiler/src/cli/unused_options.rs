@@ -1,11 +1,11 @@
 //! Notes on options that have no effect on the input.
 
-use super::args::{Frames, Record};
+use super::args::{FrameFlags, RecordArguments};
 use crate::profile::{Frame, Profile, State, View};
 use crate::runtime::FoundRuntime;
 
 /// `input` is the detail that the profiles had as they were read.
-pub fn of_input(frames: &Frames, by_process: bool, input: View) -> Vec<String> {
+pub fn of_input(frames: &FrameFlags, by_process: bool, input: View) -> Vec<String> {
     notes([
         (
             frames.threads && !input.threads,
@@ -24,7 +24,7 @@ pub fn of_input(frames: &Frames, by_process: bool, input: View) -> Vec<String> {
 }
 
 pub fn of_recording(
-    arguments: &Record,
+    arguments: &RecordArguments,
     profile: &Profile,
     runtimes: &[FoundRuntime],
 ) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use tokio::net::TcpListener;
 
-use super::args::Viewing;
+use super::args::ViewArguments;
 use super::session::StopSignals;
 use super::status::Status;
 use super::style::{note, print, say};
@@ -16,7 +16,7 @@ use crate::store::{self, Store};
 use crate::text::{cause, file_name, printable_path};
 use crate::view::{self, Access, NamedProfile, Source, browser};
 
-pub async fn run(arguments: &Viewing) -> Result<Status> {
+pub async fn run(arguments: &ViewArguments) -> Result<Status> {
     let filter = arguments.labels.filter();
     let source = if arguments.files.is_empty() {
         let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));

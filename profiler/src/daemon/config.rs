@@ -40,7 +40,7 @@ pub struct Config {
     debug_info: bool,
     python: bool,
     repair: bool,
-    /// With its place in the file, as it does not go with the whole host.
+    /// Keeps its place in the file, for the error if the target is the whole host.
     wall: Spanned<bool>,
 
     pub pids: Vec<NonZeroU32>,
@@ -94,12 +94,12 @@ impl Config {
         self.pids.is_empty() && self.cgroups.is_empty() && self.units.is_empty()
     }
 
-    /// What it profiles, in words.
+    /// The target, in words.
     pub fn scope(&self) -> &'static str {
         if self.is_whole_host() { "the whole host" } else { "the listed pids, cgroups and units" }
     }
 
-    /// Whether it profiles all that `other` does.
+    /// Whether this config profiles every process that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         fn has_all<T: PartialEq>(ours: &[T], theirs: &[T]) -> bool {
             theirs.iter().all(|each| ours.contains(each))
@@ -128,7 +128,7 @@ impl Config {
         store::Limits { age: self.retention, bytes: self.max_store_size }
     }
 
-    /// Also checks the files that `[push]` and `[otlp]` name.
+    /// A client for each of `[push]` and `[otlp]`. Also checks the files that they name.
     pub fn push_clients(&self) -> Result<Vec<Box<dyn Protocol>>> {
         let pyroscope = self.push.clone().map(|it| it.client(self.labels.clone()));
         let otlp = self.otlp.clone().map(|it| it.client(self.labels.clone()));

@@ -23,13 +23,13 @@ use crate::sys::http;
 const CONNECTION_TIME: Duration = Duration::from_secs(5);
 const MAX_WAITING_CONNECTIONS: u32 = 1024;
 
-/// Its port is free again once it has been dropped.
-pub struct Server {
+/// Serves metrics and health checks. The port is free again once the server has been dropped.
+pub struct MonitoringServer {
     address: SocketAddr,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-impl Server {
+impl MonitoringServer {
     pub fn start(address: SocketAddr, metrics: Arc<Metrics>) -> Result<Self> {
         let listener = bind(address).map_err(|error| {
             anyhow!("cannot listen on {address}: {}; set `listen` to another address", error.kind())
@@ -56,7 +56,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for MonitoringServer {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);

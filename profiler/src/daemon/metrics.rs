@@ -41,7 +41,7 @@ pub struct Metrics {
 }
 
 pub struct Health {
-    /// By then the next window should have been dealt with.
+    /// The time by which the next window should have been dealt with.
     pub deadline: Instant,
     pub store_problem: Option<String>,
 }
@@ -105,7 +105,7 @@ impl Metrics {
         }
     }
 
-    /// These metrics are about CPU time, whatever else the window has.
+    /// Counts only the window's CPU time, even if it has waits too.
     pub fn count_window(&self, profile: &Profile) {
         if profile.mode != Mode::Cpu {
             return self.count_window(&profile.in_mode(Mode::Cpu));
@@ -123,14 +123,14 @@ impl Metrics {
         }
     }
 
-    /// By code alone, as a note's fields may name a process.
+    /// Counts notes by code alone, as their fields may name a process.
     pub fn count_notes(&self, notes: &Notes) {
         for code in BTreeSet::from_iter(notes.iter().map(|(note, _)| note.code())) {
             self.notes.with_label_values(&[code]).inc();
         }
     }
 
-    /// A reload can start a new symbolizer, so it is counted by its growth.
+    /// Adds the growth of the symbolizer's usage, as a reload can start a new symbolizer.
     pub fn count_usage(&self, symbolizer: Usage, symbolizer_before: Usage) {
         let agent = Usage::of_process(std::process::id()).unwrap_or_default();
         let counted = self.cpu_seconds.with_label_values(&["agent"]);
@@ -150,7 +150,7 @@ impl Metrics {
 }
 
 impl Health {
-    /// The symbolizer may spend this long on bad files before it is a hang.
+    /// How long the symbolizer may spend on bad files before a late window counts as a hang.
     const GRACE: Duration = Duration::from_mins(2);
 
     pub fn expect_window_in(&mut self, window: Duration) {

@@ -23,10 +23,10 @@ use crate::host::{checks, limits};
 use crate::sys::{allocator, panics};
 use crate::target::set_memory_budget;
 
-/// Outside a cgroup with a limit, the daemon keeps to that of its unit.
+/// The memory limit of the systemd unit, which the daemon keeps to if its cgroup has none.
 const MEMORY_WITHOUT_LIMIT: u64 = 512 << 20;
 
-/// Reads the config and the files that it names, and changes nothing. Says what it profiles.
+/// Validates the config and the files that it names, and changes nothing. Returns the target, in words.
 pub fn check(path: Option<&Path>) -> Result<&'static str> {
     let config = Config::load(path)?;
     config.push_clients()?;

@@ -8,7 +8,8 @@ use crate::profile::{Audience, Note, Notes};
 
 /// A note that no window has had for this long is news again.
 const QUIET_TIME: Duration = Duration::from_mins(10);
-/// Several times what one window can have, so that a note that lasts is never forgotten.
+/// The most notes that are remembered: several times what a window can have, so a lasting one is
+/// never forgotten.
 const MAX_REMEMBERED: usize = 1024;
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
-/// Slewing never comes near this within one look.
+/// The smallest jump that counts as a step of the clock. Slewing between two checks is far smaller.
 const SMALLEST_STEP: Duration = Duration::from_secs(2);
 
 pub struct Schedule {

@@ -83,7 +83,7 @@ impl Selector {
             .any(|(wanted, found)| wanted.contains(&cgroup, &self.tree) && is_missing(found))
     }
 
-    /// The target anew, if a wanted cgroup has appeared that it lacks.
+    /// A new target, if a wanted cgroup has appeared that `current` lacks.
     pub fn with_new_cgroups(&mut self, current: &Target) -> Option<Target> {
         let mut has_appeared = false;
         for (wanted, found) in &mut self.cgroups {

@@ -7,11 +7,11 @@ use anyhow::Result;
 use tokio::time::sleep_until;
 
 use super::config::Config;
-use super::http::Server;
+use super::http::MonitoringServer;
 use super::metrics::Metrics;
 use super::schedule::Schedule;
 use super::selection::Selector;
-use super::window_writer::{Settings, WindowWriter};
+use super::window_writer::{WindowWriter, WriterSettings};
 use crate::pipeline::Pipeline;
 use crate::push::{Destination, Protocol, Pushers};
 use crate::store::{Store, Writer};
@@ -25,7 +25,7 @@ pub struct Service {
     store: Store,
     windows: WindowWriter,
     pushers: Pushers,
-    server: Option<Server>,
+    server: Option<MonitoringServer>,
     metrics: Arc<Metrics>,
 }
 
@@ -36,7 +36,8 @@ impl Service {
         let writer = Writer::open(&config.store, config.store_limits())?;
         let store = writer.store().clone();
         let settings = settings(&config, clients, &store)?;
-        let server = config.listen.map(|it| Server::start(it, metrics.clone())).transpose()?;
+        let server =
+            config.listen.map(|it| MonitoringServer::start(it, metrics.clone())).transpose()?;
         let (selector, target) = Selector::new(&config, None);
         let pipeline = Pipeline::start(target, config.sampling())?;
         let pushers = Pushers::start(|backend| metrics.of_pushing(backend))?;
@@ -46,7 +47,7 @@ impl Service {
         Ok(Self { config, selector, pipeline, schedule, store, windows, pushers, server, metrics })
     }
 
-    /// Handles the next batch of samples, or the end of a window. Nothing is lost if it is cancelled.
+    /// Handles the next batch of samples, or the end of a window. Cancelling the future loses nothing.
     pub async fn advance(&mut self) -> Result<()> {
         let mut ends_window = tokio::select! {
             biased;
@@ -76,11 +77,11 @@ impl Service {
     }
 
     pub fn reload(&mut self, config: Result<Config>) {
-        let address = self.server.as_ref().map(Server::address);
+        let address = self.server.as_ref().map(MonitoringServer::address);
         match config.and_then(|config| self.apply(config)) {
             Ok(()) => log::info!("reloaded, and sampling {}", description(&self.config)),
             Err(error) => {
-                if self.server.as_ref().map(Server::address) != address {
+                if self.server.as_ref().map(MonitoringServer::address) != address {
                     self.listen(address).unwrap_or_else(|error| log::error!("{error:#}"));
                 }
                 log::error!("the old config stays in force: {error:#}");
@@ -97,7 +98,7 @@ impl Service {
         written.and(finished)
     }
 
-    /// All that a config can be refused for comes before the pipeline or the store changes.
+    /// Every step that can refuse a config comes before the pipeline or the store changes.
     fn apply(&mut self, config: Config) -> Result<()> {
         let clients = config.push_clients()?;
         let open = || Writer::open(&config.store, config.store_limits());
@@ -128,17 +129,22 @@ impl Service {
     fn listen(&mut self, address: Option<SocketAddr>) -> Result<()> {
         // The old one goes first, as the two may share a port.
         self.server = None;
-        self.server = address.map(|it| Server::start(it, self.metrics.clone())).transpose()?;
+        self.server =
+            address.map(|it| MonitoringServer::start(it, self.metrics.clone())).transpose()?;
         Ok(())
     }
 }
 
-fn settings(config: &Config, clients: Vec<Box<dyn Protocol>>, store: &Store) -> Result<Settings> {
+fn settings(
+    config: &Config,
+    clients: Vec<Box<dyn Protocol>>,
+    store: &Store,
+) -> Result<WriterSettings> {
     let destination = |client: Box<dyn Protocol>| {
         let progress = store.push_progress(client.backend())?;
         Ok(Destination { client, store: store.clone(), progress })
     };
-    Ok(Settings {
+    Ok(WriterSettings {
         window: config.window,
         limits: config.store_limits(),
         destinations: clients.into_iter().map(destination).collect::<Result<_>>()?,

@@ -29,7 +29,7 @@ pub struct WindowWriter {
     thread: JoinHandle<()>,
 }
 
-pub struct Settings {
+pub struct WriterSettings {
     pub window: Duration,
     pub limits: Limits,
     pub destinations: Vec<Destination>,
@@ -37,14 +37,14 @@ pub struct Settings {
 
 enum Message {
     Write(Box<PendingRecording>),
-    /// With the new store, if it has moved. Windows that wait for room go there.
-    Configure(Option<Writer>, Box<Settings>),
+    /// Carries the new store's writer, if the store has moved. Windows that wait for room go there.
+    Configure(Option<Writer>, Box<WriterSettings>),
 }
 
 impl WindowWriter {
     pub fn start(
         writer: Writer,
-        settings: Settings,
+        settings: WriterSettings,
         metrics: Arc<Metrics>,
         pushers: Pushers,
     ) -> io::Result<Self> {
@@ -79,7 +79,7 @@ impl WindowWriter {
         self.send(Message::Write(Box::new(recording)))
     }
 
-    pub fn configure(&self, new_store: Option<Writer>, settings: Settings) -> Result<()> {
+    pub fn configure(&self, new_store: Option<Writer>, settings: WriterSettings) -> Result<()> {
         self.send(Message::Configure(new_store, Box::new(settings)))
     }
 
@@ -100,10 +100,10 @@ struct PendingWindows {
     unwritten: VecDeque<Encoded>,
     metrics: Arc<Metrics>,
     pushers: Pushers,
-    /// As of the last window.
+    /// The symbolizer's usage up to the last window.
     symbolizer_usage: Usage,
     note_log: NoteLog,
-    /// Since the last window, whose successor will have a note on them.
+    /// Windows dropped since the last one. The next window gets a note on them.
     windows_lost: u64,
 }
 
@@ -111,13 +111,13 @@ struct Encoded {
     start: Timestamp,
     length: Duration,
     samples: u64,
-    /// How many lost windows its note counts.
+    /// How many lost windows this window's note counts.
     windows_lost: u64,
     pprof: Vec<u8>,
 }
 
 impl PendingWindows {
-    fn configure(&mut self, new_store: Option<Writer>, settings: Settings) {
+    fn configure(&mut self, new_store: Option<Writer>, settings: WriterSettings) {
         if let Some(writer) = new_store {
             self.writer = writer;
         }
@@ -205,7 +205,7 @@ impl PendingWindows {
         if let Err(error) = self.writer.roll_up() {
             log::warn!("cannot write a roll-up, so long reports are slower: {}", cause(&error));
         }
-        // Its sum took megabytes, which nothing needs until the next one.
+        // The roll-up's sum took megabytes, which nothing needs until the next one.
         allocator::trim();
     }
 

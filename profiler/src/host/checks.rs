@@ -17,7 +17,7 @@ pub struct Check {
 
 pub enum Outcome {
     Fine(String),
-    /// Profiling works, with less in it.
+    /// Profiling works, but profiles lack something.
     Reduced(Problem),
     Blocked(Problem),
 }
@@ -37,7 +37,7 @@ impl Outcome {
     }
 }
 
-/// All that can be told without loading anything into the kernel.
+/// The checks that load nothing into the kernel.
 pub fn settings() -> Vec<Check> {
     let effective = effective();
     let checks = [
@@ -61,7 +61,7 @@ pub fn first_blocking_problem(checks: Vec<Check>) -> Option<Problem> {
     })
 }
 
-/// For a service in a pod, where nobody is likely to run `doctor` first.
+/// What the service logs at start-up in a pod, where nobody is likely to run `doctor` first.
 pub fn pod_problems() -> Vec<Problem> {
     let reduced = |check: Check| match check.outcome {
         Outcome::Reduced(problem) => Some(problem),

@@ -30,9 +30,8 @@ pub fn raise() -> OriginalLimits {
     }))
 }
 
-/// Whether perf events open, but their buffers do not fit.
-///
-/// All processes of a user share `kernel.perf_event_mlock_kb`. What is over it counts as locked memory.
+/// Whether perf events open, but their buffers do not fit. All processes of a user share
+/// `kernel.perf_event_mlock_kb`, and any excess counts as locked memory.
 pub fn lacks_room_for_perf_buffers() -> bool {
     let statistics = fs::read_to_string("/proc/stat").unwrap_or_default();
     let cpus = statistics.lines().skip(1).take_while(|line| line.starts_with("cpu"));

@@ -11,7 +11,7 @@ use super::analysis::AnalyzedWindow;
 use super::queue;
 use super::tracker::WaitLosses;
 use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Note, Profile, Verdict};
-use crate::repair;
+use crate::repair::RepairReport;
 use crate::runtime::FoundRuntime;
 use crate::sampler::{Counts, MAX_DESCENDANTS};
 use crate::sys::clock::Time;
@@ -44,7 +44,7 @@ pub(super) struct WindowStats {
     /// The kernel cannot run repair, whether or not that was asked for.
     pub lacks_repair: bool,
     pub missing_features: Vec<Note>,
-    pub tables: repair::Report,
+    pub tables: RepairReport,
 }
 
 impl PendingRecording {

@@ -9,7 +9,7 @@ use super::pace::Polling;
 use crate::resolve::ResolveOptions;
 use crate::runtime::FrameOptions;
 use crate::sampler;
-use crate::symbolize::{self, Debuginfod};
+use crate::symbolize::{Debuginfod, SymbolizerOptions};
 
 #[derive(Clone, PartialEq)]
 pub struct SamplingSpec {
@@ -132,8 +132,8 @@ impl SamplingSpec {
         ResolveOptions { thread_names: self.thread_names, addresses: self.addresses }
     }
 
-    pub(super) fn for_symbolizer(&self) -> Result<symbolize::Options> {
-        Ok(symbolize::Options {
+    pub(super) fn for_symbolizer(&self) -> Result<SymbolizerOptions> {
+        Ok(SymbolizerOptions {
             inlined: self.inlined,
             lines: self.lines,
             debug_directories: self.debug_directories.clone(),

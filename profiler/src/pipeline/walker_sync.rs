@@ -11,7 +11,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::tracker::ProcessUpdate;
-use crate::repair::{self, Repair};
+use crate::repair::{Repair, RepairReport, RepairReports};
 use crate::runtime::WalkedProcesses;
 use crate::sampler::UnwindMaps;
 
@@ -20,7 +20,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct WalkerSync {
     messages: mpsc::Sender<Message>,
-    report: Arc<Mutex<repair::Reports>>,
+    report: Arc<Mutex<RepairReports>>,
 }
 
 enum Message {
@@ -62,7 +62,7 @@ impl WalkerSync {
     }
 
     /// What repair has left out since the last call.
-    pub fn take_report(&self) -> repair::Report {
+    pub fn take_report(&self) -> RepairReport {
         self.report.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
@@ -72,7 +72,7 @@ struct Worker {
     repair: Option<Repair>,
     /// Otherwise only the processes whose stacks a runtime's walker takes get tables.
     repairs_all: bool,
-    report: Arc<Mutex<repair::Reports>>,
+    report: Arc<Mutex<RepairReports>>,
 }
 
 impl Worker {

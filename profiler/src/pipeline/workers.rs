@@ -11,7 +11,7 @@ use super::spec::SamplingSpec;
 use super::task_sampler::TaskSampler;
 use super::tracker::ProcessUpdate;
 use super::walker_sync::WalkerSync;
-use crate::repair;
+use crate::repair::RepairReport;
 use crate::resolve::{Batch, Resolver};
 use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, WalkedProcesses};
 use crate::sampler::Handles;
@@ -87,7 +87,7 @@ impl Workers {
     }
 
     /// What repair has left out since the last call.
-    pub fn take_repair_report(&self) -> repair::Report {
+    pub fn take_repair_report(&self) -> RepairReport {
         self.walker_sync.take_report()
     }
 }

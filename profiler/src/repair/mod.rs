@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use profiler_common::unwind::{MAPPINGS_PER_PAGE, MAX_PAGES, MAX_RULES, Mapping, NodeKey, Rule};
 
-pub use self::report::{Report, Reports};
-use self::rows::{Rows, Tree};
+pub use self::report::{RepairReport, RepairReports};
+use self::rows::{RowTree, Rows};
 use self::rules::{FileRules, MAX_RULES_PER_FILE, SharedRules};
 use crate::address::ElfAddress;
 use crate::process::{CodeMapping, FileCache, FileId, Snapshot};
@@ -22,13 +22,13 @@ const MAX_MAPPINGS: usize = MAPPINGS_PER_PAGE * MAX_PAGES as usize;
 
 pub struct Repair {
     maps: UnwindMaps,
-    tables: FileCache<Table>,
+    tables: FileCache<FileTable>,
     /// Counts the times that a table was needed.
     uses: u64,
     rules: SharedRules,
     /// What each process has in the kernel.
     mapped: HashMap<u32, Vec<(u64, Mapping)>>,
-    /// The processes that lack a table for want of room, and whether some may have come free.
+    /// The processes that lack a table for want of room.
     waiting: HashMap<u32, (Arc<Snapshot>, Option<FileId>)>,
     may_have_room: bool,
     last_number: u32,
@@ -37,8 +37,8 @@ pub struct Repair {
     peak_bytes: u64,
 }
 
-struct Table {
-    /// The value of `uses` when a process last needed it.
+struct FileTable {
+    /// The value of `uses` when a process last needed the table.
     last_use: u64,
     number: u32,
     /// The table's addresses count from here.
@@ -48,7 +48,7 @@ struct Table {
     is_cut: bool,
     /// Zero if frame pointers are enough everywhere in the file.
     node_count: usize,
-    /// None until there is room for them.
+    /// None until the kernel has room for the nodes.
     nodes: Option<Vec<NodeKey>>,
 }
 
@@ -68,15 +68,15 @@ impl Repair {
         }
     }
 
-    /// The notes are those that hold now.
-    pub fn report(&self) -> Report {
-        Report {
+    /// The peak of memory so far, and the notes that hold now.
+    pub fn report(&self) -> RepairReport {
+        RepairReport {
             peak_bytes: self.peak_bytes,
             notes: self.limited.values().flatten().cloned().collect(),
         }
     }
 
-    /// `process` is None once it has exited.
+    /// `process` is None once the process has exited.
     pub fn update(&mut self, pid: u32, process: Option<&Arc<Snapshot>>, left_out: Option<FileId>) {
         let code = process.into_iter().flat_map(|process| process.code());
         let code: Vec<_> = code.filter(|code| Some(code.file.id) != left_out).collect();
@@ -151,8 +151,9 @@ impl Repair {
             _ => self.load(code, wanted),
         };
         self.uses += 1;
-        let table =
-            self.tables.get_or_insert_with(code.file, || Table { last_use: self.uses, ..table });
+        let table = self
+            .tables
+            .get_or_insert_with(code.file, || FileTable { last_use: self.uses, ..table });
         let start = code.range.start.max(code.load_bias.wrapping_add(table.origin.0));
         let first_address = start.wrapping_sub(code.load_bias).checked_sub(table.origin.0)?;
         let mapping = Mapping {
@@ -164,13 +165,13 @@ impl Repair {
         Some((start, mapping))
     }
 
-    fn load(&mut self, code: &CodeMapping<'_>, wanted: &HashSet<FileId>) -> Table {
+    fn load(&mut self, code: &CodeMapping<'_>, wanted: &HashSet<FileId>) -> FileTable {
         let (path, mut rules) = (&code.file.shown_path, FileRules::new());
         // Most mapped files are never sampled, and their symbols and unwind data would stay for nothing.
         let rows = Rows::of(&code.binary.clone_without_caches(), |rule| rules.number_of(rule));
         let (origin, tree) = (rows.origin, rows.tree());
         self.last_number += 1;
-        let mut table = Table {
+        let mut table = FileTable {
             last_use: 0,
             number: self.last_number,
             origin,
@@ -193,8 +194,8 @@ impl Repair {
 
     fn upload(
         &mut self,
-        table: &Table,
-        tree: &Tree,
+        table: &FileTable,
+        tree: &RowTree,
         wanted: &HashSet<FileId>,
     ) -> Result<Vec<NodeKey>> {
         ensure!(self.make_room(table, wanted), "the tables in use have reached their limit");
@@ -203,15 +204,16 @@ impl Repair {
             .inspect_err(|_| self.rules.release(&table.rules))
     }
 
-    fn unload(&mut self, table: Table) {
+    fn unload(&mut self, table: FileTable) {
         if let Some(nodes) = &table.nodes {
             self.maps.remove_nodes(nodes);
             self.rules.release(&table.rules);
         }
     }
 
-    /// Evicts tables that no process uses, oldest first, until `table` fits. Says whether it does.
-    fn make_room(&mut self, table: &Table, wanted: &HashSet<FileId>) -> bool {
+    /// Evicts tables that no process uses, oldest first, until `table` fits. Returns whether there
+    /// is room now.
+    fn make_room(&mut self, table: &FileTable, wanted: &HashSet<FileId>) -> bool {
         while !(self.maps.has_room_for(table.node_count) && self.rules.has_room_for(&table.rules)) {
             let in_use: HashSet<_> =
                 self.mapped.values().flatten().map(|(_, it)| it.table).collect();

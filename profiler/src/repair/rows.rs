@@ -8,7 +8,7 @@ use crate::binary::{Binary, UnwindEntry};
 use crate::sys::budget::Charge;
 
 const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
-/// The vDSO of arm64 has no unwind entry for it.
+/// The signal trampoline of arm64, for which the vDSO has no unwind entry.
 const ARM_SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
 const MAX_VDSO_BYTES: u64 = 64 << 10;
 /// Checking every short function for an empty entry is slow. The judge refuses their rules later.
@@ -94,22 +94,22 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         }
     }
 
-    pub fn tree(self) -> Tree {
+    pub fn tree(self) -> RowTree {
         let leaves = Some(self.rows).filter(|rows| *rows != [(0, 0)]);
         let above = |rows: &Vec<_>| {
             let firsts = || rows.iter().step_by(ROWS_PER_NODE).copied().collect();
             (rows.len() > ROWS_PER_NODE).then(firsts)
         };
-        Tree { levels: std::iter::successors(leaves, above).collect() }
+        RowTree { levels: std::iter::successors(leaves, above).collect() }
     }
 }
 
-pub struct Tree {
-    /// The root is last. There are none if frame pointers are enough everywhere.
+pub struct RowTree {
+    /// The tree's levels, with the root last. Empty if frame pointers are enough everywhere.
     levels: Vec<Vec<(u32, u16)>>,
 }
 
-impl Tree {
+impl RowTree {
     pub fn node_count(&self) -> usize {
         self.levels.iter().map(|rows| rows.len().div_ceil(ROWS_PER_NODE)).sum()
     }

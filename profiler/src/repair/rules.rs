@@ -6,16 +6,16 @@ use profiler_common::unwind::{MAX_RULES, Rule};
 
 use crate::sampler::UnwindMaps;
 
-/// One file cannot take them all. Large libraries have about a thousand.
+/// Keeps one file from taking all of the kernel's rules. Large libraries have about a thousand.
 pub const MAX_RULES_PER_FILE: usize = MAX_RULES as usize / 4;
 
 /// Numbers the rules of one file as they come.
 pub struct FileRules {
-    /// By their bits, which are quicker to hash.
+    /// Each rule's number, by the rule's bits, which are quicker to hash.
     numbers: HashMap<u128, u16>,
-    /// The first is [`Rule::FOLLOW`].
+    /// The rules by number. The first is [`Rule::FOLLOW`].
     pub rules: Vec<Rule>,
-    /// There were too many, and the rest follow the frame pointer.
+    /// The file had too many rules, and the rest of its code follows the frame pointer.
     pub is_cut: bool,
 }
 
@@ -65,7 +65,8 @@ impl SharedRules {
         self.used.len() + new <= MAX_RULES as usize
     }
 
-    /// Their numbers. Even after an error they must be [released](Self::release).
+    /// Returns the kernel's number for each rule. Even after an error the rules must be
+    /// [released](Self::release).
     pub fn acquire(&mut self, rules: &[Rule], maps: &mut UnwindMaps) -> Result<Vec<u16>> {
         let mut new = Vec::new();
         let mut number_of = |rule: &Rule| {

@@ -89,8 +89,7 @@ impl UserFrames<'_> {
             Step::Marker(marker) => marker.into(),
             Step::Frame { entry, blame } => match locator.locate(entry) {
                 Location::Binary { file, binary, entry } => {
-                    let named =
-                        self.symbolizer.native_frames((file, binary), entry, blame, profile);
+                    let named = self.symbolizer.native_frames(file, binary, entry, blame, profile);
                     return frames.extend(named);
                 }
                 Location::Generated => {

@@ -48,7 +48,7 @@ impl<C: CodeLookup> Judge<'_, C> {
             || (self.hit_limit && !self.code.calls(next, entry) && comes_back())
     }
 
-    /// The walk has no believable entry left.
+    /// Ends a walk that has no believable entry left.
     pub(super) fn end_of_walk(&mut self, blame: Option<Effect>) -> Option<StackEntry> {
         match blame {
             _ if self.walk.is_empty() && self.hit_limit => self.end(Marker::TooDeep, None),

@@ -14,7 +14,7 @@ pub struct Judge<'a, C> {
     pub code: &'a C,
     /// None if the kernel could not give the user registers.
     pub leaf_state: Option<LeafState<'a>>,
-    /// The kernel's walk, leaf first. What is judged is taken off the front.
+    /// The kernel's walk, leaf first. Entries that have been judged are taken off the front.
     pub walk: &'a [u64],
     /// What the walker of Node or the JVM has found at each entry.
     pub runtime_frames: &'a [runtime::Frame],

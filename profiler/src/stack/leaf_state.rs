@@ -15,7 +15,8 @@ pub struct LeafState<'a> {
 }
 
 impl LeafState<'_> {
-    /// The rule says where the frame pointer was saved. Only its value says what it holds now.
+    /// The leaf's link. The rule only says where the frame pointer was saved, and its sampled value
+    /// says what it holds now.
     pub fn link(&self, rule: &FrameRule, instruction: RuntimeAddress) -> Link {
         let roles = WalkRegisters::of(self.arch);
         let (Some(fp), Some(cfa)) =

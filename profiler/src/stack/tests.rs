@@ -17,13 +17,13 @@ const UNTOUCHED: u64 = 0x200;
 const CLOBBERS: u64 = 0x300;
 const JIT: u64 = 0x400;
 const SIGNAL: u64 = 0x500;
-/// Like Debian's `__libc_start_call_main`, it has data in the register.
+/// A function with data in the frame pointer, like Debian's `__libc_start_call_main`.
 const START: u64 = 0x600;
 /// `push %rbp` has run and `mov %rsp,%rbp` has not.
 const PROLOGUE: u64 = 0x700;
 /// `pop %rbp` has run, and the rule still names its slot.
 const EPILOGUE: u64 = 0x800;
-/// Its frame's address is in `%rax`, which only `UNTOUCHED` preserves.
+/// A function whose frame's address is in `%rax`, which only `UNTOUCHED` preserves.
 const ON_RAX: u64 = 0x900;
 const COROUTINE_START: u64 = LINKED + 0xc0;
 const STACK_SWITCH: u64 = LINKED + 0xc1;
@@ -134,7 +134,7 @@ fn walk(walk: &[u64]) -> Case<'_> {
 }
 
 impl Case<'_> {
-    /// Leaf first, with `!` after a culprit.
+    /// The judged stack, leaf first, with `!` after a culprit.
     fn judged(&self) -> String {
         let (mut registers, roles) = (Registers::zeroed(), WalkRegisters::of(self.arch));
         let values = [

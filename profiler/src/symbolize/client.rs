@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::launcher::Launcher;
-use super::protocol::{self, DwarfPart, Key, Request, Response, Symbol, Table};
+use super::protocol::{self, DwarfPart, Key, NameSource, Request, Response, Symbol};
 use crate::binary::{Source, Trouble};
 use crate::sys::blocking::PATIENCE;
 use crate::sys::budget::Charge;
@@ -18,13 +18,13 @@ use crate::sys::procfs::Status;
 use crate::sys::usage::Usage;
 use crate::text::printable;
 
-/// For one lookup, however hard the worker is at work.
+/// The longest that one lookup may take, even if the worker is busy all the while.
 const DEADLINE: Duration = Duration::from_secs(20);
-/// However large the memory budget is.
+/// The most heap that the worker gets, however large the memory budget is.
 const MAX_HEAP_BYTES: u64 = 4 << 30;
 
 #[derive(Default)]
-pub struct Client {
+pub struct SymbolizerClient {
     launcher: Arc<Launcher>,
     worker: Option<Worker>,
     last_key: Key,
@@ -42,7 +42,7 @@ struct Worker {
 pub struct Question<'a> {
     pub key: Key,
     pub file: &'a File,
-    pub table: Table,
+    pub table: NameSource,
     pub addresses: &'a [u64],
 }
 
@@ -52,7 +52,7 @@ pub type FindPart<'a> = &'a mut dyn FnMut(&DwarfPart, usize) -> Option<Source>;
 /// A symbol or none for each address. A failure has no [`Trouble`] if the file's contents are to blame.
 pub type Answer = Result<Vec<Option<Symbol>>, Option<Trouble>>;
 
-impl Client {
+impl SymbolizerClient {
     pub fn new() -> Self {
         Self { launcher: Launcher::shared(), worker: None, last_key: 0, usage: Usage::default() }
     }
@@ -142,7 +142,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for SymbolizerClient {
     fn drop(&mut self) {
         self.stop();
     }

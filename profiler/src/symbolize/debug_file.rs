@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use foldhash::HashSet;
 use indexmap::IndexSet;
 
-use super::Options;
+use super::SymbolizerOptions;
 use super::protocol::DwarfPart;
 use crate::binary::{Elf, Layout, Source};
 use crate::process::MappedFile;
@@ -24,8 +24,8 @@ const MAX_CHECKSUM_BYTES: u64 = 1 << 30;
 
 pub struct DebugFile {
     pub elf: Elf,
-    /// It is from a directory of the host's that the target cannot choose, so the paths in it are not
-    /// the target's either.
+    /// The file is from a directory of the host's that the target cannot choose, so the paths in it
+    /// are not the target's either.
     is_from_host: bool,
 }
 
@@ -35,7 +35,7 @@ struct DebugLink {
     checksum: u32,
 }
 
-pub fn find(file: &MappedFile, elf: &Elf, options: &mut Options) -> Option<DebugFile> {
+pub fn find(file: &MappedFile, elf: &Elf, options: &mut SymbolizerOptions) -> Option<DebugFile> {
     on_disk(file, elf, &options.debug_directories).or_else(|| {
         let build_id = elf.layout.build_id.as_ref()?;
         let elf = options.debuginfod.as_mut()?.fetch(build_id, |it| accept(it.into(), elf))?;
@@ -93,7 +93,7 @@ pub fn parts(
     file: &MappedFile,
     debug: Option<&DebugFile>,
     part: &DwarfPart,
-    options: &mut Options,
+    options: &mut SymbolizerOptions,
 ) -> impl Iterator<Item = Source> {
     let debug_path =
         debug.and_then(|it| fs::read_link(path_of(it.elf.source.file().descriptor())).ok());
@@ -134,7 +134,8 @@ fn has_debug_section(layout: &Layout) -> bool {
 
 #[derive(Default)]
 struct PartPaths {
-    /// As the DWARF has them, or beside the file that holds it. They can lead anywhere.
+    /// The paths as the DWARF has them, or beside the file that holds it. Such a path can lead
+    /// anywhere.
     recorded: Vec<PathBuf>,
     in_debug_directories: Vec<PathBuf>,
 }

@@ -17,7 +17,7 @@ use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::dwarf_units::{Reader, Units};
-use super::protocol::{DwarfPart, Function, Symbol};
+use super::protocol::{DwarfPart, SourceFunction, Symbol};
 use super::sandbox;
 use crate::text::{demangled, printable};
 
@@ -41,7 +41,7 @@ struct Storage {
 
 struct Parsed<'a> {
     units: Units<'a>,
-    /// Looked for when the first split unit is met.
+    /// The `.dwp` files, which are looked for when the first split unit is met.
     packages: Option<Vec<DwarfPackage<Reader<'a>>>>,
 }
 
@@ -79,7 +79,7 @@ impl DebugInfo {
             while let Some(frame) = frames.next().ok()? {
                 let name = frame.function.map(|it| demangled(&it.name.to_string_lossy()));
                 let line = frame.location.and_then(|it| Some((printable(it.file?), it.line?)));
-                functions.push(Function { name: name.unwrap_or_default(), line });
+                functions.push(SourceFunction { name: name.unwrap_or_default(), line });
             }
             functions.reverse();
             (!functions.is_empty()).then_some(Symbol {

@@ -15,9 +15,9 @@ pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 pub struct Units<'a> {
     dwarf: Arc<Dwarf<Reader<'a>>>,
-    /// From `.debug_aranges`, which may lack any of them.
+    /// Each address's unit according to `.debug_aranges`, which may lack any of them.
     by_address: RangeMap<u64, DebugInfoOffset>,
-    /// None for one that needs the others.
+    /// A context for each single unit. None for a unit that needs the others.
     single: HashMap<DebugInfoOffset, Option<Context<Reader<'a>>>>,
     all: Option<gimli::Result<Context<Reader<'a>>>>,
 }
@@ -32,12 +32,12 @@ impl<'a> Units<'a> {
         // The linker leaves the functions that it has dropped at address zero.
         let is_code = |range: &Range<u64>| range.start != 0 && !range.is_empty();
         let ranges = Vec::from_iter(ranges.filter(|(range, _)| is_code(range)));
-        // Of a function that several units have it keeps the first copy, and points the rest at that.
+        // Where several units have a function, the linker keeps the first copy and points the rest at it.
         let by_address = ranges.into_iter().rev().collect();
         Self { dwarf: Arc::new(dwarf), by_address, single: HashMap::default(), all: None }
     }
 
-    /// One that has the unit of `address`, if there is such a unit.
+    /// A context that has the unit of `address`, if there is such a unit.
     pub fn context(&mut self, address: u64) -> gimli::Result<&Context<Reader<'a>>> {
         let single = self.by_address.get(&address).and_then(|&offset| {
             self.single.entry(offset).or_insert_with(|| single_unit(&self.dwarf, offset)).as_ref()
@@ -67,7 +67,7 @@ fn single_unit<'a>(
         dwarf.debug_info.reader().slice().get(offset.0..)?.get(..header.length_including_self())?;
     Context::from_dwarf(Dwarf {
         debug_info: DebugInfo::new(unit, LittleEndian),
-        // Its offsets are in the whole section.
+        // The offsets in `.debug_aranges` are in the whole section.
         debug_aranges: DebugAranges::new(&[], LittleEndian),
         sup: None,
         abbreviations_cache: Default::default(),

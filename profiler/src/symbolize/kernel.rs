@@ -4,8 +4,8 @@ use std::fs::{self, File};
 
 use rangemap::{RangeMap, RangeSet};
 
-use super::client::{Client, Question};
-use super::protocol::{Key, Symbol, Table};
+use super::client::{Question, SymbolizerClient};
+use super::protocol::{Key, NameSource, Symbol};
 use crate::profile::{Frame, Role, Unnamed};
 use crate::sampler::{KernelCode, KernelNamer};
 use crate::text::printable;
@@ -18,9 +18,9 @@ const MAX_FUNCTION_BYTES: u64 = 128 << 10;
 pub struct KernelNames {
     /// Code that has come or gone since we started, which kallsyms may not show.
     generated: RangeMap<u64, String>,
-    /// Keeps its name for the batch in which it was freed, and no longer.
+    /// Freed code keeps its name for the batch in which it was freed, and no longer.
     freed: RangeSet<u64>,
-    /// Without it, the symbolizer reads kallsyms.
+    /// Without a namer, the symbolizer reads kallsyms.
     namer: Option<KernelNamer>,
     table: Option<Key>,
     modules: Vec<String>,
@@ -45,7 +45,7 @@ impl KernelNames {
         has_changed
     }
 
-    pub fn frames(&mut self, client: &mut Client, addresses: &[u64]) -> Vec<Frame> {
+    pub fn frames(&mut self, client: &mut SymbolizerClient, addresses: &[u64]) -> Vec<Frame> {
         let by_namer = |namer: &KernelNamer| {
             let names = addresses.iter().map(|&address| Ok(namer.name(address)?.map(printable)));
             names.collect::<anyhow::Result<Vec<_>>>().ok()
@@ -65,18 +65,22 @@ impl KernelNames {
     }
 
     /// Says whether a module has come or gone, so that names found earlier may no longer hold.
-    pub fn notice_modules(&mut self, client: &mut Client) -> bool {
+    pub fn notice_modules(&mut self, client: &mut SymbolizerClient) -> bool {
         let has_changed = std::mem::replace(&mut self.modules, loaded_modules()) != self.modules;
         client.forget(self.table.take_if(|_| has_changed));
         has_changed
     }
 
-    fn listed(&mut self, client: &mut Client, addresses: &[u64]) -> Option<Vec<Option<String>>> {
+    fn listed(
+        &mut self,
+        client: &mut SymbolizerClient,
+        addresses: &[u64],
+    ) -> Option<Vec<Option<String>>> {
         let (key, file) = (
             *self.table.get_or_insert_with(|| client.new_key()),
             File::open("/proc/kallsyms").ok()?,
         );
-        let question = Question { key, file: &file, table: Table::Kallsyms, addresses };
+        let question = Question { key, file: &file, table: NameSource::Kallsyms, addresses };
         let symbols = client.look_up(&question, &mut |_, _| None).ok()?;
         let name = |(symbol, address): (Option<Symbol>, &u64)| {
             let symbol = symbol.filter(|it| address.wrapping_sub(it.start) < MAX_FUNCTION_BYTES)?;
@@ -86,7 +90,7 @@ impl KernelNames {
     }
 }
 
-/// The name and address of each.
+/// The name and address of each loaded module.
 fn loaded_modules() -> Vec<String> {
     let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
     modules.lines().map(|line| line.split(' ').step_by(5).collect()).collect()

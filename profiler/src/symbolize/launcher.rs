@@ -24,21 +24,21 @@ use crate::sys::usage::Usage;
 /// The hidden command that runs [`serve`].
 pub const WORKER_COMMAND: &str = "symbolize-worker";
 const ANSWER_TIME: Duration = Duration::from_secs(20);
-/// A worker that hangs on a file system outlives SIGKILL.
+/// How long a killed worker is waited for. One that hangs on a file system outlives SIGKILL.
 const EXIT_TIME: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
 #[derive(Serialize, Deserialize)]
-enum Order {
-    /// Comes with the worker's socket. The answer is its pid.
+enum LauncherOrder {
+    /// Comes with the worker's socket. The answer is the worker's pid.
     Start,
-    /// The answer is whether it had aborted, as it does when an allocation fails.
+    /// The answer is whether the worker had aborted, as it does when an allocation fails.
     Stop(u32),
 }
 
 #[derive(Default)]
-pub struct Launcher(Mutex<Option<Process>>);
+pub struct Launcher(Mutex<Option<LauncherProcess>>);
 
-struct Process {
+struct LauncherProcess {
     child: Child,
     socket: Option<UnixStream>,
 }
@@ -48,7 +48,7 @@ impl Launcher {
     pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Launcher>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = || Arc::new(Self(Process::start().ok().into()));
+        let start = || Arc::new(Self(LauncherProcess::start().ok().into()));
         let launcher = shared.upgrade().unwrap_or_else(start);
         *shared = Arc::downgrade(&launcher);
         launcher
@@ -60,28 +60,28 @@ impl Launcher {
         let mut process = self.lock();
         process.take_if(|it| !matches!(it.child.try_wait(), Ok(None)));
         if process.is_none() {
-            *process = Some(Process::start()?);
+            *process = Some(LauncherProcess::start()?);
         }
-        Ok((ask(&mut process, &Order::Start, Some(theirs))?, ours))
+        Ok((ask(&mut process, &LauncherOrder::Start, Some(theirs))?, ours))
     }
 
     /// Says whether the worker had run out of memory.
     pub fn stop_worker(&self, pid: u32) -> bool {
-        ask(&mut self.lock(), &Order::Stop(pid), None).unwrap_or(false)
+        ask(&mut self.lock(), &LauncherOrder::Stop(pid), None).unwrap_or(false)
     }
 
     pub fn usage(&self) -> Usage {
         self.lock().as_ref().and_then(|it| Usage::of_process(it.child.id())).unwrap_or_default()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Process>> {
+    fn lock(&self) -> MutexGuard<'_, Option<LauncherProcess>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 fn ask<T: DeserializeOwned>(
-    process: &mut Option<Process>,
-    order: &Order,
+    process: &mut Option<LauncherProcess>,
+    order: &LauncherOrder,
     attached: Option<UnixStream>,
 ) -> io::Result<T> {
     let socket = process.as_ref().and_then(|it| it.socket.as_ref());
@@ -92,7 +92,7 @@ fn ask<T: DeserializeOwned>(
     answer.inspect_err(|_| *process = None)
 }
 
-impl Process {
+impl LauncherProcess {
     fn start() -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(ANSWER_TIME))?;
@@ -111,7 +111,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for LauncherProcess {
     fn drop(&mut self) {
         // Without CAP_KILL it is left to notice the closed socket.
         self.socket = None;
@@ -133,7 +133,7 @@ pub fn serve() -> Result<()> {
     let (mut workers, mut unreaped) = (Vec::new(), Vec::new());
     while let Ok((order, socket)) = protocol::receive_request(&agent) {
         match order {
-            Order::Start => {
+            LauncherOrder::Start => {
                 let socket = OwnedFd::from(socket.context("an order came without its socket")?);
                 #[expect(unsafe_code, reason = "a fork costs a tenth of a new program's start")]
                 // SAFETY: this process has one thread, so the child finds no lock held.
@@ -146,7 +146,7 @@ pub fn serve() -> Result<()> {
                 workers.push(child.as_raw() as u32);
                 protocol::send(&agent, &(child.as_raw() as u32))?;
             }
-            Order::Stop(pid) => {
+            LauncherOrder::Stop(pid) => {
                 let ours = workers.extract_if(.., |it| *it == pid).last();
                 let ours = ours.and_then(|pid| Pid::from_raw(pid as i32));
                 protocol::send(&agent, &ours.is_some_and(|it| stop(it, &mut unreaped)))?;

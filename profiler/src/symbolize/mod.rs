@@ -21,13 +21,13 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use self::client::Client;
+use self::client::SymbolizerClient;
 pub use self::debuginfod::Debuginfod;
 use self::kernel::KernelNames;
 pub use self::launcher::{WORKER_COMMAND, serve};
 use self::native_frames::NativeFrames;
 use self::native_names::NativeNames;
-pub use self::options::Options;
+pub use self::options::SymbolizerOptions;
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::MappedFile;
@@ -42,8 +42,8 @@ const IDLE_TIME: Duration = Duration::from_secs(30);
 /// Looks up all the new addresses of a batch at once, and caches their frames.
 #[derive(Default)]
 pub struct Symbolizer {
-    options: Options,
-    client: Client,
+    options: SymbolizerOptions,
+    client: SymbolizerClient,
     native_names: NativeNames,
     native_frames: NativeFrames,
     kernel_names: KernelNames,
@@ -51,8 +51,8 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn new(options: Options, kernel_namer: Option<KernelNamer>) -> Self {
-        let (client, kernel_names) = (Client::new(), KernelNames::new(kernel_namer));
+    pub fn new(options: SymbolizerOptions, kernel_namer: Option<KernelNamer>) -> Self {
+        let (client, kernel_names) = (SymbolizerClient::new(), KernelNames::new(kernel_namer));
         Self { options, client, kernel_names, ..Self::default() }
     }
 
@@ -73,7 +73,7 @@ impl Symbolizer {
         profile: &mut Profile,
     ) {
         let look_up = |file: &_, binary: &_, entries: &_| {
-            self.native_names.frames(&mut self.client, &mut self.options, (file, binary), entries)
+            self.native_names.frames(&mut self.client, &mut self.options, file, binary, entries)
         };
         self.native_frames.add_missing(entries, look_up, profile);
     }
@@ -91,15 +91,16 @@ impl Symbolizer {
     /// The function of an entry that has been looked up, then those inlined into it.
     pub fn native_frames(
         &mut self,
-        (file, binary): (&MappedFile, &Binary),
+        file: &MappedFile,
+        binary: &Binary,
         entry: StackEntry<ElfAddress>,
         blame: Option<Effect>,
         profile: &mut Profile,
     ) -> &[FrameId] {
-        self.native_frames.get((file, binary), entry, blame, profile).unwrap_or_default()
+        self.native_frames.get(file, binary, entry, blame, profile).unwrap_or_default()
     }
 
-    /// For an address that has been looked up.
+    /// The frame of an address that has been looked up.
     pub fn kernel_frame(&self, address: u64) -> FrameId {
         self.kernel_frames[&address]
     }
@@ -108,7 +109,7 @@ impl Symbolizer {
         self.native_frames.len() + self.kernel_frames.len()
     }
 
-    /// For a profile that has dropped its frames. Missing debug files are looked for again.
+    /// Forgets all frames, as the profile has dropped them. Missing debug files are looked for again.
     pub fn clear_frames(&mut self) {
         self.native_frames.clear();
         self.kernel_frames = HashMap::default();

@@ -24,9 +24,9 @@ pub struct NativeFrames {
 
 #[derive(Default)]
 struct FileFrames {
-    /// The function first, then those inlined into it.
+    /// Each entry's function first, then the functions inlined into it.
     frames: HashMap<(Entry, Option<Effect>), Box<[FrameId]>>,
-    /// For those, and for the frames that they have added to the profile.
+    /// The memory of `frames`, and of the frames that they have added to the profile.
     charge: Charge,
     advice: Option<Advice>,
 }
@@ -78,7 +78,8 @@ impl NativeFrames {
 
     pub fn get(
         &mut self,
-        (file, binary): (&MappedFile, &Binary),
+        file: &MappedFile,
+        binary: &Binary,
         entry: Entry,
         blame: Option<Effect>,
         profile: &mut Profile,
@@ -111,7 +112,7 @@ impl NativeFrames {
         known.frames.get(&(entry, blame)).map(|frames| &frames[..])
     }
 
-    /// Its addresses will be looked up again.
+    /// Drops the file's frames, so that its addresses are looked up again.
     pub fn forget(&mut self, file: FileId) {
         self.files.remove(file);
     }
@@ -120,7 +121,7 @@ impl NativeFrames {
         self.files.iter().map(|(_, known)| known.frames.len()).sum()
     }
 
-    /// For a profile that has none of the frames handed out so far. The files' caches are cleared too.
+    /// Forgets all frames, as the profile has dropped them. The files' caches are cleared too.
     pub fn clear(&mut self) {
         for (_, known) in self.files.iter_mut() {
             (known.frames, known.charge) = Default::default();

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rangemap::RangeMap;
 
-use super::client::{Client, Question};
+use super::client::{Question, SymbolizerClient};
 use super::debug_file::{self, DebugFile};
-use super::protocol::{Function, Key, Symbol, Table};
-use super::{Options, placeholder};
+use super::protocol::{Key, NameSource, SourceFunction, Symbol};
+use super::{SymbolizerOptions, placeholder};
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::Binary;
 use crate::process::{FileCache, FileId, MappedFile};
@@ -26,7 +26,7 @@ pub struct NativeNames {
 struct FileState {
     own: Asked,
     debug: Asked,
-    /// None until it has been looked for.
+    /// None until the debug file has been looked for.
     debug_file: Option<Option<Arc<DebugFile>>>,
     retry: Backoff,
     /// Why a lookup has failed, unless the file's contents are to blame.
@@ -38,22 +38,22 @@ struct FileState {
 struct Asked {
     key: Key,
     /// The lookups that are not made again until a retry is due.
-    failed: Vec<Table>,
+    failed: Vec<NameSource>,
     /// Most new addresses are in a known function, and so need not wake the symbolizer.
     functions: RangeMap<u64, Symbol>,
 }
 
 impl Asked {
-    fn new(client: &mut Client) -> Self {
+    fn new(client: &mut SymbolizerClient) -> Self {
         Self { key: client.new_key(), failed: Vec::new(), functions: RangeMap::new() }
     }
 }
 
 /// Looks up some entries of one file.
-struct Lookup<'a> {
+struct NameLookup<'a> {
     state: &'a mut FileState,
-    client: &'a mut Client,
-    options: &'a mut Options,
+    client: &'a mut SymbolizerClient,
+    options: &'a mut SymbolizerOptions,
     file: &'a MappedFile,
     binary: &'a Binary,
     entries: &'a [StackEntry<ElfAddress>],
@@ -63,9 +63,10 @@ impl NativeNames {
     /// For each entry its function, then those inlined into it.
     pub fn frames(
         &mut self,
-        client: &mut Client,
-        options: &mut Options,
-        (file, binary): (&Arc<MappedFile>, &Binary),
+        client: &mut SymbolizerClient,
+        options: &mut SymbolizerOptions,
+        file: &Arc<MappedFile>,
+        binary: &Binary,
         entries: &[StackEntry<ElfAddress>],
     ) -> Vec<Vec<Frame>> {
         let state = self.files.get_or_insert_with(file, || FileState {
@@ -82,7 +83,7 @@ impl NativeNames {
         let entries = &Vec::from_iter(others.map(|(&entry, _)| entry))[..];
         let mut others = match entries {
             [] => Vec::new().into_iter(),
-            _ => Lookup { state, client, options, file, binary, entries }.frames().into_iter(),
+            _ => NameLookup { state, client, options, file, binary, entries }.frames().into_iter(),
         };
         let frames = in_table.into_iter().map(|functions| match functions {
             Some(functions) => named(functions, file, options),
@@ -117,19 +118,20 @@ impl NativeNames {
         self.files.iter().filter_map(|(_, state)| state.note.clone())
     }
 
-    pub fn remove_closed(&mut self, client: &mut Client) {
+    pub fn remove_closed(&mut self, client: &mut SymbolizerClient) {
         let closed = self.files.remove_closed().into_iter();
         client.forget(closed.flat_map(|state| [state.own.key, state.debug.key]));
     }
 
-    /// The symbolizer parses them again when it is next asked.
-    pub fn close_idle_for(&self, time: Duration, client: &mut Client) {
+    /// Closes the files that have been idle for `time`. The symbolizer parses them again when it is
+    /// next asked.
+    pub fn close_idle_for(&self, time: Duration, client: &mut SymbolizerClient) {
         let idle = self.files.iter().filter(|(_, state)| state.last_use.elapsed() >= time);
         client.forget(idle.flat_map(|(_, state)| [state.own.key, state.debug.key]));
     }
 }
 
-impl Lookup<'_> {
+impl NameLookup<'_> {
     fn frames(mut self) -> Vec<Vec<Frame>> {
         let (file, binary, entries) = (self.file, self.binary, self.entries);
         let addresses = Vec::from_iter(entries.iter().map(|entry| entry.instruction()));
@@ -143,7 +145,9 @@ impl Lookup<'_> {
         for place in [Place::OwnFile, Place::DebugFile] {
             let wanted = nameless(&names);
             let asked = Vec::from_iter(wanted.iter().map(|&index| addresses[index]));
-            for (index, symbol) in wanted.into_iter().zip(self.ask(place, Table::Symbols, &asked)) {
+            for (index, symbol) in
+                wanted.into_iter().zip(self.ask(place, NameSource::Symbols, &asked))
+            {
                 names[index] = symbol.filter(|symbol| covers(symbol, binary, addresses[index]));
             }
         }
@@ -151,18 +155,18 @@ impl Lookup<'_> {
         let (wanted, starts): (Vec<usize>, Vec<_>) =
             nameless(&names).into_iter().filter_map(in_assembly).unzip();
         for (index, symbol) in
-            wanted.into_iter().zip(self.ask(Place::OwnFile, Table::Symbols, &starts))
+            wanted.into_iter().zip(self.ask(Place::OwnFile, NameSource::Symbols, &starts))
         {
             names[index] = symbol;
         }
         let details = match (self.options.inlined || self.options.lines, binary.elf.has_dwarf()) {
-            (true, true) => self.ask(Place::OwnFile, Table::Dwarf, &addresses),
-            (true, false) => self.ask(Place::DebugFile, Table::Dwarf, &addresses),
+            (true, true) => self.ask(Place::OwnFile, NameSource::Dwarf, &addresses),
+            (true, false) => self.ask(Place::DebugFile, NameSource::Dwarf, &addresses),
             (false, _) => Vec::new(),
         };
         let mut details = details.into_iter();
 
-        let why_not = match self.state.own.failed.contains(&Table::Symbols) {
+        let why_not = match self.state.own.failed.contains(&NameSource::Symbols) {
             true if self.state.note.is_some() => Unnamed::SetAside,
             true => Unnamed::SymbolizerFailed,
             false => Unnamed::Stripped,
@@ -178,7 +182,12 @@ impl Lookup<'_> {
     }
 
     /// A symbol or none for each address, or nothing at all.
-    fn ask(&mut self, place: Place, table: Table, addresses: &[ElfAddress]) -> Vec<Option<Symbol>> {
+    fn ask(
+        &mut self,
+        place: Place,
+        table: NameSource,
+        addresses: &[ElfAddress],
+    ) -> Vec<Option<Symbol>> {
         if addresses.is_empty() {
             return Vec::new();
         }
@@ -186,14 +195,14 @@ impl Lookup<'_> {
         let (asked, debug) = match place {
             Place::OwnFile => (&mut self.state.own, None),
             Place::DebugFile => match self.state.debug_file.get_or_insert_with(find) {
-                Some(debug) if table == Table::Symbols || debug.elf.has_dwarf() => {
+                Some(debug) if table == NameSource::Symbols || debug.elf.has_dwarf() => {
                     (&mut self.state.debug, Some(&**debug))
                 }
                 _ => return Vec::new(),
             },
         };
         let known =
-            |at: &ElfAddress| asked.functions.get(&at.0).filter(|_| table == Table::Symbols);
+            |at: &ElfAddress| asked.functions.get(&at.0).filter(|_| table == NameSource::Symbols);
         let mut found = Vec::from_iter(addresses.iter().map(|at| known(at).cloned()));
         let mut rest =
             Vec::from_iter(addresses.iter().zip(&mut found).filter(|(_, it)| it.is_none()));
@@ -213,7 +222,7 @@ impl Lookup<'_> {
             Ok(symbols) => {
                 for ((_, slot), symbol) in rest.into_iter().zip(symbols) {
                     if let Some(symbol @ &Symbol { start, end: Some(end), .. }) = symbol.as_ref()
-                        && table == Table::Symbols
+                        && table == NameSource::Symbols
                         && start < end
                     {
                         asked.functions.insert(start..end, symbol.clone());
@@ -239,9 +248,9 @@ enum Place {
 }
 
 /// A runtime's function table has all that the file's symbols and DWARF have, and is far cheaper to read.
-fn table_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<Function>> {
+fn table_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<SourceFunction>> {
     let frames = binary.runtime.table()?.source_frames(entry.instruction())?;
-    Some(frames.into_iter().map(|it| Function { name: it.name, line: it.line }).collect())
+    Some(frames.into_iter().map(|it| SourceFunction { name: it.name, line: it.line }).collect())
 }
 
 /// A symbol without a size matches every address after it, its stripped neighbours included.
@@ -259,7 +268,7 @@ fn covers(symbol: &Symbol, binary: &Binary, at: ElfAddress) -> bool {
 }
 
 /// The symbol's name, which DWARF may only have in short, with DWARF's lines and inlined calls.
-fn merge(name: Option<Symbol>, detail: Option<Symbol>) -> Option<Vec<Function>> {
+fn merge(name: Option<Symbol>, detail: Option<Symbol>) -> Option<Vec<SourceFunction>> {
     let name = name.and_then(|symbol| symbol.functions.into_iter().next());
     let Some(mut functions) = detail.map(|symbol| symbol.functions) else {
         return Some(vec![name?]);
@@ -271,7 +280,11 @@ fn merge(name: Option<Symbol>, detail: Option<Symbol>) -> Option<Vec<Function>> 
     (!outer.name.is_empty()).then_some(functions)
 }
 
-fn named(mut functions: Vec<Function>, file: &MappedFile, options: &Options) -> Vec<Frame> {
+fn named(
+    mut functions: Vec<SourceFunction>,
+    file: &MappedFile,
+    options: &SymbolizerOptions,
+) -> Vec<Frame> {
     if !options.inlined {
         functions.truncate(1);
     }

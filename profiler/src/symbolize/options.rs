@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use super::debuginfod::Debuginfod;
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct SymbolizerOptions {
     pub inlined: bool,
     pub lines: bool,
-    /// Absolute.
+    /// Absolute paths.
     pub debug_directories: Vec<PathBuf>,
     pub debuginfod: Option<Debuginfod>,
 }

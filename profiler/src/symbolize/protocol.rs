@@ -20,16 +20,17 @@ pub type Key = u64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Comes with the file, unless the worker has it. Its heap may grow to `max_heap_bytes` for this.
-    LookUp { key: Key, table: Table, addresses: Vec<u64>, max_heap_bytes: u64 },
-    /// These files will not be asked about again. It gets no response.
+    /// Comes with the file, unless the worker has it. The worker's heap may grow to
+    /// `max_heap_bytes` for this.
+    LookUp { key: Key, table: NameSource, addresses: Vec<u64>, max_heap_bytes: u64 },
+    /// These files will not be asked about again. There is no response.
     Forget(Vec<Key>),
-    /// Answers [`Response::Needs`]. It comes with a file, unless there is no other to try.
+    /// Answers [`Response::Needs`]. Comes with a file, unless there is no other to try.
     Offer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Table {
+pub enum NameSource {
     Symbols,
     Dwarf,
     Kallsyms,
@@ -37,7 +38,7 @@ pub enum Table {
 
 #[derive(Serialize, Deserialize)]
 pub enum Response {
-    /// One for each address.
+    /// A symbol or none for each address.
     Symbols(Vec<Option<Symbol>>),
     /// Why the file is of no use.
     Failed(String),
@@ -59,14 +60,14 @@ pub enum DwarfPart {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbol {
     pub start: u64,
-    /// If this is known, all addresses from the start up to it have this symbol.
+    /// If the end is known, all addresses from the start up to it have this symbol.
     pub end: Option<u64>,
     /// The function, then each one inlined into the one before.
-    pub functions: Vec<Function>,
+    pub functions: Vec<SourceFunction>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Function {
+pub struct SourceFunction {
     pub name: String,
     pub line: Option<(String, u32)>,
 }

@@ -17,7 +17,7 @@ use seccompiler::{
 
 use crate::sys::user::UserIds;
 
-/// These only act on the process's own memory and descriptors, or look at a file's status.
+/// System calls that only act on the process's own memory and descriptors, or look at a file's status.
 const ALLOWED_CALLS: &[libc::c_long] = &[
     libc::SYS_brk,
     libc::SYS_clock_gettime,
@@ -87,7 +87,7 @@ pub fn filter_system_calls() -> Result<()> {
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }
 
-/// Past this an allocation fails, and the process aborts.
+/// Sets the heap's limit, past which an allocation fails and the process aborts.
 pub fn limit_heap(bytes: u64) -> io::Result<()> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Data);
     let current = Some(bytes.min(maximum.unwrap_or(u64::MAX)));

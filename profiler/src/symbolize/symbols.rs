@@ -12,7 +12,7 @@ use memmap2::{Mmap, MmapOptions};
 use object::elf::{SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::protocol::{Function, Symbol};
+use super::protocol::{SourceFunction, Symbol};
 use super::sandbox;
 use crate::address::ElfAddress;
 use crate::binary::{Aliases, Elf, Extent, Source};
@@ -23,11 +23,12 @@ use crate::text::demangled;
 const HEADER_BYTES: u64 = 64;
 
 pub struct Symbols {
-    /// Each file has its own: dropping it is the one sure way to free all that it has cached.
+    /// Each file has its own symbolizer, as dropping one is the only sure way to free all that it
+    /// has cached.
     symbolizer: Symbolizer,
     source: source::Source<'static>,
-    /// For what blazesym leaves open: it gives any one of a function's names, prefers a label to the
-    /// function that it is in, and skips a name that is not UTF-8.
+    /// Settles what blazesym leaves open: it gives any one of a function's names, prefers a label
+    /// to the function that it is in, and skips a name that is not UTF-8.
     aliases: Option<Aliases<Mmap>>,
     _copy: Option<PrivateCopy>,
 }
@@ -118,7 +119,7 @@ impl Symbols {
         (!name.is_empty()).then(|| Symbol {
             start,
             end,
-            functions: vec![Function { name, line: None }],
+            functions: vec![SourceFunction { name, line: None }],
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The symbolizer process, which parses symbols and DWARF for the agent.
 //!
-//! It maps its files, so one that shrinks kills it. It is a separate process for that reason, and is
+//! A file that shrinks while it is mapped kills the worker. That is why it is a separate process, and is
 //! confined because any user can choose what it parses.
 
 use std::collections::hash_map::Entry;
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::dwarf::DebugInfo;
-use super::protocol::{self, DwarfPart, Key, Request, Response, Symbol, Table};
+use super::protocol::{self, DwarfPart, Key, NameSource, Request, Response, Symbol};
 use super::sandbox;
 use super::symbols::Symbols;
 use crate::binary::Source;
@@ -56,15 +56,15 @@ struct Parsed {
 impl Parsed {
     fn look_up(
         &mut self,
-        table: Table,
+        table: NameSource,
         addresses: &[u64],
         agent: &UnixStream,
     ) -> Result<Vec<Option<Symbol>>> {
         let file = self.source.file().descriptor();
-        if table != Table::Dwarf {
+        if table != NameSource::Dwarf {
             let symbols = match &mut self.symbols {
                 Some(symbols) => symbols,
-                none if table == Table::Kallsyms => none.insert(Symbols::of_kernel(file)?),
+                none if table == NameSource::Kallsyms => none.insert(Symbols::of_kernel(file)?),
                 none => none.insert(Symbols::of_elf(&self.source)?),
             };
             return symbols.look_up(addresses);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::clock::Time;
 
-/// What may be spent at once.
+/// The most time that may be spent at once.
 const BURST: Duration = Duration::from_secs(5);
 /// In the long run, one part in this many may be spent.
 const PARTS: u32 = 10;
@@ -12,7 +12,7 @@ const PARTS: u32 = 10;
 /// A token bucket of time.
 #[derive(Clone, Copy, Default)]
 pub struct Allowance {
-    /// When all that has been spent is earned back.
+    /// When the bucket will be full again.
     full_at: Time,
 }
 

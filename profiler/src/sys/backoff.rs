@@ -14,7 +14,7 @@ pub struct Backoff {
 impl Backoff {
     const FIRST_WAIT: Duration = Duration::from_secs(1);
 
-    /// True until the first failure.
+    /// Whether the wait is over. True until the first failure.
     pub fn is_due(&self) -> bool {
         self.time_left().is_zero()
     }
@@ -27,18 +27,19 @@ impl Backoff {
         self.due.since(Time::now())
     }
 
-    /// For a try that has taken `cost`. All tries together then take a small share of the time.
+    /// Counts a failed try that has taken `cost`, so that all tries together take a small share of
+    /// the time.
     pub fn fail_costing(&mut self, cost: Duration, longest_wait: Duration) {
         self.wait = self.wait.max(cost * 30);
         self.fail(longest_wait);
     }
 
-    /// Makes the next try no sooner than this.
+    /// Puts the next try at least `wait` from now.
     pub fn postpone(&mut self, wait: Duration) {
         self.due = self.due.max(Time(Time::now().0 + wait.as_nanos() as u64));
     }
 
-    /// The wait is partly random, so that a fleet does not come back all at once.
+    /// Counts a failed try. The wait is partly random, so that a fleet does not come back all at once.
     pub fn fail(&mut self, longest_wait: Duration) {
         self.wait = (self.wait * 2).clamp(Self::FIRST_WAIT, longest_wait);
         let wait = self.wait.mul_f64(0.5 + fastrand::f64() / 2.0);

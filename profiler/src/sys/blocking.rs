@@ -24,16 +24,16 @@ const USUAL_SUBJECTS: usize = 256;
 /// What is blamed for a call that hangs. No other call is made for it until that one has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    /// By its device.
+    /// A file system, by its device number.
     FileSystem(u64),
     Process(u32),
-    /// The paths that a mapped file leads to, such as that of its debug file. By the file's id.
+    /// The paths that the mapped file with this id leads to, such as that of its debug file.
     PathsOf(u64),
 }
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The thread ends once this is dropped and its jobs are done.
+/// A thread that runs calls. The thread ends once the runner is dropped and its jobs are done.
 struct Runner {
     jobs: mpsc::Sender<Job>,
     tid: u32,
@@ -42,12 +42,12 @@ struct Runner {
 #[derive(Default)]
 struct Pool {
     idle: Vec<Runner>,
-    subjects: HashMap<Subject, Record>,
+    subjects: HashMap<Subject, SubjectRecord>,
     hung: usize,
 }
 
 #[derive(Default)]
-struct Record {
+struct SubjectRecord {
     hung: usize,
     allowance: Allowance,
     to_drop: Vec<Box<dyn Send>>,
@@ -64,7 +64,7 @@ pub fn call<T: Send + 'static>(
     run(subject, work)?
 }
 
-/// For a value that may hang as it is dropped, as closing a file on FUSE does.
+/// Drops a value that may hang as it is dropped, as a file on FUSE does.
 pub fn discard(subject: Subject, value: impl Send + 'static) {
     pool().record(subject).to_drop.push(Box::new(value));
     // If the subject has hung, the value is dropped once that call has returned.
@@ -113,7 +113,7 @@ fn own_tid() -> u32 {
 }
 
 impl Pool {
-    fn record(&mut self, subject: Subject) -> &mut Record {
+    fn record(&mut self, subject: Subject) -> &mut SubjectRecord {
         if self.subjects.len() > USUAL_SUBJECTS && !self.subjects.contains_key(&subject) {
             self.subjects
                 .retain(|_, it| it.hung > 0 || !it.allowance.is_full() || !it.to_drop.is_empty());

@@ -15,18 +15,18 @@ struct Budget {
 #[error("the memory budget has no room")]
 pub struct NoRoom;
 
-/// The share of the budget that one cache or table holds. Dropping it gives that back.
+/// The share of the budget that one cache or table holds. Dropping the charge frees that share.
 pub struct Charge {
     budget: &'static Budget,
     bytes: u64,
 }
 
-/// Until this is called, nothing is refused.
+/// Sets the budget. Before the first call, no charge is refused.
 pub fn set_size(bytes: u64) {
     BUDGET.size.store(bytes, Relaxed);
 }
 
-/// Whether over half is in use, so that idle caches should be dropped.
+/// Whether over half of the budget is in use, so that idle caches should be dropped.
 pub fn is_tight() -> bool {
     BUDGET.used.load(Relaxed) > BUDGET.size.load(Relaxed) / 2
 }

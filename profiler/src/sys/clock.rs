@@ -18,7 +18,7 @@ impl Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
-    /// For a time that is not in the future. The result is never too early.
+    /// Converts a time that is not in the future. The result is never too early.
     pub fn as_instant(self) -> Instant {
         let age = Self::now().since(self);
         Instant::now() - age
@@ -34,7 +34,7 @@ pub fn thread_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-/// Counts time in suspend too, and no setting of the clock moves it.
+/// The time since boot, suspend included. Setting the clock does not change it.
 pub fn since_boot() -> Duration {
     clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
 }

@@ -16,7 +16,7 @@ use super::target_file::{Found, TargetFile};
 #[derive(Clone)]
 pub struct ConfinedDir {
     handle: Arc<OwnedFd>,
-    /// Blamed for a path that hangs. None where the user has chosen the paths.
+    /// What is blamed for a path that hangs. None where the user has chosen the paths.
     subject: Option<Subject>,
     /// The user who has chosen the paths, if only files that they may read are to be opened.
     reader: Option<u32>,
@@ -45,7 +45,7 @@ impl ConfinedDir {
         Self { reader: Some(user), ..self }
     }
 
-    /// The same for two roots that show the same files.
+    /// A mount id and an inode, which are equal for two roots that show the same files.
     pub fn identity(&self) -> io::Result<(u64, u64)> {
         let wanted = fs::StatxFlags::MNT_ID | fs::StatxFlags::INO;
         let flags = fs::AtFlags::EMPTY_PATH | fs::AtFlags::STATX_DONT_SYNC;

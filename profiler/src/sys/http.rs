@@ -14,7 +14,8 @@ use tokio::time::{sleep, timeout};
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 
-/// `axum::serve` accepts any number of connections, and keeps idle ones open.
+/// Serves `routes`, with limits that `axum::serve` lacks: it accepts any number of connections, and
+/// keeps idle ones open.
 pub async fn serve(listener: TcpListener, routes: Router, connection_time: Duration) {
     let mut connections = VecDeque::<AbortHandle>::new();
     loop {

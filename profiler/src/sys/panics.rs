@@ -5,7 +5,7 @@ use std::{panic, thread};
 
 static FIRST_FAILED: OnceLock<Arc<str>> = OnceLock::new();
 
-/// A panic is still printed.
+/// Installs the hook that remembers the first panic. Every panic is still printed.
 pub fn watch() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {

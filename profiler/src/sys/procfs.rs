@@ -14,7 +14,7 @@ use std::{fs, io};
 use super::clock::since_boot;
 
 const MAX_COMMAND_LINE_BYTES: u64 = 128 << 10;
-/// About 300,000 mappings. Those after them stay unknown.
+/// Enough for about 300,000 mappings. Later ones stay unknown.
 const MAX_MAPS_BYTES: u64 = 32 << 20;
 const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x20_0000;
@@ -34,7 +34,8 @@ pub struct MappingRecord {
 }
 
 impl MappingRecord {
-    /// Whether it is backed by no file, or only by the one that the kernel makes for huge pages.
+    /// Whether the mapping is backed by no file, or only by the one that the kernel makes for huge
+    /// pages.
     pub fn is_anonymous(&self) -> bool {
         self.inode == 0 || self.original_path() == "/anon_hugepage"
     }
@@ -67,7 +68,7 @@ impl MappingRecord {
 }
 
 pub struct AddressSpace {
-    /// The thread whose `/proc` entry shows it. That of an exited main thread is empty.
+    /// The thread whose `/proc` entry shows the mappings. An exited main thread's entry is empty.
     pub tid: u32,
     /// In order of address.
     pub mappings: Vec<MappingRecord>,
@@ -96,7 +97,7 @@ pub fn address_space(pid: u32) -> io::Result<AddressSpace> {
     Ok(others.find(|space| !space.mappings.is_empty()).unwrap_or(main))
 }
 
-/// Its device and inode.
+/// The device and the inode of the process's PID namespace.
 pub fn pid_namespace(pid: u32) -> Option<[u64; 2]> {
     let of_thread = |tid| fs::metadata(format!("/proc/{tid}/ns/pid")).ok();
     let namespace = of_thread(pid).or_else(|| threads(pid).find_map(of_thread))?;
@@ -107,7 +108,7 @@ pub fn processes() -> impl Iterator<Item = u32> {
     numbered_entries("/proc".into())
 }
 
-/// Each other process that descends from one of `ancestors` by its present parents, with the nearest.
+/// Maps each present descendant of `ancestors` to its nearest ancestor among them.
 pub fn descendants(ancestors: BTreeSet<u32>) -> BTreeMap<u32, u32> {
     let mut children = BTreeMap::<_, Vec<_>>::new();
     let others = processes().filter(|pid| !ancestors.contains(pid));
@@ -125,7 +126,8 @@ pub fn descendants(ancestors: BTreeSet<u32>) -> BTreeMap<u32, u32> {
     found
 }
 
-/// Its arguments, each ended by a zero. Empty during an exec, and once it is exiting.
+/// The process's arguments, each ended by a zero. Empty during an exec, and once the process is
+/// exiting.
 pub fn command_line(pid: u32) -> Vec<u8> {
     let (file, mut bytes) = (fs::File::open(format!("/proc/{pid}/cmdline")), Vec::new());
     let read = file.and_then(|file| file.take(MAX_COMMAND_LINE_BYTES).read_to_end(&mut bytes));
@@ -145,7 +147,7 @@ fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
 pub struct Stat {
     pub name: Vec<u8>,
     pub parent: u32,
-    /// Its main thread is a zombie, or on its way to being one.
+    /// The main thread is a zombie, or on its way to being one.
     pub is_exiting: bool,
     pub is_kernel_thread: bool,
     pub started: SystemTime,
@@ -187,7 +189,7 @@ impl Status {
         self.last_number("NStgid:").or_else(|| self.process())
     }
 
-    /// The user who owns the files that it creates.
+    /// The user who owns the files that the process creates.
     pub fn file_owner(&self) -> Option<u32> {
         self.last_number("Uid:")
     }
@@ -211,7 +213,7 @@ impl Status {
         self.last_number("VmData:").map(|kibibytes| u64::from(kibibytes) << 10)
     }
 
-    /// In bytes.
+    /// The resident set size and its peak, in bytes.
     pub fn rss_and_its_peak(&self) -> Option<(u64, u64)> {
         let bytes = |key| self.last_number(key).map(|kibibytes| u64::from(kibibytes) << 10);
         bytes("VmRSS:").zip(bytes("VmHWM:"))

@@ -15,14 +15,14 @@ const PAGE_BYTES: usize = 4096;
 const OBJECT_BLOCK_BYTES: usize = 2048;
 const MAX_CACHED_BLOCKS: usize = 1024;
 
-/// Through any living thread of the process.
+/// Another process's memory, read through any of its living threads.
 #[derive(Clone, Copy)]
 pub struct RemoteMemory {
     pub tid: u32,
 }
 
 impl RemoteMemory {
-    /// None unless all of it can be read.
+    /// None unless every byte can be read.
     pub fn bytes(self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.read_into(address, &mut bytes).map(|()| bytes)
@@ -50,9 +50,9 @@ pub struct CachedMemory {
 
 #[derive(Default)]
 struct Blocks {
-    /// Where each is in `bytes`, by its address.
+    /// By a block's address, where the block is in `bytes`.
     offsets: HashMap<u64, usize>,
-    /// It outlasts the blocks, as allocating one costs half as much as reading it.
+    /// This buffer outlasts the blocks, as allocating a block costs half as much as reading it.
     bytes: Vec<u8>,
     /// Where `refresh` reads to.
     spare: Vec<u8>,
@@ -65,12 +65,12 @@ impl CachedMemory {
         Self { memory: RemoteMemory { tid }, block_bytes: PAGE_BYTES, blocks: RefCell::default() }
     }
 
-    /// For small objects that are scattered over a heap.
+    /// A cache for small objects that are scattered over a heap.
     pub fn for_objects(tid: u32) -> Self {
         Self { block_bytes: OBJECT_BLOCK_BYTES, ..Self::new(tid) }
     }
 
-    /// None unless all of it can be read. Much is read past the cache.
+    /// None unless every byte can be read. A long read bypasses the cache.
     pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         if length > self.block_bytes {
             return self.memory.bytes(address, length);
@@ -79,7 +79,7 @@ impl CachedMemory {
         self.read_into(address, &mut bytes).map(|()| bytes)
     }
 
-    /// The thread that it has read through may have exited.
+    /// Reads through another thread from now on, as the earlier one may have exited.
     pub fn read_through(&mut self, tid: u32) {
         self.memory.tid = tid;
     }
@@ -90,7 +90,7 @@ impl CachedMemory {
         blocks.has_overflowed = false;
     }
 
-    /// Reads all its blocks again, in one call. False if all that it has served is still the same.
+    /// Reads every block again, in one call. Returns false if all that was served is still the same.
     pub fn refresh(&mut self) -> bool {
         let (blocks, len) = (self.blocks.get_mut(), self.block_bytes);
         let mut remote = vec![RemoteIoVec { base: 0, len }; blocks.offsets.len()];
@@ -146,7 +146,7 @@ impl Blocks {
 /// Keeps the objects of one process at a time, and each only for a moment.
 pub struct RecentMemory {
     memory: CachedMemory,
-    /// No block was read before this.
+    /// No block was read before this time.
     since: Time,
 }
 
@@ -186,7 +186,8 @@ impl RecentMemory {
         self.since
     }
 
-    /// For objects that move. None also if we were held up, so that they may be from times far apart.
+    /// Reads objects that move. Also None if we were held up, as the blocks may then be from times
+    /// far apart.
     pub fn read<T>(&mut self, read: impl FnOnce(&CachedMemory) -> Option<T>) -> Option<T> {
         read(self.now()).filter(|_| !self.is_older_than(5 * Self::LIFETIME))
     }

@@ -47,7 +47,7 @@ pub struct Found {
 }
 
 impl Found {
-    /// By a path of ours, which may be a link in `/proc`. This may hang.
+    /// Finds a file by a path of ours, which may be a link in `/proc`. The lookup may hang.
     pub fn at(path: &Path) -> io::Result<Self> {
         Self::new(handle(path)?)
     }
@@ -79,13 +79,13 @@ impl Found {
         })
     }
 
-    /// For a path that the user has chosen, who would rather wait for it.
+    /// Opens without a time limit, for a path that the user has chosen and would rather wait for.
     pub(super) fn open_directly(self) -> io::Result<TargetFile> {
         reopen_if_regular(self.handle).map(TargetFile::from)
     }
 }
 
-/// For a file of our own, or one that the user has named.
+/// Wraps a file of our own, or one that the user has named.
 impl From<File> for TargetFile {
     fn from(file: File) -> Self {
         Self { file: Arc::new(file), remote: None, is_on_overlay: false }
@@ -93,7 +93,7 @@ impl From<File> for TargetFile {
 }
 
 impl TargetFile {
-    /// For passing on. Any call on it may hang, unless the file [is local](Self::is_local).
+    /// The descriptor, to pass on. Any call on it may hang, unless the file [is local](Self::is_local).
     pub fn descriptor(&self) -> &File {
         &self.file
     }
@@ -128,7 +128,7 @@ impl Drop for RemoteClose {
     }
 }
 
-/// Keeps its own position, because the descriptor is shared with other threads and processes.
+/// A reader with its own position, because the descriptor is shared with other threads and processes.
 pub struct Reader<'a> {
     file: &'a TargetFile,
     position: u64,

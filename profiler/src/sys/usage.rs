@@ -15,7 +15,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// `getrusage` would mix a launched command in with the symbolizer.
+    /// Reads one process's usage. `getrusage` would mix a launched command in with the symbolizer.
     pub fn of_process(pid: u32) -> Option<Self> {
         let cpu = clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into();
         let (rss_bytes, peak_rss_bytes) =
@@ -23,7 +23,7 @@ impl Usage {
         Some(Self { cpu, rss_bytes, peak_rss_bytes })
     }
 
-    /// Of two processes that ran one after the other.
+    /// The usage of two processes that ran one after the other.
     pub fn add_sequential(self, next: Self) -> Self {
         Self {
             cpu: self.cpu + next.cpu,
@@ -32,7 +32,7 @@ impl Usage {
         }
     }
 
-    /// Of two processes that ran side by side.
+    /// The usage of two processes that ran side by side.
     pub fn add_concurrent(self, other: Self) -> Self {
         Self {
             cpu: self.cpu + other.cpu,

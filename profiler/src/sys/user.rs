@@ -12,7 +12,7 @@ pub struct UserIds {
     pub gid: u32,
 }
 
-/// The rest of what a login would set up.
+/// What a login would set up besides the user's ids.
 pub struct Account {
     pub name: String,
     pub home: PathBuf,

@@ -14,7 +14,7 @@ use crate::text::{printable, printable_path};
 pub struct Cgroup {
     directory: PathBuf,
     handle: File,
-    /// As `/proc/PID/cgroup` spells it.
+    /// The name as `/proc/PID/cgroup` spells it.
     name: PathBuf,
 }
 

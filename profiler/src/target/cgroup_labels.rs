@@ -17,7 +17,7 @@ const LONGEST_RETRY_WAIT: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct CgroupLabels {
     tree: CgroupTree,
-    /// The kernel never reuses a cgroup's id.
+    /// By cgroup id, which the kernel never reuses.
     by_cgroup: HashMap<u64, Lookup>,
     by_process: HashMap<u32, Labels>,
 }
@@ -63,7 +63,8 @@ impl NewCgroups {
 }
 
 impl CgroupLabels {
-    /// Before each batch, as a process can move and a pid can be reused.
+    /// Adds new cgroups, and forgets each process's labels, as a process can move and a pid can be
+    /// reused.
     pub fn begin_batch(&mut self, new: Vec<(u64, Lookup)>) {
         if self.by_cgroup.len() > MAX_REMEMBERED {
             self.by_cgroup.clear();
@@ -72,7 +73,8 @@ impl CgroupLabels {
         self.by_process.clear();
     }
 
-    /// `pid` was in the cgroup a moment ago. What is missing is looked for again, ever less often.
+    /// The labels of a cgroup that `pid` was in a moment ago. Missing ones are looked for again,
+    /// ever less often.
     pub fn get(&mut self, cgroup: u64, pid: u32) -> &Labels {
         let known = self.by_cgroup.entry(cgroup).or_default();
         match known.missing {
@@ -87,7 +89,7 @@ impl CgroupLabels {
         &known.labels
     }
 
-    /// For a sample that does not know its cgroup.
+    /// The labels for a sample that does not know its cgroup.
     pub fn of_process(&mut self, pid: u32) -> Labels {
         if let Some(known) = self.by_process.get(&pid) {
             return known.clone();
@@ -106,7 +108,7 @@ impl Lookup {
         let missing = pod.map_or(Missing::Nothing, Missing::PodNames);
         let mut lookup = Self { labels, missing, retry: Backoff::default() };
         lookup.find_pod_names();
-        // Its first sample gets another try at once.
+        // The cgroup's first sample gets another try at once.
         Self { retry: Backoff::default(), ..lookup }
     }
 

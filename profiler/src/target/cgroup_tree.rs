@@ -16,7 +16,7 @@ use walkdir::{DirEntry, WalkDir};
 #[derive(Default)]
 pub struct CgroupTree(OnceCell<Vec<Mount>>);
 
-/// Shows the tree from `root` down.
+/// A mount of cgroup v2, which shows the tree from `root` down.
 struct Mount {
     root: PathBuf,
     point: PathBuf,
@@ -46,7 +46,7 @@ impl CgroupTree {
         self.directories(name).iter().find_map(|directory| inode(directory)).filter(|_| is_in_sight)
     }
 
-    /// `pid` was in the cgroup a moment ago, which usually spares the search.
+    /// The name of the cgroup `id`. `pid` was in it a moment ago, which usually spares a search.
     pub fn name_of(&self, id: u64, pid: u32) -> Option<PathBuf> {
         let has_id = |directory: &Path| inode(directory) == Some(id);
         let search =
@@ -127,7 +127,7 @@ fn find_namespace_root() -> Option<PathBuf> {
     Some(Path::new("/").join(root.path().strip_prefix(&top).ok()?))
 }
 
-/// A mount that a later one covers is left out.
+/// The mounts of cgroup v2, without any that a later mount covers.
 fn read_mounts() -> Vec<Mount> {
     let mount = |line: &str| {
         let (fields, _) = line.split_once(" - cgroup2 ")?;

@@ -83,12 +83,12 @@ impl Launched {
         self.child.wait().await.ok()
     }
 
-    /// Sends SIGTERM unless it ends within `grace`. None if it is still running afterwards.
+    /// Sends SIGTERM unless the command ends within `grace`. None if it is still running afterwards.
     pub async fn end(&mut self, grace: Duration) -> Option<ExitStatus> {
         if let Ok(status) = timeout(grace, self.wait()).await {
             return status;
         }
-        // It has not been reaped, so the pid is still its own.
+        // The command has not been reaped, so the pid is still its own.
         kill_process(Pid::from_raw(self.pid as i32)?, Signal::TERM).ok()?;
         timeout(TERMINATION_GRACE, self.wait()).await.ok()?
     }

@@ -19,7 +19,7 @@ pub fn set_memory_budget(without_limit: u64) {
     budget::set_size(limit.min(installed) / 2);
 }
 
-/// The lowest of the cgroup and its ancestors.
+/// The lowest memory limit of our cgroup and its ancestors.
 fn cgroup_limit() -> Option<u64> {
     let tree = CgroupTree::default();
     let v2 = cgroup_of(std::process::id()).map(|name| tree.directories(&name)).unwrap_or_default();

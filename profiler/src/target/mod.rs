@@ -31,7 +31,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// Empty unless it is one.
+    /// The target's processes and cgroups. Empty for a command and for the host.
     pub fn selection(&self) -> &Selection {
         static EMPTY: Selection = Selection::EMPTY;
         if let Self::Selected(selection) = self { selection } else { &EMPTY }
@@ -41,12 +41,12 @@ impl Target {
         Self::Selected(Selection { cgroups: vec![Arc::new(cgroup)], ..Selection::default() })
     }
 
-    /// Whether it takes in whatever starts in the host or in a cgroup.
+    /// Whether the target takes in whatever starts in the host or in a cgroup.
     pub fn has_cgroups(&self) -> bool {
         matches!(self, Self::Host) || !self.selection().cgroups.is_empty()
     }
 
-    /// The processes that belong to it right now.
+    /// The processes that belong to the target right now.
     pub fn members(&self) -> BTreeSet<u32> {
         if matches!(self, Self::Host) {
             return crate::sys::procfs::processes().collect();
@@ -56,7 +56,7 @@ impl Target {
         named.chain(cgroups.iter().flat_map(|cgroup| cgroup.members())).collect()
     }
 
-    /// Whether a process has come to belong to it other than by being forked from a member.
+    /// Whether a process has come to belong to the target other than by being forked from a member.
     pub fn has_gained(&self, pid: u32) -> bool {
         matches!(self, Self::Host)
             || self.selection().cgroups.iter().any(|cgroup| cgroup.holds(pid))

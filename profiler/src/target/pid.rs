@@ -11,7 +11,7 @@ use crate::sys::procfs::{self, Status};
 
 pub struct RunningProcess {
     pub pid: u32,
-    /// Stays with this process even if its pid is reused.
+    /// A pidfd, which stays with this process even if its pid is reused.
     exit: FdWatcher,
 }
 

@@ -31,7 +31,7 @@ const SANDBOX: &str = "POD";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodCgroup {
-    /// With its dashes, which the systemd driver replaces. A static pod's has none.
+    /// The pod's UID with its dashes, which the systemd driver replaces. A static pod's UID has none.
     uid: String,
     /// The pod's own container, and not one that is nested in it.
     container: Option<String>,
@@ -39,7 +39,7 @@ pub struct PodCgroup {
     is_monitor: bool,
 }
 
-struct Names {
+struct KubernetesNames {
     namespace: String,
     pod: String,
     container: Option<String>,
@@ -62,7 +62,8 @@ impl PodCgroup {
         &self.uid
     }
 
-    /// Empty if no file names it. Also says whether that is all there is to know.
+    /// The pod's labels, and whether they are all that there is to know. Empty if no file names the
+    /// pod.
     pub fn labels(&self) -> (Labels, bool) {
         // In a pod with `hostPID`, the node's files are those of process 1.
         let roots = [ConfinedDir::host(), ConfinedDir::of_process(1)];
@@ -85,7 +86,7 @@ impl PodCgroup {
     }
 
     /// The runtime's `config.json` is there before the container's first process, and goes with its last.
-    fn in_bundle(&self, root: &ConfinedDir) -> Option<Names> {
+    fn in_bundle(&self, root: &ConfinedDir) -> Option<KubernetesNames> {
         #[derive(Deserialize)]
         struct Bundle {
             annotations: BTreeMap<String, String>,
@@ -108,29 +109,29 @@ impl PodCgroup {
         let Bundle { mut annotations } = serde_json::from_slice(&text).ok()?;
         let [namespace, pod, container] =
             keys.map(|key| annotations.remove(&format!("io.kubernetes.{key}")));
-        Some(Names { namespace: namespace?, pod: pod?, container })
+        Some(KubernetesNames { namespace: namespace?, pod: pod?, container })
     }
 
     /// The kubelet links `<pod>_<namespace>_<container>-<id>.log` here, under any runtime.
-    fn in_container_logs(&self, root: &ConfinedDir) -> Option<Names> {
+    fn in_container_logs(&self, root: &ConfinedDir) -> Option<KubernetesNames> {
         let ending = format!("-{}.log", self.container.as_ref()?);
         root.list(Path::new("/var/log/containers")).iter().find_map(|path| {
             let [pod, namespace, container] =
                 fields(path.file_name()?.to_str()?.strip_suffix(&ending)?)?;
-            Some(Names { namespace, pod, container: Some(container) })
+            Some(KubernetesNames { namespace, pod, container: Some(container) })
         })
     }
 
     /// Each pod has a folder `<namespace>_<pod>_<uid>` here.
-    fn in_pod_logs(&self, root: &ConfinedDir) -> Option<Names> {
+    fn in_pod_logs(&self, root: &ConfinedDir) -> Option<KubernetesNames> {
         root.list(Path::new("/var/log/pods")).iter().find_map(|path| {
             let [namespace, pod, uid] = fields(path.file_name()?.to_str()?)?;
-            (uid == self.uid).then_some(Names { namespace, pod, container: None })
+            (uid == self.uid).then_some(KubernetesNames { namespace, pod, container: None })
         })
     }
 }
 
-/// From the outermost container to the innermost.
+/// The container ids in a cgroup's path, from the outermost to the innermost.
 pub fn container_ids(cgroup: &str) -> impl DoubleEndedIterator<Item = &str> {
     cgroup.split(['/', '-', '.', ':']).filter(|word| is_hex(word, CONTAINER_ID_DIGITS))
 }
@@ -139,7 +140,7 @@ fn is_hex(word: &str, digits: usize) -> bool {
     word.len() == digits && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// No Kubernetes name has an underscore.
+/// Splits a file's name at its underscores, which no Kubernetes name has.
 fn fields(file_name: &str) -> Option<[String; 3]> {
     Vec::from_iter(file_name.split('_').map(String::from)).try_into().ok()
 }

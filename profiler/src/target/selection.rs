@@ -10,11 +10,11 @@ use crate::sys::procfs::{self, Stat};
 
 #[derive(Clone, Default)]
 pub struct Selection {
-    /// With the children that they fork from now on.
+    /// Running processes. The children that they fork from now on belong to the target too.
     pub processes: Vec<Arc<RunningProcess>>,
-    /// Processes that were among those, and whose children still are.
+    /// The pids that have left `processes` by exiting. Their children still belong to the target.
     pub exited: Vec<u32>,
-    /// With those below them.
+    /// Each cgroup stands for its whole subtree.
     pub cgroups: Vec<Arc<Cgroup>>,
     /// For each process that the user did not name, the named one that it descends from.
     pub named_ancestors: BTreeMap<u32, u32>,
@@ -35,12 +35,12 @@ impl Selection {
         Self { processes: processes.into_iter().map(Arc::new).collect(), ..Self::default() }
     }
 
-    /// All its named processes have exited, and all its cgroups are removed.
+    /// Whether all named processes have exited, and all cgroups are removed.
     pub fn is_gone(&self) -> bool {
         self.named_pids().next().is_none() && self.cgroups.iter().all(|it| it.is_removed())
     }
 
-    /// Those that are still running.
+    /// The named processes that are still running.
     pub fn named_pids(&self) -> impl Iterator<Item = u32> {
         self.processes.iter().map(|it| it.pid).filter(|pid| !self.named_ancestors.contains_key(pid))
     }
@@ -49,7 +49,7 @@ impl Selection {
         self.processes.len() + self.exited.len()
     }
 
-    /// Adds the running descendants of those named processes, until it has `max_pids`.
+    /// Adds the running descendants of `named`, until the selection has `max_pids`.
     pub fn add_descendants(&mut self, named: BTreeSet<u32>, max_pids: usize) {
         for (pid, ancestor) in self.missing_descendants(&named) {
             if self.pid_count() < max_pids
@@ -62,8 +62,8 @@ impl Selection {
         self.to_list_again = named;
     }
 
-    /// A note on the running descendants that are not in it, with their count. Forks are followed
-    /// once sampling has started, so it only holds before that.
+    /// A note on the running descendants that the selection lacks, with their count. Only true
+    /// before sampling starts, as forks are followed from then on.
     pub fn left_out(&self) -> Option<(Note, u64)> {
         let may_open = |&pid: &u32| procfs::address_space(pid).is_ok();
         let left_out = self.missing_descendants(&self.named_pids().collect()).into_keys();
@@ -73,7 +73,8 @@ impl Selection {
         (count > 0).then_some((Note::DescendantsLeftOut { lacks_permission }, count as u64))
     }
 
-    /// Each with its nearest named ancestor. We leave ourselves out.
+    /// Maps each descendant that the selection lacks to its nearest named ancestor. The agent is
+    /// left out.
     fn missing_descendants(&self, named: &BTreeSet<u32>) -> BTreeMap<u32, u32> {
         if named.is_empty() {
             return BTreeMap::new();

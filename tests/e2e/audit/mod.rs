@@ -33,7 +33,7 @@ impl Audit {
         found.unwrap_or_else(|| panic!("{part_of_path} was not audited\n{}", self.stderr))
     }
 
-    /// Of a function in the first file.
+    /// The class of a function in the first file.
     #[track_caller]
     fn class(&self, name: &str) -> &str {
         let functions = self.files()[0]["functions"].as_array().unwrap();

@@ -19,7 +19,7 @@ struct Server {
 }
 
 impl Server {
-    /// Without a file it answers 404. It pauses after each 100 KiB.
+    /// Without a file the server answers 404. It pauses after each 100 KiB.
     fn start(id: &str, file: Option<Vec<u8>>, pause: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

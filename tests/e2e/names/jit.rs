@@ -55,7 +55,7 @@ fn a_map_that_cannot_be_trusted_is_not_read() {
     }
 }
 
-/// Of the samples that have generated code in them, nearly all have every such frame named.
+/// Nearly all samples that have generated code in them have every such frame named.
 #[track_caller]
 fn assert_jit_is_named(outcome: &Outcome, hot: &str) {
     let (generated, nameless) = (

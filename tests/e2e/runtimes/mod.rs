@@ -9,7 +9,7 @@ use std::fs::File;
 
 use fp_profile_tests::{Outcome, Running, Scratch, Stack, wait_until};
 
-/// Returns once it has said that it is ready, and has warmed up.
+/// Returns once the command has said that it is ready, and has warmed up.
 fn start(scratch: &Scratch, command: &str) -> Running {
     let mut shell = scratch.command("bash");
     shell
@@ -30,7 +30,7 @@ fn attach(scratch: &Scratch, process: &Running, options: &str, cpu_seconds: f64)
     profiler.interrupt()
 }
 
-/// Without the marks of inlined frames, which depend on what the compiler has chosen.
+/// The stack without the marks of inlined frames, which depend on what the compiler has chosen.
 fn plain(stack: &str) -> String {
     stack.replace("_[i]", "")
 }

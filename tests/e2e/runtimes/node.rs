@@ -32,7 +32,8 @@ fn check_shares(node: &str, arguments: &str) {
     assert!(attach(&scratch, &process, "--lines", 0.5).count(|stack| stack.ends_with(&line)) > 0);
 }
 
-/// Nearly all its time goes to collections, which leaves too few samples to measure shares by.
+/// Nearly all of the workload's time goes to collections, which leaves too few samples to measure
+/// shares by.
 fn check_names_under_compaction(node: &str) {
     let scratch = Scratch::default();
     let process = start(&scratch, &format!("{node} --stress-compaction $W/shares.js"));

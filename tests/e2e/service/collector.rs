@@ -27,7 +27,7 @@ pub struct Collector {
 #[derive(Default)]
 pub struct State {
     pub is_down: bool,
-    /// The next requests get these, and their samples are not kept.
+    /// The answers to the next requests, whose samples are not kept.
     pub answers: VecDeque<Response>,
     pub requests: Vec<Received>,
     pub samples: Vec<Value>,
@@ -50,7 +50,7 @@ impl Collector {
         Self { server, state }
     }
 
-    /// For the daemon's config.
+    /// The collector's section of the daemon's config.
     pub fn section(&self) -> String {
         format!("[otlp]\nurl = 'http://{}'\n", self.server.address)
     }

@@ -11,7 +11,7 @@ use super::{Cgroup, report};
 const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/daemonset.yaml");
 const WORKLOAD: &str = "localhost/workload:1";
 
-/// Its "host" is a set of namespaces, in a cgroup of the test's.
+/// A Kubernetes node whose "host" is a set of namespaces, in a cgroup of the test's.
 struct Node<'a> {
     scratch: &'a Scratch,
     cri_call: PathBuf,
@@ -61,7 +61,7 @@ impl<'a> Node<'a> {
     }
 
     /// Starts a pod of one container, whose output goes to the file `POD.log`.
-    fn run(&self, [namespace, name]: [&str; 2], has_host_pid: bool, mut container: Value) -> Pod {
+    fn run(&self, namespace: &str, name: &str, has_host_pid: bool, mut container: Value) -> Pod {
         let uid = self.scratch.sh("cat /proc/sys/kernel/random/uuid");
         // The network is the node's, as there is no CNI plugin.
         let namespaces =
@@ -83,11 +83,17 @@ impl<'a> Node<'a> {
         Pod { sandbox: pod, container }
     }
 
-    fn run_workload(&self, names: [&str; 2], container: &str, command: [&str; 2]) -> Pod {
-        self.run(names, false, json!({"metadata": {"name": container}, "image": {"image": WORKLOAD}, "command": command}))
+    fn run_workload(
+        &self,
+        namespace: &str,
+        name: &str,
+        container: &str,
+        command: [&str; 2],
+    ) -> Pod {
+        self.run(namespace, name, false, json!({"metadata": {"name": container}, "image": {"image": WORKLOAD}, "command": command}))
     }
 
-    /// Waits for its container to exit, and removes the pod.
+    /// Waits for the pod's container to exit, and removes the pod.
     fn finish(&self, pod: &Pod) {
         let state = || self.call("ContainerStatus", &pod.container)["status"]["state"].take();
         wait_until("the container has exited", || state() == "CONTAINER_EXITED");
@@ -129,7 +135,7 @@ impl<'a> Node<'a> {
                 "readonlyPaths": ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys"],
             }},
         });
-        self.run(["fp-profile", name], spec["hostPID"] == true, config)
+        self.run("fp-profile", name, spec["hostPID"] == true, config)
     }
 }
 
@@ -176,7 +182,7 @@ fn the_manifests_pod_profiles_other_pods_even_one_that_lives_for_a_second() {
     needs!(root, "gcc", "curl", "containerd", "nsenter");
     let scratch = Scratch::default();
     let Some((spec, node)) = read_manifest(&scratch).zip(Node::start(&scratch)) else { return };
-    let _before = node.run_workload(["shop", "web-7d9f8b6c54-x2k4p"], "app", ["/alpha", "600"]);
+    let _before = node.run_workload("shop", "web-7d9f8b6c54-x2k4p", "app", ["/alpha", "600"]);
     let agent = node.run_agent("agent", &spec);
     let log = || scratch.sh("cat agent.log");
     wait_until("it samples", || log().contains("sampling started") || log().contains("error"));
@@ -189,7 +195,7 @@ fn the_manifests_pod_profiles_other_pods_even_one_that_lives_for_a_second() {
             format!("nsenter --net -t {} curl -sf --noproxy '*' {url} || :", node.namespaces.pid());
         assert_eq!(scratch.sh(&curl), "ok\n", "{}", log());
     }
-    node.finish(&node.run_workload(["jobs", "backup-29975040-b5n8r"], "dump", ["/beta", "1"]));
+    node.finish(&node.run_workload("jobs", "backup-29975040-b5n8r", "dump", ["/beta", "1"]));
     let mut stop = agent.container.clone();
     stop["timeout"] = json!(60);
     node.call("StopContainer", &stop);

@@ -47,7 +47,7 @@ fn of_crio(scratch: &Scratch, number: u32, names: [&str; 3]) {
     write_bundle(scratch, &folder, ["pod.namespace", "pod.name", "container.name"], names);
 }
 
-/// As a runtime does, it enters the cgroup and then starts the program.
+/// Enters the cgroup and then starts the program, as a container runtime does.
 fn run_in(scratch: &Scratch, cgroup: &Cgroup, name: &str, seconds: f64) -> Running {
     scratch.sh(&format!("gcc -O2 $FP -DSPIN=in_{name} $W/alpha_beta.c -o {name}"));
     let script = format!("echo $$ >{}/cgroup.procs; exec ./{name} {seconds}", cgroup.0.display());
@@ -63,7 +63,7 @@ fn start_daemon<'a>(scratch: &'a Scratch, settings: &str, prepare: &str) -> Daem
     daemon
 }
 
-/// Those that spin.
+/// The spinning programs that a report with these filters shows.
 fn programs(scratch: &Scratch, filters: &str) -> String {
     let stacks = report(scratch, filters).stacks;
     let leaves = stacks.iter().flat_map(|it| &it.frames).filter_map(|it| it.strip_prefix("in_"));

@@ -64,7 +64,7 @@ fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// A cgroup of the test's own. It must outlive its processes.
+/// A cgroup of the test's own, which must outlive its processes.
 pub struct Cgroup(pub PathBuf);
 
 impl Cgroup {
@@ -74,7 +74,7 @@ impl Cgroup {
         Self(path)
     }
 
-    /// Of all that the tests make.
+    /// The parent of all cgroups that the tests make.
     fn parent() -> PathBuf {
         let mounts = fs::read_to_string("/proc/mounts").unwrap();
         let mount =
@@ -105,7 +105,7 @@ struct Daemon<'a> {
 }
 
 impl<'a> Daemon<'a> {
-    /// Returns once it is sampling.
+    /// Returns once the daemon is sampling.
     fn start(scratch: &'a Scratch) -> Self {
         let daemon = Self::spawn(scratch, ":");
         daemon.wait_for("sampling started");
@@ -152,7 +152,7 @@ impl<'a> Daemon<'a> {
         self.wait_for_count("reloaded", before + 1);
     }
 
-    /// It can open nothing while `meanwhile` runs.
+    /// The daemon can open nothing while `meanwhile` runs.
     fn without_descriptors(&self, meanwhile: impl FnOnce()) {
         let prlimit = format!("prlimit -p {} --nofile", self.process.pid());
         let limit = self.scratch.sh(&format!("{prlimit} --noheadings -o SOFT; {prlimit}=3:"));
@@ -186,7 +186,7 @@ impl<'a> Daemon<'a> {
         value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
     }
 
-    /// Returns how many samples it has stored.
+    /// Returns how many samples the daemon has stored.
     #[track_caller]
     fn stop(mut self) -> u64 {
         self.process.signal(Signal::TERM);

@@ -32,7 +32,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
 }
 
-/// As `report` writes it.
+/// A sample's stack, as `report` writes it.
 fn folded(sample: &Value) -> String {
     let frame = |frame: &Value| {
         let (name, source) = (text(&frame["name"]), text(&frame["source"]));

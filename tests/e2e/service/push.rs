@@ -26,7 +26,7 @@ pub fn push_plainly(scratch: &Scratch, pyroscope: &Pyroscope) -> String {
     push_to(scratch, &format!("http://{}", pyroscope.address()))
 }
 
-/// Puts TLS in front of it, under the authority `ca.pem`. Returns the address too.
+/// Puts TLS in front of the mock, under the authority `ca.pem`. Returns the address too.
 fn with_tls(scratch: &Scratch, pyroscope: &Pyroscope) -> (Running, String) {
     let make = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
     scratch.sh(&format!(

@@ -21,7 +21,7 @@ use crate::pprof::{Location, Pair, Profile, Sample};
 pub const CREDENTIALS: &str = "agent:s3cret";
 pub const TENANT: &str = "team-a";
 const SERIES_LIMIT: &str = "too many series";
-/// What it says while it starts or stops.
+/// What Pyroscope says while it starts or stops.
 pub const UNAVAILABLE: &str =
     r#"{"code":"unknown","message":"rpc error: code = Unavailable desc = service is unavailable"}"#;
 const MAX_DEPTH: usize = 1000;
@@ -38,9 +38,9 @@ pub struct State {
     pub limited_process: Option<&'static str>,
     /// Pyroscope 2 answers when it flushes. The next flush waits for a number of requests.
     pub flush: Option<Arc<Barrier>>,
-    /// In place of the password.
+    /// A bearer token to accept in place of the password.
     pub token: Option<&'static str>,
-    /// One for each set of labels in each request.
+    /// A profile for each set of labels in each request.
     pub profiles: Vec<Received>,
     pub refusals: Vec<&'static str>,
 }
@@ -48,7 +48,7 @@ pub struct State {
 pub struct Received {
     pub labels: BTreeMap<String, String>,
     pub samples: u64,
-    /// Each from its leaf.
+    /// Each stack runs from its leaf.
     pub stacks: Vec<Vec<String>>,
     millisecond: u64,
 }

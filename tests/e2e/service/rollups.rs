@@ -4,7 +4,7 @@ use fp_profile_tests::{Running, Scratch, needs};
 
 use super::{Daemon, QUICK, configure, report, spin};
 
-/// Leaves 800 windows of a second, up to now. Those of the second block have two frequencies.
+/// Leaves 800 windows of a second, up to now. The windows of the second block have two frequencies.
 /// Each has a note, as its kernel could not run repair.
 fn make_long_store(scratch: &Scratch, targets: &[&Running]) {
     for (settings, kept) in [("frequency = 99\nwindow = '200ms'", "slow"), (QUICK, "usual")] {
@@ -24,7 +24,7 @@ fn make_long_store(scratch: &Scratch, targets: &[&Running]) {
     scratch.sh("bash lengthen.sh");
 }
 
-/// The number of the first window of each.
+/// The number of the first window of each roll-up.
 fn rollups(scratch: &Scratch) -> String {
     scratch.sh("echo $(ls store/rollups | cut -d- -f1 | sed 's/^0*//')").trim().into()
 }

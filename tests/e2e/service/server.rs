@@ -7,7 +7,7 @@ use axum::extract::DefaultBodyLimit;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
-/// Stops when it is dropped.
+/// An HTTP server that stops when it is dropped.
 pub struct Server {
     pub address: SocketAddr,
     _runtime: Runtime,

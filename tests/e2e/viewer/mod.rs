@@ -14,7 +14,7 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Returns once it listens.
+    /// Returns once the server listens.
     pub fn start(scratch: &Scratch, environment: &str, arguments: &str) -> Self {
         let script = format!(
             "exec env -u DISPLAY -u WAYLAND_DISPLAY {environment} $BIN view {arguments} 2>view.log"

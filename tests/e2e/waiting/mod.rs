@@ -10,7 +10,7 @@ use std::process::Stdio;
 
 use fp_profile_tests::{Outcome, Running, Scratch, wait_until};
 
-/// The second is what kernels before 6.16 do.
+/// The flags for each way to walk a wait's stack. The second is what kernels before 6.16 do.
 const WALKS: [&str; 2] = ["", "--walk-at-start"];
 
 /// Returns once the command has created `ready`.
@@ -23,7 +23,7 @@ fn start(scratch: &Scratch, command: &str) -> Running {
     process
 }
 
-/// Returns once all its threads are blocked in a futex.
+/// Returns once all of the command's threads are blocked in a futex.
 fn start_deadlocked(scratch: &Scratch, command: &str) -> Running {
     let process = start(scratch, command);
     let blocked = format!("grep -l futex /proc/{}/task/*/wchan | wc -l", process.pid());

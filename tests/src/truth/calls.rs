@@ -36,7 +36,7 @@ impl KnownCalls {
         toml::from_str(text).unwrap()
     }
 
-    /// In the order of the file.
+    /// The cases, in the order of the file.
     pub fn cases(&self) -> Vec<Case> {
         let mut cases = Vec::from_iter(&self.cases);
         cases.sort_by_key(|(_, options)| options.span().start);

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::{Case, KnownCalls, Tally};
 use crate::{Running, wait_until, workload};
 
-/// Much more would spend the kernel's budget for walks, which cuts stacks short.
+/// A much higher frequency would spend the kernel's budget for walks, which cuts stacks short.
 const FREQUENCY: &str = "3999";
 const WARM_UP_CPU_SECONDS: f64 = 0.7;
 /// A JVM is still compiling, and changing its call sites, for about two seconds.

@@ -14,13 +14,13 @@ const EXAMPLE_FRAMES: usize = 12;
 #[derive(Default)]
 pub struct Tally {
     pub samples: u64,
-    /// Without a marker.
+    /// Samples without a marker.
     pub whole: u64,
-    /// Whole, and with a listed function.
+    /// Whole samples that have a listed function.
     pub checked: u64,
-    /// By fault and stack.
+    /// Wrong samples, by fault and stack.
     wrong: BTreeMap<String, u64>,
-    /// By the first marker and the frame after it.
+    /// Marked samples, by the first marker and the frame after it.
     marked: BTreeMap<String, u64>,
 }
 

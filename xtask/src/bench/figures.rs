@@ -4,7 +4,7 @@ use std::fmt;
 
 pub const ROUNDS: usize = 3;
 
-/// Shows as its median and range, to the precision that is asked for.
+/// Repeated measurements, shown as their median and range, to the precision that is asked for.
 #[derive(Default)]
 pub struct Figures(Vec<f64>);
 

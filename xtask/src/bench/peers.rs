@@ -7,7 +7,7 @@ use super::rig::Rig;
 use crate::host::{self, Running};
 
 const SECONDS: u32 = 10;
-/// A peer's stack counts as whole if it has one of these.
+/// A peer's stack counts as whole if it has one of these frames.
 const ROOTS: [&str; 4] = ["__libc_start_", "start_thread", "_dl_start", "<module>"];
 const NATIVE: Tool = Tool::Ours("--no-python");
 const PYTHON: Tool = Tool::Ours("");
@@ -48,12 +48,12 @@ pub fn on_service(rig: &Rig) -> Result<()> {
         (PERF_DWARF, 999),
     ];
     let table = compare(rig, "service.py", &service, &more)?;
-    let ratio = table.median((REPAIR, 999), |it| &it.total)
-        / table.median((PERF_DWARF, 999), |it| &it.total);
+    let ratio =
+        table.median(REPAIR, 999, |it| &it.total) / table.median(PERF_DWARF, 999, |it| &it.total);
     println!("Repair, agent and kernel, to perf's DWARF mode at 999 Hz: {ratio:.2}");
     for hertz in [99, 999] {
-        let ratio = table.median((PYTHON, hertz), |it| &it.total)
-            / table.median((Tool::PySpy, hertz), |it| &it.total);
+        let ratio = table.median(PYTHON, hertz, |it| &it.total)
+            / table.median(Tool::PySpy, hertz, |it| &it.total);
         println!("With Python, agent and kernel, to py-spy at {hertz} Hz: {ratio:.3}");
     }
     Ok(())
@@ -73,7 +73,7 @@ fn compare(rig: &Rig, name: &str, workload: &Running, more: &[(Tool, u32)]) -> R
     // This sees the workload through its start.
     rig.measure(&format!("fp-profile -p {pid} -d 2"))?;
     for _ in 0..ROUNDS {
-        table.0.iter_mut().try_for_each(|(run, row)| row.add(rig, *run, pid))?;
+        table.0.iter_mut().try_for_each(|((tool, hertz), row)| row.add(rig, *tool, *hertz, pid))?;
     }
 
     println!(
@@ -89,7 +89,7 @@ fn compare(rig: &Rig, name: &str, workload: &Running, more: &[(Tool, u32)]) -> R
         );
     }
     let ratio = |ours, theirs, column: fn(&Row) -> &Figures| {
-        table.median((ours, 99), column) / table.median((theirs, 99), column)
+        table.median(ours, 99, column) / table.median(theirs, 99, column)
     };
     println!("Native, agent, to perf: {:.2}", ratio(NATIVE, PERF, |it| &it.agent));
     println!(
@@ -102,10 +102,10 @@ fn compare(rig: &Rig, name: &str, workload: &Running, more: &[(Tool, u32)]) -> R
 }
 
 impl Table {
-    fn median(&self, run: (Tool, u32), column: fn(&Row) -> &Figures) -> f64 {
+    fn median(&self, tool: Tool, hertz: u32, column: fn(&Row) -> &Figures) -> f64 {
         self.0
             .iter()
-            .find(|(other, _)| *other == run)
+            .find(|(other, _)| *other == (tool, hertz))
             .map_or(f64::NAN, |(_, row)| column(row).median())
     }
 }
@@ -150,7 +150,7 @@ impl Tool {
 }
 
 impl Row {
-    fn add(&mut self, rig: &Rig, (tool, hertz): (Tool, u32), pid: u32) -> Result<()> {
+    fn add(&mut self, rig: &Rig, tool: Tool, hertz: u32, pid: u32) -> Result<()> {
         let cost = rig.measure(&tool.script(hertz, pid))?;
         self.agent.push(cost.cpu_seconds);
         let (mut samples, mut whole) = (0.0, 0.0);

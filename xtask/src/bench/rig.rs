@@ -17,17 +17,17 @@ const PY_SPY: &str = "py-spy==0.4.4";
 
 pub struct Rig {
     pub sh: Shell,
-    /// Of the environment of `service.py`.
+    /// The prefix of the Python environment that runs `service.py`.
     pub python_prefix: PathBuf,
     /// Puts the tools on a script's `PATH`, which sudo would reset.
     preamble: String,
 }
 
-/// Of a script and all that it started.
+/// The cost of a script and all that it started.
 pub struct Cost {
     pub wall_seconds: f64,
     pub cpu_seconds: f64,
-    /// Of its largest process.
+    /// The peak of the script's largest process.
     pub peak_megabytes: f64,
 }
 

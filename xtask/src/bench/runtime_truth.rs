@@ -11,7 +11,7 @@ use crate::{agent, host};
 
 /// How long one run of a case is sampled.
 const SECONDS: f64 = 1.2;
-/// For each runtime, in the cases that are not steady.
+/// The fewest stacks to check for each runtime, in the cases that are not steady.
 const FEWEST_CHECKED: u64 = 50_000;
 
 pub fn run() -> Result<()> {

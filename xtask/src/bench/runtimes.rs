@@ -73,6 +73,12 @@ fn cost_of(rig: &Rig, script: &str) -> Result<[f64; 5]> {
     Ok([warm, all, kernel, rig.our_megabytes()?, 100.0 * rig.our_whole_samples()? / samples])
 }
 
+struct OurProfiles {
+    /// Taken during the run that the runtime's own profiler watches.
+    same_run: SelfTime,
+    without_flags: SelfTime,
+}
+
 /// Compares each runtime's own profile with ours of the same run, and with ours of a run without flags.
 pub fn agreement(rig: &Rig) -> Result<()> {
     let Programs { preamble, folder } = real_programs::set_up()?;
@@ -83,7 +89,7 @@ pub fn agreement(rig: &Rig) -> Result<()> {
             run(&format!("fp-profile -F 999 --no-kernel -o ours.folded -- {command}"))?;
             anyhow::Ok(of_folded(&read("ours.folded")?, is_wanted))
         });
-        anyhow::Ok([same?, plain?])
+        anyhow::Ok(OurProfiles { same_run: same?, without_flags: plain? })
     };
 
     let go = ours([&GOFMT.replace("gofmt", "gofmt -cpuprofile go.pprof"), GOFMT], |_| true)?;
@@ -124,7 +130,7 @@ fn of_folded(text: &str, is_wanted: fn(&str) -> bool) -> SelfTime {
     times
 }
 
-/// Without the collector and the other entries that have no script.
+/// Self time in a `.cpuprofile`, without the collector and the other entries that have no script.
 fn of_cpu_profile(profile: &Value) -> Result<SelfTime> {
     let mut times = SelfTime::new();
     for node in profile["nodes"].as_array().context("a CPU profile without nodes")? {
@@ -139,8 +145,8 @@ fn of_cpu_profile(profile: &Value) -> Result<SelfTime> {
     Ok(times)
 }
 
-fn compare(title: &str, [same_run, without_flags]: &[SelfTime; 2], theirs: &SelfTime) {
-    let rankings = [theirs, same_run, without_flags].map(|times| {
+fn compare(title: &str, ours: &OurProfiles, theirs: &SelfTime) {
+    let rankings = [theirs, &ours.same_run, &ours.without_flags].map(|times| {
         let all: f64 = times.values().sum();
         let mut ranked =
             Vec::from_iter(times.iter().map(|(name, time)| (name, 100.0 * time / all)));

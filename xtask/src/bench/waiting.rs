@@ -70,7 +70,7 @@ fn beside_py_spy(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-/// Of the agent and the kernel.
+/// The CPU seconds of the agent and its eBPF program.
 fn our_seconds(rig: &Rig, pid: u32, options: &str) -> Result<f64> {
     let script = format!(
         "fp-profile --wall -p {pid} {options} --no-inline --stats -o g.svg --summary s.json"

@@ -11,7 +11,7 @@ use super::prefix::{BINARY, DOC, LICENCES};
 use crate::arch::Arch;
 use crate::tools::apt;
 
-/// Not the machine's own bundle, which may trust more.
+/// Mozilla's authorities, and not the machine's own bundle, which may trust more.
 const AUTHORITIES: &str = "/usr/share/ca-certificates/mozilla";
 const TAR_OPTIONS: [&str; 4] = ["--owner=root:0", "--group=root:0", "--sort=name", "--mtime=@0"];
 
@@ -39,7 +39,7 @@ pub fn build(sh: &Shell, prefixes: &[(Arch, PathBuf)], archive: &Path) -> Result
 }
 
 impl Layout<'_> {
-    /// Returns the descriptor of its manifest.
+    /// Returns the descriptor of the image's manifest.
     fn add_image(&self, arch: Arch, prefix: &Path) -> Result<Value> {
         let layer = layer(self.sh, prefix)?;
         let config = json!({
@@ -64,7 +64,7 @@ impl Layout<'_> {
         self.add_blob(&json_type(kind), document.to_string().as_bytes())
     }
 
-    /// Returns its descriptor.
+    /// Returns the blob's descriptor.
     fn add_blob(&self, media_type: &str, bytes: &[u8]) -> Result<Value> {
         let digest = self.sha256(bytes)?;
         self.sh.write_file(self.folder.join("blobs/sha256").join(&digest), bytes)?;

@@ -16,8 +16,8 @@ use crate::host;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Makes a tarball and a wheel for each, one image for all, and a `.deb` for this machine's.
-/// Returns their folder.
+/// Makes a tarball and a wheel for each architecture, one image for all, and a `.deb` for this
+/// machine's. Returns their folder.
 pub fn build(arches: &[Arch]) -> Result<PathBuf> {
     let (sh, folder) = (host::shell()?, host::target_dir().join("package"));
     let work = sh.create_temp_dir()?;

@@ -11,7 +11,7 @@ use crate::{agent, host, web};
 
 pub const BINARY: &str = "bin/fp-profile";
 pub const DOC: &str = "share/doc/fp-profile";
-/// In [`DOC`].
+/// The licence files in [`DOC`].
 pub const LICENCES: [&str; 4] =
     ["LICENSE-APACHE", "LICENSE-MIT", "LICENSE-GPL-2.0", "THIRD-PARTY-LICENSES"];
 const CARGO_ABOUT: &str = "0.9.3";

@@ -10,7 +10,7 @@ use super::prefix::{BINARY, DOC, LICENCES};
 use crate::arch::Arch;
 use crate::tools::venv;
 
-/// A static binary runs wherever any of these does.
+/// The wheel's platform tags. A static binary runs on all of them.
 const PLATFORMS: [&str; 3] = ["manylinux_2_17", "manylinux2014", "musllinux_1_1"];
 
 pub fn build(sh: &Shell, arch: Arch, prefix: &Path, folder: &Path) -> Result<()> {

@@ -8,7 +8,7 @@ use xshell::cmd;
 use super::{apt, runtimes, venv};
 use crate::host;
 
-/// Returns the folders of their programs.
+/// Returns the folders of the peers' programs.
 pub fn install() -> Result<[PathBuf; 2]> {
     apt::install(&[("containerd", Some("containerd")), ("runc", Some("runc"))])?;
     let (sh, built) = (host::shell()?, host::target_dir().join("peers"));

@@ -30,7 +30,7 @@ const OTHERS: &[Package] = &[
 const NEWEST_GO: &str = "go1.27.5";
 pub const DOTNET: Package = ("dotnet-sdk=10", "lib/dotnet");
 
-/// Returns the folder of its programs.
+/// Returns the folder of the package's programs.
 pub fn install((spec, programs): Package) -> Result<PathBuf> {
     Ok(host::cached(&spec.replace('=', "-"), spec, |prefix| conda::create(prefix, &[spec]))?
         .join(programs))

@@ -86,7 +86,8 @@ impl Archive {
     }
 }
 
-/// Read after the host's files, so its proxy settings still apply while its hooks do not.
+/// apt reads this after the host's files, so the host's proxy settings still apply while its hooks
+/// do not.
 fn configuration(state: &Path, arch: Arch) -> String {
     let (state, arch) = (state.display(), arch.debian());
     format!(

@@ -7,15 +7,17 @@ pub enum Boundary {
     CoroutineStart,
     /// The stack is being exchanged for that of another coroutine.
     StackSwitch,
-    /// It has left its caller's stack. The walk leads back only if its next entry is a call of this.
+    /// The function has left its caller's stack. The walk leads back only if its next entry is a
+    /// call of this function.
     OtherStack,
-    /// It has given its coroutine to the scheduler, so its caller is the first frame of this stack.
+    /// The function has given its coroutine to the scheduler, so its caller is the first frame of
+    /// this stack.
     Preemption,
     /// Go runs deferred calls here, also after a panic. Before Go 1.21 the frame pointer then still
     /// leads to the frames that the panic has left.
     Recovery,
     /// A call that starts a Go panic. Stacks go on through it, but never from a [`Self::Recovery`].
     Panic,
-    /// It has linked two frames, and the walk's next entry is no return address.
+    /// The function has linked two frames, and the walk's next entry is no return address.
     TwoFrames,
 }

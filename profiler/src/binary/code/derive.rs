@@ -53,7 +53,7 @@ impl DerivedRules {
         self.rules.clear();
     }
 
-    /// For the functions that have a symbol and no unwind entry, in order of address.
+    /// Derived entries for the functions that have a symbol and no unwind entry, in order of address.
     pub fn entries(&self) -> impl Iterator<Item = UnwindEntry> {
         let mut functions = Vec::from_iter(self.elf.bounds().ranges());
         functions.dedup_by_key(|range| range.start);
@@ -72,7 +72,7 @@ impl DerivedRules {
         self.rules.get(address, || self.entry_at(address)?.rule_at(address))
     }
 
-    /// For an address that has no unwind entry, or an empty one.
+    /// The derived entry for an address that has no unwind entry, or an empty one.
     pub fn entry_at(&self, address: ElfAddress) -> Option<Arc<UnwindEntry>> {
         let bytes = |entry: &Option<Arc<UnwindEntry>>| {
             entry.as_ref().map_or(0, |entry| size_of_val(&entry.rows[..]))
@@ -102,7 +102,7 @@ impl DerivedRules {
 fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
     let on_entry = FrameRule::on_entry(Arch::X86_64);
     let (mut rows, mut jumps, mut ahead) = (Vec::new(), Vec::new(), HashMap::default());
-    let (mut state, mut falls_through, mut returns) = (State::on_entry(), true, false);
+    let (mut state, mut falls_through, mut returns) = (FrameState::on_entry(), true, false);
     let mut rule = on_entry;
     let mut factory = InstructionInfoFactory::new();
     let mut decoder = Decoder::with_ip(64, code, range.start.0, DecoderOptions::NONE);
@@ -148,14 +148,14 @@ fn derive(code: &[u8], range: Range<ElfAddress>) -> Option<UnwindEntry> {
 }
 
 #[derive(Clone, Copy)]
-struct State {
+struct FrameState {
     /// What each register holds, as an offset from the CFA.
     registers: [Option<i64>; 16],
     /// Where the caller's `%rbp` is.
     frame_pointer: Slot,
 }
 
-impl State {
+impl FrameState {
     fn on_entry() -> Self {
         let mut registers = [None; 16];
         registers[RSP] = Some(-8);
@@ -173,7 +173,7 @@ impl State {
             .then(|| FrameRule::new(Arch::X86_64, cfa, frame_pointer, Slot::AtCfa(-8)))
     }
 
-    /// True of most instructions, and far quicker than to ask what each one writes.
+    /// A quick test that holds for most instructions, and spares asking what each one writes.
     fn is_unchanged_by(&self, instruction: &Instruction) -> bool {
         use Mnemonic::{Add, And, Cmp, Dec, Inc, Lea, Mov, Nop, Prefetcht0, Sar, Sub, Test};
         let is_idle = |register: Reg| {
@@ -275,12 +275,12 @@ mod tests {
         let code = Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(1 << 18));
         let (mut factory, mut passed_over) = (InstructionInfoFactory::new(), 0);
         for instruction in Decoder::new(64, &code, DecoderOptions::NONE) {
-            let mut before = State::on_entry();
+            let mut before = FrameState::on_entry();
             before.registers[random.usize(..16)] = Some(-24);
             if before.is_unchanged_by(&instruction) {
                 let mut after = before;
                 after.apply(&instruction, &mut factory);
-                let known = |state: State| (state.registers, state.frame_pointer);
+                let known = |state: FrameState| (state.registers, state.frame_pointer);
                 assert_eq!(known(after), known(before), "{:?}", instruction.code());
                 passed_over += 1;
             }

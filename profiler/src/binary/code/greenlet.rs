@@ -19,7 +19,7 @@ const SWITCHING: [&str; 3] = ["slp_", "g_switchstack", "g_initialstub"];
 pub struct Greenlet {
     elf: Arc<Elf>,
     landmarks: Arc<Landmarks>,
-    /// By where each function starts.
+    /// Each boundary, by where its function starts.
     boundaries: OnceLock<Vec<(ElfAddress, Boundary)>>,
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::address::ElfAddress;
 use crate::binary::elf::{Elf, SymbolKind};
 
-/// A real file has one or two of a kind, and some of them are decoded.
+/// The most landmarks of one kind. A real file has one or two, and some are costly to decode.
 const MAX_OF_A_KIND: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

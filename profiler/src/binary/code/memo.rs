@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::binary::elf::{Elf, Source};
 use crate::sys::budget::Charge;
 
-/// Past this many answers it is cleared, so that a long run stays within a bound.
+/// Past this many answers a memo is cleared, so that a long run stays within a bound.
 const MAX_ANSWERS: usize = 1 << 16;
 
 /// Remembers answers about a file, as samples hit the same few addresses again and again. The time
@@ -27,7 +27,7 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
         self.get_large(question, work_out, |_| 0)
     }
 
-    /// For answers that have `heap_bytes` besides their own size.
+    /// Like [`Self::get`], for answers that have `heap_bytes` besides their own size.
     pub fn get_large(
         &self,
         question: K,

@@ -77,7 +77,7 @@ pub fn borrows_frame_pointer(code: &[u8]) -> bool {
     })
 }
 
-/// The general registers that it may change, each by its 64-bit name.
+/// The general registers that the instruction may change, each by its 64-bit name.
 pub fn written_registers(
     instruction: &iced_x86::Instruction,
     factory: &mut InstructionInfoFactory,

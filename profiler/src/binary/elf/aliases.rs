@@ -11,18 +11,19 @@ use crate::address::ElfAddress;
 use crate::binary::error::Error;
 use crate::text::{MAX_SYMBOL_BYTES, demangled};
 
-/// Identical code is folded under thousands of names, of which any will do.
+/// The most aliases that are compared. Identical code is folded under thousands of names, of which
+/// any will do.
 const MAX_COMPARED: usize = 1024;
 
-/// `Names` holds the file's string table.
+/// Every function symbol of a file. `Names` holds the file's string table.
 pub struct Aliases<Names> {
-    /// By start and size, each with its binding.
+    /// The symbols in order of start and size, each with its binding.
     entries: Vec<(Entry, u8)>,
     names: Names,
 }
 
 /// The symbols of one function.
-pub struct Function<'a> {
+pub struct AliasGroup<'a> {
     /// Ends early where another function starts within it. Empty if the symbols have no size.
     pub range: Range<ElfAddress>,
     aliases: &'a [(Entry, u8)],
@@ -38,23 +39,23 @@ impl<Names: Deref<Target = [u8]>> Aliases<Names> {
     }
 
     /// The function that starts at `address` or covers it.
-    pub fn at(&self, address: ElfAddress) -> Option<Function<'_>> {
+    pub fn at(&self, address: ElfAddress) -> Option<AliasGroup<'_>> {
         let before = &self.entries[..self.entries.partition_point(|(it, _)| it.start <= address)];
         let (last, _) = before.last()?;
         let first = before.partition_point(|(it, _)| (it.start, it.size) < (last.start, last.size));
         let next = self.entries.get(before.len()).map_or(ElfAddress(u64::MAX), |(it, _)| it.start);
         let range = last.start..last.range().end.min(next);
-        let function = Function { range, aliases: &before[first..], names: &self.names };
+        let function = AliasGroup { range, aliases: &before[first..], names: &self.names };
         (function.range.contains(&address) || last.start == address).then_some(function)
     }
 }
 
-impl Function<'_> {
+impl AliasGroup<'_> {
     pub fn has_aliases(&self) -> bool {
         self.aliases.len() > 1
     }
 
-    /// Demangled. C libraries export `fork` as a weak alias of `__fork`.
+    /// The preferred alias, demangled. C libraries export `fork` as a weak alias of `__fork`.
     pub fn best_name(&self) -> String {
         let rank = |&&(entry, binding): &&(Entry, u8)| {
             let name = name_prefix(self.names, entry.name as usize);

@@ -23,7 +23,7 @@ impl Bounds {
         Ok(Self { functions, _charge })
     }
 
-    /// In order of address.
+    /// Each function's range, in order of address.
     pub fn ranges(&self) -> impl Iterator<Item = Range<ElfAddress>> {
         self.functions.iter().map(range)
     }

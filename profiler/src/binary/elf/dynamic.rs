@@ -17,7 +17,8 @@ const MAX_ENTRIES: usize = 4096;
 pub struct Dependencies {
     /// The loader itself, if the file names one, and then the libraries.
     pub needed: Vec<PathBuf>,
-    /// Colon-separated. It holds for the libraries' own needs too, unless there is a `run_path`.
+    /// Colon-separated directories. They hold for the libraries' own needs too, unless there is a
+    /// `run_path`.
     pub rpath: Option<PathBuf>,
     pub run_path: Option<PathBuf>,
 }

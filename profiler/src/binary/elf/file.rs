@@ -15,7 +15,8 @@ use crate::binary::error::Error;
 use crate::binary::reloadable::Reloadable;
 use crate::sys::budget::Charge;
 
-/// Only the headers are read at first. A symbol table that is corrupt counts as empty.
+/// An open ELF file, of which only the headers are read at first. A corrupt symbol table counts as
+/// empty.
 pub struct Elf {
     pub source: Source,
     pub layout: Layout,

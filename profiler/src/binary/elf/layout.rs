@@ -13,14 +13,14 @@ use crate::binary::error::Error;
 pub(super) type Header = elf::FileHeader64<LE>;
 
 const MAX_HEADERS: usize = 1 << 16;
-/// Each frame of each sample is looked for in them.
+/// Segments are searched for each frame of each sample, so their number is bounded.
 const MAX_SEGMENTS: usize = 256;
 const MAX_NOTES: usize = 32;
 const MAX_NOTE_BYTES: u64 = 1 << 16;
 const MAX_SECTION_NAMES_BYTES: u64 = 4 << 20;
 /// No section that we look for has a longer name.
 const MAX_SECTION_NAME_BYTES: usize = 32;
-/// Hashes take up to 32.
+/// The usual hashes take up to 32 bytes.
 const MAX_BUILD_ID_BYTES: usize = 256;
 
 /// A run of bytes that has a place both in the file and in memory.
@@ -43,7 +43,7 @@ pub struct Section {
     pub name: String,
     pub extent: Extent,
     pub kind: u32,
-    /// The index of a related section: for symbols, that of their names.
+    /// The index of a related section. A symbol table links to its string table.
     pub link: usize,
 }
 
@@ -63,7 +63,7 @@ pub struct Layout {
 }
 
 impl Section {
-    /// Whether it holds the linker's stubs.
+    /// Whether the section holds the linker's stubs.
     pub fn is_plt(&self) -> bool {
         self.extent.executable && (self.name.starts_with(".plt") || self.name == ".iplt")
     }
@@ -140,7 +140,7 @@ impl Layout {
         })
     }
 
-    /// About how much memory it holds.
+    /// About how much memory the layout holds.
     pub fn bytes(&self) -> u64 {
         let sections = self.sections.len() * (size_of::<Section>() + MAX_SECTION_NAME_BYTES);
         (sections + size_of_val(&self.segments[..])) as u64
@@ -162,7 +162,8 @@ impl Layout {
         self.sections.iter().find(|section| holds(&section.extent))
     }
 
-    /// Only executable segments count: lld and mold let segments share a page of the file.
+    /// The address of the code at `offset`. Only executable segments count: lld and mold let
+    /// segments share a page of the file.
     pub fn code_address(&self, offset: FileOffset) -> Option<ElfAddress> {
         self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {
             let within = offset.0.checked_sub(segment.offset.0)?;
@@ -170,7 +171,7 @@ impl Layout {
         })
     }
 
-    /// From `address` to the end of its segment.
+    /// The extent from `address` to the end of its segment.
     pub fn rest_of_segment(&self, address: ElfAddress) -> Option<Extent> {
         let segment =
             self.segments.iter().find(|segment| segment.addresses().contains(&address))?;

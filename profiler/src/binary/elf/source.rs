@@ -61,7 +61,8 @@ impl Source {
         Ok(bytes)
     }
 
-    /// Most parsers take a failed read for missing data, so their answers only hold while this is None.
+    /// The file's first failure. Most parsers take a failed read for missing data, so their answers
+    /// only hold while this is None.
     pub fn trouble(&self) -> Option<Trouble> {
         self.0.trouble.get().copied()
     }
@@ -70,13 +71,13 @@ impl Source {
         self.0.trouble.get_or_init(|| trouble);
     }
 
-    /// The file is set aside if there is no room.
+    /// Takes `bytes` from the memory budget. The file is set aside if there is no room.
     pub fn charge(&self, bytes: u64) -> Result<Charge, NoRoom> {
         let mut charge = Charge::default();
         self.grow(&mut charge, bytes).map(|()| charge)
     }
 
-    /// The file is set aside if there is no room.
+    /// Adds `bytes` to a charge. The file is set aside if there is no room.
     pub fn grow(&self, charge: &mut Charge, bytes: u64) -> Result<(), NoRoom> {
         charge.grow(bytes).inspect_err(|_| self.set_aside(Trouble::NoMemory))
     }
@@ -93,7 +94,8 @@ impl Source {
         result
     }
 
-    /// Whether so much time has passed since that work that it could be afforded again.
+    /// Whether so much time has passed that the file's [timed](Self::timed) work could be afforded
+    /// again.
     pub fn has_rested(&self) -> bool {
         self.cpu_time().is_full()
     }

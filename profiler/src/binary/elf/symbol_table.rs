@@ -11,7 +11,7 @@ use crate::binary::error::{Error, MAX_TABLE_BYTES};
 use crate::sys::budget::Charge;
 
 const SYMBOL_BYTES: u64 = size_of::<elf::Sym64<LE>>() as u64;
-/// Under the size for which the allocator maps fresh pages.
+/// How much of a table is read at once: less than the size for which the allocator maps fresh pages.
 const PIECE_BYTES: u64 = 2560 * SYMBOL_BYTES;
 /// A search or a comparison sees no more of a name. Names can overlap, so their lengths have no total.
 const NAME_PREFIX_BYTES: usize = 256;
@@ -21,7 +21,7 @@ const MAX_FOUND: usize = 8192;
 #[derive(Clone, Copy)]
 pub enum SymbolKind {
     Functions,
-    /// With the bare labels.
+    /// Variables and bare labels.
     Variables,
     ExportedVariables,
 }
@@ -93,7 +93,7 @@ impl<'a> SymbolTable<'a> {
         Ok((all, charge))
     }
 
-    /// In order of address.
+    /// The symbols whose names are wanted, in order of address.
     pub fn find(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Symbol>, Error> {
         let (mut entries, _charge) = self.collect(|entry, _| entry)?;
         let piece_of = |entry: &Entry| u64::from(entry.name) / PIECE_BYTES;

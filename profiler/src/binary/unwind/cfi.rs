@@ -16,9 +16,9 @@ use crate::address::ElfAddress;
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 #[derive(Clone, Copy)]
-struct State {
+struct CfiState {
     cfa: Cfa,
-    /// Of the frame pointer and the return address.
+    /// Where the frame pointer and the return address are saved.
     slots: [Slot; 2],
 }
 
@@ -27,21 +27,21 @@ const MAX_REMEMBERED: usize = 64;
 const MAX_CIE_BYTES: usize = 256;
 const MAX_FDE_BYTES: usize = 1 << 20;
 
-/// A row seldom takes fewer.
+/// A row seldom takes fewer bytes of CFI than this.
 const BYTES_PER_ROW: usize = 3;
 
-const UNSET: State = State { cfa: Cfa::Expression, slots: [Slot::Unchanged; 2] };
+const UNSET: CfiState = CfiState { cfa: Cfa::Expression, slots: [Slot::Unchanged; 2] };
 
 /// Runs the entries that share one CIE.
-pub struct Program<'a> {
+pub struct CieProgram<'a> {
     arch: Arch,
     section: EhFrame<Reader<'a>>,
     bases: &'a BaseAddresses,
     pub common: CommonInformationEntry<Reader<'a>>,
-    initial: State,
+    initial: CfiState,
 }
 
-impl<'a> Program<'a> {
+impl<'a> CieProgram<'a> {
     pub fn new(
         arch: Arch,
         section: EhFrame<Reader<'a>>,
@@ -74,7 +74,7 @@ impl<'a> Program<'a> {
         let mut has_been_pushed = false;
         while let Some(start) = address {
             address = self.run_row(&mut instructions, start, &mut state, &mut remembered)?;
-            let State { cfa, slots: [mut frame_pointer, return_address] } = state;
+            let CfiState { cfa, slots: [mut frame_pointer, return_address] } = state;
             if !has_been_pushed {
                 frame_pointer = frame_pointer.unpopped(self.arch, cfa);
                 has_been_pushed = matches!(frame_pointer, Slot::AtCfa(_));
@@ -93,8 +93,8 @@ impl<'a> Program<'a> {
         &self,
         instructions: &mut CallFrameInstructionIter<'_, Reader<'a>>,
         start: u64,
-        state: &mut State,
-        remembered: &mut Vec<State>,
+        state: &mut CfiState,
+        remembered: &mut Vec<CfiState>,
     ) -> gimli::Result<Option<u64>> {
         loop {
             // In place: to move what gimli has only just written stalls the CPU for longer than all the rest.
@@ -123,7 +123,7 @@ impl<'a> Program<'a> {
     }
 
     #[inline(always)]
-    fn apply(&self, instruction: &Op<usize>, state: &mut State) {
+    fn apply(&self, instruction: &Op<usize>, state: &mut CfiState) {
         let roles = WalkRegisters::of(self.arch);
         let scaled = |factor: i64| factor.wrapping_mul(self.common.data_alignment_factor());
         let place = |register: gimli::Register| {

@@ -52,7 +52,7 @@ impl Thread {
         Some(address)
     }
 
-    /// Of an expression that we do not follow, it is only checked that it is one.
+    /// For an expression that we do not evaluate, only checks that gimli has an expression too.
     fn agrees(
         &self,
         ours: FrameRule,

@@ -64,7 +64,7 @@ impl Cfa {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     Unchanged,
-    /// If that is below the stack pointer, it has been popped.
+    /// At that offset from the CFA. A slot below the stack pointer has been popped.
     AtCfa(i64),
     /// At that offset from the CFA, and below the stack pointer from the start.
     InRedZone(i64),
@@ -76,7 +76,7 @@ pub enum Slot {
 }
 
 impl Slot {
-    /// The same slot, given that it has not been popped.
+    /// This slot, given that it has not been popped.
     #[inline(always)]
     pub fn unpopped(self, arch: Arch, cfa: Cfa) -> Self {
         match self {
@@ -91,7 +91,7 @@ impl Slot {
 /// What the state of the frame pointer says about the walk's next entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
-    /// It is this function's caller.
+    /// The next entry is this function's caller.
     Linked,
     /// The register still holds what the caller left there, so the caller is skipped.
     Untouched,
@@ -106,7 +106,7 @@ pub struct FrameRule {
     pub cfa: Cfa,
     pub frame_pointer: Slot,
     pub return_address: Slot,
-    /// Holds at a call. An interrupted leaf can be halfway, which only its registers tell.
+    /// The link as it is at a call. An interrupted leaf can be halfway, which only its registers tell.
     pub link: Link,
 }
 
@@ -132,7 +132,8 @@ impl FrameRule {
         Self { cfa, frame_pointer, return_address, link }
     }
 
-    /// As the kernel's walker takes it. A rule that it cannot apply leaves it to the frame pointer.
+    /// The rule as the kernel's walker takes it. Where the walker could not apply it, the frame
+    /// pointer is followed.
     #[inline(always)]
     pub fn packed(&self, arch: Arch) -> Rule {
         self.try_pack(arch).unwrap_or(Rule::of_kind(Rule::FOLLOW))

@@ -10,7 +10,7 @@ use gimli::{
 use profiler_common::Arch;
 use profiler_common::unwind::Rule;
 
-use super::cfi::{Program, Reader};
+use super::cfi::{CieProgram, Reader};
 use super::entry::UnwindEntry;
 use super::rule::FrameRule;
 use crate::address::ElfAddress;
@@ -22,7 +22,7 @@ pub struct UnwindTable {
     arch: Arch,
     bytes: Vec<u8>,
     bases: BaseAddresses,
-    /// Where each entry's code starts, and where the entry is in `bytes`. By address.
+    /// Where each entry's code starts, and where the entry is in `bytes`, in order of address.
     index: Vec<(ElfAddress, u32)>,
     charge: Charge,
 }
@@ -31,7 +31,7 @@ impl UnwindTable {
     pub(super) fn parse(elf: &Elf) -> Result<Self, Error> {
         let layout = &elf.layout;
         let header = layout.unwind_index.filter(|extent| extent.size > 0);
-        let header = header.map(|extent| Header::parse(elf, extent)).transpose()?;
+        let header = header.map(|extent| EhFrameHeader::parse(elf, extent)).transpose()?;
         let by_header = || layout.rest_of_segment(header.as_ref()?.section);
         let extent = layout.section(".eh_frame").copied().or_else(by_header);
         let bytes = extent.map(|extent| elf.read(&extent)).transpose()?.unwrap_or_default();
@@ -56,7 +56,7 @@ impl UnwindTable {
         entry.range.contains(&address).then_some(entry)
     }
 
-    /// Far quicker than [`Self::entry_at`].
+    /// Whether an entry covers `address`. Far quicker than [`Self::entry_at`].
     pub fn covers(&self, address: ElfAddress) -> bool {
         let after = self.index.partition_point(|(start, _)| *start <= address);
         self.index[..after].last().is_some_and(|&(start, offset)| {
@@ -84,7 +84,7 @@ impl UnwindTable {
             .collect()
     }
 
-    /// In order of address, without those that are corrupt.
+    /// Every entry that is not corrupt, in order of address.
     pub fn packed_entries(&self) -> impl Iterator<Item = UnwindEntry<Rule>> {
         let mut last = None;
         // A crafted index can list the same long entry again and again.
@@ -126,7 +126,7 @@ impl UnwindTable {
     fn entry<'a, R: PartialEq>(
         &'a self,
         offset: u32,
-        last: &mut Option<Program<'a>>,
+        last: &mut Option<CieProgram<'a>>,
         reduce: impl Fn(FrameRule) -> R,
     ) -> gimli::Result<UnwindEntry<R>> {
         let section = self.section();
@@ -136,7 +136,7 @@ impl UnwindTable {
             Some(same) if same.common.offset() == partial.cie_offset().0 => same,
             _ => {
                 let common = section.cie_from_offset(&self.bases, partial.cie_offset())?;
-                last.insert(Program::new(self.arch, section, &self.bases, common)?)
+                last.insert(CieProgram::new(self.arch, section, &self.bases, common)?)
             }
         };
         let entry = partial.parse(|_, _, _| Ok(program.common.clone()))?;
@@ -150,12 +150,12 @@ impl UnwindTable {
 }
 
 /// `.eh_frame_hdr`, the linker's sorted index.
-struct Header {
+struct EhFrameHeader {
     section: ElfAddress,
     index: Vec<(ElfAddress, u32)>,
 }
 
-impl Header {
+impl EhFrameHeader {
     fn parse(elf: &Elf, extent: Extent) -> Result<Self, Error> {
         let bytes = elf.read(&extent)?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(extent.address.0);

@@ -45,25 +45,25 @@ pub struct Arguments {
     #[command(subcommand)]
     pub action: Option<Action>,
     #[command(flatten)]
-    pub record: Record,
+    pub record: RecordArguments,
 }
 
 #[derive(Subcommand)]
 pub enum Action {
     /// Sample a target and write its profile (the default)
-    Record(Box<Record>),
+    Record(Box<RecordArguments>),
     /// Show the hottest functions live, in the terminal
-    Top(Top),
+    Top(TopArguments),
     /// Explore files or the service's history in a browser
-    View(Viewing),
+    View(ViewArguments),
     /// Find binaries that lack frame pointers, without running them
-    Audit(Audit),
+    Audit(AuditArguments),
     /// Make a graph or a profile from the service's history, or from files
-    Report(Box<Report>),
+    Report(Box<ReportArguments>),
     /// Show what has changed between two profiles
-    Diff(Diff),
+    Diff(DiffArguments),
     /// Profile continuously into a store, as the service does
-    Daemon(Daemon),
+    Daemon(DaemonArguments),
     /// Print the man page, or a shell's completions
     Generate { what: Generated },
     /// Check what this host allows, and say how to fix what it does not
@@ -97,7 +97,7 @@ pub struct Targets {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true)))]
-pub struct Record {
+pub struct RecordArguments {
     #[command(flatten)]
     pub targets: Targets,
     /// Run this command and profile it from its first instruction
@@ -126,7 +126,7 @@ pub struct Record {
     #[command(flatten)]
     pub results: Results,
     #[command(flatten)]
-    pub frames: Frames,
+    pub frames: FrameFlags,
     /// Show the interpreter's native frames instead of Python frames
     #[arg(long, help_heading = "Frames")]
     pub no_python: bool,
@@ -151,7 +151,7 @@ pub struct Record {
     pub overrides: OverrideFlags,
 }
 
-impl Record {
+impl RecordArguments {
     pub fn mode(&self) -> Mode {
         waiting_mode(self.sampling.wall, self.off_cpu).unwrap_or(Mode::Cpu)
     }
@@ -162,7 +162,7 @@ impl Record {
     group(ArgGroup::new("target")),
     after_help = "Without a target, it profiles the whole host. It repairs by default, if the kernel can."
 )]
-pub struct Top {
+pub struct TopArguments {
     #[command(flatten)]
     pub targets: Targets,
     /// How long to run [default: until q, Ctrl-C or the target exits]
@@ -182,7 +182,7 @@ pub struct Top {
 }
 
 #[derive(Args)]
-pub struct Viewing {
+pub struct ViewArguments {
     /// pprof or folded files, also from other tools [default: the service's store]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -209,7 +209,7 @@ pub fn waiting_mode(wall: bool, off_cpu: bool) -> Option<Mode> {
 #[command(
     after_help = "Exit status: 0 no file breaks stacks, 1 an input could not be read, 2 wrong usage, 3 a file breaks stacks."
 )]
-pub struct Audit {
+pub struct AuditArguments {
     /// ELF executables and libraries, directories, and .whl files
     #[arg(group = "input", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
@@ -271,7 +271,7 @@ pub struct Display {
 
 #[derive(Args)]
 #[command(next_help_heading = "Frames")]
-pub struct Frames {
+pub struct FrameFlags {
     /// Add the thread's name as a second frame
     #[arg(long)]
     pub threads: bool,
@@ -286,7 +286,7 @@ pub struct Frames {
     pub no_kernel: bool,
 }
 
-impl Frames {
+impl FrameFlags {
     pub fn view(&self) -> View {
         let Self { threads, lines, no_inline, no_kernel } = *self;
         View { lines, threads, inlined: !no_inline, kernel: !no_kernel, ..View::default() }
@@ -294,7 +294,7 @@ impl Frames {
 }
 
 #[derive(Args)]
-pub struct Report {
+pub struct ReportArguments {
     /// pprof or folded files, also from other tools; - is stdin [default: the service's store]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -330,11 +330,11 @@ pub struct Report {
     #[command(flatten)]
     pub results: Results,
     #[command(flatten)]
-    pub frames: Frames,
+    pub frames: FrameFlags,
 }
 
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffArguments {
     /// The earlier profile, as a pprof or folded file
     pub before: PathBuf,
     /// The later profile
@@ -346,11 +346,11 @@ pub struct Diff {
     #[command(flatten)]
     pub display: Display,
     #[command(flatten)]
-    pub frames: Frames,
+    pub frames: FrameFlags,
 }
 
 #[derive(Args)]
-pub struct Daemon {
+pub struct DaemonArguments {
     /// The config file [default: /etc/fp-profile/config.toml, if there is one]
     #[arg(short, long, value_name = "FILE")]
     pub config: Option<PathBuf>,

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use self::recent::Recent;
 use self::screen::Screen;
 use self::table::{Settings, Table};
-use super::args::Top;
+use super::args::TopArguments;
 use super::session::{Ending, StopSignals, if_some};
 use super::status::Status;
 use super::style::{note, say};
@@ -30,7 +30,7 @@ use crate::target::{Target, set_memory_budget};
 /// A live table sums this much, as one second has too few samples to keep its rows still.
 const LIVE_SPAN: Duration = Duration::from_secs(10);
 
-pub async fn run(arguments: &Top) -> Result<Status> {
+pub async fn run(arguments: &TopArguments) -> Result<Status> {
     targets::check_host(arguments.sampling.frequency)?;
     limits::raise();
     set_memory_budget(u64::MAX);
@@ -67,7 +67,7 @@ pub async fn run(arguments: &Top) -> Result<Status> {
 
 /// The terminal is restored as `screen` is dropped, however this returns.
 async fn sample(
-    arguments: &Top,
+    arguments: &TopArguments,
     pipeline: &mut Pipeline,
     recent: &mut Recent,
     mut screen: Option<Screen<'_>>,
@@ -114,7 +114,7 @@ async fn sample(
 }
 
 /// Prints a plain table. Returns whether anybody still reads stdout.
-fn print(arguments: &Top, recent: &Recent) -> Result<bool> {
+fn print(arguments: &TopArguments, recent: &Recent) -> Result<bool> {
     let table = Table::of(recent, &Settings::default());
     let text = format!(
         "{}\n{}\n\n",

@@ -8,10 +8,10 @@ use crate::profile::{Audience, Notes, Profile, View};
 
 pub struct Recent {
     span: Duration,
-    /// Oldest first, each with its log.
+    /// Each interval's profile with its log, oldest first.
     pub intervals: VecDeque<Profile>,
     pub sum: Profile,
-    /// Since the start, and not only of these intervals.
+    /// The notes since the start, and not only of these intervals.
     pub notes: Notes,
 }
 
@@ -25,7 +25,7 @@ pub enum Scope {
 }
 
 impl Recent {
-    /// It keeps the intervals that cover `span`, and always the last.
+    /// Keeps the intervals that cover `span`, and always the last.
     pub fn new(span: Duration) -> Self {
         Self { span, intervals: VecDeque::new(), sum: Profile::default(), notes: Notes::default() }
     }

@@ -18,8 +18,8 @@ use tokio::sync::mpsc;
 use super::keys::{Controls, HELP, Request};
 use super::recent::{Recent, Scope};
 use super::table::{self, Key, Listing, Order, Row, Table};
-use crate::cli::args::Top;
-use crate::cli::output::Destination;
+use crate::cli::args::TopArguments;
+use crate::cli::output::OutputFile;
 use crate::cli::title;
 use crate::format::flame_graph;
 use crate::query::Names;
@@ -27,7 +27,7 @@ use crate::query::Names;
 const SHARE_WIDTH: u16 = 8;
 
 pub struct Screen<'a> {
-    arguments: &'a Top,
+    arguments: &'a TopArguments,
     terminal: DefaultTerminal,
     events: mpsc::UnboundedReceiver<Event>,
     /// SIGTSTP
@@ -42,7 +42,7 @@ pub struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     /// ratatui also restores the terminal on a panic.
-    pub fn open(arguments: &'a Top) -> io::Result<Self> {
+    pub fn open(arguments: &'a TopArguments) -> io::Result<Self> {
         let (sender, events) = mpsc::unbounded_channel();
         let screen = Self {
             arguments,
@@ -162,7 +162,7 @@ impl<'a> Screen<'a> {
             ZonedDateTime::now().strftime("flamegraph-%Y%m%d-%H%M%S.svg").to_string(),
         );
         let (destination, title) =
-            (Destination::check(&path)?, title::of_targets(&self.arguments.targets, &profile));
+            (OutputFile::check(&path)?, title::of_targets(&self.arguments.targets, &profile));
         destination.write(|out| {
             flame_graph::write(&profile, &Names::of(&[&profile], false), &title, out)
         })?;

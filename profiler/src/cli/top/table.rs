@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::recent::{Recent, Scope};
-use crate::cli::args::Top;
+use crate::cli::args::TopArguments;
 use crate::cli::title;
 use crate::profile::{Frame, Language, Mode, Profile, percent};
 use crate::query::callers::{self, Callers};
@@ -104,7 +104,7 @@ impl Table {
 }
 
 /// What has been sampled, and how much of it is whole.
-pub fn heading(arguments: &Top, recent: &Recent) -> [String; 2] {
+pub fn heading(arguments: &TopArguments, recent: &Recent) -> [String; 2] {
     let sum = &recent.sum;
     let end = recent.end().and_then(|end| Timestamp::try_from(end).ok());
     let threads = sum.threads_for(sum.samples()).filter(|_| sum.mode == Mode::Wall);

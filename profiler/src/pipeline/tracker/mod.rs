@@ -17,7 +17,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 pub use self::waits::WaitLosses;
-use self::waits::{Listing, Waits};
+use self::waits::{WaitListing, Waits};
 use super::events::{EventSource, Then};
 use super::spec::SamplingSpec;
 use crate::process::{ProcessTable, Processes, Snapshot};
@@ -144,7 +144,7 @@ impl Tracker {
         let time = source.now();
         let RawBatch { mut samples, mut ended_waits, mut code_objects, epoch } =
             source.take_samples(then)?;
-        if let Some(Listing { open, .. }) = &mut listing {
+        if let Some(WaitListing { open, .. }) = &mut listing {
             samples.append(&mut open.stacks);
             code_objects.extend(mem::take(&mut open.code).into_records());
         }
@@ -203,14 +203,18 @@ impl Tracker {
         &mut self,
         take: Take,
         source: &mut impl EventSource,
-    ) -> Result<Option<Listing>> {
+    ) -> Result<Option<WaitListing>> {
         let Some(waits) = self.waits.as_ref().filter(|_| take != Take::Samples) else {
             return Ok(None);
         };
         self.has_changed_since_listing = false;
         let began = source.now();
         let open = source.list_open_waits(|report| waits.has_final_stack(report))?;
-        Ok(Some(Listing { open, time: began..source.now(), ends_window: take == Take::OpenTime }))
+        Ok(Some(WaitListing {
+            open,
+            time: began..source.now(),
+            ends_window: take == Take::OpenTime,
+        }))
     }
 
     /// Must follow each look at `/proc`, which may show a change whose record is yet to be read.

@@ -23,7 +23,7 @@ type Stack = (RawSample, Arc<Snapshot>);
 const LISTING_SHARE: u32 = 1000;
 
 /// The waits that were open at some time.
-pub struct Listing {
+pub struct WaitListing {
     pub open: OpenWaits,
     /// When the listing began and ended.
     pub time: Range<Time>,
@@ -61,7 +61,7 @@ struct LatestWait {
     stack: Option<Stack>,
 }
 
-enum Event {
+enum WaitEvent {
     Stack(Box<Stack>),
     Report { report: WaitRecord, is_over: bool },
 }
@@ -76,18 +76,18 @@ impl Waits {
         &mut self,
         samples: &mut Vec<Stack>,
         ended: Vec<WaitRecord>,
-        listing: Option<Listing>,
+        listing: Option<WaitListing>,
         process_at: impl Fn(u32, Time) -> Arc<Snapshot>,
     ) {
         let stacks = samples.extract_if(.., |(sample, _)| sample.wait.is_some());
-        let stacks = stacks.map(|stack| Event::Stack(Box::new(stack)));
+        let stacks = stacks.map(|stack| WaitEvent::Stack(Box::new(stack)));
         let open = listing.iter().filter(|it| it.ends_window).flat_map(|it| &it.open.reports);
-        let open = open.map(|&report| Event::Report { report, is_over: false });
-        let ended = ended.into_iter().map(|report| Event::Report { report, is_over: true });
+        let open = open.map(|&report| WaitEvent::Report { report, is_over: false });
+        let ended = ended.into_iter().map(|report| WaitEvent::Report { report, is_over: true });
         let events = stacks.chain(open).chain(ended).collect();
         samples.extend(self.count(events, process_at));
 
-        let Some(Listing { open, time, ends_window }) = listing else { return };
+        let Some(WaitListing { open, time, ends_window }) = listing else { return };
         // An earlier wait that was not found has ended within a period.
         let listed = HashSet::from_iter(open.reports.iter().map(|report| report.tid));
         self.threads.retain(|tid, wait| wait.since >= time.start.0 || listed.contains(tid));
@@ -132,17 +132,17 @@ impl Waits {
     /// Returns samples for each report that covers a tick which has not been counted yet.
     fn count(
         &mut self,
-        mut events: Vec<Event>,
+        mut events: Vec<WaitEvent>,
         process_at: impl Fn(u32, Time) -> Arc<Snapshot>,
     ) -> Vec<Stack> {
         events.sort_by_cached_key(|event| match event {
-            Event::Stack(stack) => (since(&stack.0), stack.0.record.time_ns),
-            Event::Report { report, .. } => (report.until, 0),
+            WaitEvent::Stack(stack) => (since(&stack.0), stack.0.record.time_ns),
+            WaitEvent::Report { report, .. } => (report.until, 0),
         });
         let mut samples = Vec::new();
         for event in events {
             match event {
-                Event::Stack(stack) => {
+                WaitEvent::Stack(stack) => {
                     let is_interpreted = stack.0.interpreter().is_some();
                     let wait = self.wait_of(stack.0.record.tid, since(&stack.0));
                     // An interpreter that exits frees the frames of the threads that still wait.
@@ -155,7 +155,7 @@ impl Waits {
                         wait.stack = Some(*stack);
                     }
                 }
-                Event::Report { report, is_over } => {
+                WaitEvent::Report { report, is_over } => {
                     samples.extend(self.report(&report, is_over, &process_at))
                 }
             }
@@ -294,9 +294,9 @@ mod tests {
             (sample.record.comm[0], time.blocked.count, time.runnable.count, time.never_ran)
         };
         let reports = |all: Vec<_>, is_over| {
-            all.into_iter().map(move |report| Event::Report { report, is_over })
+            all.into_iter().map(move |report| WaitEvent::Report { report, is_over })
         };
-        let stacks = stacks.into_iter().map(|stack| Event::Stack(Box::new(stack)));
+        let stacks = stacks.into_iter().map(|stack| WaitEvent::Stack(Box::new(stack)));
         let events = stacks.chain(reports(open, false)).chain(reports(ended, true)).collect();
         waits.count(events, |_, _| Arc::default()).into_iter().map(describe).collect()
     }

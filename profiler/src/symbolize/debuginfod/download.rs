@@ -37,7 +37,7 @@ pub enum Failure {
     Io(#[from] io::Error),
 }
 
-/// A file that a server has begun to send. The download ends when this is dropped.
+/// A file that a server has begun to send. The download ends when the body is dropped.
 pub struct Body {
     reader: Box<dyn Read + Send>,
     limits: Limits,

@@ -20,16 +20,16 @@ use crate::text::{cause, printable, printable_path};
 
 /// elfutils waits for 90 s, but here samples pile up meanwhile.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// For all downloads of a run together, unless `DEBUGINFOD_MAXTIME` limits each.
+/// The time for all downloads of a run together, unless `DEBUGINFOD_MAXTIME` limits each.
 const DEFAULT_TOTAL_TIME: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_BYTES: u64 = 2 << 30;
 const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
 
 #[derive(Clone)]
 pub struct Debuginfod {
-    /// Those of `file://` URLs, which are laid out as a server is.
+    /// The directories of `file://` URLs, which are laid out as a server is.
     directories: Vec<String>,
-    /// One that has timed out is not asked again.
+    /// A server that has timed out is not asked again.
     servers: Vec<String>,
     headers: HeaderMap,
     cache: Cache,

@@ -18,14 +18,14 @@ pub enum Step {
     Marker(String),
 }
 
-/// By their time.
+/// Stacks by the time of their sample.
 pub type Samples<T> = BTreeMap<u64, Vec<T>>;
 
 fn hex(text: &str) -> Result<u64> {
     u64::from_str_radix(text, 16).with_context(|| format!("`{text}` is no address"))
 }
 
-/// The address at which each starts, in order.
+/// The address at which each mapping starts, in order.
 pub fn mappings(log: &str) -> Result<Vec<u64>> {
     log.lines().map(hex).collect()
 }

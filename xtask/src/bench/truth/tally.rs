@@ -25,7 +25,7 @@ struct Ours {
     wrong_whole: usize,
     wrong_marked: usize,
     blamed: usize,
-    /// They keep a frame pointer at some stop.
+    /// Blamed functions that keep a frame pointer at some stop.
     wrongly_blamed: BTreeSet<String>,
     /// How often each function was the last that was right, with one such stack.
     differences: BTreeMap<String, (usize, String)>,

@@ -68,7 +68,7 @@ enum Step {
     /// Points x29 at the stack.
     Links,
     Returns,
-    /// By this many bytes.
+    /// Jumps by this many bytes.
     Jumps(i64),
     MayJump(i64),
     ChangesX30,

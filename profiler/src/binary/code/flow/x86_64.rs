@@ -64,9 +64,10 @@ impl<'a> Search<'a> {
     }
 
     /// The state at a return. Paths with fewer calls come first, as a call may never return.
-    fn first_return(&mut self, entry: StackEntry<ElfAddress>) -> Option<State> {
+    fn first_return(&mut self, entry: StackEntry<ElfAddress>) -> Option<PathState> {
         let at_call = matches!(entry, StackEntry::ReturnAddress(_)).then_some(0);
-        let mut paths = VecDeque::from([(entry.address(), State { at_call, ..State::START })]);
+        let mut paths =
+            VecDeque::from([(entry.address(), PathState { at_call, ..PathState::START })]);
         let mut seen = HashSet::default();
         while let Some((at, mut state)) = paths.pop_front().filter(|_| seen.len() < MAX_STEPS) {
             let Some(instruction) = self.decode(at).filter(|_| seen.insert(at)) else { continue };
@@ -123,7 +124,7 @@ impl<'a> Search<'a> {
 
     /// Whether the code from `start` to `end` saves `%rbp` and points it at that slot.
     fn links(&mut self, start: ElfAddress, end: ElfAddress) -> bool {
-        let (mut state, mut at) = (State::START, start);
+        let (mut state, mut at) = (PathState::START, start);
         while let Some(instruction) = self.decode(at).filter(|_| at < end) {
             state.apply(&instruction, &mut self.factory);
             at = ElfAddress(instruction.next_ip());
@@ -168,11 +169,11 @@ pub fn successors(instruction: &Instruction) -> impl Iterator<Item = ElfAddress>
     both.into_iter().flatten().map(ElfAddress)
 }
 
-/// In terms of the registers where the search began.
+/// A value in terms of the registers where the search began.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Value {
     Sum(Register, i64),
-    /// The word at that sum.
+    /// The word at the register plus the offset.
     Loaded(Register, i64),
     Unknown,
 }
@@ -187,7 +188,7 @@ impl Value {
 }
 
 #[derive(Clone, Copy)]
-struct State {
+struct PathState {
     stack_pointer: Value,
     frame_pointer: Value,
     /// Where this path has stored the original `%rbp`.
@@ -198,7 +199,7 @@ struct State {
     at_call: Option<i64>,
 }
 
-impl State {
+impl PathState {
     const START: Self = Self {
         stack_pointer: Value::Sum(RSP, 0),
         frame_pointer: Value::Sum(RBP, 0),
