@@ -2,7 +2,7 @@
 
 use super::style::{FAINT, STRONG, paint};
 use crate::profile::Mode;
-use crate::query::{Step, Timeline, local};
+use crate::query::{Timeline, TimelineStep, local};
 
 const BAR_WIDTH: usize = 24;
 
@@ -20,7 +20,7 @@ pub fn lines(timeline: &Timeline, mode: Mode) -> Vec<String> {
     lines
 }
 
-fn row(step: &Step, most: f64) -> String {
+fn row(step: &TimelineStep, most: f64) -> String {
     let cpus = step.cpus();
     let bar = "█".repeat((cpus / most * BAR_WIDTH as f64).round() as usize);
     let top = step.top_process().map(|(name, share)| format!("{name} {share:.0}%"));

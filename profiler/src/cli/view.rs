@@ -14,15 +14,15 @@ use crate::format::{Input, input};
 use crate::query::Filter;
 use crate::store::{self, Store};
 use crate::text::{cause, file_name, printable_path};
-use crate::view::{self, Access, NamedProfile, Source, browser};
+use crate::view::{self, Access, NamedProfile, ViewSource, browser};
 
 pub async fn run(arguments: &ViewArguments) -> Result<Status> {
     let filter = arguments.labels.filter();
     let source = if arguments.files.is_empty() {
         let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
-        Source::of_store(Store::open(path)?, printable_path(path), filter)
+        ViewSource::of_store(Store::open(path)?, printable_path(path), filter)
     } else {
-        Source::Files(
+        ViewSource::Files(
             arguments.files.iter().map(|path| read(path, &filter)).collect::<Result<_>>()?,
         )
     };

@@ -51,8 +51,8 @@ pub struct Config {
     pub units: Vec<String>,
     #[serde(deserialize_with = "address")]
     pub listen: Option<SocketAddr>,
-    push: Option<pyroscope::Settings>,
-    otlp: Option<otlp::Settings>,
+    push: Option<pyroscope::PyroscopeSettings>,
+    otlp: Option<otlp::OtlpSettings>,
     #[serde(deserialize_with = "labels")]
     labels: ConfiguredLabels,
 }

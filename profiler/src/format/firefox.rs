@@ -75,12 +75,13 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
     Ok(serde_json::to_writer(out, &file)?)
 }
 
-/// The track says which process and thread it is.
+/// A track names its process and its thread, so their frames are left out.
 fn is_shown(frame: &Frame) -> bool {
     !matches!(frame.role, Role::Process | Role::Thread | Role::Hidden)
 }
 
-/// A sample there has no length, so a long wait is spread over its time in a few, each with a weight.
+/// Firefox's samples have no length, so a long wait is spread over its time in a few, each with a
+/// weight.
 fn ticks(profile: &Profile, sample: &Sample) -> impl Iterator<Item = (Duration, u32)> {
     const MAX_PARTS: u32 = 32;
     let (end, period, weight) = (profile.offset_of(sample), profile.period(), sample.weight);

@@ -11,7 +11,7 @@ use super::{Input, folded, pprof};
 use crate::profile::Profile;
 use crate::text::{cause, printable_path};
 
-/// Of a file, and of its contents once unpacked.
+/// The limit on a file's size, and on that of its contents once unpacked.
 const MAX_BYTES: u64 = 256 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -30,7 +30,7 @@ pub fn read(path: &Path) -> Result<Input> {
     Ok(Input { note: input.note.map(|note| format!("{shown} {note}")), ..input })
 }
 
-/// For a file that can only be a gzipped pprof.
+/// Reads a file that can only be a gzipped pprof.
 pub fn read_pprof(file: File) -> Result<Profile> {
     Ok(pprof::read(&unpack(&bounded(file)?)?)?.profile)
 }
@@ -76,7 +76,7 @@ mod tests {
     fn the_contents_decide_the_format_and_a_cut_off_archive_is_refused() {
         let (profile, mut text) = (golden::profile("shop"), Vec::new());
         folded::write(&profile, &mut text).unwrap();
-        for plain in [text, pprof::encode(&profile, profile.entries(), pprof::Reader::Any)] {
+        for plain in [text, pprof::encode(&profile, profile.entries(), pprof::Consumer::Any)] {
             let packed = pprof::compress(&plain).unwrap();
             assert_eq!([samples_in(&plain).unwrap(), samples_in(&packed).unwrap()], [100, 100]);
             for length in GZIP_MAGIC.len()..packed.len() {

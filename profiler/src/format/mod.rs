@@ -21,5 +21,6 @@ pub struct Input {
 
 /// Keeps every sum far from overflow. Folded stacks that count nanoseconds reach it after 13 days.
 const MAX_SAMPLES: u64 = 1 << 50;
-/// Of one stack that is read. Ours have a few thousand at the most, inlined ones included.
+/// The most frames of a stack that is read. Ours have a few thousand at the most, inlined ones
+/// included.
 const MAX_DEPTH: usize = 65_536;

@@ -1,6 +1,6 @@
 //! A line for each sample, in order of time: `NANOSECONDS PID TID STATE WEIGHT process;root;…;leaf`.
 //!
-//! Tests read it. It is no part of the interface.
+//! The format is for tests, and is no part of the interface.
 
 use std::io::{self, Write};
 

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use crate::profile::{FrameId, Profile, Role, StackId};
 use crate::query::Names;
-use crate::query::threads::{self, Thread};
+use crate::query::threads::{self, ThreadSamples};
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
 #[derive(Serialize)]
-struct File<'a> {
+struct SpeedscopeFile<'a> {
     #[serde(rename = "$schema")]
     schema: &'a str,
     name: &'a str,
@@ -58,7 +58,7 @@ struct SharedFrame<'a> {
     file: Option<&'a str>,
 }
 
-struct Writer<'a> {
+struct TrackBuilder<'a> {
     profile: &'a Profile,
     names: &'a Names<'a>,
     frames: IndexSet<SharedFrame<'a>, RandomState>,
@@ -68,19 +68,19 @@ struct Writer<'a> {
 /// The profile needs a log.
 pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write) -> io::Result<()> {
     let mut writer =
-        Writer { profile, names, frames: IndexSet::default(), known: HashMap::default() };
+        TrackBuilder { profile, names, frames: IndexSet::default(), known: HashMap::default() };
     let profiles = threads::all(profile).iter().map(|thread| writer.track(thread)).collect();
     let shared = json!({ "frames": Vec::from_iter(writer.frames) });
     let exporter = concat!("fp-profile@", env!("CARGO_PKG_VERSION"));
     Ok(serde_json::to_writer(
         out,
-        &File { schema: SCHEMA, name: title, exporter, shared, profiles },
+        &SpeedscopeFile { schema: SCHEMA, name: title, exporter, shared, profiles },
     )?)
 }
 
-impl Writer<'_> {
-    fn track(&mut self, thread: &Thread<'_>) -> Track {
-        let Thread { process, pid, name, tid, .. } = thread;
+impl TrackBuilder<'_> {
+    fn track(&mut self, thread: &ThreadSamples<'_>) -> Track {
+        let ThreadSamples { process, pid, name, tid, .. } = thread;
         let (contents, end_value) =
             if *tid == 0 { self.sampled(thread) } else { self.evented(thread) };
         let name = format!("{process} (pid {pid}): {name} (tid {tid})");
@@ -88,7 +88,7 @@ impl Writer<'_> {
     }
 
     /// Each sample lasts for exactly its periods, so that totals are those of the other outputs.
-    fn evented(&mut self, thread: &Thread<'_>) -> (Contents, u64) {
+    fn evented(&mut self, thread: &ThreadSamples<'_>) -> (Contents, u64) {
         let (period, mut events, mut open, mut end) = (self.period(), Vec::new(), Vec::new(), 0);
         let mut change_to = |stack: Vec<usize>, at| {
             let shared = open.iter().zip(&stack).take_while(|(old, new)| old == new).count();
@@ -111,8 +111,8 @@ impl Writer<'_> {
         (Contents::Evented { events }, end.max(self.profile.duration.as_nanos() as u64))
     }
 
-    /// For samples that overlap in time.
-    fn sampled(&mut self, thread: &Thread<'_>) -> (Contents, u64) {
+    /// A track without times, for samples that overlap.
+    fn sampled(&mut self, thread: &ThreadSamples<'_>) -> (Contents, u64) {
         let samples = thread.samples.iter().map(|sample| self.stack(sample.stack)).collect();
         let weights =
             thread.samples.iter().map(|it| self.period() * u64::from(it.weight)).collect();

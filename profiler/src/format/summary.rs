@@ -13,7 +13,7 @@ use strum::VariantArray;
 use crate::profile::{Mode, Profile, Reason, State, Verdict, language};
 use crate::query::Names;
 use crate::query::culprits::{self, Culprit};
-use crate::query::tables::{self, HotFunction, Process};
+use crate::query::tables::{self, HotFunction, ProcessRow};
 use crate::query::unnamed::{self, UnnamedFrames};
 use crate::query::waits::{self, GilHolder, WaitPlace};
 use crate::runtime::FoundRuntime;
@@ -25,7 +25,7 @@ const WAITS: usize = 100;
 /// What a summary says about a run besides its profile.
 #[derive(Default)]
 pub struct Run {
-    /// From the start of `record` to the start of sampling.
+    /// The time from the start of `record` to the start of sampling.
     pub startup: Duration,
     pub stack_collisions: u64,
     pub agent: Usage,
@@ -37,9 +37,9 @@ pub struct Run {
     pub table_bytes: Option<u64>,
     /// How to get the same profile with repair, unless it was on or cannot be.
     pub how_to_repair: Option<String>,
-    /// Node and the JVM were repaired, with `--repair` or without.
+    /// Whether the processes of JIT runtimes were repaired, with `--repair` or without.
     pub repairs_runtimes: bool,
-    /// Off-CPU profiles leave out the samples that these are found in.
+    /// The holders are found in running samples, which an off-CPU profile leaves out.
     pub gil_holders: Vec<GilHolder>,
     pub dropped_tasks: u64,
     /// Whether a mostly idle target should be pointed to `--wall`.
@@ -50,7 +50,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Of a command that only reads profiles.
+    /// The run of a command that only reads profiles.
     pub fn without_sampling(notes: Vec<String>) -> Self {
         let agent = Usage::of_process(std::process::id()).unwrap_or_default();
         Self { agent, notes, ..Self::default() }
@@ -60,7 +60,7 @@ impl Run {
 #[derive(Clone, Copy, Serialize)]
 pub struct CommandEnd {
     pub pid: u32,
-    /// Both are null if it is still running.
+    /// The code and the signal are both null if the command is still running.
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
 }
@@ -87,7 +87,7 @@ struct Summary<'a> {
     duration_s: f64,
     cores: Option<f64>,
     verdicts: BTreeMap<Verdict, u64>,
-    processes: Vec<Process<'a>>,
+    processes: Vec<ProcessRow<'a>>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
     /// `hottest_python` and the like.

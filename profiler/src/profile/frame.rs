@@ -36,7 +36,7 @@ impl<T> IndexMut<FrameId> for ByFrame<T> {
     }
 }
 
-/// One function in a stack. All its text is [printable](crate::text::printable).
+/// One function in a stack. All text in a frame is [printable](crate::text::printable).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub name: Arc<str>,

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::sample::{Sample, SampleKey};
 use crate::sys::clock::Time;
 
-/// At 16 bytes each, 64 MiB. Later samples are only summed.
+/// The log then takes 64 MiB, at 16 bytes a sample. Later samples are only summed.
 pub const MAX_LOGGED_SAMPLES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl SampleLog {
         self.records.insert(self.records.len() - later, record);
     }
 
-    /// Each with the index of its entry, whose key `key_of` gives.
+    /// Each sample with the index of its entry. `key_of` gives an entry's key.
     pub(super) fn samples(
         &self,
         key_of: impl Fn(usize) -> SampleKey,
@@ -58,7 +58,8 @@ impl SampleLog {
         })
     }
 
-    /// The log of a profile whose entries have new indexes. Those without one are left out.
+    /// The log of a profile whose entries have new indexes. Samples of an entry without one are
+    /// dropped.
     pub(super) fn renumbered(&self, new_indexes: &[Option<usize>]) -> Self {
         let renumber = |record: &Record| {
             Some(Record { entry: new_indexes[record.entry as usize]? as u32, ..*record })

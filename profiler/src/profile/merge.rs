@@ -52,7 +52,7 @@ impl View {
 }
 
 impl Profile {
-    /// The detail that it has.
+    /// The detail that the profile has.
     pub fn detail(&self) -> View {
         let has = |role| self.frames.iter().any(|frame| frame.role == role);
         View {
@@ -97,7 +97,7 @@ impl Profile {
         self.add_entries(other, View::ALL, |_| true);
     }
 
-    /// Returns where each of the other's entries has gone.
+    /// Returns the index that each of the other profile's entries has here, if it was wanted.
     fn add_entries(
         &mut self,
         other: &Self,

@@ -50,12 +50,12 @@ pub struct Profile {
     stacks: Stacks,
     label_sets: LabelSets,
     entries: IndexMap<SampleKey, u64, RandomState>,
-    /// Only if an output needs it.
+    /// The single samples, which are only kept if an output needs them.
     log: Option<SampleLog>,
     pub mode: Mode,
     /// Samples that were taken but are in no stack.
     pub lost: u64,
-    /// Zero if it is not known, as for folded stacks.
+    /// Zero if the frequency is not known, as for folded stacks.
     pub frequency_hz: u32,
     pub started: Option<SystemTime>,
     pub duration: Duration,
@@ -118,7 +118,7 @@ impl Profile {
         self.notes.texts(self.mode, self.duration, audience)
     }
 
-    /// False if the kernel that it was recorded on is known not to run repair.
+    /// False if the kernel that the profile was recorded on is known not to run repair.
     pub fn can_be_repaired(&self) -> bool {
         !self.notes.has(&Note::NoRepair)
     }
@@ -156,7 +156,7 @@ impl Profile {
         stack.frames.first().map_or("", |&id| &self.frame(id).name)
     }
 
-    /// In the order in which they were first added.
+    /// The entries, in the order in which they were first added.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.entries.iter().map(|(key, &samples)| Entry {
             stack: self.stack(key.stack),
@@ -172,12 +172,12 @@ impl Profile {
         self.entries().map(|it| (it.stack.frames.iter().map(|&id| self.frame(id)), it.samples))
     }
 
-    /// In order of time. Empty unless the profile was made [with a log](Self::with_log).
+    /// The samples in order of time. Empty unless the profile was made [with a log](Self::with_log).
     pub fn logged_samples(&self) -> impl Iterator<Item = Sample> {
         self.logged_entries().map(|(sample, _)| sample)
     }
 
-    /// The same, each with the index of the entry that counts it.
+    /// The logged samples, each with the index of the entry that counts it.
     pub fn logged_entries(&self) -> impl Iterator<Item = (Sample, usize)> {
         self.log.iter().flat_map(|log| log.samples(|entry| self.entries.keys()[entry]))
     }
@@ -186,7 +186,7 @@ impl Profile {
         self.log.is_some()
     }
 
-    /// Only a profile with a log keeps it.
+    /// Only a profile with a log keeps the name.
     pub fn name_thread(&mut self, pid: u32, tid: u32, name: &[u8]) {
         let names = self.log.as_mut().map(|log| &mut log.names);
         let is_new = |names: &&mut HashMap<_, Arc<str>>| {
@@ -211,7 +211,7 @@ impl Profile {
         self.log.as_ref().map_or(Duration::ZERO, |log| sample.time.since(log.start))
     }
 
-    /// Zero if the frequency is not known.
+    /// The time that one sample stands for. Zero if the frequency is not known.
     pub fn period(&self) -> Duration {
         Duration::from_secs(1).checked_div(self.frequency_hz).unwrap_or_default()
     }
@@ -233,23 +233,23 @@ impl Profile {
         self.entries.iter().filter(|(key, _)| key.state == state).map(|(_, samples)| samples).sum()
     }
 
-    /// Folded stacks do not say whether such a profile is an off-CPU one, and read as wall-clock.
+    /// Whether no sample is running. An off-CPU profile reads as wall-clock from folded stacks.
     pub fn only_waits(&self) -> bool {
         self.mode != Mode::Cpu && self.samples_in(State::Running) == 0
     }
 
-    /// The CPU cores that it used, on average. None if it does not say.
+    /// The average number of CPU cores in use. None if the profile does not say.
     pub fn cores(&self) -> Option<f64> {
         self.threads_for(self.samples_in(State::Running)).filter(|_| self.mode != Mode::OffCpu)
     }
 
-    /// How many threads give that many samples in its duration. None without that or a frequency.
+    /// How many threads give that many samples. None without a duration and a frequency.
     pub fn threads_for(&self, samples: u64) -> Option<f64> {
         let periods = self.duration.as_secs_f64() * f64::from(self.frequency_hz);
         (periods > 0.0).then(|| samples as f64 / periods)
     }
 
-    /// The share of samples that have every frame.
+    /// The percentage of samples that have every frame.
     pub fn percent_whole(&self) -> f64 {
         let whole = self.entries().filter(|entry| entry.stack.verdict.is_whole());
         percent(whole.map(|entry| entry.samples).sum(), self.samples())

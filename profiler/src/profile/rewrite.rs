@@ -12,7 +12,7 @@ use super::{
 
 /// Stands where the frames in which rare stacks differed have been taken out.
 pub const RARE_STACKS: &str = "[rare stacks]";
-/// About 30 MB of typical stacks.
+/// The most entries of a profile, which typically take about 30 MB.
 const MAX_ENTRIES: usize = 100_000;
 /// A merged stack no longer says which process had it, so there is more room if that is the question.
 const MAX_ENTRIES_BY_PROCESS: usize = 1_000_000;

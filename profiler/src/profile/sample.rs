@@ -3,23 +3,23 @@
 use super::state::State;
 use crate::sys::clock::Time;
 
-/// Its ids refer to the profile that has interned its stack and its labels.
+/// One observation. The ids refer to the profile that has interned the stack and the labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
-    /// For a wait, the end of the periods that it stands for.
+    /// When the sample was taken. For a wait, the end of the periods that it stands for.
     pub time: Time,
     /// Zero for interrupt work on an idle CPU, as is `tid`.
     pub pid: u32,
-    /// Also zero for an asyncio task.
+    /// Zero for an asyncio task, which has no thread.
     pub tid: u32,
     pub state: State,
-    /// How many sampling periods it stands for.
+    /// How many sampling periods the sample stands for.
     pub weight: u32,
     pub stack: StackId,
     pub labels: LabelsId,
 }
 
-/// Holds until its profile merges or replaces stacks.
+/// Identifies a stack until its profile merges or replaces stacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackId(pub(super) u32);
 
@@ -31,7 +31,7 @@ pub struct LabelsId(pub(super) u32);
 pub struct SampleKey {
     pub stack: StackId,
     pub labels: LabelsId,
-    /// None if it is not known, or not wanted.
+    /// None if the pid is not known, or not wanted.
     pub pid: Option<u32>,
     pub state: State,
 }

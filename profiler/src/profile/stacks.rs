@@ -10,7 +10,7 @@ use super::verdict::Verdict;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stack<'a> {
     pub verdict: Verdict,
-    /// From the process's name to the leaf.
+    /// The frames from the process's name to the leaf.
     pub frames: &'a [FrameId],
 }
 

@@ -16,7 +16,7 @@ pub enum State {
     Waiting(Reason),
 }
 
-/// Stored profiles have these names, so they cannot change.
+/// Why a thread waits. Stored profiles have these names, so they cannot change.
 #[derive(
     Clone,
     Copy,
@@ -45,7 +45,7 @@ pub enum Reason {
     Poll,
     Child,
     Stopped,
-    /// Of an asyncio task, not a thread.
+    /// An asyncio task is suspended. No thread has this reason.
     Await,
     Other,
 }
@@ -63,16 +63,16 @@ pub enum Mode {
 }
 
 impl State {
-    /// Of a suspended asyncio task.
+    /// The state of a suspended asyncio task.
     pub const TASK: Self = Self::Waiting(Reason::Await);
 
-    /// A task waits while its thread does something else, so its time is no part of theirs.
+    /// Every state but [`Self::TASK`]: a task waits while its thread does something else.
     pub fn of_threads() -> impl Iterator<Item = Self> {
         let waiting = Reason::VARIANTS.iter().map(|&reason| Self::Waiting(reason));
         [Self::Running].into_iter().chain(waiting).filter(|&state| state != Self::TASK)
     }
 
-    /// As in a table of states.
+    /// The state's name in a table of states, such as `waiting: lock`.
     pub fn label(self) -> String {
         format!("{}{}", if self == Self::Running { "" } else { "waiting: " }, self.name())
     }
@@ -116,7 +116,7 @@ impl Mode {
         self == Self::Wall || (self == Self::Cpu) == (state == State::Running)
     }
 
-    /// As in "a CPU profile".
+    /// The mode's name in a phrase such as "a CPU profile".
     pub fn label(self) -> &'static str {
         match self {
             Self::Cpu => "CPU",

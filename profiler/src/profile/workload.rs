@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-/// Kubernetes makes random names and hashes of these, so that they spell no word.
+/// Kubernetes makes random names and hashes from these characters, so that they spell no word.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX_LENGTH: usize = 5;
 /// What stands before the random suffix is cut to make a name this long, its dash included.

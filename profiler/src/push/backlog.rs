@@ -28,8 +28,8 @@ pub struct Destination {
 pub struct Backlog {
     client: Box<dyn Protocol>,
     store: Store,
-    /// By their number.
-    waiting: BTreeMap<u64, Waiting>,
+    /// The windows that are not fully sent, by their number.
+    waiting: BTreeMap<u64, PendingWindow>,
     progress: PushProgress,
     saved: PushProgress,
     server: Backoff,
@@ -37,9 +37,9 @@ pub struct Backlog {
     deferred: BTreeMap<Series, Backoff>,
 }
 
-struct Waiting {
+struct PendingWindow {
     window: Window,
-    /// The series with parts that are not sent yet. Empty until it has been read.
+    /// The series with parts that are not sent yet. Empty until the window has been read.
     series: BTreeSet<Series>,
     reading: Backoff,
     is_refused: bool,
@@ -79,8 +79,10 @@ impl Backlog {
             || self.progress.parts_left.get(&window.number).is_some_and(BTreeSet::is_empty);
         if !is_done {
             let (series, reading) = Default::default();
-            self.waiting
-                .insert(window.number, Waiting { window, series, reading, is_refused: false });
+            self.waiting.insert(
+                window.number,
+                PendingWindow { window, series, reading, is_refused: false },
+            );
         }
     }
 
@@ -95,7 +97,7 @@ impl Backlog {
         soonest.max(self.server.time_left())
     }
 
-    /// Sends what it can of the oldest window that is due.
+    /// Sends as much as possible of the oldest window that is due.
     pub fn push_next(&mut self, metrics: &PushMetrics, is_stopping: &AtomicBool) {
         let oldest_allowed = Timestamp::now() - self.client.max_age();
         let too_old = self.waiting.values().filter(|it| it.window.start < oldest_allowed);
@@ -128,17 +130,17 @@ impl Backlog {
         self.save();
     }
 
-    fn time_left(&self, waiting: &Waiting) -> Duration {
+    fn time_left(&self, waiting: &PendingWindow) -> Duration {
         let of_series =
             |series| self.deferred.get(series).map_or(Duration::ZERO, Backoff::time_left);
         let soonest = waiting.series.iter().map(of_series).min().unwrap_or_default();
         soonest.max(waiting.reading.time_left())
     }
 
-    /// Says whether nothing of it is left to send.
+    /// Returns whether nothing of the window is left to send.
     fn push(
         &mut self,
-        waiting: &mut Waiting,
+        waiting: &mut PendingWindow,
         metrics: &PushMetrics,
         is_stopping: &AtomicBool,
     ) -> bool {
@@ -225,7 +227,7 @@ impl Backlog {
     }
 }
 
-impl Waiting {
+impl PendingWindow {
     /// Logs only the first reason. Returns true, as what is refused is never sent again.
     fn refuse(&mut self, backend: Backend, reason: &str) -> bool {
         if !std::mem::replace(&mut self.is_refused, true) {

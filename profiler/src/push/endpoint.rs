@@ -18,7 +18,7 @@ use crate::text::{cause, printable, printable_path};
 
 /// A window can have hundreds of series, and Pyroscope 2 answers only when it flushes, twice a second.
 pub const MAX_REQUESTS_AT_ONCE: usize = 32;
-/// Of each connection, in each direction.
+/// The buffer of each connection, in each direction.
 const BUFFER_BYTES: usize = 16 << 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
@@ -56,23 +56,23 @@ fn has_host_and_port(url: &Uri) -> bool {
 }
 
 /// What lets us in, and whom we trust.
-pub struct Access {
+pub struct ServerAccess {
     /// Holds `user:password`, or a bearer token that has no colon.
     pub credentials_file: Option<PathBuf>,
     /// Holds a bearer token of any form.
     pub bearer_token_file: Option<PathBuf>,
-    /// In place of the system's certificate authorities.
+    /// Holds certificate authorities, which replace the system's.
     pub ca_file: Option<PathBuf>,
     pub headers: HeaderMap,
 }
 
 pub struct Endpoint {
     url: Uri,
-    access: Access,
+    access: ServerAccess,
     agent: Agent,
 }
 
-pub struct Answer {
+pub struct Reply {
     pub status: StatusCode,
     /// Zero if the server names no time.
     pub retry_after: Duration,
@@ -80,8 +80,9 @@ pub struct Answer {
 }
 
 impl Endpoint {
-    /// Also checks the files of `access`. `section` is the config's, and `url` may end in `path`.
-    pub fn new(section: &str, url: &Url, path: &str, access: Access) -> Result<Self> {
+    /// Fails if a file of `access` is unusable. `section` is the config's, and `url` may end in
+    /// `path`.
+    pub fn new(section: &str, url: &Url, path: &str, access: ServerAccess) -> Result<Self> {
         let url: Uri = format!("{}{path}", url.0.trim_end_matches(path)).parse()?;
         let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
@@ -117,7 +118,7 @@ impl Endpoint {
         Ok(Self { url, access, agent: config.build().into() })
     }
 
-    pub fn post(&self, body: &[u8]) -> Result<Answer> {
+    pub fn post(&self, body: &[u8]) -> Result<Reply> {
         let mut request = self.agent.post(&self.url);
         for (name, value) in &self.access.headers {
             request = request.header(name, value);
@@ -143,7 +144,7 @@ impl Endpoint {
         // The status has arrived, and it decides.
         let _ = response.body_mut().as_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut body);
         let retry_after = response.headers().get(header::RETRY_AFTER).and_then(retry_after);
-        Ok(Answer { status, retry_after: retry_after.unwrap_or_default(), body })
+        Ok(Reply { status, retry_after: retry_after.unwrap_or_default(), body })
     }
 }
 
@@ -161,14 +162,14 @@ pub fn excerpt(message: &[u8]) -> String {
     printable(message[..message.len().min(MAX_MESSAGE_BYTES)].trim_ascii())
 }
 
-/// It is a number of seconds, or a date.
+/// The header holds a number of seconds, or a date.
 fn retry_after(header: &HeaderValue) -> Option<Duration> {
     let text = header.to_str().ok()?;
     let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     Some(text.parse().map(Duration::from_secs).ok().or_else(until)?.min(MAX_RETRY_AFTER))
 }
 
-fn authorization(access: &Access) -> Result<Option<HeaderValue>> {
+fn authorization(access: &ServerAccess) -> Result<Option<HeaderValue>> {
     let (path, key, contents) = match (&access.credentials_file, &access.bearer_token_file) {
         (Some(path), _) => (path, "credentials_file", "user:password, or a token"),
         (_, Some(path)) => (path, "bearer_token_file", "a token"),

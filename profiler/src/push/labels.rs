@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::format::pprof::process_label;
 use crate::profile::{Entry, Profile, label};
 
-/// Pyroscope takes 30. The rest are its own, and those that we give each series and sample.
+/// Pyroscope takes 30 labels. The rest are its own, and those that we give each series and sample.
 pub const MAX_LABELS: usize = 16;
 const OUR_LABELS: [&str; 5] = ["service_name", "process", label::UNIT, label::CONTAINER, "verdict"];
 /// The OTLP attributes that we set, besides those of a sample's labels. Pyroscope gets `_` for `.`,
@@ -20,7 +20,8 @@ pub const HOST: &str = "host";
 pub struct ConfiguredLabels(pub BTreeMap<LabelName, LabelValue>);
 
 impl ConfiguredLabels {
-    /// With [`HOST`], unless they set it. It is read each time, as a host can be renamed.
+    /// The labels, with [`HOST`] unless they set it. The name is read each time, as a host can be
+    /// renamed.
     pub(super) fn with_host(&self) -> BTreeMap<String, String> {
         let host = || rustix::system::uname().nodename().to_string_lossy().into();
         let configured = self.0.iter().map(|(name, value)| (name.0.clone(), value.0.clone()));
@@ -28,7 +29,7 @@ impl ConfiguredLabels {
     }
 }
 
-/// The DaemonSet sets it, because a pod's host name is the pod's own.
+/// The DaemonSet sets the variable, because a pod's host name is the pod's own.
 pub fn node_name() -> Option<String> {
     env::var("FP_PROFILE_NODE_NAME").ok().filter(|name| !name.is_empty())
 }

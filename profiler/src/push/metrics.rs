@@ -4,7 +4,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge};
 
 #[derive(Clone)]
 pub struct PushMetrics {
-    /// By their outcome.
+    /// The windows that are done with, by their outcome.
     pub windows: IntCounterVec,
     pub failures: IntCounter,
     pub backlog: IntGauge,

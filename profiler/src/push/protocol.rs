@@ -6,9 +6,10 @@ use std::time::Duration;
 use crate::profile::{Entry, Profile};
 use crate::store::Backend;
 
-/// Of a request, before compression. One over Pyroscope's burst limit of 2 MiB would never pass.
+/// The largest request, before compression. One over Pyroscope's burst limit of 2 MiB would never
+/// pass.
 const MAX_BYTES: usize = 1 << 20;
-/// Of a request. Pyroscope's default limit, which also applies to what it gets over OTLP.
+/// The most stacks in a request: Pyroscope's default limit, which applies over OTLP too.
 const MAX_STACKS: usize = 16_000;
 
 pub trait Protocol: Send + Sync {

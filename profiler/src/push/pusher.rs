@@ -28,10 +28,10 @@ struct Pusher {
 }
 
 enum Message {
-    /// With all the windows that its store has.
+    /// A new destination, with all the windows that its store has.
     Configure(Option<Box<Destination>>, Vec<Window>),
     Stored(Window),
-    /// Is dropped once the progress is saved.
+    /// The sender is dropped once the progress is saved.
     Stop(mpsc::Sender<()>),
 }
 

@@ -15,7 +15,7 @@ use crate::text::counted;
 
 /// Windows are read on all CPUs, this many at a time.
 const BATCH: usize = 32;
-/// The same for roll-ups, which are far larger.
+/// Roll-ups are far larger than windows, so fewer are read at a time.
 const ROLLUP_BATCH: usize = 4;
 
 pub struct Query {
@@ -130,7 +130,7 @@ impl Query {
         })
     }
 
-    /// Those in the range. It is an error if there are none.
+    /// The windows in the range. Fails if there are none.
     pub fn select_windows(&self, all: &[Window]) -> Result<Vec<Window>> {
         ensure!(
             !all.is_empty(),

@@ -11,12 +11,13 @@ use crate::profile::{Frame, Profile, Role, State};
 pub struct Callers<K> {
     /// The samples that have the function.
     pub total: u64,
-    /// Largest first. A sample counts once for each, so with recursion they add up to more.
+    /// The callers, largest first. A sample counts once for each, so with recursion they add up to
+    /// more.
     pub rows: Vec<(K, u64)>,
 }
 
 /// `path` is a function, then its caller, and so on. A marker counts as a caller, so a missing one is
-/// never passed over. That of a wait's reason is the program's own function that waits.
+/// never passed over. The caller of a wait's reason is the program's own function that waits.
 pub fn of<K: Ord + Clone>(profile: &Profile, path: &[K], key: impl Fn(&Frame) -> K) -> Callers<K> {
     let keys = HashMap::from_iter(profile.frames().map(|it| (std::ptr::from_ref(it), key(it))));
     let key = |frame: &Frame| &keys[&std::ptr::from_ref(frame)];

@@ -15,18 +15,18 @@ pub struct Culprit<'a> {
     pub package: Option<&'a str>,
     pub effect: Effect,
     pub samples: u64,
-    /// Those of its samples in which repair got past it.
+    /// The samples in which repair got past the culprit.
     pub repaired_samples: u64,
     pub fix: &'a str,
 }
 
 /// The culprits in one file.
 pub struct CulpritFile<'a> {
-    /// Samples with any of them, each counted once.
+    /// The samples with any of the culprits, each counted once.
     pub samples: u64,
-    /// Those of the samples that one of them has left broken.
+    /// The samples that one of the culprits has left broken.
     pub broken_samples: u64,
-    /// Never empty.
+    /// The culprits, of which there is at least one.
     pub culprits: Vec<Culprit<'a>>,
 }
 
@@ -99,7 +99,7 @@ fn count<'a, K: Ord + Copy>(
     ranked(blamed).into_iter().map(row)
 }
 
-/// Without counts.
+/// The culprit that a frame is, with counts of zero.
 pub fn culprit(frame: &Frame) -> Option<Culprit<'_>> {
     let blame = frame.blame.as_ref()?;
     Some(Culprit {

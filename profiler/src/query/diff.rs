@@ -12,9 +12,9 @@ pub const WHOLENESS_GAP: f64 = 10.0;
 /// Percentages of a profile's samples.
 #[derive(Clone, Copy, Default)]
 pub struct Shares {
-    /// Taken in the function itself.
+    /// The share taken in the function itself.
     pub own: f64,
-    /// Taken in it or in what it called.
+    /// The share taken in the function or in what it called.
     pub total: f64,
 }
 
@@ -25,7 +25,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// In percentage points.
+    /// After minus before, in percentage points.
     pub fn difference(&self) -> Shares {
         Shares {
             own: self.after.own - self.before.own,
@@ -68,7 +68,7 @@ pub fn states(before: &Profile, after: &Profile) -> Vec<(State, [f64; 2])> {
     shares.filter(|(_, shares)| *shares != [0.0; 2]).collect()
 }
 
-/// Whether their samples mean the same.
+/// Whether the samples of the two profiles mean the same.
 pub fn are_comparable(before: &Profile, after: &Profile) -> bool {
     before.mode == after.mode || (before.only_waits() && after.only_waits())
 }
@@ -86,7 +86,7 @@ pub fn recording_difference(before: &Profile, after: &Profile) -> Option<&'stati
         .then_some("only one has running time, and folded stacks do not say whether the other is off-CPU; compare .pb.gz files")
 }
 
-/// The CPU that each used, in words. None unless both say.
+/// The CPU that each profile used, in words. None unless both say.
 pub fn cpu_use(before: &Profile, after: &Profile) -> Option<String> {
     let used = |profile: &Profile| {
         Some(format!("{:.2} cores for {:.1} s", profile.cores()?, profile.duration.as_secs_f64()))
@@ -94,7 +94,7 @@ pub fn cpu_use(before: &Profile, after: &Profile) -> Option<String> {
     Some(format!("CPU: {} before, {} after", used(before)?, used(after)?))
 }
 
-/// Describes a large difference in their shares of whole or broken stacks.
+/// Describes a large difference in the profiles' shares of whole or broken stacks.
 ///
 /// Folded stacks are never known to be whole, but their markers say which are broken.
 pub fn wholeness_difference(before: &Profile, after: &Profile) -> Option<String> {

@@ -30,7 +30,7 @@ impl Filter {
         if self.is_empty() { profile } else { self.select(&profile, View::ALL, profile.mode) }
     }
 
-    /// Such as `pod shop or cart`, for a title.
+    /// Each filter on a label as a phrase for a title, such as `pod shop or cart`.
     pub fn describe_labels(&self) -> impl Iterator<Item = String> {
         let describe = |(key, values): (&String, &Vec<String>)| {
             printable(format!("{key} {}", values.join(" or ")))
@@ -48,7 +48,7 @@ impl Filter {
         absent.map(|key| printable(format!("no sample has the label `{key}`; {others}"))).collect()
     }
 
-    /// Also leaves out the samples that `mode` does not take.
+    /// A copy with the samples that match and that `mode` takes, in the detail of `view`.
     pub fn select(&self, profile: &Profile, view: View, mode: Mode) -> Profile {
         let is_wanted = |entry: Entry<'_>| {
             mode.includes(entry.state) && self.accepts(profile.process_name(entry.stack), entry)

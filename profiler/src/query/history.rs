@@ -20,7 +20,7 @@ const BATCH: usize = 64;
 #[derive(Default)]
 pub struct History {
     groups: IndexSet<Group, RandomState>,
-    /// By the window's number. None if it cannot be read.
+    /// The totals of each window by its number. None for a window that cannot be read.
     totals: HashMap<u64, Option<Totals>>,
 }
 
@@ -37,7 +37,7 @@ pub struct HistoryChart {
     pending: usize,
 }
 
-/// Some windows that follow each other. Its times are milliseconds since 1970.
+/// Some windows that follow each other. The times are milliseconds since 1970.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 struct HistoryBar {
@@ -52,7 +52,7 @@ struct HistoryBar {
 }
 
 impl History {
-    /// Reads the newest windows that it lacks for about `patience`, and charts those that it has.
+    /// Reads unread windows, newest first, for about `patience`. Then charts all that have been read.
     pub fn chart(
         &mut self,
         all: &[Window],

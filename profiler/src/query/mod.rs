@@ -1,4 +1,4 @@
-//! Answers questions about profiles: what ran, when, and what has changed. It opens no files.
+//! Answers questions about profiles: what ran, when, and what has changed. No I/O.
 
 mod answer;
 pub mod callers;
@@ -22,4 +22,4 @@ pub use self::group::Group;
 pub use self::history::{History, HistoryChart};
 pub use self::names::Names;
 pub use self::range::{TimeRange, TimeSpec, local};
-pub use self::timeline::{Step, Timeline};
+pub use self::timeline::{Timeline, TimelineStep};

@@ -89,7 +89,7 @@ impl TimeRange {
     }
 }
 
-/// In a form that `--since` takes back.
+/// The local time, in a form that `--since` accepts.
 pub fn local(time: Timestamp) -> impl Display {
     TimeZone::system().to_datetime(time).strftime("%F %T")
 }

@@ -11,13 +11,13 @@ use serde::Serialize;
 
 use crate::profile::{Entry, Frame, Language, Profile, Role, Verdict, label, percent};
 
-pub struct Function<'a, K> {
+pub struct FunctionCounts<'a, K> {
     pub key: K,
     /// Samples taken in the function itself.
     pub own: u64,
     /// Samples with the function anywhere in their stack.
     pub total: u64,
-    /// The frames that its own samples were taken in, which differ in their lines.
+    /// The frames that the function's own samples were taken in, which differ in their lines.
     pub leaves: Vec<(&'a Frame, u64)>,
 }
 
@@ -30,9 +30,9 @@ pub struct HotFunction<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Process<'a> {
+pub struct ProcessRow<'a> {
     pub name: &'a str,
-    /// These two are None for a row that sums all processes of one name.
+    /// The pid and the command line are None for a row that sums all processes of one name.
     pub pid: Option<u32>,
     pub command_line: Option<&'a str>,
     pub samples: u64,
@@ -74,7 +74,7 @@ pub fn wholeness(profile: &Profile) -> String {
 }
 
 /// A row for each name, or with `each` for each process.
-pub fn processes(profile: &Profile, each: bool) -> Vec<Process<'_>> {
+pub fn processes(profile: &Profile, each: bool) -> Vec<ProcessRow<'_>> {
     let mut rows = BTreeMap::<_, (u64, BTreeSet<u32>)>::new();
     for entry in profile.entries() {
         let line = entry.labels.value(label::COMMAND_LINE);
@@ -84,7 +84,7 @@ pub fn processes(profile: &Profile, each: bool) -> Vec<Process<'_>> {
         *samples += entry.samples;
         pids.extend(entry.pid);
     }
-    let row = |((name, pid, command_line), (samples, pids)): (_, (_, BTreeSet<_>))| Process {
+    let row = |((name, pid, command_line), (samples, pids)): (_, (_, BTreeSet<_>))| ProcessRow {
         name,
         pid,
         command_line,
@@ -107,7 +107,7 @@ pub fn hottest_in(profile: &Profile, language: Language) -> Vec<HotFunction<'_>>
 
 fn by_full_name(profile: &Profile, is_wanted: impl Fn(&Frame) -> bool) -> Vec<HotFunction<'_>> {
     let rows = functions(profile, |it| is_wanted(it).then_some((&*it.name, it.file.as_deref())));
-    let row = |Function { key: (function, file), own, total, .. }| HotFunction {
+    let row = |FunctionCounts { key: (function, file), own, total, .. }| HotFunction {
         function,
         file,
         samples: own,
@@ -121,7 +121,7 @@ fn by_full_name(profile: &Profile, is_wanted: impl Fn(&Frame) -> bool) -> Vec<Ho
 pub fn functions<'a, K: Hash + Ord>(
     profile: &'a Profile,
     key: impl Fn(&'a Frame) -> Option<K>,
-) -> Vec<Function<'a, K>> {
+) -> Vec<FunctionCounts<'a, K>> {
     #[derive(Default)]
     struct Counts {
         total: u64,
@@ -148,7 +148,8 @@ pub fn functions<'a, K: Hash + Ord>(
             }
         }
     }
-    let row = |(key, Counts { total, .. })| Function { key, own: 0, total, leaves: Vec::new() };
+    let row =
+        |(key, Counts { total, .. })| FunctionCounts { key, own: 0, total, leaves: Vec::new() };
     let mut rows = Vec::from_iter(functions.into_iter().map(row));
     for ((index, id), samples) in leaves {
         rows[index].own += samples;

@@ -7,18 +7,18 @@ use indexmap::IndexMap;
 
 use crate::profile::{Profile, Sample, State, TASKS};
 
-pub struct Thread<'a> {
+pub struct ThreadSamples<'a> {
     pub pid: u32,
     /// Zero for samples that overlap in time: a process's asyncio tasks, or idle CPUs' interrupts.
     pub tid: u32,
-    /// The last that each had.
+    /// The last name that the process had, as `name` is the thread's last.
     pub process: &'a str,
     pub name: &'a str,
-    /// In order of time.
+    /// The thread's samples in order of time.
     pub samples: Vec<Sample>,
 }
 
-impl Thread<'_> {
+impl ThreadSamples<'_> {
     pub fn weight(&self) -> u64 {
         self.samples.iter().map(|sample| u64::from(sample.weight)).sum()
     }
@@ -28,8 +28,8 @@ impl Thread<'_> {
     }
 }
 
-/// The one that ran most is first. Empty unless the profile has a log.
-pub fn all(profile: &Profile) -> Vec<Thread<'_>> {
+/// The thread that ran most is first. Empty unless the profile has a log.
+pub fn all(profile: &Profile) -> Vec<ThreadSamples<'_>> {
     let mut by_thread = IndexMap::<_, Vec<_>, RandomState>::default();
     for sample in profile.logged_samples() {
         by_thread.entry((sample.pid, sample.tid)).or_default().push(sample);
@@ -37,14 +37,14 @@ pub fn all(profile: &Profile) -> Vec<Thread<'_>> {
     let thread = |((pid, tid), samples): (_, Vec<Sample>)| {
         let last = samples.last()?;
         let process = profile.process_name(profile.stack(last.stack));
-        Some(Thread { pid, tid, process, name: name(profile, last), samples })
+        Some(ThreadSamples { pid, tid, process, name: name(profile, last), samples })
     };
     let mut threads = Vec::from_iter(by_thread.into_iter().filter_map(thread));
     threads.sort_by_cached_key(|thread| (Reverse(thread.running()), thread.pid, thread.tid));
     threads
 }
 
-/// Of a logged sample's thread.
+/// The name of a logged sample's thread.
 pub fn name<'a>(profile: &'a Profile, sample: &Sample) -> &'a str {
     if sample.state == State::TASK {
         TASKS

@@ -9,19 +9,19 @@ use jiff::tz::TimeZone;
 
 use crate::profile::{Entry, Mode, Profile};
 
-/// A screenful.
+/// The most steps of a timeline, which fill a screen.
 const MAX_STEPS: u64 = 60;
 const ROUND_SECONDS: [u64; 14] =
     [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 86_400];
 
 pub struct Timeline {
     step_seconds: i64,
-    /// By their start.
-    steps: BTreeMap<i64, Step>,
+    /// The steps by their start, in seconds since 1970.
+    steps: BTreeMap<i64, TimelineStep>,
 }
 
 #[derive(Default)]
-pub struct Step {
+pub struct TimelineStep {
     observed: Duration,
     cpu_seconds_by_process: HashMap<String, f64>,
     /// The most CPUs of any one window, as a long step hides a short spike.
@@ -29,14 +29,14 @@ pub struct Step {
 }
 
 impl Timeline {
-    /// For windows of about that length, spread over `span`.
+    /// An empty timeline for windows of about the length `window`, spread over `span`.
     pub fn new(span: Duration, window: Duration) -> Self {
         let least = (span.as_secs() / MAX_STEPS).max(window.as_secs_f64().round() as u64);
         let step = ROUND_SECONDS.into_iter().find(|&step| step >= least).unwrap_or(86_400);
         Self { step_seconds: step as i64, steps: BTreeMap::new() }
     }
 
-    /// With a mode that takes waits, its "CPUs" are threads.
+    /// With a mode that takes waits, the timeline's "CPUs" are threads.
     pub fn add(&mut self, profile: &Profile, mode: Mode) {
         let middle = profile.started.and_then(|start| start.checked_add(profile.duration / 2));
         let Some(middle) = middle.and_then(|middle| Timestamp::try_from(middle).ok()) else {
@@ -60,7 +60,7 @@ impl Timeline {
     }
 
     /// Each step that has data, and whether some before it have none.
-    pub fn steps(&self) -> impl Iterator<Item = (Timestamp, &Step, bool)> {
+    pub fn steps(&self) -> impl Iterator<Item = (Timestamp, &TimelineStep, bool)> {
         let mut last = None;
         self.steps.iter().filter_map(move |(&start, step)| {
             let follows_gap =
@@ -70,12 +70,12 @@ impl Timeline {
     }
 }
 
-impl Step {
+impl TimelineStep {
     pub fn cpus(&self) -> f64 {
         self.cpu_seconds() / self.observed.as_secs_f64().max(f64::MIN_POSITIVE)
     }
 
-    /// With its percentage of the step's CPU time.
+    /// The busiest process, with its percentage of the step's CPU time.
     pub fn top_process(&self) -> Option<(&str, f64)> {
         let (name, seconds) = (self.cpu_seconds_by_process.iter())
             .max_by(|one, other| one.1.total_cmp(other.1).then(other.0.cmp(one.0)))?;

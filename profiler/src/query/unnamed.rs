@@ -12,7 +12,7 @@ pub struct UnnamedFile<'a> {
     pub file: &'a str,
     pub frames: u64,
     pub remedy: &'static str,
-    /// Samples that were taken in one of those frames.
+    /// The samples whose leaf is one of the file's unnamed frames.
     #[serde(skip)]
     pub leaves: u64,
 }
@@ -22,7 +22,7 @@ pub struct UnnamedFile<'a> {
 pub struct UnnamedFrames<'a> {
     pub frames: u64,
     pub unnamed: u64,
-    /// The largest first.
+    /// The file with the most unnamed frames is first.
     pub unnamed_by_file: Vec<UnnamedFile<'a>>,
 }
 

@@ -7,7 +7,7 @@ use super::tables::ranked;
 use crate::profile::{Entry, Frame, Profile, Role, State, label};
 use crate::text::file_name;
 
-/// Every wait ends in one of these, so they say little about which wait it is.
+/// Every wait ends in one of these libraries, so they say little about which wait it is.
 const RUNTIME_FILES: [&str; 9] = [
     "libc.so",
     "libc-2",
@@ -41,9 +41,9 @@ pub struct WaitPlace<'a> {
     pub reason: State,
     /// The innermost function of the program's own. None if the stack has no user frames.
     pub function: Option<String>,
-    /// What it waits in, if that is another function.
+    /// The function that `function` waits in, if that is another one.
     pub callee: Option<String>,
-    /// Its threads did not run during the recording, or during a window of a store.
+    /// Whether the waiting threads did not run during the recording, or during a window of a store.
     pub never_ran: bool,
     pub samples: u64,
 }
@@ -83,7 +83,8 @@ pub fn gil_holders(profile: &Profile, names: &Names<'_>) -> Vec<GilHolder> {
         .collect()
 }
 
-/// [`WaitPlace::function`] and [`WaitPlace::callee`]. The frames of a runtime say more than native ones, if there are any.
+/// Finds [`WaitPlace::function`] and [`WaitPlace::callee`].
+/// The frames of a runtime say more than native ones, if there are any.
 pub(super) fn place<'a>(
     profile: &'a Profile,
     entry: Entry<'_>,

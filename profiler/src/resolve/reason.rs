@@ -14,7 +14,7 @@ const STOPPED: u64 = 0x4 | 0x8 | 0x8000;
 /// `F_SETLKW` and `F_OFD_SETLKW`
 const WAITING_LOCK_COMMANDS: [u32; 2] = [7, 38];
 
-/// How the names of the kernel's functions for each begin.
+/// How the names of the kernel's functions for pipes begin, and below of those for sockets.
 const PIPE_FUNCTIONS: [&str; 3] = ["pipe_", "anon_pipe_", "fifo_pipe_"];
 const SOCKET_FUNCTIONS: [&str; 7] = ["sock_", "sk_", "tcp_", "udp", "unix_", "inet", "__skb_"];
 
@@ -48,17 +48,18 @@ pub fn of_blocked<'a>(
     }
 }
 
-/// It goes by name, as each architecture has a different set of calls.
+/// The system call that a thread is in. Each architecture has different calls, so names are compared.
 struct Call {
     name: &'static str,
     arguments: [u32; 2],
-    /// That of the descriptor which the first argument would be.
+    /// The type of the file that the first argument names, if that is a descriptor.
     file: FileType,
     is_at_gil: bool,
 }
 
 impl Call {
-    /// Most such waits are for a lock inside the kernel, and not for what the call is about.
+    /// Most uninterruptible waits are for a lock inside the kernel, and not for what the call is
+    /// about.
     fn uninterruptible(&self) -> Reason {
         match self.name {
             "fsync" | "fdatasync" | "sync" | "syncfs" | "msync" | "sync_file_range" => Reason::Disk,
@@ -96,7 +97,8 @@ impl Call {
     }
 }
 
-/// None without kernel frames. They outrank the descriptor, whose number may have been reused.
+/// What a read or a write waits for, by its kernel frames, or None without any. The frames outrank
+/// the descriptor, whose number may have been reused.
 fn of_transfer<'a>(kernel_functions: impl Iterator<Item = &'a str>) -> Option<Reason> {
     let mut reasons = kernel_functions.map(|function| match function {
         _ if SOCKET_FUNCTIONS.iter().any(|prefix| function.starts_with(prefix)) => Reason::Network,

@@ -17,7 +17,7 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-/// Left by a daemon that was killed while it wrote.
+/// Removes the files that a daemon was writing when it was killed.
 pub(super) fn remove_partial_files(directory: &Path) {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {

@@ -43,7 +43,7 @@ impl Store {
         }
     }
 
-    /// In the order in which they were written.
+    /// The windows, in the order in which they were written.
     pub fn windows(&self) -> Result<Vec<Window>> {
         let folder = self.directory.join(WINDOWS);
         let entries = fs::read_dir(&folder).map_err(|error| {
@@ -56,8 +56,8 @@ impl Store {
         Ok(windows)
     }
 
-    /// None if it has expired since it was listed. A failure to read is an [`io::Error`], and a
-    /// corrupt window is not.
+    /// None if the window has expired since it was listed. A failure to read is an [`io::Error`],
+    /// and a corrupt window is not.
     pub fn read(&self, window: &Window) -> Result<Option<Profile>> {
         let path = self.path(window);
         let profile = match open_regular(&path) {

@@ -21,7 +21,7 @@ impl Store {
         input::read_pprof(open_regular(&self.rollup_path(block)?).ok()?).ok()
     }
 
-    /// Named as one long window, so that it cannot pass for that of other windows with these numbers.
+    /// A roll-up is named as one long window, so other windows with the same numbers do not find it.
     pub(super) fn rollup_path(&self, block: &[Window]) -> Option<PathBuf> {
         let is_next =
             |[one, next]: &[Window; 2]| one.number < next.number && one.block() == next.block();

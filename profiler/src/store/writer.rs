@@ -44,11 +44,11 @@ pub struct Writer {
 
 struct StoredWindow {
     window: Window,
-    /// That of the block that it begins, which goes when it does.
+    /// The roll-up of the block that this window begins. The two expire together.
     rollup: Option<PathBuf>,
-    /// With the roll-up.
+    /// The size on disk, including the roll-up.
     bytes: u64,
-    /// Since boot, so that setting the clock forward does not wipe out the history.
+    /// The window's end as time since boot, so that setting the clock forward expires nothing.
     ended: SignedDuration,
 }
 
@@ -76,7 +76,7 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Removes those that belong to no block, as after an older version has expired its windows.
+    /// Finds each block's roll-up, and removes any whose windows an older version has expired.
     fn take_over_rollups(&mut self) {
         let entries = fs::read_dir(self.store.directory.join(ROLLUPS)).into_iter().flatten();
         let size = |entry: DirEntry| Some((entry.path(), entry.metadata().ok()?.len()));
@@ -136,7 +136,7 @@ impl Writer {
         self.windows.iter().map(|stored| stored.window)
     }
 
-    /// After somebody has removed the store, or its folder of windows.
+    /// Creates the store again after somebody has removed it, or its folder of windows.
     fn restore(&mut self) -> Result<()> {
         let directory = &self.store.directory;
         let inode = |metadata: io::Result<Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));

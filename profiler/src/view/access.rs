@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 pub struct Access {
     address: SocketAddr,
     token: String,
-    /// Stands for the token once. Any user can read a browser's command line.
+    /// A secret that stands for the token once. Any user can read a browser's command line.
     code: String,
     is_code_used: AtomicBool,
 }

@@ -6,7 +6,7 @@ use std::{env, io};
 
 use crate::sys::user::UserIds;
 
-/// Returns whether it has tried. Without a desktop, `xdg-open` would take over the terminal.
+/// Returns whether a browser was started. Without a desktop, `xdg-open` would take over the terminal.
 pub fn open(url: &str) -> io::Result<bool> {
     if ["DISPLAY", "WAYLAND_DISPLAY"]
         .iter()

@@ -9,4 +9,4 @@ mod source;
 
 pub use self::access::Access;
 pub use self::routes::serve;
-pub use self::source::{NamedProfile, Source};
+pub use self::source::{NamedProfile, ViewSource};

@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::access::Access;
-use super::source::{Question, Source};
+use super::source::{Question, ViewSource};
 use crate::format::page::PAGE;
 use crate::sys::http;
 
@@ -33,7 +33,7 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 
 struct Server {
     access: Access,
-    source: Source,
+    source: ViewSource,
     /// Sums take turns, as each takes every CPU and much memory.
     turn: Arc<Mutex<()>>,
 }
@@ -45,16 +45,16 @@ struct Credentials {
 }
 
 /// Tells the work that its client has gone.
-struct Waiting(Arc<AtomicBool>);
+struct AbandonOnDrop(Arc<AtomicBool>);
 
-impl Drop for Waiting {
+impl Drop for AbandonOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
-/// Never returns.
-pub async fn serve(listener: TcpListener, access: Access, source: Source) {
+/// Serves requests until the future is dropped.
+pub async fn serve(listener: TcpListener, access: Access, source: ViewSource) {
     let server = Arc::new(Server { access, source, turn: Arc::default() });
     let routes = Router::new()
         .route("/", get(Html(PAGE)))
@@ -105,7 +105,7 @@ async fn chart(State(server): State<Arc<Server>>, Query(question): Query<Questio
 }
 
 async fn profile(State(server): State<Arc<Server>>, Query(question): Query<Question>) -> Response {
-    let (turn, waiting) = (server.turn.clone().lock_owned().await, Waiting(Arc::default()));
+    let (turn, waiting) = (server.turn.clone().lock_owned().await, AbandonOnDrop(Arc::default()));
     let is_abandoned = waiting.0.clone();
     answer(move || {
         let _turn = turn;

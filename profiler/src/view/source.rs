@@ -16,7 +16,7 @@ use crate::store::Store;
 /// The page draws what there is after this long, and asks again.
 const CHART_PATIENCE: Duration = Duration::from_millis(300);
 
-pub enum Source {
+pub enum ViewSource {
     Files(Vec<NamedProfile>),
     Store { store: Store, name: String, filter: Filter, history: Box<Mutex<History>> },
 }
@@ -35,7 +35,7 @@ pub struct NamedProfile {
 pub enum ServerOverview<'a> {
     Files {
         names: Vec<&'a str>,
-        /// Whether they can be compared and added up.
+        /// Whether the files can be compared and added up.
         are_alike: bool,
     },
     /// The extent is in milliseconds since 1970, and None while the store is empty.
@@ -52,15 +52,15 @@ pub struct Question {
     until: Option<i64>,
     base_since: Option<i64>,
     base_until: Option<i64>,
-    /// An index. Without it, all files are added up.
+    /// The index of a file. Without one, all files are added up.
     file: Option<usize>,
     base_file: Option<usize>,
-    /// Of a store: waiting time too.
+    /// Whether a store's waiting time is wanted too.
     #[serde(default)]
     wall: bool,
 }
 
-impl Source {
+impl ViewSource {
     pub fn of_store(store: Store, name: String, filter: Filter) -> Self {
         let name = Vec::from_iter([name].into_iter().chain(filter.describe_labels())).join(", ");
         Self::Store { store, name, filter, history: Box::default() }
@@ -93,7 +93,7 @@ impl Source {
         Ok(history.chart(&windows, range, CHART_PATIENCE, read))
     }
 
-    /// The sums, as JSON. It skips the rest of the work once `is_abandoned`.
+    /// The sums, as JSON. The rest of the work is skipped once `is_abandoned` is set.
     pub(super) fn profile(
         &self,
         question: &Question,

@@ -38,7 +38,7 @@ export async function settle(page: Page) {
   await page.waitForSelector("main[aria-busy=false]");
 }
 
-/** Of what is shown, and of what it is compared with. */
+/** The totals of what is shown, and of what it is compared with. */
 export async function samples(page: Page) {
   await settle(page);
   const counts = (await page.innerText("#totals")).matchAll(/([\d,]+) sample/g);

@@ -7,7 +7,7 @@ use crate::cli::style::{FAINT, STRONG, paint};
 use crate::format::summary::Run;
 use crate::process::command_line::abridged;
 use crate::profile::{Mode, Profile, Reason, Role, State};
-use crate::query::tables::{self, Process};
+use crate::query::tables::{self, ProcessRow};
 use crate::runtime::FoundRuntime;
 use crate::text::counted;
 
@@ -63,7 +63,7 @@ pub fn processes(profile: &Profile, run: &Run, length: Length) -> Vec<String> {
     if !are_several || !profile.frames().any(|frame| frame.role == Role::Process) {
         return Vec::new();
     }
-    let row = |&Process { name, pid, command_line, samples, count }| {
+    let row = |&ProcessRow { name, pid, command_line, samples, count }| {
         let process = match (pid, count) {
             (Some(pid), _) => format!("{name} (pid {pid})"),
             (None, 2..) => format!("{name} ({count} processes; --processes tells them apart)"),

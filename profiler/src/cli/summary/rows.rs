@@ -24,7 +24,7 @@ impl Length {
         self.rows.unwrap_or(usual)
     }
 
-    /// The same for a table of problems, which `-v` lists in full.
+    /// The rows of a table of problems, which `-v` lists in full.
     pub fn problems_or(self, usual: usize) -> usize {
         self.rows_or(if self.is_full { usize::MAX } else { usual })
     }
@@ -38,7 +38,7 @@ pub fn share(samples: u64, total: u64) -> String {
     format!("{:5.1}%  ", percent(samples, total))
 }
 
-/// Empty if there are no rows.
+/// The rows under their heading, or nothing if there are no rows.
 pub fn section(heading: &str, rows: Vec<String>) -> Vec<String> {
     if rows.is_empty() { rows } else { [vec![paint(STRONG, heading)], rows].concat() }
 }

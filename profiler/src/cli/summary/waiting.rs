@@ -12,7 +12,7 @@ const OTHER_ROWS: usize = 5;
 /// What the columns before the function take.
 const COLUMNS_WIDTH: usize = 29;
 
-/// Empty for a CPU profile.
+/// The tables of states and waits. A CPU profile has none.
 pub fn sections(
     profile: &Profile,
     run: &Run,
@@ -96,7 +96,7 @@ fn time_heading(profile: &Profile) -> &'static str {
     if profile.frequency_hz == 0 { "  samples" } else { "     time" }
 }
 
-/// Folded stacks have no frequency, so there it is samples.
+/// The samples as seconds, or as a count if the profile has no frequency.
 fn time(profile: &Profile, samples: u64) -> String {
     let text = match samples as f64 / f64::from(profile.frequency_hz) {
         _ if profile.frequency_hz == 0 => samples.to_string(),

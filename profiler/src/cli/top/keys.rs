@@ -3,7 +3,7 @@
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::recent::Scope;
-use super::table::{Key, Listing, Order, Row, Settings};
+use super::table::{Key, Listing, Order, Row, TableChoice};
 
 pub const HELP: &str =
     "Tab view  Enter callers  Esc back  s sort  / filter  p pause  w save  q quit";
@@ -18,10 +18,10 @@ pub enum Request {
 
 #[derive(Default)]
 pub struct Controls {
-    pub settings: Settings,
+    pub settings: TableChoice,
     /// None means the first row, whichever that is.
     pub selected: Option<Key>,
-    /// The row that [`Settings::scope`] came from.
+    /// The row that [`TableChoice::scope`] came from.
     pub scope_name: String,
     pub is_typing: bool,
     pub is_paused: bool,
@@ -61,7 +61,8 @@ impl Controls {
                     Listing::Threads => Listing::Processes,
                     Listing::Processes => Listing::Functions,
                 };
-                *settings = Settings { listing, order: settings.order, ..Settings::default() };
+                *settings =
+                    TableChoice { listing, order: settings.order, ..TableChoice::default() };
                 self.selected = None;
             }
             KeyCode::Enter | KeyCode::Right => {

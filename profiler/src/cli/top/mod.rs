@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::recent::Recent;
 use self::screen::Screen;
-use self::table::{Settings, Table};
+use self::table::{TableChoice, TopTable};
 use super::args::TopArguments;
 use super::session::{Ending, StopSignals, if_some};
 use super::status::Status;
@@ -115,7 +115,7 @@ async fn sample(
 
 /// Prints a plain table. Returns whether anybody still reads stdout.
 fn print(arguments: &TopArguments, recent: &Recent) -> Result<bool> {
-    let table = Table::of(recent, &Settings::default());
+    let table = TopTable::of(recent, &TableChoice::default());
     let text = format!(
         "{}\n{}\n\n",
         table::heading(arguments, recent).join("\n"),

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::keys::{Controls, HELP, Request};
 use super::recent::{Recent, Scope};
-use super::table::{self, Key, Listing, Order, Row, Table};
+use super::table::{self, Key, Listing, Order, Row, TopTable};
 use crate::cli::args::TopArguments;
 use crate::cli::output::OutputFile;
 use crate::cli::title;
@@ -33,10 +33,10 @@ pub struct Screen<'a> {
     /// SIGTSTP
     stops: Signal,
     controls: Controls,
-    /// As they were last drawn.
+    /// The rows as they were last drawn.
     rows: Vec<Row>,
     scrolling: TableState,
-    /// Stands in place of the help until the next key.
+    /// A message that replaces the help until the next key.
     message: Option<String>,
 }
 
@@ -92,7 +92,7 @@ impl<'a> Screen<'a> {
     }
 
     pub fn draw(&mut self, recent: &Recent) -> io::Result<()> {
-        let table = Table::of(recent, &self.controls.settings);
+        let table = TopTable::of(recent, &self.controls.settings);
         let [first, second] = table::heading(self.arguments, recent);
         let color = match recent.sum.percent_whole() {
             _ if recent.sum.samples() == 0 => Color::Reset,
@@ -106,7 +106,7 @@ impl<'a> Screen<'a> {
         let below = Vec::from_iter(note.into_iter().chain([self.footer()]));
         self.scrolling.select(Some(self.controls.selected_index(&table.rows)));
         let (order, scrolling) = (self.controls.settings.order, &mut self.scrolling);
-        self.terminal.draw(|frame| render(frame, [&above, &below], &table, order, scrolling))?;
+        self.terminal.draw(|frame| render(frame, &above, &below, &table, order, scrolling))?;
         self.rows = table.rows;
         Ok(())
     }
@@ -179,8 +179,9 @@ impl Drop for Screen<'_> {
 
 fn render(
     frame: &mut Frame<'_>,
-    [above, below]: [&[Line<'_>]; 2],
-    table: &Table,
+    above: &[Line<'_>],
+    below: &[Line<'_>],
+    table: &TopTable,
     order: Order,
     scrolling: &mut TableState,
 ) {

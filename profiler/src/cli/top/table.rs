@@ -31,7 +31,7 @@ pub enum Order {
 }
 
 #[derive(Default)]
-pub struct Settings {
+pub struct TableChoice {
     pub listing: Listing,
     pub order: Order,
     pub filter: String,
@@ -50,20 +50,20 @@ pub enum Key {
 
 pub struct Row {
     pub key: Key,
-    /// Percentages.
+    /// The percentages in the first two columns.
     pub shares: [f64; 2],
     pub name: String,
     pub place: String,
 }
 
-pub struct Table {
-    /// Of the two shares, the name and the place.
+pub struct TopTable {
+    /// The headings of the two shares, the name and the place.
     pub headings: [&'static str; 4],
     pub rows: Vec<Row>,
 }
 
-impl Table {
-    pub fn of(recent: &Recent, settings: &Settings) -> Self {
+impl TopTable {
+    pub fn of(recent: &Recent, settings: &TableChoice) -> Self {
         let scoped = (settings.scope != Scope::All).then(|| recent.sum_of(settings.scope));
         let profile = scoped.as_ref().unwrap_or(&recent.sum);
         let (headings, mut rows) = match (settings.listing, &settings.callers_of[..]) {

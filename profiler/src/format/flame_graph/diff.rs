@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::functions;
 use super::looks::Appearance;
-use super::svg::{self, Page};
+use super::svg::{self, GraphHeading};
 use crate::format::style::{CHANGE_LEGEND, CHANGE_SCALE};
 use crate::profile::{Profile, percent};
 use crate::query::Names;
@@ -23,9 +23,9 @@ pub fn write_diff(
         after.samples(),
     );
     let (table, functions) = functions::table([before, after], names);
-    let page = Page { title, subtitle, legend: &CHANGE_LEGEND };
+    let heading = GraphHeading { title, subtitle, legend: &CHANGE_LEGEND };
     svg::draw(
-        page,
+        heading,
         table,
         |tree, node| {
             let function = &functions[node.label];

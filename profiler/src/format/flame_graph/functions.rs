@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::package;
-use crate::format::folded::{self, Table};
+use crate::format::folded::{self, FoldedTable};
 use crate::format::style::Style;
 use crate::profile::{Effect, Frame, Profile};
 use crate::query::Names;
@@ -15,17 +15,17 @@ use crate::query::Names;
 const MAX_FULL_NAMES: usize = 3;
 
 /// The frames that have one label.
-pub struct Function<'a> {
+pub struct GraphFunction<'a> {
     pub name: String,
     pub style: Style,
     /// Any one of the frames.
     pub frame: &'a Frame,
-    /// One for each effect that it is blamed for.
+    /// One frame for each effect that the function is blamed for.
     pub culprits: BTreeMap<Effect, &'a Frame>,
     full_names: BTreeSet<String>,
 }
 
-impl Function<'_> {
+impl GraphFunction<'_> {
     /// The full names that differ from the one shown, as lines of a tooltip.
     pub fn full_names(&self) -> Vec<String> {
         let more = self.full_names.len().checked_sub(MAX_FULL_NAMES).filter(|&more| more > 0);
@@ -38,8 +38,8 @@ impl Function<'_> {
 pub fn table<'a, const N: usize>(
     profiles: [&'a Profile; N],
     names: &Names<'_>,
-) -> (Table<N>, Vec<Function<'a>>) {
-    let mut functions = IndexMap::<_, Function<'a>, RandomState>::default();
+) -> (FoldedTable<N>, Vec<GraphFunction<'a>>) {
+    let mut functions = IndexMap::<_, GraphFunction<'a>, RandomState>::default();
     let label = |frame: &'a Frame| {
         let (suffix, style) = (folded::suffix(frame), Style::of(frame));
         let name = match names.are_full() {
@@ -51,7 +51,7 @@ pub fn table<'a, const N: usize>(
             _ => (!name.starts_with(&*frame.name)).then(|| frame.name.to_string()),
         };
         let label = format!("{name}{suffix}");
-        let new = || Function {
+        let new = || GraphFunction {
             name,
             style,
             frame,
@@ -64,6 +64,6 @@ pub fn table<'a, const N: usize>(
         function.culprits.extend(frame.blame.as_ref().map(|blame| (blame.effect, frame)));
         label
     };
-    let table = Table::merging(profiles, label, Some(names));
+    let table = FoldedTable::merging(profiles, label, Some(names));
     (table, functions.into_values().collect())
 }

@@ -32,7 +32,7 @@ pub struct Looks {
     all_samples: u64,
     /// The name that inferno is given for each tooltip and colour.
     names: HashMap<(String, Color), Rc<str>>,
-    /// How many of those names start with each text.
+    /// How many of the names in `names` start with each text.
     uses: HashMap<String, usize>,
 }
 

@@ -12,9 +12,9 @@ mod tree;
 use std::io::{self, Write};
 
 pub use self::diff::write_diff;
-use self::functions::Function;
+use self::functions::GraphFunction;
 use self::looks::Appearance;
-use self::svg::Page;
+use self::svg::GraphHeading;
 use self::tree::{Node, Tree};
 use crate::format::style::{Style, legend};
 use crate::profile::{Frame, Profile, Role};
@@ -29,16 +29,16 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
     };
     let legend = legend().filter(|&(style, _)| is_used(style));
     let legend = Vec::from_iter(legend.map(|(style, meaning)| (style.color(""), meaning)));
-    let page = Page { title, subtitle: subtitle(profile), legend: &legend };
+    let heading = GraphHeading { title, subtitle: subtitle(profile), legend: &legend };
     let of_box = |tree: &Tree<1>, node: &Node<1>| {
         let caller = node.caller.map(|caller| functions[tree.nodes[caller].label].frame);
         appearance(&functions[node.label], caller)
     };
-    svg::draw(page, table, of_box, out)
+    svg::draw(heading, table, of_box, out)
 }
 
 /// A culprit is red only where its callers are still missing.
-fn appearance(function: &Function<'_>, caller: Option<&Frame>) -> Appearance {
+fn appearance(function: &GraphFunction<'_>, caller: Option<&Frame>) -> Appearance {
     let is_break = |frame: &&&Frame| caller.is_some_and(|caller| culprits::is_break(caller, frame));
     let broken = function.culprits.values().find(is_break);
     let has_caller = caller.is_some_and(|caller| caller.role != Role::Marker);

@@ -7,7 +7,7 @@ use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::looks::{Appearance, Looks};
 use super::tree::{Node, Tree};
-use crate::format::folded::Table;
+use crate::format::folded::FoldedTable;
 
 const END_TAG: &str = "</svg>";
 
@@ -17,15 +17,15 @@ const LAYOUT: &str = r#"<style>#frames:hover ~ #legend { display:none; } #search
 <script>document.getElementById("matched").setAttribute("y", 48);</script>"#;
 const LEGEND_BASELINE: usize = 66;
 
-pub struct Page<'a> {
+pub struct GraphHeading<'a> {
     pub title: &'a str,
     pub subtitle: String,
     pub legend: &'a [(Color, &'a str)],
 }
 
 pub fn draw<const N: usize>(
-    page: Page<'_>,
-    table: Table<N>,
+    heading: GraphHeading<'_>,
+    table: FoldedTable<N>,
     appearance: impl Fn(&Tree<N>, &Node<N>) -> Appearance,
     out: impl Write,
 ) -> io::Result<()> {
@@ -40,8 +40,8 @@ pub fn draw<const N: usize>(
         .is_minimum_raised
         .then(|| format!(". Boxes under {} samples are left out", tree.minimum));
     let mut options = Options::default();
-    options.title = page.title.into();
-    options.subtitle = Some(page.subtitle + &left_out.unwrap_or_default());
+    options.title = heading.title.into();
+    options.subtitle = Some(heading.subtitle + &left_out.unwrap_or_default());
     // A browser opens a page at its top, so the title and the widest boxes must both be there.
     options.direction = Direction::Inverted;
     options.text_truncate_direction = TextTruncateDirection::Right;
@@ -53,7 +53,7 @@ pub fn draw<const N: usize>(
 
     let mut document = OpenDocument { out, held: Vec::new() };
     flamegraph::from_lines(&mut options, stacks.lines(), &mut document)?;
-    document.close_with(&(legend(page.legend) + LAYOUT))
+    document.close_with(&(legend(heading.legend) + LAYOUT))
 }
 
 fn legend(entries: &[(Color, &str)]) -> String {

@@ -3,18 +3,19 @@
 use std::io;
 use std::rc::Rc;
 
-use crate::format::folded::{Table, too_large};
+use crate::format::folded::{FoldedTable, too_large};
 
-/// In the stacks that inferno is given, and in the boxes.
+/// The limit on the names in the stacks that inferno is given, and in the boxes.
 const MAX_NAME_BYTES: usize = 512 << 20;
 const MAX_BOXES: usize = 2_000_000;
-/// A browser takes a second for every 7,000.
+/// A browser takes a second for every 7,000 boxes.
 const USUAL_BOXES: usize = 20_000;
 /// A box with this share of the samples is a pixel or two wide, and is always drawn.
 const VISIBLE_SHARE: f64 = 0.001;
 
 pub struct Tree<const N: usize> {
-    /// Each comes after its caller. A root stays however narrow it is, so that all samples are counted.
+    /// Each node comes after its caller. A root stays however narrow it is, so that all samples are
+    /// counted.
     pub nodes: Vec<Node<N>>,
     /// The total of each profile.
     pub samples: [u64; N],
@@ -28,7 +29,7 @@ pub struct Node<const N: usize> {
     /// An index among the table's labels.
     pub label: usize,
     pub caller: Option<usize>,
-    /// In each profile, with its callees'.
+    /// The node's samples in each profile, including its callees'.
     pub samples: [u64; N],
     /// The last profile's samples that are in no callee's box.
     ending_here: u64,
@@ -45,7 +46,7 @@ struct Caller<'a, const N: usize> {
 
 impl<const N: usize> Tree<N> {
     /// Leaves out the boxes under `least_share` of the last profile, and wider ones if there are still many.
-    pub fn of(mut table: Table<N>, least_share: f64) -> io::Result<Self> {
+    pub fn of(mut table: FoldedTable<N>, least_share: f64) -> io::Result<Self> {
         table.rows.sort_unstable();
         let samples = sum(&table.rows);
         let [usual, visible] =
@@ -84,8 +85,12 @@ impl<const N: usize> Tree<N> {
     }
 }
 
-/// The roots, and the nodes with at least `minimum` samples. None if they are too many.
-fn nodes<const N: usize>(table: &Table<N>, minimum: u64, limit: usize) -> Option<Vec<Node<N>>> {
+/// The roots, and the nodes with at least `minimum` samples. None if there are too many.
+fn nodes<const N: usize>(
+    table: &FoldedTable<N>,
+    minimum: u64,
+    limit: usize,
+) -> Option<Vec<Node<N>>> {
     let mut callers = vec![Caller { node: None, rows: &table.rows, depth: 0, stack_bytes: 0 }];
     let (mut nodes, mut boxes, mut name_bytes) = (Vec::<Node<N>>::new(), 0, 0);
     while let Some(Caller { node: caller, rows, depth, stack_bytes }) = callers.pop() {

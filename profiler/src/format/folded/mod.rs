@@ -6,20 +6,20 @@ mod table;
 use std::io::{self, Write};
 
 pub use self::read::read;
-pub(super) use self::table::{Table, too_large};
+pub(super) use self::table::{FoldedTable, too_large};
 use crate::profile::{Frame, Marker, Profile, Role, Scale, State, TASKS};
 use crate::text::file_name;
 
 const SUFFIXES: [&str; 4] = ["_[k]", "_[i]", "_[j]", "_[w]"];
 
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
-    Table::of([profile], label).write(out)
+    FoldedTable::of([profile], label).write(out)
 }
 
 /// `stack before after`, as other flame graph tools read it. Before is scaled to after's total.
 pub fn write_diff([before, after]: [&Profile; 2], out: impl Write) -> io::Result<()> {
     let mut scale = Scale::by(after.samples() as f64 / before.samples() as f64);
-    let mut table = Table::of([before, after], label);
+    let mut table = FoldedTable::of([before, after], label);
     for (_, [before, _]) in table.rows.iter_mut().filter(|(_, [before, _])| *before > 0) {
         *before = scale.next(*before);
     }

@@ -10,18 +10,18 @@ use indexmap::IndexSet;
 use crate::profile::{Entry, Frame, Profile, Role};
 use crate::query::Names;
 
-/// Of a folded file that is written.
+/// The largest folded file that is written.
 const MAX_FILE_BYTES: usize = 16 << 30;
 
 /// Labels by their index, and a count for each of `N` profiles.
 type Row<const N: usize> = (Vec<u32>, [u64; N]);
 
-pub struct Table<const N: usize> {
+pub struct FoldedTable<const N: usize> {
     pub labels: IndexSet<String, RandomState>,
     pub rows: Vec<Row<N>>,
 }
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> FoldedTable<N> {
     /// Stacks that read the same are added up, and the rows are in the order of their text.
     pub fn of(profiles: [&Profile; N], label: impl FnMut(&Frame) -> String) -> Self {
         let mut table = Self::merging(profiles, label, None);

@@ -80,9 +80,9 @@ pub struct PageFrame<'a> {
 pub struct PageSum<'a> {
     pub title: &'a str,
     pub mode: Mode,
-    /// In Hz. Zero if it is not known, as is `seconds`.
+    /// The frequency in Hz. Zero if unknown, as is `seconds`.
     pub frequency: u32,
-    /// In milliseconds since 1970.
+    /// The start, in milliseconds since 1970.
     pub started: Option<u64>,
     pub seconds: f64,
     pub lost: u64,

@@ -24,7 +24,7 @@ const DATA_TAG: &str = r#"<script id="data" type="application/octet-stream">"#;
 /// A browser holds the JSON as one string, and V8 has none above 512 MiB.
 const MAX_JSON_BYTES: usize = 400 << 20;
 
-/// In Base64, no name can end the tag.
+/// Writes the page with the data inside, in Base64 so that no name can end the tag.
 pub fn write(data: &PageData<'_>, mut out: impl Write) -> io::Result<()> {
     let (head, rest) = PAGE
         .split_once(DATA_TAG)

@@ -11,7 +11,8 @@ const SAMPLE: u32 = 2;
 const LOCATION: u32 = 4;
 const STRING: u32 = 6;
 
-/// Its table of strings starts with an empty one, whose length is a zero byte that no text has.
+/// A pprof message's table of strings starts with an empty one, whose length is a zero byte that no
+/// text has.
 pub fn is_pprof(bytes: &[u8]) -> bool {
     entries(bytes).any(|(tag, entry)| tag == STRING && entry.is_empty())
 }

@@ -12,9 +12,16 @@ mod write;
 
 pub use self::decoded_size::is_pprof;
 pub use self::read::read;
-pub use self::write::{Reader, compress, encode, period_ns, process_label, write};
+pub use self::write::{Consumer, compress, encode, period_ns, process_label, write};
 
-pub const COUNT: (&str, &str) = ("samples", "count");
-pub const CPU_TIME: (&str, &str) = ("cpu", "nanoseconds");
-pub const WALL_TIME: (&str, &str) = ("wall", "nanoseconds");
+/// What a column of values measures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Measure {
+    pub kind: &'static str,
+    pub unit: &'static str,
+}
+
+pub const COUNT: Measure = Measure { kind: "samples", unit: "count" };
+pub const CPU_TIME: Measure = Measure { kind: "cpu", unit: "nanoseconds" };
+pub const WALL_TIME: Measure = Measure { kind: "wall", unit: "nanoseconds" };
 const NANOSECONDS_PER_SECOND: f64 = 1e9;

@@ -17,7 +17,7 @@ pub struct Profile {
     pub locations: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
     pub functions: Vec<Function>,
-    /// As bytes, because not every writer keeps to UTF-8.
+    /// The strings are bytes, because not every writer keeps to UTF-8.
     #[prost(bytes = "vec", repeated, tag = "6")]
     pub strings: Vec<Vec<u8>>,
     #[prost(int64, tag = "9")]
@@ -61,7 +61,7 @@ pub struct ValueType {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Sample {
-    /// Leaf first.
+    /// The stack, with its leaf first.
     #[prost(uint64, repeated, tag = "1")]
     pub location_ids: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
@@ -113,7 +113,7 @@ pub struct Location {
     pub mapping_id: u64,
     #[prost(uint64, tag = "3")]
     pub address: u64,
-    /// Each but the last is inlined into the next.
+    /// The function of each line but the last is inlined into the next.
     #[prost(message, repeated, tag = "4")]
     pub lines: Vec<Line>,
 }

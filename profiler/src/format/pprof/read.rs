@@ -10,7 +10,7 @@ use prost::Message;
 use super::labels::{self, SampleLabels};
 use super::proto::{self, Text};
 use super::weight::{self, Period};
-use super::{COUNT, CPU_TIME, WALL_TIME, decoded_size, notes};
+use super::{COUNT, CPU_TIME, Measure, WALL_TIME, decoded_size, notes};
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Frame, FrameId, Mode, Profile, Role, SampleKey, SourceLine, Stack, State, Unnamed,
@@ -18,7 +18,7 @@ use crate::profile::{
 };
 use crate::text::{file_name, printable};
 
-/// Over all stacks. A small file can name a long location many times.
+/// The most frames of all stacks together. A small file can name a long location many times.
 const MAX_FRAMES: usize = 1 << 27;
 const MAX_DECODED_BYTES: u64 = 1 << 30;
 const DANGLING: &str = "it is corrupt (it refers to an entry that it lacks); record it again";
@@ -32,7 +32,7 @@ pub fn read(bytes: &[u8]) -> Result<Input> {
     let message = proto::Profile::decode(bytes).ok().filter(|found| !found.sample_types.is_empty());
     let message = message
         .context("it is a pprof profile that is cut off or corrupt; copy or record it again")?;
-    let reader = Reader {
+    let reader = PprofReader {
         strings: message.strings.iter().map(|bytes| printable(bytes).into()).collect(),
         mappings: message.mappings.iter().map(|mapping| (mapping.id, mapping)).collect(),
         functions: message.functions.iter().map(|function| (function.id, function)).collect(),
@@ -47,7 +47,7 @@ pub fn read(bytes: &[u8]) -> Result<Input> {
     Ok(Input { profile: reader.profile(&weights)?, note })
 }
 
-struct Reader<'a> {
+struct PprofReader<'a> {
     message: &'a proto::Profile,
     strings: Vec<Arc<str>>,
     mappings: HashMap<u64, &'a proto::Mapping>,
@@ -59,11 +59,11 @@ struct Weights {
     column: usize,
     /// None if the column has counts, rather than time.
     period: Option<Period>,
-    /// Zero if it is not known.
+    /// Zero if the frequency is not known.
     frequency_hz: u32,
 }
 
-impl Reader<'_> {
+impl PprofReader<'_> {
     fn profile(&self, weights: &Weights) -> Result<Profile> {
         let message = self.message;
         let nanoseconds = |value: i64| Duration::from_nanos(value.max(0) as u64);
@@ -172,7 +172,7 @@ impl Reader<'_> {
         self.text(self.message.mode).parse().unwrap_or_else(|_| by_contents())
     }
 
-    fn time_column(&self) -> (&'static str, &'static str) {
+    fn time_column(&self) -> Measure {
         if self.mode() == Mode::Cpu { CPU_TIME } else { WALL_TIME }
     }
 
@@ -228,8 +228,8 @@ impl Reader<'_> {
         frames.collect()
     }
 
-    fn is(&self, found: &proto::ValueType, wanted: (&str, &str)) -> bool {
-        (self.text(found.kind), self.text(found.unit)) == wanted
+    fn is(&self, found: &proto::ValueType, wanted: Measure) -> bool {
+        self.text(found.kind) == wanted.kind && self.text(found.unit) == wanted.unit
     }
 
     fn text(&self, index: Text) -> &str {

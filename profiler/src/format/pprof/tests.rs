@@ -2,11 +2,11 @@
 
 use prost::Message;
 
-use super::{Reader, encode, is_pprof, proto, read};
+use super::{Consumer, encode, is_pprof, proto, read};
 use crate::profile::{Note, Profile, Verdict, golden};
 
 fn encoded(profile: &Profile) -> Vec<u8> {
-    encode(profile, profile.entries(), Reader::Any)
+    encode(profile, profile.entries(), Consumer::Any)
 }
 
 /// Everything about each entry.

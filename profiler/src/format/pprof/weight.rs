@@ -1,7 +1,7 @@
 //! Turns a pprof file's CPU time into whole samples.
 //!
-//! Its period cannot be trusted for that: Pyroscope exports one of a second, of a nanosecond, or
-//! none, whatever the samples were taken at.
+//! The file's own period cannot be trusted for that: Pyroscope exports one of a second, of a
+//! nanosecond, or none, whatever the samples were taken at.
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 /// No profiler samples more often.
@@ -12,7 +12,7 @@ const MAX_FREQUENCY_HZ: u64 = 100_000;
 pub struct Period(pub u64);
 
 impl Period {
-    /// One that all `times` are multiples of, or else a round one, a tenth of the least or less.
+    /// A period that divides all `times`, or else a round one of at most a tenth of the shortest.
     pub fn of(declared: Option<u64>, times: impl Iterator<Item = u64> + Clone) -> Self {
         let common = times.clone().fold(0, greatest_common_divisor);
         let fits = |&period: &u64| frequency_hz(period).is_some() && common.is_multiple_of(period);

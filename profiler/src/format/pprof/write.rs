@@ -11,22 +11,23 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, NANOSECONDS_PER_SECOND, WALL_TIME, labels, notes};
+use super::{COUNT, CPU_TIME, Measure, NANOSECONDS_PER_SECOND, WALL_TIME, labels, notes};
 use crate::profile::{Entry, Frame, FrameId, Label, Labels, Mode, Profile, Role, State};
 
-/// Who will read it.
+/// Who will read the file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reader {
+pub enum Consumer {
     Any,
-    /// It makes a series of each set of labels, keeps one profile of a series for each millisecond,
-    /// and tells functions apart by name alone. `part` numbers the profiles of one window.
+    /// Pyroscope makes a series of each set of labels, keeps one profile of a series for each
+    /// millisecond, and tells functions apart by name alone. `part` numbers the profiles of one
+    /// window.
     Pyroscope {
         part: usize,
     },
 }
 
 pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
-    out.write_all(&compress(&encode(profile, profile.entries(), Reader::Any))?)
+    out.write_all(&compress(&encode(profile, profile.entries(), Consumer::Any))?)
 }
 
 pub fn compress(encoded: &[u8]) -> io::Result<Vec<u8>> {
@@ -40,7 +41,7 @@ pub fn process_label(name: &str) -> &str {
     name.split('/').next().unwrap_or(name)
 }
 
-/// None if the frequency is not known.
+/// The sampling period in nanoseconds. None if the frequency is not known.
 pub fn period_ns(profile: &Profile) -> Option<i64> {
     let hertz = f64::from(profile.frequency_hz);
     (hertz > 0.0).then(|| (NANOSECONDS_PER_SECOND / hertz).round() as i64)
@@ -50,15 +51,15 @@ pub fn period_ns(profile: &Profile) -> Option<i64> {
 pub fn encode<'a>(
     profile: &'a Profile,
     entries: impl IntoIterator<Item = Entry<'a>>,
-    reader: Reader,
+    consumer: Consumer,
 ) -> Vec<u8> {
-    let mut tables = Tables::new(profile, reader);
+    let mut tables = PprofTables::new(profile, consumer);
     let period = period_ns(profile);
     // Viewers show the last column first.
     let has_waits = profile.mode != Mode::Cpu;
     let columns = [
-        (COUNT, (reader == Reader::Any || period.is_none()).then_some(1)),
-        (CPU_TIME, period.filter(|_| reader == Reader::Any || !has_waits)),
+        (COUNT, (consumer == Consumer::Any || period.is_none()).then_some(1)),
+        (CPU_TIME, period.filter(|_| consumer == Consumer::Any || !has_waits)),
         (WALL_TIME, period.filter(|_| has_waits)),
     ];
     let columns =
@@ -71,9 +72,9 @@ pub fn encode<'a>(
         proto::Sample { values: columns.iter().map(value).collect(), ..tables.sample(entry) }
     });
     let since_epoch = profile.started.and_then(|started| started.duration_since(UNIX_EPOCH).ok());
-    let delay = match reader {
-        Reader::Any => Duration::ZERO,
-        Reader::Pyroscope { part } => Duration::from_millis(part as u64),
+    let delay = match consumer {
+        Consumer::Any => Duration::ZERO,
+        Consumer::Pyroscope { part } => Duration::from_millis(part as u64),
     };
     let message = proto::Profile {
         samples: samples.collect(),
@@ -84,7 +85,7 @@ pub fn encode<'a>(
         time_nanos: (since_epoch.unwrap_or_default() + delay).as_nanos() as i64,
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
-        notes: if reader == Reader::Any { notes::encode(&profile.notes) } else { Vec::new() },
+        notes: if consumer == Consumer::Any { notes::encode(&profile.notes) } else { Vec::new() },
         mode: tables.optional(has_waits.then_some(profile.mode.into())),
         ..tables.finish()
     };
@@ -92,22 +93,22 @@ pub fn encode<'a>(
 }
 
 /// An entry's id is its index plus one.
-struct Tables<'a> {
+struct PprofTables<'a> {
     profile: &'a Profile,
-    reader: Reader,
+    consumer: Consumer,
     strings: IndexSet<Cow<'a, str>, RandomState>,
-    /// By file and build id.
+    /// Each mapping's file and build id.
     mappings: IndexSet<(Text, Text), RandomState>,
     functions: IndexSet<proto::Function, RandomState>,
-    /// By a function and those inlined into it.
+    /// The location of each function with those inlined into it.
     locations: IndexMap<&'a [FrameId], proto::Location, RandomState>,
 }
 
-impl<'a> Tables<'a> {
-    fn new(profile: &'a Profile, reader: Reader) -> Self {
+impl<'a> PprofTables<'a> {
+    fn new(profile: &'a Profile, consumer: Consumer) -> Self {
         Self {
             profile,
-            reader,
+            consumer,
             strings: IndexSet::from_iter(["".into()]),
             mappings: IndexSet::default(),
             functions: IndexSet::default(),
@@ -125,13 +126,13 @@ impl<'a> Tables<'a> {
             (frame.role == role).then_some(&*frame.name)
         };
         let (process, thread) = (take_name(Role::Process), take_name(Role::Thread));
-        let (process, labels, pid) = match self.reader {
-            Reader::Any => (process, Some(labels), pid),
+        let (process, labels, pid) = match self.consumer {
+            Consumer::Any => (process, Some(labels), pid),
             // The series names the service.
-            Reader::Pyroscope { .. } => (process.map(process_label), None, None),
+            Consumer::Pyroscope { .. } => (process.map(process_label), None, None),
         };
-        let state =
-            Some(state.name()).filter(|_| profile.mode != Mode::Cpu && self.reader == Reader::Any);
+        let state = Some(state.name())
+            .filter(|_| profile.mode != Mode::Cpu && self.consumer == Consumer::Any);
         let ours = [
             (labels::PROCESS, process),
             (labels::THREAD, thread),
@@ -175,7 +176,8 @@ impl<'a> Tables<'a> {
 
     fn line(&mut self, frame: &'a Frame) -> proto::Line {
         let blame = frame.blame.as_ref();
-        let name = if self.reader == Reader::Any { (*frame.name).into() } else { frame.title() };
+        let name =
+            if self.consumer == Consumer::Any { (*frame.name).into() } else { frame.title() };
         let function = proto::Function {
             id: 0,
             name: self.text(name),
@@ -192,7 +194,7 @@ impl<'a> Tables<'a> {
         }
     }
 
-    fn value_type(&mut self, (kind, unit): (&'a str, &'a str)) -> proto::ValueType {
+    fn value_type(&mut self, Measure { kind, unit }: Measure) -> proto::ValueType {
         proto::ValueType { kind: self.text(kind), unit: self.text(unit) }
     }
 

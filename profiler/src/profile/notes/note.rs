@@ -48,7 +48,7 @@ pub enum Note {
     SamplesLost,
     /// Counts the windows before this one that the store had no room for.
     WindowsLost,
-    /// Counts the times.
+    /// Counts how often the kernel throttled sampling.
     Throttled,
     /// Counts threads and processes.
     ThreadsUnfollowed {
@@ -122,9 +122,9 @@ pub enum Note {
     SampleLogFull {
         limit: usize,
     },
-    /// While recording, so that no query can bring them back.
+    /// Rare stacks were merged while recording, so no query can bring them back.
     RareStacksMerged,
-    /// While profiles were added up.
+    /// Rare stacks were merged while profiles were added up.
     RareStacksMergedInSum,
     TooManyLabelKeys {
         limit: usize,
@@ -134,7 +134,7 @@ pub enum Note {
         limit: usize,
     },
 
-    /// Written by a later release.
+    /// A note that a later release has written.
     #[serde(untagged)]
     Unknown {
         code: Arc<str>,

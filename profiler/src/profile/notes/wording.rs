@@ -182,7 +182,7 @@ impl Note {
     }
 }
 
-/// For a note that only some of a sum's profiles had.
+/// Words a note that only some of a sum's profiles had.
 pub(super) fn for_part(text: &str, part: Duration, whole: Duration) -> String {
     let rounded = |time: Duration| {
         let milliseconds = u64::try_from(time.as_millis()).unwrap_or(u64::MAX);

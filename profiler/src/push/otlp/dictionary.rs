@@ -8,6 +8,7 @@ use opentelemetry_proto::tonic::profiles::v1development::{
     Function, KeyValueAndUnit, Line, Link, Location, Mapping, ProfilesDictionary, Stack, ValueType,
 };
 
+use crate::format::pprof::Measure;
 use crate::profile::{Frame, FrameId, Profile, Role};
 
 /// An entry's index in the message is its index here plus one.
@@ -17,7 +18,7 @@ pub struct Dictionary<'a> {
     attributes: IndexSet<(i32, &'a str), RandomState>,
     mappings: IndexSet<Mapping, RandomState>,
     functions: IndexSet<Function, RandomState>,
-    /// By a function and those inlined into it.
+    /// The location of each function with those inlined into it.
     locations: IndexMap<&'a [FrameId], Location, RandomState>,
     stacks: IndexSet<Stack, RandomState>,
 }
@@ -35,15 +36,15 @@ impl<'a> Dictionary<'a> {
         if location_indices.is_empty() {
             location_indices.extend(frames.get(..1).map(|root| self.location(profile, root)));
         }
-        index(self.stacks.insert_full(Stack { location_indices }))
+        table_index(self.stacks.insert_full(Stack { location_indices }).0)
     }
 
     pub fn attribute(&mut self, key: &'a str, value: &'a str) -> i32 {
         let key = self.text(key);
-        index(self.attributes.insert_full((key, value)))
+        table_index(self.attributes.insert_full((key, value)).0)
     }
 
-    pub fn value_type(&mut self, (kind, unit): (&'a str, &'a str)) -> ValueType {
+    pub fn value_type(&mut self, Measure { kind, unit }: Measure) -> ValueType {
         ValueType { type_strindex: self.text(kind), unit_strindex: self.text(unit) }
     }
 
@@ -69,7 +70,7 @@ impl<'a> Dictionary<'a> {
 
     fn location(&mut self, profile: &'a Profile, call: &'a [FrameId]) -> i32 {
         if let Some(known) = self.locations.get_index_of(call) {
-            return known as i32 + 1;
+            return table_index(known);
         }
         let outer = profile.frame(call[0]);
         let frame_type = frame_type(outer);
@@ -79,7 +80,7 @@ impl<'a> Dictionary<'a> {
             lines: call.iter().rev().map(|&id| self.line(profile.frame(id))).collect(),
             attribute_indices: vec![self.attribute("profile.frame.type", frame_type)],
         };
-        index(self.locations.insert_full(call, location))
+        table_index(self.locations.insert_full(call, location).0)
     }
 
     fn mapping(&mut self, frame: &'a Frame) -> i32 {
@@ -93,7 +94,7 @@ impl<'a> Dictionary<'a> {
             attribute_indices: Vec::from_iter(build_id),
             ..Mapping::default()
         };
-        index(self.mappings.insert_full(mapping))
+        table_index(self.mappings.insert_full(mapping).0)
     }
 
     fn line(&mut self, frame: &'a Frame) -> Line {
@@ -103,14 +104,14 @@ impl<'a> Dictionary<'a> {
             ..Function::default()
         };
         Line {
-            function_index: index(self.functions.insert_full(function)),
+            function_index: table_index(self.functions.insert_full(function).0),
             line: frame.line.as_ref().map_or(0, |line| line.number.into()),
             column: 0,
         }
     }
 
     fn text(&mut self, text: &'a str) -> i32 {
-        if text.is_empty() { 0 } else { index(self.strings.insert_full(text)) }
+        if text.is_empty() { 0 } else { table_index(self.strings.insert_full(text).0) }
     }
 }
 
@@ -118,7 +119,7 @@ pub fn text_value(text: &str) -> AnyValue {
     AnyValue { value: Some(Value::StringValue(text.into())) }
 }
 
-fn index<T>((position, _): (usize, T)) -> i32 {
+fn table_index(position: usize) -> i32 {
     position as i32 + 1
 }
 

@@ -14,7 +14,7 @@ use prost::Message;
 use serde::Deserialize;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use super::endpoint::{Access, Answer, Endpoint, Url, excerpt, reason};
+use super::endpoint::{Endpoint, Reply, ServerAccess, Url, excerpt, reason};
 use super::labels::ConfiguredLabels;
 use super::protocol::{Failure, Part, Protocol};
 use crate::profile::Profile;
@@ -31,7 +31,7 @@ const OUR_HEADERS: [HeaderName; 4] = [
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a section [otlp] with a `url`")]
-pub struct Settings {
+pub struct OtlpSettings {
     url: Url,
     credentials_file: Option<PathBuf>,
     bearer_token_file: Option<PathBuf>,
@@ -66,29 +66,29 @@ impl TryFrom<toml::Value> for Headers {
 
 /// The body of a failure: `google.rpc.Status`.
 #[derive(Message)]
-struct Status {
+struct RpcStatus {
     #[prost(string, tag = "2")]
     message: String,
 }
 
-struct Client {
+struct OtlpClient {
     endpoint: Endpoint,
     labels: ConfiguredLabels,
 }
 
-impl Settings {
-    /// Also checks the files that the settings name.
+impl OtlpSettings {
+    /// Fails if a file that the settings name is unusable.
     pub fn client(self, labels: ConfiguredLabels) -> Result<Box<dyn Protocol>> {
         let Self { url, credentials_file, bearer_token_file, ca_file, headers } = self;
         let Headers(mut headers) = headers;
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
         headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-        let access = Access { credentials_file, bearer_token_file, ca_file, headers };
-        Ok(Box::new(Client { endpoint: Endpoint::new("[otlp]", &url, PATH, access)?, labels }))
+        let access = ServerAccess { credentials_file, bearer_token_file, ca_file, headers };
+        Ok(Box::new(OtlpClient { endpoint: Endpoint::new("[otlp]", &url, PATH, access)?, labels }))
     }
 }
 
-impl Protocol for Client {
+impl Protocol for OtlpClient {
     fn backend(&self) -> Backend {
         Backend::Otlp
     }
@@ -103,12 +103,12 @@ impl Protocol for Client {
     }
 
     fn send(&self, body: &[u8]) -> Result<(), Failure> {
-        let Answer { status, retry_after, body } = self.endpoint.post(body)?;
+        let Reply { status, retry_after, body } = self.endpoint.post(body)?;
         if status.is_success() {
             return check_partial_success(&body);
         }
         // A proxy in between answers in plain text.
-        let decoded = Status::decode(&body[..]).ok().filter(|it| !it.message.is_empty());
+        let decoded = RpcStatus::decode(&body[..]).ok().filter(|it| !it.message.is_empty());
         let reason = reason(status, &decoded.map_or(body, |it| it.message.into()));
         Err(match status.as_u16() {
             ..400 | 429 | 502..=504 => Failure::Outage { reason, retry_after },

@@ -21,11 +21,11 @@ use crate::profile::{Entry, Mode, Profile, label};
 use crate::push::labels::{HOST, node_name, service_name};
 use crate::push::protocol::{Part, Series, split};
 
-/// `common` goes on every resource. It is added last, so that it has no say in where a window is split.
+/// `common` goes on every resource. Adding it last gives it no say in where a window is split.
 pub fn parts(window: &Profile, mut common: BTreeMap<String, String>) -> io::Result<Vec<Part>> {
     let of_host = [("host.name", common.remove(HOST)), ("k8s.node.name", node_name())];
     common.extend(of_host.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
-    let common = Vec::from_iter(common.iter().map(|(key, value)| key_value((key, value))));
+    let common = Vec::from_iter(common.iter().map(|(key, value)| key_value(key, value)));
 
     let (mut entries, mut requests) = (Vec::from_iter(window.entries()), Vec::new());
     entries.sort_by_cached_key(|&entry| resource(window, entry));
@@ -80,7 +80,7 @@ fn request<'a>(window: &'a Profile, entries: &[Entry<'a>]) -> ExportProfilesServ
     let resource_profiles = by_resource.into_iter().map(|(attributes, entries)| {
         let profiles =
             modes.clone().filter_map(|it| profile(window, it, &entries, &mut dictionary));
-        let attributes = attributes.into_iter().map(key_value).collect();
+        let attributes = attributes.into_iter().map(|(key, it)| key_value(key, it)).collect();
         ResourceProfiles {
             resource: Some(Resource { attributes, ..Resource::default() }),
             scope_profiles: vec![ScopeProfiles {
@@ -136,6 +136,6 @@ fn profile<'a>(
     })
 }
 
-fn key_value((key, value): (&str, &str)) -> KeyValue {
+fn key_value(key: &str, value: &str) -> KeyValue {
     KeyValue { key: key.into(), value: Some(text_value(value)), key_strindex: 0 }
 }

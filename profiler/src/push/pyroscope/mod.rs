@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use ureq::http::{HeaderMap, HeaderValue, StatusCode, header};
 
-use super::endpoint::{Access, Answer, Endpoint, Url, reason};
+use super::endpoint::{Endpoint, Reply, ServerAccess, Url, reason};
 use super::labels::ConfiguredLabels;
 use super::protocol::{Failure, Part, Protocol};
 use crate::profile::Profile;
@@ -20,7 +20,7 @@ const PATH: &str = "/push.v1.PusherService/Push";
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a section [push] with a `url`")]
-pub struct Settings {
+pub struct PyroscopeSettings {
     url: Url,
     credentials_file: Option<PathBuf>,
     bearer_token_file: Option<PathBuf>,
@@ -40,13 +40,13 @@ impl TryFrom<String> for Tenant {
     }
 }
 
-struct Client {
+struct PyroscopeClient {
     endpoint: Endpoint,
     labels: ConfiguredLabels,
 }
 
-impl Settings {
-    /// Also checks the files that the settings name.
+impl PyroscopeSettings {
+    /// Fails if a file that the settings name is unusable.
     pub fn client(self, labels: ConfiguredLabels) -> Result<Box<dyn Protocol>> {
         let Self { url, credentials_file, bearer_token_file, ca_file, tenant } = self;
         let mut headers = HeaderMap::new();
@@ -54,12 +54,15 @@ impl Settings {
         if let Some(Tenant(tenant)) = tenant {
             headers.insert("x-scope-orgid", tenant);
         }
-        let access = Access { credentials_file, bearer_token_file, ca_file, headers };
-        Ok(Box::new(Client { endpoint: Endpoint::new("[push]", &url, PATH, access)?, labels }))
+        let access = ServerAccess { credentials_file, bearer_token_file, ca_file, headers };
+        Ok(Box::new(PyroscopeClient {
+            endpoint: Endpoint::new("[push]", &url, PATH, access)?,
+            labels,
+        }))
     }
 }
 
-impl Protocol for Client {
+impl Protocol for PyroscopeClient {
     fn backend(&self) -> Backend {
         Backend::Pyroscope
     }
@@ -75,7 +78,7 @@ impl Protocol for Client {
     }
 
     fn send(&self, body: &[u8]) -> Result<(), Failure> {
-        let Answer { status, retry_after, body } = self.endpoint.post(body)?;
+        let Reply { status, retry_after, body } = self.endpoint.post(body)?;
         let reason = reason(status, &body);
         // While it starts or stops, it wraps this gRPC code in a 500.
         let is_unavailable = reason.contains("code = Unavailable");

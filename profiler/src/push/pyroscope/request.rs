@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::format::pprof::{self, Reader};
+use crate::format::pprof::{self, Consumer};
 use crate::profile::{Entry, Mode, Profile, View, label};
 use crate::push::labels::service_name;
 use crate::push::protocol::{Part, Series, split};
@@ -46,7 +46,7 @@ fn add_parts(
         service.entry((process, stack.verdict)).or_default().push(entry);
     }
     let encode = |stacks: &[Entry<'_>], part| {
-        let encoded = pprof::encode(profile, stacks.iter().copied(), Reader::Pyroscope { part });
+        let encoded = pprof::encode(profile, stacks.iter().copied(), Consumer::Pyroscope { part });
         let bytes = encoded.len();
         (encoded, bytes)
     };

@@ -10,14 +10,14 @@ use crate::process::command_line::abridged;
 use crate::profile::{Frame, Profile, Role};
 use crate::text::file_name;
 
-/// Of a command line in a frame's name.
+/// The most characters of a command line in a frame's name.
 const COMMAND_WIDTH: usize = 60;
 
 #[derive(Default)]
 pub struct Names<'a> {
     is_full: bool,
     scripts: ScriptPaths<'a>,
-    /// In these, `main.cold` is a function of its own.
+    /// The binaries built from Go, in which `main.cold` is a function and no piece of `main`.
     go_files: HashSet<Option<&'a str>>,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Names<'a> {
         self.is_full
     }
 
-    /// Without its line.
+    /// The name of the frame's function, without a line.
     pub fn function(&self, frame: &Frame) -> String {
         match frame.file.as_deref() {
             Some(file) if frame.is_script() => {
@@ -47,7 +47,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// `FILE:LINE`
+    /// The frame's line, as `FILE:LINE`.
     pub fn line(&self, frame: &Frame) -> Option<String> {
         let line = frame.line.as_ref()?;
         let file =
@@ -55,13 +55,13 @@ impl<'a> Names<'a> {
         Some(format!("{file}:{}", line.number))
     }
 
-    /// With its line, if it has one.
+    /// The name of the frame's function, with its line if it has one.
     pub fn frame(&self, frame: &Frame) -> String {
         self.line(frame)
             .map_or_else(|| self.function(frame), |it| format!("{} ({it})", self.name(frame)))
     }
 
-    /// Whether the compiler has split it off some function.
+    /// Whether the compiler has split the frame's code off some function.
     pub fn is_piece(frame: &Frame) -> bool {
         frame.name.contains(".part.")
     }

@@ -14,11 +14,11 @@ const SUFFIXES: [&str; 10] = [
     "__part",
 ];
 const QUALIFIERS: [&str; 5] = [" const", " volatile", " restrict", " &&", " &"];
-/// Longer ones come first. These have brackets that do not pair up, or hold nothing.
+/// The operators whose brackets do not pair up, or hold nothing. Longer ones come first.
 const OPERATORS: [&str; 13] =
     ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "[]", "<", ">"];
 
-/// Without compiler suffixes, return type, template arguments and parameters.
+/// The name without compiler suffixes, return type, template arguments and parameters.
 pub fn short(name: &str) -> String {
     // Folded stacks may have a line after the name.
     let line = name.rfind(" (").filter(|_| {

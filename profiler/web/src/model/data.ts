@@ -5,7 +5,7 @@ import type { PageData, PageSum, ServerOverview } from "./generated.ts";
 export * from "./generated.ts";
 
 export type Color = [red: number, green: number, blue: number];
-/** In milliseconds: since 1970 for a store, and since its start for a recording. */
+/** Two times in milliseconds: since 1970 for a store, and since its start for a recording. */
 export type Range = [since: number, until: number];
 
 /** Only a page that holds its profile has a recording. */
@@ -14,7 +14,7 @@ export type Overview = ServerOverview | { kind: "recording"; extent: Range };
 /** The profile that is shown, as opposed to the one that it is compared with. */
 export const shownSum = (data: PageData): PageSum => at(data.sums, 0);
 
-/** For an index that came with the data, and so is in range. */
+/** The item at an index that came with the data, and so is in range. */
 export function at<T>(items: ArrayLike<T>, index: number): T {
   return items[index] as T;
 }

@@ -19,7 +19,7 @@ large: number, legend: Array<LegendEntry>, };
 
 export type Culprit = { function: string, file: string, package: string | null, effect: Effect, samples: number,
 /**
- * Those of its samples in which repair got past it.
+ * The samples in which repair got past the culprit.
  */
 repaired_samples: number, fix: string, };
 
@@ -63,7 +63,7 @@ shortName: string | null,
 isId: boolean, };
 
 /**
- * Some windows that follow each other. Its times are milliseconds since 1970.
+ * Some windows that follow each other. The times are milliseconds since 1970.
  */
 export type HistoryBar = { start: number, end: number,
 /**
@@ -201,11 +201,11 @@ microseconds: Array<number>, row: Array<number>, weight: Array<number>, };
  */
 export type PageSum = { title: string, mode: Mode,
 /**
- * In Hz. Zero if it is not known, as is `seconds`.
+ * The frequency in Hz. Zero if unknown, as is `seconds`.
  */
 frequency: number,
 /**
- * In milliseconds since 1970.
+ * The start, in milliseconds since 1970.
  */
 started: number | null, seconds: number, lost: number, notes: Array<string>,
 /**
@@ -245,7 +245,7 @@ export type Role = "process" | "thread" | "native" | "jit" | "managed" | "kernel
  */
 export type ServerOverview = { "kind": "files", names: Array<string>,
 /**
- * Whether they can be compared and added up.
+ * Whether the files can be compared and added up.
  */
 areAlike: boolean, } | { "kind": "store", name: string, extent: [number, number] | null, };
 

@@ -17,7 +17,7 @@ export interface Bar {
   end: number;
   running: number;
   waiting: number;
-  /** Zero if it is not known. */
+  /** The most cores of any one window, or zero if that is not known. */
   peak: number;
 }
 

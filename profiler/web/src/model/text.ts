@@ -10,7 +10,7 @@ export const counted = (number: number, noun: string): string =>
 export const percent = (part: number, all: number): string =>
   `${((100 * part) / (all || 1)).toFixed(1)}%`;
 
-/** Rounded down, so that 100% means all of them. */
+/** A percentage that is rounded down, so that 100% means all. */
 export const percentAtLeast = (part: number, all: number): string =>
   `${Math.floor((1000 * part) / (all || 1)) / 10}%`;
 
@@ -25,13 +25,13 @@ export function duration(seconds: number): string {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** Folded stacks have no frequency, so there it is samples. */
+/** The samples as a time, or as a count if the profile has no frequency. */
 export const time = (samples: number, { frequency }: PageSum): string =>
   frequency ? duration(samples / frequency) : count(samples);
 
 export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
-/** In local time, in the form that `--since` takes. */
+/** The local time, in the form that `--since` takes. */
 export function dateAndTime(time: number): [date: string, time: string] {
   const local = new Date(time - 60_000 * new Date(time).getTimezoneOffset()).toJSON() ?? "";
   return [local.slice(0, 10), local.slice(11, 19)];
