@@ -107,6 +107,6 @@ fn a_refused_walker_leaves_the_other_and_a_shortage_is_tried_again() {
     assert!(outcome.count(|stack| stack.contains(";hotLoop (")) > 50, "{outcome}");
     let notes = Vec::from_iter(outcome.stderr.lines().filter(|line| line.starts_with("note:")));
     let has_note = |words: [&str; 2]| notes.iter().any(|it| words.iter().all(|w| it.contains(w)));
-    assert!(has_note(["Node", "out of memory"]) && !has_note(["node", "Linux 6.1"]), "{outcome}");
-    assert!(has_note(["libjvm", "Linux 6.1"]), "{outcome}");
+    assert!(has_note(["Node", "out of memory"]) && !has_note(["Node", "Linux 6.1"]), "{outcome}");
+    assert!(has_note(["HotSpot walker", "Linux 6.1"]), "{outcome}");
 }

@@ -5,7 +5,7 @@ use profiler_common::python;
 use super::forwarding::only_forwards_calls;
 use super::interpreter::{Interpreter, LoadedInterpreter};
 use super::lines::line_at;
-use super::native_steps::{NativeSteps, StepRole, roles};
+use super::native_steps::{Delegating, NativeSteps, StepRole, roles};
 use super::placement::{Native, Piece, place_groups};
 use super::visibility::{Visibility, visible_frames};
 use super::walk::{PythonFrame, PythonWalk};
@@ -117,12 +117,15 @@ impl Merger<'_, '_> {
                     let mut running =
                         Vec::from_iter(groups[range.clone()].iter().copied().flatten());
                     let delegating = running.iter().take_while(|it| it.is_delegating).count();
-                    let callees = self.native.callees(&pieces[index + 1..], delegating);
-                    let delegating = Vec::from_iter(running.drain(..callees.frames));
+                    let callees = &pieces[index + 1..];
+                    let places = self.native.place_delegating(callees, delegating, self.namer.profile);
+                    let apart = if matches!(places, Delegating::WithGroup) { 0 } else { delegating };
+                    let apart = Vec::from_iter(running.drain(..apart));
                     running.iter().rev().for_each(|frame| self.push_python(frame));
-                    match self.native.place(&callees, self.namer.profile) {
-                        Some(places) => placed = places.into_iter().rev().zip(delegating).collect(),
-                        None => self.push_missing(),
+                    match places {
+                        Delegating::WithGroup => {}
+                        Delegating::Before(steps) => placed = steps.into_iter().rev().zip(apart).collect(),
+                        Delegating::Unknown => self.push_missing(),
                     }
                 }
                 Piece::Hidden(at) => {

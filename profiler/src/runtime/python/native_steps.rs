@@ -26,38 +26,33 @@ pub struct NativeSteps<'a> {
     pub frames: &'a [&'a [FrameId]],
 }
 
-/// The native calls from one evaluation to the next, and the delegating frames among them.
-#[derive(Default)]
-pub struct Callees {
-    /// Outermost first.
-    steps: Vec<usize>,
-    pub frames: usize,
+/// Where a group's delegating frames go, among the native calls up to the next evaluation.
+pub enum Delegating {
+    /// No native frame can be said to come before them.
+    WithGroup,
+    /// The step that each precedes, outermost first.
+    Before(Vec<usize>),
+    Unknown,
 }
 
 impl NativeSteps<'_> {
-    /// `pieces` follow a group, whose innermost `frames` are delegating. They stay with their group
-    /// if no native frame can be said to come before them.
-    pub fn callees(&self, pieces: &[Piece], frames: usize) -> Callees {
+    /// `pieces` follow a group, whose innermost `frames` are delegating.
+    pub fn place_delegating(&self, pieces: &[Piece], frames: usize, profile: &Profile) -> Delegating {
         if frames == 0 {
-            return Callees::default();
+            return Delegating::WithGroup;
         }
         let steps = pieces.iter().take_while(|piece| piece.step().is_some());
         let shown = steps.filter(|it| matches!(it, Piece::Native(_))).filter_map(Piece::step);
         let steps = Vec::from_iter(shown.filter(|&at| self.roles[at] != StepRole::Hidden));
-        match steps.first() {
-            Some(&at) if self.roles[at] != StepRole::Marker => Callees { steps, frames },
-            _ => Callees::default(),
+        let calls = Vec::from_iter(steps.iter().map(|&at| self.call(at, profile)));
+        match place_delegating(&calls, frames) {
+            Some(places) => Delegating::Before(places.into_iter().map(|call| steps[call]).collect()),
+            // The calls that linked the frames may be among those that the marker stands for.
+            None if steps.first().is_none_or(|&at| self.roles[at] == StepRole::Marker) => {
+                Delegating::WithGroup
+            }
+            None => Delegating::Unknown,
         }
-    }
-
-    /// The step that each delegating frame precedes, outermost first.
-    pub fn place(&self, callees: &Callees, profile: &Profile) -> Option<Vec<usize>> {
-        if callees.frames == 0 {
-            return Some(Vec::new());
-        }
-        let calls = Vec::from_iter(callees.steps.iter().map(|&at| self.call(at, profile)));
-        let places = place_delegating(&calls, callees.frames)?;
-        Some(places.into_iter().map(|call| callees.steps[call]).collect())
     }
 
     fn call(&self, at: usize, profile: &Profile) -> Call {
