@@ -23,7 +23,7 @@ fn names(bytes: &[u8]) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// One segment, and one function with an inlined call.
+/// A file with one segment, and one function with an inlined call.
 pub fn seed() -> Vec<u8> {
     with_function_data_in(40)
 }

@@ -12,11 +12,11 @@ use crate::runtime::hotspot::compiled::Compiled;
 use crate::runtime::hotspot::layout::{Jvm, MethodLayout, Methods, SourceFile, Tables};
 use crate::runtime::hotspot::method::Method;
 use crate::runtime::hotspot::structs::{Exports, Structs};
-use crate::runtime::node::functions::Functions;
+use crate::runtime::node::functions::JsFunctions;
 use crate::runtime::node::layout::{CodeLayout, V8};
 use crate::runtime::node::lines::Lines;
 use crate::runtime::node::optimized::Code;
-use crate::runtime::node::place::Place;
+use crate::runtime::node::place::V8Place;
 use crate::runtime::node::translations::Opcodes;
 use crate::runtime::python::coroutine_layout::{CoroutineLayout, ObjectLayout};
 use crate::runtime::python::tasks::chain::{Chains, TaskState};
@@ -113,11 +113,11 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
     };
     let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable), HOOKS).id;
     let v8 = V8 { file, walker, code, script_source: 88, script_first_line: 96, regexp_marker: 0 };
-    let code = Code::at(&v8, cached, base + CODE, &mut Functions::default(), true)?;
+    let code = Code::at(&v8, cached, base + CODE, &mut JsFunctions::default(), true)?;
     let entries = [StackEntry::InstructionPointer, StackEntry::ReturnAddress];
     let [calls, _] = entries.map(|entry| {
         let entry = entry(RuntimeAddress(base + CODE + 8));
-        let place = Place { entry, is_on_top: false, key: 1, fingerprint: Default::default() };
+        let place = V8Place { entry, is_on_top: false, key: 1, fingerprint: Default::default() };
         let _ = (code.matches(place), code.is_there(&v8, cached));
         code.calls(&v8, place)
     });

@@ -30,7 +30,7 @@ use crate::{advice, audit, query, sampler, store};
 
 /// A fuzz target.
 pub struct Target {
-    /// As `cargo xtask fuzz` takes it.
+    /// The name that `cargo xtask fuzz` takes.
     pub name: &'static str,
     /// Panics on a finding.
     pub run: fn(&[u8]),
@@ -38,7 +38,7 @@ pub struct Target {
     pub seed: fn() -> Vec<u8>,
 }
 
-/// All of them.
+/// Every fuzz target.
 pub const TARGETS: [Target; 10] = [
     Target { name: "elf", run: binary::run, seed: || fs::read("/bin/true").unwrap_or_default() },
     Target { name: "go", run: go::run, seed: go::seed },
@@ -220,7 +220,7 @@ fn runtime_walkers(memory: &[u8]) {
         jit::jitdump::JitDump::default()
             .read(&mut io::BufReader::new(io::Cursor::new(file)), length),
     );
-    if let Some(table) = node::positions::Table::new(memory.into(), 1, u32::MAX) {
+    if let Some(table) = node::positions::PositionTable::new(memory.into(), 1, u32::MAX) {
         node::slow_paths::position_at(memory, table.entries(), table.last);
     }
     node::safepoints::calls(memory, node::safepoints::Format { length: 0, is_maglev: true }, 0)

@@ -24,10 +24,10 @@ pub struct FileId(u64);
 pub struct MappedFile {
     /// Never reused.
     pub id: FileId,
-    /// Within `root`.
+    /// The file's path within `root`.
     pub path: PathBuf,
     pub shown_path: Arc<str>,
-    /// For the paths that the file leads to. Only what its owner may read is opened.
+    /// The root for the paths that the file leads to. Only what the file's owner may read is opened.
     pub root: Option<ConfinedDir>,
     contents: Result<Contents, Unusable>,
     hooks: RuntimeHooks,
@@ -110,12 +110,12 @@ impl MappedFile {
         }
     }
 
-    /// None unless it is held open, and has not been set aside.
+    /// None unless the file is held open, and has not been set aside.
     pub fn source(&self) -> Option<&Source> {
         self.contents().ok().map(|contents| &contents.source)
     }
 
-    /// Why it has no [source](Self::source), if it has none.
+    /// Why the file has no [source](Self::source), if it has none.
     pub fn why_closed(&self) -> Option<Unusable> {
         self.contents().err()
     }
@@ -127,7 +127,7 @@ impl MappedFile {
         }
     }
 
-    /// Whether it has been set aside so lately that opening it anew would only repeat the work.
+    /// Whether the file has been set aside so lately that opening it anew would only repeat the work.
     pub fn is_resting(&self) -> bool {
         let source = self.contents.as_ref().map(|contents| &contents.source);
         source.is_ok_and(|source| source.trouble().is_some() && !source.has_rested())
@@ -152,7 +152,7 @@ impl MappedFile {
         contents.binary.get_or_init(parse).as_ref().map_err(|reason| *reason)
     }
 
-    /// Whether nobody has written to it since it was opened.
+    /// Whether nobody has written to the file since it was opened.
     pub fn has_same_version(&self) -> bool {
         let Ok(contents) = self.contents() else { return false };
         contents.source.metadata().is_ok_and(|now| version(&now) == contents.version)

@@ -30,7 +30,7 @@ impl Identity {
 }
 
 impl Default for Identity {
-    /// For a process of which nothing is known.
+    /// The identity of a process of which nothing is known.
     fn default() -> Self {
         Self::new(0)
     }

@@ -26,9 +26,9 @@ impl PartialEq for FileMapping {
 #[derive(Clone, PartialEq)]
 pub enum Mapping {
     File(FileMapping),
-    /// With the file that was there before, of which it may yet turn out to be a copy.
+    /// Generated code, with the file that was there before, of which the code may yet turn out to be a copy.
     Generated(Option<FileMapping>),
-    /// It has replaced this file, but was empty or unreadable when we looked.
+    /// Memory that has replaced this file, but was empty or unreadable when we looked.
     Undecided(FileMapping),
 }
 
@@ -76,13 +76,13 @@ impl Mappings {
         }
     }
 
-    /// Each that overlaps `range`, cut to it.
+    /// The mappings that overlap `range`, cut to that range.
     pub fn within(&self, range: &Range<u64>) -> impl Iterator<Item = (Range<u64>, &Mapping)> {
         let all = self.files.overlapping(range).chain(self.generated.overlapping(range));
         all.map(|(held, mapping)| (held.start.max(range.start)..held.end.min(range.end), mapping))
     }
 
-    /// In order of address.
+    /// The mappings of files, in order of address.
     pub fn files(&self) -> impl Iterator<Item = (Range<u64>, &FileMapping)> {
         self.files.0.iter().filter_map(|(&start, (end, mapping))| match mapping {
             Mapping::File(file) => Some((start..*end, file)),

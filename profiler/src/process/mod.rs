@@ -69,7 +69,7 @@ impl Processes {
         self.tracked.get(&pid)?.at(time)
     }
 
-    /// None once it has exited.
+    /// The latest snapshot. None once the process has exited.
     pub fn now(&self, pid: u32) -> Option<&Arc<Snapshot>> {
         self.tracked.get(&pid).filter(|timeline| timeline.exited_at.is_none())?.at(Time(u64::MAX))
     }

@@ -18,10 +18,10 @@ pub struct Snapshot {
     pub(super) identity: Identity,
     /// None if the process was gone before we could ask.
     pub name: Option<Arc<str>>,
-    /// Only read on request, as it may hold secrets.
+    /// A command line is only read on request, as it may hold secrets.
     pub command_line: Option<Arc<str>>,
     pub is_kernel_thread: bool,
-    /// As last seen, perhaps in an ancestor.
+    /// The root directory as last seen, perhaps in an ancestor.
     pub root: Option<Arc<ConfinedDir>>,
     pub perf_map: Option<Arc<PerfMapLocation>>,
     /// A JIT compiler maps its jitdump file as if it were code, which tells profilers where it is.
@@ -75,7 +75,7 @@ impl Snapshot {
         Locator { mappings: &self.mappings, last: Cell::new([None; 2]) }
     }
 
-    /// In order of address.
+    /// The code of each readable file, in order of address.
     pub fn code(&self) -> impl Iterator<Item = CodeMapping<'_>> {
         self.mappings.files().filter_map(|(range, FileMapping { file, bias })| {
             let binary = file.binary().ok()?;

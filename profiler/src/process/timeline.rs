@@ -12,12 +12,12 @@ use crate::sys::backoff::Backoff;
 use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
 
-/// Of one process between two batches of samples. Past it, a burst of new mappings shares one.
+/// The most snapshots of one process between two batches of samples. After that, a burst of new mappings shares one.
 const MAX_SNAPSHOTS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Timeline {
-    /// Each holds from its time to that of the next.
+    /// Each snapshot holds from its time to that of the next.
     snapshots: VecDeque<(Time, Arc<Snapshot>)>,
     /// The second-last snapshot covers a whole burst, and lacks every range that changed during it.
     is_in_burst: bool,
@@ -27,19 +27,19 @@ pub struct Timeline {
     pub exited_at: Option<Time>,
     /// The pid now belongs to a process that is not tracked. Earlier samples still need the rest.
     pub is_reused: bool,
-    /// It has not been looked at since an exec. That is costly, and most short processes never need it.
+    /// The root has not been looked up since an exec. A lookup is costly, and most short processes never need it.
     pub has_inherited_root: bool,
-    /// For reading `/proc` again, if some of its code is unknown.
+    /// When `/proc` may be read again, if some of the process's code is unknown.
     pub reread: Backoff,
     /// When the process was forked, or started its program.
     pub begun_at: Time,
-    /// When its command line was last read. It is another program's if an exec came before that.
+    /// When the command line was last read. The line is another program's if an exec came before that.
     pub command_line_read_at: Time,
-    /// Its command line is final from its first sample on, so that it has only one.
+    /// The command line is final from the first sample on, so that a process has only one.
     pub was_sampled: bool,
-    /// The walker of Node or the JVM has taken a sample of this program.
+    /// A runtime's walker has taken a sample of this program.
     pub has_runtime_frames: bool,
-    /// For the mappings since its program began, or `/proc` was last read.
+    /// The memory of the mappings since the program began, or `/proc` was last read.
     pub charge: Charge,
 }
 
@@ -63,7 +63,7 @@ impl Timeline {
         self.is_in_burst = false;
     }
 
-    /// Returns the snapshot that has it, and holds from `time` on.
+    /// Returns the snapshot that has the mapping, and holds from `time` on.
     pub(super) fn map(&mut self, time: Time, range: Range<u64>, mapping: Mapping) -> &mut Snapshot {
         if !self.is_in_burst {
             let latest = self.latest();
@@ -92,7 +92,7 @@ impl Timeline {
         }
     }
 
-    /// For the whole run of its current program.
+    /// Sets the command line for the whole run of the current program.
     pub fn set_command_line(&mut self, line: Option<Arc<str>>) {
         let first = self.snapshots.partition_point(|(since, _)| *since < self.begun_at);
         for (_, snapshot) in self.snapshots.range_mut(first..) {

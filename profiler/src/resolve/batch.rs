@@ -17,7 +17,7 @@ pub struct Batch {
     pub samples: Vec<(RawSample, Arc<Snapshot>)>,
     pub tasks: Vec<TaskSample>,
     pub kernel_code: Vec<KernelCode>,
-    /// Each with its id.
+    /// The cgroups that are new since the last batch, each with its id.
     pub new_cgroups: Vec<(u64, Lookup)>,
     /// The code objects that arrived with these samples, and their epoch.
     pub code_objects: Vec<Box<[u8]>>,

@@ -105,7 +105,7 @@ impl Resolver {
         self.symbolizer.cached_addresses() + self.runtimes.cached_frames()
     }
 
-    /// For a profile that has dropped its frames.
+    /// Forgets every frame id, once the profile has dropped its frames.
     pub fn clear_frames(&mut self) {
         self.symbolizer.clear_frames();
         self.runtimes.clear();

@@ -12,11 +12,11 @@ use crate::sampler::CodeKey;
 use crate::sys::budget::Charge;
 use crate::text::{printable, printable_java};
 
-/// Over all processes. That is room for about 100,000 functions.
+/// The limit over all processes, which is room for about 100,000 functions.
 const MAX_BYTES: u64 = 32 << 20;
 
 pub struct DecodedCode {
-    /// The same for the same contents, in any process. No process can predict it.
+    /// A hash of the contents, equal in all processes, which none of them can predict.
     pub digest: u64,
     pub name: String,
     pub file: Arc<str>,
@@ -33,7 +33,7 @@ impl DecodedCode {
         Some(Self { digest, name, file, first_line, line_table: line_table.into() })
     }
 
-    /// About how much memory it takes, with its entry in a map.
+    /// About how much memory the code takes, with its entry in a map.
     fn bytes(&self) -> u64 {
         (2 * size_of::<Self>() + self.name.len() + self.file.len() + self.line_table.len()) as u64
     }
@@ -42,7 +42,7 @@ impl DecodedCode {
 #[derive(Default)]
 pub struct CodeObjects {
     by_pid: HashMap<u32, ProcessCode>,
-    /// The sum of their bytes.
+    /// The memory of all processes' code.
     charge: Charge,
     /// The epoch of the batch that is being resolved.
     epoch: u32,

@@ -84,7 +84,7 @@ impl Runtimes {
         self.in_process(process).iter().filter_map(Detected::describe).collect()
     }
 
-    /// In the order of the list.
+    /// The process's runtimes, in the order of the list.
     pub(super) fn in_process(&self, process: &Snapshot) -> Vec<Detected> {
         let Known { builds, instances, refused, .. } = &mut *self.lock();
         let is_wanted = |runtime: &&dyn Runtime| {

@@ -72,7 +72,7 @@ impl RuntimeFrames {
         runtime.instance.interleave(stack, native, &mut namer)
     }
 
-    /// From the task's outermost function. None if any of them has no name.
+    /// The task's frames, from its outermost function. None if any frame has no name.
     pub fn of_task(&mut self, task: &TaskSample, profile: &mut Profile) -> Option<Vec<FrameId>> {
         let mut namer = self.namer(&task.runtime, task.pid, profile);
         let frames = task.stack.frames.iter().rev();
@@ -101,7 +101,7 @@ impl RuntimeFrames {
         self.cache.len()
     }
 
-    /// For a profile that has none of the frames handed out so far.
+    /// Forgets every frame id, once the profile has dropped its frames.
     pub fn clear(&mut self) {
         self.cache = FrameCache::default();
         self.jit.clear();

@@ -18,7 +18,7 @@ use crate::sampler::CodeRecords;
 const MIN_COMPILER_BYTES: u64 = 4 << 20;
 
 pub trait Runtime: Sync {
-    /// As the user is told.
+    /// The name that the user sees.
     fn name(&self) -> &'static str;
 
     /// None if the native walker finds all the runtime's frames.
@@ -62,7 +62,7 @@ pub trait Build: Send + Sync {
 
 /// A runtime in one process.
 ///
-/// Its frames either [replace](Self::replace) native ones, as a JIT compiler's do, or are
+/// The runtime's frames either [replace](Self::replace) native ones, as a JIT compiler's do, or are
 /// [interleaved](Self::interleave) with them at an interpreter's evaluation loop.
 pub trait Instance: Send + Sync {
     /// The version, and whether it is supported. Asked for each batch that has a sample of the process.

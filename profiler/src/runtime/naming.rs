@@ -67,7 +67,7 @@ impl From<FrameId> for Replacement {
 
 /// A user stack with an interpreter's frames among the native ones.
 pub struct Interleaved {
-    /// From the root.
+    /// The frames from the root to the leaf.
     pub frames: Vec<FrameId>,
     /// What the interpreter's frames allow. The native stack's verdict may be worse.
     pub verdict: Verdict,
@@ -76,7 +76,7 @@ pub struct Interleaved {
 /// Frames that are already in the profile, and what has been worked out about them.
 #[derive(Default)]
 pub struct FrameCache {
-    /// By a code object's digest, and the instruction.
+    /// Each function's frame, by its runtime, its code object's digest, and the instruction.
     functions: HashMap<(Option<Walker>, u64, u32), FrameId>,
     is_forwarding: HashMap<FrameId, bool>,
 }

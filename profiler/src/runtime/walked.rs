@@ -62,7 +62,7 @@ impl WalkedProcesses {
         result
     }
 
-    /// At most one walker of each placement, loaded.
+    /// Picks and loads at most one walker of each placement.
     fn assign(&mut self, pid: u32, process: &Snapshot) -> Vec<Assignment> {
         let mut assigned = Vec::<Assignment>::new();
         for runtime in self.runtimes.in_process(process) {

@@ -10,7 +10,7 @@ pub enum UnwindInfo {
     Described(FrameRule),
     /// No unwind data, as in JIT code.
     Undescribed,
-    /// In a file that we cannot read.
+    /// The code is in a file that we cannot read.
     Opaque,
     SignalTrampoline,
     /// Not mapped, or not an address that a call returns to.
@@ -19,9 +19,9 @@ pub enum UnwindInfo {
 
 /// What it means for a stack to end at some entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum EndRole {
     ThreadStart,
-    /// The dynamic loader, below its entry point. It is never blamed.
+    /// The dynamic loader, below its entry point. The loader is never blamed.
     Loader,
     Ordinary,
 }
@@ -32,7 +32,7 @@ pub trait CodeLookup {
     fn derived_rule(&self, entry: StackEntry) -> Option<FrameRule>;
     /// None unless the undescribed `leaf` is in a file with a runtime's built-ins.
     fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame>;
-    fn role(&self, entry: StackEntry) -> Role;
+    fn role(&self, entry: StackEntry) -> EndRole;
     /// Why no walk may pass `entry`, if there is a reason.
     fn boundary(&self, entry: StackEntry) -> Option<Boundary>;
     /// The caller of a frameless `entry`, if the code of its neighbours in the walk proves it.
@@ -92,16 +92,16 @@ impl CodeLookup for Locator<'_> {
         binary.runtime.built_ins()?.frame_at(entry.address())
     }
 
-    fn role(&self, entry: StackEntry) -> Role {
+    fn role(&self, entry: StackEntry) -> EndRole {
         let Location::Binary { binary, entry, .. } = self.locate(entry) else {
-            return Role::Ordinary;
+            return EndRole::Ordinary;
         };
         if binary.thread_starts.contains(entry) {
-            Role::ThreadStart
+            EndRole::ThreadStart
         } else if binary.thread_starts.is_loader() {
-            Role::Loader
+            EndRole::Loader
         } else {
-            Role::Ordinary
+            EndRole::Ordinary
         }
     }
 

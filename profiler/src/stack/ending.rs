@@ -1,6 +1,6 @@
 //! The last phase: whether a stack has reached its thread's start, and which marker it gets if not.
 
-use super::code_lookup::{CodeLookup, Role};
+use super::code_lookup::{CodeLookup, EndRole};
 use super::judge::Judge;
 use super::steps::Step;
 use crate::address::StackEntry;
@@ -64,6 +64,6 @@ impl<C: CodeLookup> Judge<'_, C> {
 
     pub(super) fn has_reached_start(&self) -> bool {
         let frames = self.judged.steps.iter().rev().map_while(Step::entry);
-        frames.take(START_UP_FRAMES).any(|entry| self.code.role(entry) == Role::ThreadStart)
+        frames.take(START_UP_FRAMES).any(|entry| self.code.role(entry) == EndRole::ThreadStart)
     }
 }

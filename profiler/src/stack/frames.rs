@@ -3,7 +3,7 @@
 use profiler_common::unwind::{self, Rule};
 use profiler_common::{Arch, Registers};
 
-use super::code_lookup::{CodeLookup, Role, UnwindInfo};
+use super::code_lookup::{CodeLookup, EndRole, UnwindInfo};
 use super::judge::Judge;
 use super::steps::Step;
 use crate::address::{RuntimeAddress, StackEntry};
@@ -59,7 +59,7 @@ impl<C: CodeLookup> Judge<'_, C> {
         let may_blame = || {
             may_blame
                 && !(self.met_unreadable_stack && self.walk.is_empty())
-                && self.code.role(entry) == Role::Ordinary
+                && self.code.role(entry) == EndRole::Ordinary
                 && self.code.unwind_info(entry) != UnwindInfo::Undescribed
         };
         match link {
@@ -135,7 +135,7 @@ impl<C: CodeLookup> Judge<'_, C> {
         self.has_lost_stack_pointer = false;
         self.judged.is_repaired |=
             !is_at_start && (link != Link::Linked || info == UnwindInfo::SignalTrampoline);
-        if link != Link::Linked && may_blame && self.code.role(entry) == Role::Ordinary {
+        if link != Link::Linked && may_blame && self.code.role(entry) == EndRole::Ordinary {
             self.blame(Some(if link == Link::Untouched {
                 Effect::Skips
             } else {
@@ -198,6 +198,6 @@ impl<C: CodeLookup> Judge<'_, C> {
         };
         (is_linked && chain_goes_on())
             || self.code.calls_linking_function(next)
-            || self.code.role(next) == Role::ThreadStart
+            || self.code.role(next) == EndRole::ThreadStart
     }
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use profiler_common::unwind::Rule;
 use profiler_common::{Arch, Registers};
 
-use super::code_lookup::{CodeLookup, Role, UnwindInfo};
+use super::code_lookup::{CodeLookup, EndRole, UnwindInfo};
 use super::judge::Judge;
 use super::leaf_state::LeafState;
 use super::steps::{Judged, Step};
@@ -63,8 +63,8 @@ impl CodeLookup for Program {
         None
     }
 
-    fn role(&self, entry: StackEntry) -> Role {
-        if entry.address().0 == START { Role::ThreadStart } else { Role::Ordinary }
+    fn role(&self, entry: StackEntry) -> EndRole {
+        if entry.address().0 == START { EndRole::ThreadStart } else { EndRole::Ordinary }
     }
 
     fn boundary(&self, entry: StackEntry) -> Option<Boundary> {

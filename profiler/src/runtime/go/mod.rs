@@ -22,7 +22,7 @@ use crate::process::CodeMapping;
 use crate::text::printable;
 
 const SECTIONS: [&str; 3] = [".gopclntab", ".noptrdata", ".go.module"];
-/// In `.go.buildinfo`, where the version follows its length from Go 1.18.
+/// Where `.go.buildinfo` has the version's length and then the version, from Go 1.18.
 const VERSION_OFFSET: usize = 32;
 const SUPPORTED: &str = "a function table like that of Go 1.18 to 1.27";
 

@@ -82,7 +82,7 @@ impl GoTable {
         self.function(self.index.partition_point(starts_by).checked_sub(1)?)
     }
 
-    /// In order of address.
+    /// Every function, in order of address.
     pub fn functions(&self) -> impl Iterator<Item = GoFunction<'_>> {
         (0..self.index.len()).filter_map(|number| self.function(number))
     }
@@ -111,7 +111,7 @@ impl GoTable {
         })
     }
 
-    /// Each with its number.
+    /// The functions that a layout is tried on, each with its number.
     fn checked_functions(&self) -> impl Iterator<Item = (usize, GoFunction<'_>)> {
         let numbers = (0..self.index.len()).step_by(self.index.len().div_ceil(CHECKED_FUNCTIONS));
         numbers.filter_map(|number| Some((number, self.function(number)?)))

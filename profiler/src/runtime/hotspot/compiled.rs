@@ -1,6 +1,6 @@
 //! A copy of what an `nmethod` says about the methods that it was compiled from.
 //!
-//! It has a *scope* for each call and each safepoint: a method and a place in its bytecode, and the
+//! A compiled method has a *scope* for each call and each safepoint: a method and a place in its bytecode, and the
 //! scope that this is inlined into. By default it says nothing about the code in between.
 
 use std::ops::Range;
@@ -33,9 +33,9 @@ pub struct Compiled {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scope {
-    /// Its place in [`Compiled::methods`].
+    /// The method's place in [`Compiled::methods`].
     pub method: u32,
-    /// In its bytecode. None if that is not known.
+    /// The offset in the method's bytecode. None if that is not known.
     pub index: Option<u32>,
 }
 
@@ -110,12 +110,12 @@ impl Compiled {
         })
     }
 
-    /// Of the call that returns to `offset`, the outermost first.
+    /// The scopes of the call that returns to `offset`, the outermost first.
     pub fn at_call(&self, offset: u32) -> Option<Vec<Scope>> {
         self.scopes_at(self.entry_at(offset)?)
     }
 
-    /// For code that is described throughout. An entry is at the end of its instructions.
+    /// The scopes in code that is described throughout. An entry is at the end of its instructions.
     pub fn at_instruction(&self, offset: u32) -> Option<Vec<Scope>> {
         self.scopes_at(self.first_from(offset))
     }

@@ -90,7 +90,7 @@ mod tests {
 
     const CALL: &[u8] = &[0xe8, 0, 0, 0, 0x10];
 
-    /// At each instruction, for a frame of 32 bytes.
+    /// The size at each instruction, for a frame of 32 bytes.
     fn sizes(instructions: &[&[u8]], scopes: &[u32]) -> Vec<Option<u32>> {
         let starts = instructions
             .iter()

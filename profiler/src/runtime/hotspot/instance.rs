@@ -5,7 +5,7 @@ use std::sync::Arc;
 use profiler_common::Walker;
 use profiler_common::runtime::{self, Reply, hotspot};
 
-use super::java_code::{JavaCode, Place};
+use super::java_code::{JavaCode, JavaPlace};
 use super::layout::{self, Jvm};
 use super::method::frame_of;
 use super::structs::{Exports, Structs};
@@ -92,7 +92,7 @@ impl Instance for RunningJvm {
         let true_words = assumed_words(at.frame)
             .and_then(|assumed| self.frame_words(at, compiled).filter(|&it| it != assumed));
         self.calls(at, compiled);
-        Place::of(at).frame_size(true_words?).map(Reply::FrameSize)
+        JavaPlace::of(at).frame_size(true_words?).map(Reply::FrameSize)
     }
 }
 
@@ -114,7 +114,7 @@ impl RunningJvm {
     /// Asked even if no detail is wanted, as stubs have their names from here.
     fn calls(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Calls {
         let calls = compiled.ask(at, |code: &mut JavaCode, memory| {
-            code.calls(&self.jvm, memory, Place::of(at)).proved()
+            code.calls(&self.jvm, memory, JavaPlace::of(at)).proved()
         });
         calls.unwrap_or(Calls::Unproved)
     }
@@ -122,7 +122,7 @@ impl RunningJvm {
     /// The true size of a compiled frame. None if that cannot be proved.
     fn frame_words(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<u16> {
         compiled.ask(at, |code: &mut JavaCode, memory| {
-            code.frame_words(&self.jvm, memory, Place::of(at))
+            code.frame_words(&self.jvm, memory, JavaPlace::of(at))
         })
     }
 }

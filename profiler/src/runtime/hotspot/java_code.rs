@@ -25,14 +25,14 @@ pub struct JavaCode {
     /// By compile id. None if the code was gone too soon.
     nmethods: HashMap<u32, Option<Nmethod>>,
     stubs: Stubs,
-    calls: HashMap<Place, Calls>,
-    frame_words: HashMap<Place, Option<u16>>,
+    calls: HashMap<JavaPlace, Calls>,
+    frame_words: HashMap<JavaPlace, Option<u16>>,
     bytes: usize,
 }
 
 /// A frame as the kernel has found it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct JavaPlace {
     address: u64,
     is_leaf: bool,
     function: u64,
@@ -42,7 +42,7 @@ pub struct Place {
 /// What has been read of one compiled method.
 struct Nmethod {
     compiled: Compiled,
-    /// By their place in [`Compiled::methods`].
+    /// The methods that have been read, by their place in [`Compiled::methods`].
     methods: HashMap<u32, Method>,
     /// None until a call without a scope has needed it.
     makes_no_call: Option<bool>,
@@ -54,11 +54,11 @@ struct Nmethod {
 #[derive(Clone, Copy)]
 struct InCode {
     blob: u64,
-    /// From the first instruction.
+    /// The distance from the first instruction.
     offset: u32,
 }
 
-impl Place {
+impl JavaPlace {
     pub fn of(SampledFrame { entry, frame, .. }: SampledFrame<'_>) -> Self {
         let is_leaf = matches!(entry, StackEntry::InstructionPointer(_));
         Self { address: entry.address().0, is_leaf, function: frame.function, detail: frame.detail }
@@ -92,7 +92,7 @@ impl CodeCache for JavaCode {
 
 impl JavaCode {
     /// Only reads `memory` the first time that it is asked about a place.
-    pub fn calls(&mut self, jvm: &Jvm, memory: &mut RecentMemory, place: Place) -> Calls {
+    pub fn calls(&mut self, jvm: &Jvm, memory: &mut RecentMemory, place: JavaPlace) -> Calls {
         if let Some(known) = self.calls.get(&place) {
             return known.clone();
         }
@@ -130,7 +130,7 @@ impl JavaCode {
         &mut self,
         jvm: &Jvm,
         memory: &mut RecentMemory,
-        place: Place,
+        place: JavaPlace,
     ) -> Option<u16> {
         if let Some(&known) = self.frame_words.get(&place) {
             return known;
@@ -150,7 +150,7 @@ impl JavaCode {
         &mut self,
         jvm: &Jvm,
         memory: &mut RecentMemory,
-        place: Place,
+        place: JavaPlace,
         read: impl FnOnce(&mut Nmethod, &CachedMemory, InCode) -> Option<T>,
     ) -> Option<T> {
         let hotspot::Detail::Compiled { id, offset, .. } = hotspot::Detail::of(place.detail) else {
@@ -192,7 +192,7 @@ impl Nmethod {
         jvm: &Jvm,
         memory: &CachedMemory,
         at: InCode,
-        place: Place,
+        place: JavaPlace,
         options: FrameOptions,
     ) -> Option<Calls> {
         let scopes = if !place.is_leaf {

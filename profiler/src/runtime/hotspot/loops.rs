@@ -34,7 +34,7 @@ pub fn with_safepoint(
     loops
 }
 
-/// From each target to the end of its jump. The shortest comes first.
+/// The loops, each from a jump's target to the end of its jump. The shortest comes first.
 fn backward_jumps(code: &[u8]) -> Vec<Range<u32>> {
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
     let (mut it, mut jumps) = (Instruction::default(), Vec::new());

@@ -13,20 +13,20 @@ use crate::runtime::code_objects::DecodedCode;
 use crate::sys::remote_memory::CachedMemory;
 use crate::text::printable_java;
 
-/// Of a `ConstMethod`'s flags.
+/// A bit of a `ConstMethod`'s flags.
 const HAS_LINES: u8 = 1;
 const MAX_TABLE_BYTES: u64 = 256 << 10;
 /// The tag of a constant that is a `Symbol`.
 const UTF8: u8 = 1;
 /// Where an `Array<u1>` has its elements.
 const ARRAY_DATA: u64 = 4;
-/// From `invokevirtual` to `invokedynamic`.
+/// The opcodes from `invokevirtual` to `invokedynamic`.
 const CALLS: std::ops::RangeInclusive<u8> = 0xb6..=0xba;
 /// `breakpoint`, `fast_invokevfinal` and `invokehandle`, which the JVM writes over a call.
 const HIDDEN_CALLS: [u8; 3] = [0xca, 0xe3, 0xe9];
 
 pub struct Method {
-    /// As the kernel's walker has it.
+    /// The key of the method's names, as the kernel's walker computes it.
     pub key: u64,
     pub frame: Frame,
     /// Each line after the offset at which it starts. None if its source is not known.
@@ -60,7 +60,7 @@ pub fn makes_no_call(jvm: &Jvm, memory: &CachedMemory, method: u64) -> Option<bo
     Some(!memory.bytes(start, length.into())?.iter().any(is_call))
 }
 
-/// Of a method, or of a stub, which has no class.
+/// The frame of a method, or of a stub, which has no class.
 pub fn frame_of(names: &DecodedCode) -> Frame {
     if names.file.is_empty() {
         return Frame::generated(&*names.name);

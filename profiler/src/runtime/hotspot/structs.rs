@@ -9,7 +9,7 @@ use crate::binary::{Elf, SymbolKind};
 use crate::sys::remote_memory::CachedMemory;
 
 const PREFIX: &str = "gHotSpotVM";
-/// Each table, and that of the flags, has about a thousand.
+/// Each table, and that of the flags, has about a thousand entries.
 const MAX_ENTRIES: u64 = 8192;
 
 /// Variables that the tables leave out, and that a stripped library has no symbols for.
@@ -51,7 +51,7 @@ pub struct Structs {
 }
 
 impl Structs {
-    /// From the process, because older versions fill the tables in as they are loaded.
+    /// Reads from the process, because older versions fill the tables in as they are loaded.
     pub fn read(pid: u32, exports: &Exports, load_bias: u64) -> Option<Self> {
         let memory = CachedMemory::new(pid);
         let exported =
@@ -79,7 +79,7 @@ impl Structs {
         Some(Self { members: members.collect(), sizes: sizes.collect(), memory })
     }
 
-    /// Of the first of these members that there is.
+    /// The offset of the first of these members that exists.
     pub fn offset_of_any(&self, names: &[&str]) -> Option<u16> {
         names.iter().find_map(|name| self.offset(name))
     }

@@ -139,7 +139,7 @@ impl JitFrames {
         }
     }
 
-    /// For a profile that has none of the frames handed out so far.
+    /// Forgets every frame id, once the profile has dropped its frames.
     pub fn clear(&mut self) {
         self.unused = Vec::new();
     }

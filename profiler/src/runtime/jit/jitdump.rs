@@ -18,7 +18,7 @@ const MAGIC: u32 = 0x4a69_5444;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const MAX_NAME_BYTES: u64 = 4096;
-/// Of names and ranges. Later records are not read, and later samples then get no name.
+/// The limit for names and ranges. Later records are not read, and later samples then get no name.
 const MAX_BYTES: usize = 64 << 20;
 /// About what an entry of one of the maps takes.
 const ENTRY_BYTES: usize = 64;
@@ -33,7 +33,7 @@ struct FileHeader {
     size: u32,
     _machine_and_pid: [u32; 3],
     _time: u64,
-    /// Its only flag says that the times are a CPU's counter, which we cannot compare with ours.
+    /// The only flag says that the times are a CPU's counter, which we cannot compare with ours.
     flags: u64,
 }
 
@@ -66,7 +66,7 @@ pub struct JitDump {
     position: u64,
     /// For each address, what has been there, the oldest first.
     occupants: RangeMap<u64, Arc<[Occupant]>>,
-    /// By their index, for code that moves.
+    /// The names by their index, for code that moves.
     names: HashMap<u64, Arc<str>>,
     bytes: usize,
     charge: Charge,

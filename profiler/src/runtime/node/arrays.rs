@@ -8,7 +8,7 @@ use crate::sys::remote_memory::CachedMemory;
 /// The most that is read of one object.
 pub const MAX_BYTES: u64 = 1 << 20;
 const WEAK_TAG: u64 = 2;
-/// From an array's tagged address to its first element.
+/// The distance from an array's tagged address to its first element.
 const HEADER_BYTES: u64 = 15;
 
 pub fn length(memory: &impl Memory, array: u64) -> Option<u64> {
@@ -26,7 +26,7 @@ pub fn integer_offset(index: u16) -> u16 {
     index.wrapping_mul(8).wrapping_add(HEADER_BYTES as u16 + 4)
 }
 
-/// As [`element`] gives them.
+/// Every element, in the form that [`element`] gives.
 pub fn elements(memory: &CachedMemory, array: u64) -> Option<Vec<u64>> {
     let bytes = contents(memory, array, 8)?;
     Some(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word) & !WEAK_TAG).collect())

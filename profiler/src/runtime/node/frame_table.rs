@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::arrays;
-use super::functions::{Function, Functions};
+use super::functions::{JsFunction, JsFunctions};
 use super::layout::V8;
 use crate::sys::remote_memory::CachedMemory;
 
@@ -21,8 +21,8 @@ pub struct FrameTable {
     translations: Vec<u8>,
     /// Where the translation of each exit starts, by the exit's offset.
     starts: HashMap<u32, u32>,
-    /// By their index among the literals.
-    functions: HashMap<u32, Arc<Function>>,
+    /// The functions, by their index among the literals.
+    functions: HashMap<u32, Arc<JsFunction>>,
 }
 
 impl FrameTable {
@@ -32,7 +32,7 @@ impl FrameTable {
         memory: &CachedMemory,
         data: u64,
         compiled: u64,
-        functions: &mut Functions,
+        functions: &mut JsFunctions,
     ) -> Option<Self> {
         let data = arrays::elements(memory, data)?;
         let integer = |element: u64| (element >> 32) as u32;
@@ -52,8 +52,8 @@ impl FrameTable {
         })
     }
 
-    /// For the call that has this exit, the outermost first.
-    pub fn functions(&self, v8: &V8, exit: u32) -> Option<Vec<&Function>> {
+    /// The functions at the call that has this exit, the outermost first.
+    pub fn functions(&self, v8: &V8, exit: u32) -> Option<Vec<&JsFunction>> {
         let start = *self.starts.get(&exit)? as usize;
         let literals = v8.code.opcodes?.functions(&self.translations, start)?;
         literals.iter().map(|literal| Some(&**self.functions.get(literal)?)).collect()

@@ -13,8 +13,8 @@ use crate::runtime::code_objects::DecodedCode;
 
 const ANONYMOUS: &str = "(anonymous)";
 
-pub struct Function {
-    /// As the kernel's walker has it.
+pub struct JsFunction {
+    /// The key of the function's names, as the kernel's walker computes it.
     pub key: u64,
     pub names: DecodedCode,
     /// See [`profiler_common::runtime::v8::Layout::function_id`].
@@ -23,13 +23,13 @@ pub struct Function {
     pub script: u64,
 }
 
-/// Those that have been read, by their address and id.
+/// The functions that have been read, by their address and id.
 #[derive(Default)]
-pub struct Functions(HashMap<(u64, u64), Arc<Function>>);
+pub struct JsFunctions(HashMap<(u64, u64), Arc<JsFunction>>);
 
-impl Functions {
+impl JsFunctions {
     /// None if `shared` is no `SharedFunctionInfo`, or is built in.
-    pub fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<Function>> {
+    pub fn get(&mut self, v8: &V8, memory: &impl Memory, shared: u64) -> Option<Arc<JsFunction>> {
         let id = v8.walker.function_id(memory, shared, &mut [0; 2])?;
         // Only a `SharedFunctionInfo` can have the id of one, so a known one needs no checks.
         Some(match self.0.entry((shared, id)) {
@@ -39,7 +39,7 @@ impl Functions {
                     (v8.walker.script_of(memory, shared)?, CodeObject::zeroed());
                 v8.walker.describe(memory, shared, &mut code, &mut Zeroable::zeroed())?;
                 let names = DecodedCode::new(&code, &[])?;
-                new.insert(Arc::new(Function { key: code.key, names, id, script })).clone()
+                new.insert(Arc::new(JsFunction { key: code.key, names, id, script })).clone()
             }
         })
     }

@@ -10,7 +10,7 @@ use super::built_ins::V8BuiltIns;
 use super::functions::frame_of;
 use super::isolate::IsolateCode;
 use super::layout::{self, SUPPORTED, V8};
-use super::place::Place;
+use super::place::V8Place;
 use super::steps::{V8Step, v8_steps};
 use crate::binary::{Binary, BuiltIns, Elf};
 use crate::process::{CodeMapping, Snapshot};
@@ -92,7 +92,7 @@ impl Instance for NodeBuild {
     }
 
     fn read_ahead(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<Reply> {
-        let place = Place::of(at).ok()?;
+        let place = V8Place::of(at).ok()?;
         compiled
             .read(at, |isolates: &mut Isolates, memory| {
                 isolates.with(at.tid, |code| code.read_reported(&self.v8, memory, place, at.time))
@@ -103,7 +103,7 @@ impl Instance for NodeBuild {
 
 impl NodeBuild {
     fn calls(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Calls {
-        let place = match Place::of(at) {
+        let place = match V8Place::of(at) {
             Ok(place) => place,
             Err(calls) => return calls,
         };

@@ -10,11 +10,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 use profiler_common::runtime::Watch;
 
-use super::functions::{Function, Functions, frame_of};
+use super::functions::{JsFunction, JsFunctions, frame_of};
 use super::layout::V8;
 use super::lines::Lines;
 use super::optimized::Code;
-use super::place::Place;
+use super::place::V8Place;
 use crate::profile::SourceLine;
 use crate::runtime::inlining::Calls;
 use crate::runtime::options::FrameOptions;
@@ -29,14 +29,14 @@ const FOREVER: Time = Time(u64::MAX);
 
 pub struct IsolateCode {
     options: FrameOptions,
-    /// In the order in which they were read.
+    /// Every compilation, in the order of reading.
     compilations: Vec<Compilation>,
     /// The indexes of the compilations that are not known to be gone, by where they start.
     starts: BTreeMap<u64, usize>,
     /// An answer from each compilation that has had the place, the oldest first.
-    places: HashMap<Place, Vec<Answer>>,
-    functions: Functions,
-    /// By the script's id.
+    places: HashMap<V8Place, Vec<Answer>>,
+    functions: JsFunctions,
+    /// Each script's lines, by its id.
     lines: HashMap<u64, Option<Lines>>,
     /// About how much has been read. The figure never falls.
     pub bytes: usize,
@@ -65,7 +65,13 @@ impl IsolateCode {
     }
 
     /// `memory` is from after `time`, at which `place` was sampled.
-    pub fn calls(&mut self, v8: &V8, memory: &mut RecentMemory, place: Place, time: Time) -> Calls {
+    pub fn calls(
+        &mut self,
+        v8: &V8,
+        memory: &mut RecentMemory,
+        place: V8Place,
+        time: Time,
+    ) -> Calls {
         if let Some(calls) = self.known(place, time) {
             return calls;
         }
@@ -78,7 +84,7 @@ impl IsolateCode {
         &mut self,
         v8: &V8,
         memory: &mut RecentMemory,
-        place: Place,
+        place: V8Place,
         time: Time,
     ) -> Option<Watch> {
         if let Some(last) = self.places.get_mut(&place).and_then(|answers| answers.last_mut()) {
@@ -88,7 +94,7 @@ impl IsolateCode {
         self.compilations[index].code.as_ref()?.watch(v8)
     }
 
-    fn known(&self, place: Place, time: Time) -> Option<Calls> {
+    fn known(&self, place: V8Place, time: Time) -> Option<Calls> {
         let answers = self.places.get(&place)?;
         let was_there = |answer: &&Answer| match answer.compilation {
             Some(index) => self.compilations[index].covers(time) || answer.held.contains(&time),
@@ -103,7 +109,7 @@ impl IsolateCode {
         &mut self,
         v8: &V8,
         memory: &mut RecentMemory,
-        place: Place,
+        place: V8Place,
         time: Time,
         is_reported: bool,
     ) -> Option<usize> {
@@ -195,9 +201,9 @@ impl IsolateCode {
         v8: &V8,
         memory: &RecentMemory,
         index: usize,
-        place: Place,
+        place: V8Place,
     ) -> Option<Calls> {
-        let mut line_of = |function: &Function, character| {
+        let mut line_of = |function: &JsFunction, character| {
             let lines = self.lines.entry(function.id >> 32).or_insert_with(|| {
                 let lines = Lines::of(v8, memory.uncached(), function);
                 self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);

@@ -61,7 +61,7 @@ pub struct CodeLayout {
     pub follows_jumps: bool,
     /// See [`safepoints::Format::length`].
     pub safepoint_length: usize,
-    /// For the versions whose Maglev records no positions.
+    /// Only set for the versions whose Maglev records no positions.
     pub opcodes: Option<Opcodes>,
 }
 

@@ -2,21 +2,21 @@
 
 use profiler_common::runtime::v8::Layout;
 
-use super::functions::Function;
+use super::functions::JsFunction;
 use super::layout::V8;
 use crate::sys::remote_memory::RemoteMemory;
 
 const MAX_SOURCE_BYTES: usize = 32 << 20;
 
 pub struct Lines {
-    /// Of a script that is a part of a file.
+    /// The number of the first line, for a script that is a part of a file.
     first: i32,
     ends: Vec<u32>,
 }
 
 impl Lines {
     /// None if the script or its source has moved meanwhile.
-    pub fn of(v8: &V8, memory: RemoteMemory, function: &Function) -> Option<Self> {
+    pub fn of(v8: &V8, memory: RemoteMemory, function: &JsFunction) -> Option<Self> {
         let member = |offset| Layout::member::<u64>(&memory, function.script, offset);
         let source = || {
             let is_script = v8.walker.type_of(&memory, function.script)? == v8.walker.script_type;

@@ -9,9 +9,9 @@ use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
 
 use super::arrays::{self, MAX_BYTES, bytes, element, length};
 use super::frame_table::FrameTable;
-use super::functions::{Function, Functions};
+use super::functions::{JsFunction, JsFunctions};
 use super::layout::{CodeLayout, V8};
-use super::place::Place;
+use super::place::V8Place;
 use super::positions::{self, Position};
 use super::{safepoints, slow_paths};
 use crate::address::StackEntry;
@@ -36,12 +36,12 @@ pub struct Code {
 struct Optimized {
     /// No other code of its isolate ever has the same.
     id: u32,
-    /// From [`BYTES_BEFORE`] the instructions to the end of the tables that follow them.
+    /// A copy, from [`BYTES_BEFORE`] the instructions to the end of the tables that follow them.
     bytes: Vec<u8>,
     /// The offsets at which the instructions call the deoptimizer. They are the last.
     exits: Range<u32>,
     safepoints: safepoints::Format,
-    function: Arc<Function>,
+    function: Arc<JsFunction>,
     has_calls: bool,
     origins: Origins,
 }
@@ -49,9 +49,9 @@ struct Optimized {
 /// What says which function each instruction is from.
 enum Origins {
     Positions {
-        table: positions::Table,
+        table: positions::PositionTable,
         /// Where each call is, and its function. That is None if it has been freed.
-        inlinings: Vec<(Position, Option<Arc<Function>>)>,
+        inlinings: Vec<(Position, Option<Arc<JsFunction>>)>,
     },
     /// Only calls are placed, by the frames that their deoptimization would make.
     Frames(FrameTable),
@@ -64,10 +64,10 @@ impl Code {
         v8: &V8,
         memory: &CachedMemory,
         address: u64,
-        functions: &mut Functions,
+        functions: &mut JsFunctions,
         with_lines: bool,
     ) -> Option<Self> {
-        let (start, object) = code_before((&v8.walker, &v8.code), memory, address)?;
+        let (start, object) = code_before(&v8.walker, &v8.code, memory, address)?;
         let sizes: [u32; 2] = Layout::member(memory, object, v8.code.size)?;
         let [size, table_bytes] = sizes.map(|it| u64::from(it).min(MAX_BYTES));
         let range = Some(start..start + size).filter(|it| it.contains(&address))?;
@@ -84,15 +84,16 @@ impl Code {
         }
         let compiled = compiled_function(v8, memory, data)?;
         let table = bytes(memory, Layout::member(memory, object, v8.code.positions)?)?;
-        let origins = match positions::Table::new(table, v8.code.position_flag_bits, size as u32) {
-            Some(table) => {
-                let inlinings = inlinings(v8, memory, data, functions)?;
-                Origins::Positions { table, inlinings }
-            }
-            None if !has_calls => return Some(plain),
-            None => FrameTable::read(v8, memory, data, compiled, functions)
-                .map_or(Origins::Unknown, Origins::Frames),
-        };
+        let origins =
+            match positions::PositionTable::new(table, v8.code.position_flag_bits, size as u32) {
+                Some(table) => {
+                    let inlinings = inlinings(v8, memory, data, functions)?;
+                    Origins::Positions { table, inlinings }
+                }
+                None if !has_calls => return Some(plain),
+                None => FrameTable::read(v8, memory, data, compiled, functions)
+                    .map_or(Origins::Unknown, Origins::Frames),
+            };
         let exits = element(memory, data, u64::from(v8.code.inlinings) + 1)? >> 32;
         let length = BYTES_BEFORE + size + table_bytes.max(BYTES_AFTER);
         let optimized = Optimized {
@@ -107,7 +108,7 @@ impl Code {
         Some(Self { optimized: Some(optimized), ..plain })
     }
 
-    /// Whether its address still has this very compilation.
+    /// Whether the code's address still has this very compilation.
     pub fn is_there(&self, v8: &V8, memory: &impl Memory) -> bool {
         match self.watch(v8) {
             Some(watch) => watch.read(memory) == Some(watch.id),
@@ -137,25 +138,25 @@ impl Code {
     }
 
     /// Whether this copy has the instructions that the kernel has seen at `place`.
-    pub fn matches(&self, place: Place) -> bool {
+    pub fn matches(&self, place: V8Place) -> bool {
         self.optimized.as_ref().is_some_and(|code| {
             let around = code.bytes.read(place.entry.address().0.wrapping_sub(self.range.start));
             around.is_some_and(|around| place.fingerprint.matches(code.function.id, &around))
         })
     }
 
-    pub fn is_of_function(&self, place: Place) -> bool {
+    pub fn is_of_function(&self, place: V8Place) -> bool {
         self.optimized.as_ref().is_some_and(|code| code.function.key == place.key)
     }
 
     /// Whether the frame has been deoptimized. All exits look alike, so a fingerprint proves nothing there.
-    pub fn is_exit(&self, place: Place) -> bool {
+    pub fn is_exit(&self, place: V8Place) -> bool {
         let offset = place.entry.address().0.wrapping_sub(self.range.start);
         self.optimized.as_ref().is_some_and(|code| offset >= code.exits.start.into())
     }
 
     /// The function, then those inlined into it at `place`, each with a place in its script.
-    pub fn calls(&self, v8: &V8, place: Place) -> Option<Vec<Call<'_>>> {
+    pub fn calls(&self, v8: &V8, place: V8Place) -> Option<Vec<Call<'_>>> {
         let code = self.optimized.as_ref()?;
         let offset = place.entry.address().0.checked_sub(self.range.start)? as u32;
         let alone = || (!code.has_calls).then(|| vec![(&*code.function, None)]);
@@ -164,10 +165,10 @@ impl Code {
 }
 
 /// A function, and the character of its script that runs.
-pub type Call<'a> = (&'a Function, Option<u32>);
+pub type Call<'a> = (&'a JsFunction, Option<u32>);
 
 impl Optimized {
-    fn calls(&self, v8: &V8, place: Place, offset: u32) -> Option<Vec<Call<'_>>> {
+    fn calls(&self, v8: &V8, place: V8Place, offset: u32) -> Option<Vec<Call<'_>>> {
         let is_interrupted = matches!(place.entry, StackEntry::InstructionPointer(_));
         let offset = match offset {
             _ if offset < self.exits.start => offset,
@@ -205,7 +206,12 @@ impl Optimized {
         safepoints::calls(table, self.safepoints, self.exits.start)
     }
 
-    fn position_at(&self, v8: &V8, table: &positions::Table, offset: u32) -> Option<Position> {
+    fn position_at(
+        &self,
+        v8: &V8,
+        table: &positions::PositionTable,
+        offset: u32,
+    ) -> Option<Position> {
         let code = &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize];
         if code.first() == Some(&OVERWRITTEN) {
             // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
@@ -231,14 +237,15 @@ impl Origins {
 
 /// The last `Code` that starts at or before `address`, after where its instructions start.
 fn code_before(
-    layouts: (&Layout, &CodeLayout),
+    heap: &Layout,
+    code: &CodeLayout,
     memory: &impl Memory,
     address: u64,
 ) -> Option<(u64, u64)> {
     let starts = address - address % PAGE_BYTES..=address - address % CODE_ALIGNMENT;
     for start in starts.rev().step_by(CODE_ALIGNMENT as usize) {
         // No code reaches across memory that has been freed, as all is when the process has exited.
-        if let Some(object) = code_at(layouts, memory, start)? {
+        if let Some(object) = code_at(heap, code, memory, start)? {
             return Some((start, object));
         }
     }
@@ -247,7 +254,8 @@ fn code_before(
 
 /// The `Code` whose instructions are at `start`, if any. None if that cannot be read.
 fn code_at(
-    (heap, code): (&Layout, &CodeLayout),
+    heap: &Layout,
+    code: &CodeLayout,
     memory: &impl Memory,
     start: u64,
 ) -> Option<Option<u64>> {
@@ -273,8 +281,8 @@ fn inlinings(
     v8: &V8,
     memory: &CachedMemory,
     data: u64,
-    functions: &mut Functions,
-) -> Option<Vec<(Position, Option<Arc<Function>>)>> {
+    functions: &mut JsFunctions,
+) -> Option<Vec<(Position, Option<Arc<JsFunction>>)>> {
     let literals = element(memory, data, v8.code.literals.into())?;
     let table = bytes(memory, element(memory, data, v8.code.inlinings.into())?)?;
     let inlining = |entry: &[u8; 16]| {
@@ -295,7 +303,7 @@ mod tests {
 
     use super::*;
 
-    /// Of a process that has exited.
+    /// The memory of a process that has exited.
     #[derive(Default)]
     struct Gone {
         reads: Cell<u32>,
@@ -311,7 +319,7 @@ mod tests {
     #[test]
     fn the_search_for_code_ends_at_memory_that_is_gone() {
         let (memory, code) = (Gone::default(), CodeLayout::default());
-        assert_eq!(code_before((&Layout::zeroed(), &code), &memory, 2 * PAGE_BYTES - 1), None);
+        assert_eq!(code_before(&Layout::zeroed(), &code, &memory, 2 * PAGE_BYTES - 1), None);
         assert_eq!(memory.reads.get(), 1);
     }
 }

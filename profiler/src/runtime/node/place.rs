@@ -10,7 +10,7 @@ use crate::runtime::inlining::Calls;
 
 /// An address in the code of a function, as the kernel has seen it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct V8Place {
     pub entry: StackEntry,
     /// The address is from the top of the stack, where a frameless leaf has its caller.
     pub is_on_top: bool,
@@ -19,7 +19,7 @@ pub struct Place {
     pub fingerprint: v8::Fingerprint,
 }
 
-impl Place {
+impl V8Place {
     /// If the frame is in no generated code, the error is all that can be said.
     pub fn of(at: SampledFrame<'_>) -> Result<Self, Calls> {
         let SampledFrame { entry, frame, stack_top, process, .. } = at;

@@ -7,7 +7,7 @@ use prost::encoding::decode_varint;
 pub struct Position(pub u64);
 
 impl Position {
-    /// In characters.
+    /// The offset in the script, in characters.
     pub fn in_script(self) -> Option<u32> {
         (self.0 as u32 >> 1 & 0x3fff_ffff).checked_sub(1)
     }
@@ -20,15 +20,15 @@ impl Position {
 
 /// Pairs of varints: the step in the code, which starts at -1, and the zigzag-coded change of the
 /// position. It is kept as it is, which takes less room than its entries.
-pub struct Table {
+pub struct PositionTable {
     bytes: Vec<u8>,
     flag_bits: u32,
     /// Where the last entry starts in the code.
     pub last: u32,
 }
 
-impl Table {
-    /// None if it is empty or broken, or goes past `code_bytes`.
+impl PositionTable {
+    /// None if the table is empty or broken, or goes past `code_bytes`.
     pub fn new(bytes: Vec<u8>, flag_bits: u32, code_bytes: u32) -> Option<Self> {
         let last = decode(&bytes, flag_bits)
             .try_fold(None, |_, entry| entry.map(|(offset, _)| Some(offset)))??;
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn both_encodings_give_what_node_prints() {
         for (table, flag_bits) in [(OLD, 1), (NEW, 2)] {
-            let table = Table::new(table.into(), flag_bits, 0x20).unwrap();
+            let table = PositionTable::new(table.into(), flag_bits, 0x20).unwrap();
             let entries = table.entries().map(|(at, it)| (at, it.in_script(), it.inlining()));
             assert_eq!(Vec::from_iter(entries), [(0xb, Some(88), None), (0x19, Some(41), Some(0))]);
         }
@@ -85,7 +85,9 @@ mod tests {
 
     #[test]
     fn a_table_must_be_whole_and_within_its_code() {
-        let last = |length, code_bytes| Some(Table::new(OLD[..length].into(), 1, code_bytes)?.last);
+        let last = |length, code_bytes| {
+            Some(PositionTable::new(OLD[..length].into(), 1, code_bytes)?.last)
+        };
         assert_eq!([last(9, 0x19), last(3, 0x19)], [Some(0x19), Some(0xb)]);
         assert_eq!([last(9, 0x18), last(8, 0x19), last(0, 0x19)], [None; 3]);
     }

@@ -1,6 +1,6 @@
 //! The code for which V8 records no position, such as write barriers and calls of the allocator.
 //!
-//! Its table reads as if the position before went on there, which may be of any inlined function.
+//! The position table reads as if the position before went on there, which may be of any inlined function.
 //! Such code is only reached by a jump, and really has the position of that jump.
 
 use foldhash::HashMap;
@@ -8,7 +8,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 
 use super::positions::{Position, entry_before};
 
-/// That of the instruction that has the byte at `offset`. None if it is unknown or in doubt.
+/// The position of the instruction that has the byte at `offset`. None if that is unknown or in doubt.
 pub fn position_at(
     code: &[u8],
     recorded: impl Iterator<Item = (u32, Position)> + Clone,
@@ -18,7 +18,7 @@ pub fn position_at(
     after_entry(code, recorded.clone(), offset).or_else(|| follow(code, recorded, offset))
 }
 
-/// The same, but only if the instruction is reached from the last entry before it.
+/// The position of an instruction, but only if the instruction is reached from the last entry before it.
 pub fn after_entry(
     code: &[u8],
     recorded: impl Iterator<Item = (u32, Position)>,

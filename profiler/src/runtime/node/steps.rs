@@ -35,7 +35,7 @@ enum Owner {
     Native,
 }
 
-/// One for each step, and None for a native one. `walked` has the walker's frame for each.
+/// One answer for each step, and None for a native one. `walked` has the walker's frame for each.
 pub fn v8_steps(
     v8: &V8,
     process: &Snapshot,

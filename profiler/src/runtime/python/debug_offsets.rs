@@ -1,6 +1,6 @@
 //! `_Py_DebugOffsets`, in which CPython 3.13 and later lists the offsets in its own structures.
 //!
-//! It is the start of `_PyRuntime`: a cookie, the version, a flag, and then one word for each field.
+//! The structure is the start of `_PyRuntime`: a cookie, the version, a flag, and then one word for each field.
 
 const COOKIE: &[u8; 8] = b"xdebugpy";
 /// How much of `_PyRuntime` it takes to tell the layout.

@@ -52,7 +52,7 @@ const PREFIXES: &[&str] = &[
 const WORKING_SUFFIX: &str = "_vectorcall";
 const FORWARDERS: &[&str] = &["method", "partial", "type"];
 
-/// For a function of the interpreter's own file.
+/// `name` is that of a function in the interpreter's own file.
 pub fn only_forwards_calls(name: &str) -> bool {
     // Compilers add suffixes such as `.lto_priv.0` and `.cold`.
     let name = name.split('.').next().unwrap_or_default();

@@ -118,13 +118,17 @@ impl Merger<'_, '_> {
                         Vec::from_iter(groups[range.clone()].iter().copied().flatten());
                     let delegating = running.iter().take_while(|it| it.is_delegating).count();
                     let callees = &pieces[index + 1..];
-                    let places = self.native.place_delegating(callees, delegating, self.namer.profile);
-                    let apart = if matches!(places, Delegating::WithGroup) { 0 } else { delegating };
+                    let places =
+                        self.native.place_delegating(callees, delegating, self.namer.profile);
+                    let apart =
+                        if matches!(places, Delegating::WithGroup) { 0 } else { delegating };
                     let apart = Vec::from_iter(running.drain(..apart));
                     running.iter().rev().for_each(|frame| self.push_python(frame));
                     match places {
                         Delegating::WithGroup => {}
-                        Delegating::Before(steps) => placed = steps.into_iter().rev().zip(apart).collect(),
+                        Delegating::Before(steps) => {
+                            placed = steps.into_iter().rev().zip(apart).collect()
+                        }
                         Delegating::Unknown => self.push_missing(),
                     }
                 }
@@ -175,7 +179,7 @@ impl Merger<'_, '_> {
         }
     }
 
-    /// For a native function of the interpreter.
+    /// How a native function of the interpreter is shown.
     fn visibility(&mut self, frame: FrameId) -> Visibility {
         if self.namer.profile.frame(frame).unnamed.is_some() && self.interpreter.is_standalone {
             Visibility::Unnamed

@@ -37,7 +37,12 @@ pub enum Delegating {
 
 impl NativeSteps<'_> {
     /// `pieces` follow a group, whose innermost `frames` are delegating.
-    pub fn place_delegating(&self, pieces: &[Piece], frames: usize, profile: &Profile) -> Delegating {
+    pub fn place_delegating(
+        &self,
+        pieces: &[Piece],
+        frames: usize,
+        profile: &Profile,
+    ) -> Delegating {
         if frames == 0 {
             return Delegating::WithGroup;
         }
@@ -46,7 +51,9 @@ impl NativeSteps<'_> {
         let steps = Vec::from_iter(shown.filter(|&at| self.roles[at] != StepRole::Hidden));
         let calls = Vec::from_iter(steps.iter().map(|&at| self.call(at, profile)));
         match place_delegating(&calls, frames) {
-            Some(places) => Delegating::Before(places.into_iter().map(|call| steps[call]).collect()),
+            Some(places) => {
+                Delegating::Before(places.into_iter().map(|call| steps[call]).collect())
+            }
             // The calls that linked the frames may be among those that the marker stands for.
             None if steps.first().is_none_or(|&at| self.roles[at] == StepRole::Marker) => {
                 Delegating::WithGroup

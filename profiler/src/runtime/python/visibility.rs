@@ -7,11 +7,11 @@ use crate::profile::{FrameId, Profile};
 pub enum Visibility {
     Always,
     Python,
-    /// Only when it is at the leaf, where the time is its own.
+    /// Shown only at the leaf, where the time is its own.
     Forwarding,
-    /// Only below the last Python frame: there an unnamed function is likely to be doing work.
+    /// Shown only below the last Python frame: there an unnamed function is likely to be doing work.
     Unnamed,
-    /// Only in a program that embeds Python.
+    /// Shown only in a program that embeds Python.
     StartUp,
     Never,
 }

@@ -49,11 +49,11 @@ pub enum Reading {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// Has a frame.
+    /// An object that has a frame.
     Coroutine,
-    /// Has a coroutine as its first member.
+    /// An object whose first member is a coroutine.
     Wrapper,
-    /// Has a future as its first member.
+    /// An object whose first member is a future.
     FutureIterator,
     /// An instance of an awaitable class that is written in Python.
     Awaitable,
@@ -86,7 +86,7 @@ struct Search {
 pub struct Chains {
     frames: Layout,
     layout: CoroutineLayout,
-    /// By the address of the type.
+    /// Each type's kind, by the type's address.
     kinds: HashMap<u64, Kind>,
 }
 
@@ -100,7 +100,7 @@ impl Chains {
         self.kinds.clear();
     }
 
-    /// None if it makes no sense, as when it changes under us.
+    /// None if the chain makes no sense, as when it changes during the read.
     pub fn read(&mut self, memory: &impl Memory, task: TaskState) -> Option<Reading> {
         if task.coroutine == 0 {
             return Some(Reading::NotSuspended);

@@ -1,8 +1,8 @@
-//! Where CPython keeps tasks. It declares the offsets itself.
+//! Where CPython keeps tasks. CPython declares the offsets itself.
 
 use crate::binary::Binary;
 
-/// From `_asyncio`, which is a library of its own or a part of the interpreter.
+/// The offsets come from `_asyncio`, which is a library of its own or a part of the interpreter.
 #[derive(Clone, Copy)]
 pub struct TaskLayout {
     /// `TaskObj.task_coro`

@@ -8,7 +8,7 @@ use crate::runtime::python::coroutine_layout::ObjectLayout;
 const INLINE_VALUES: u64 = 1 << 2;
 const MANAGED_DICT: u64 = 1 << 4;
 const HEAP_TYPE: u64 = 1 << 9;
-/// From `tp_name`: `tp_basicsize` and `tp_iter`.
+/// The distances from `tp_name` to `tp_basicsize` and to `tp_iter`.
 const TYPE_SIZE: u64 = 8;
 const TYPE_ITER: u64 = 192;
 /// From the end of `PyTypeObject` in a heap type: `ht_cached_keys`. `am_await` comes first there.
