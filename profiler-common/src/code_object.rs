@@ -1,14 +1,14 @@
-//! What names a function of a runtime. It is copied during the sample, before it can be moved or freed.
+//! The names of a runtime's function, copied during the sample, before they can be moved or freed.
 
 use core::hint::black_box;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Memory;
+use crate::{Memory, RecordHeader};
 
 /// The kernel sends a [`CodeObject`] that is in use once in each run of this many epochs.
 pub const EPOCHS_PER_ANNOUNCEMENT: u32 = 64;
-/// Of a longer table, only the start is sent.
+/// Only this much of a longer line table is sent.
 pub const MAX_LINE_TABLE_BYTES: usize = 16 << 10;
 const TEXT_WORDS: usize = 32;
 const MAX_TEXT_BYTES: u64 = 8 * TEXT_WORDS as u64;
@@ -19,13 +19,13 @@ const MAX_PIECE_BYTES: u64 = 112;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct CodeObject {
-    /// [`Self::MARK`], where a sample has its time.
-    pub mark: u64,
+    /// Whoever sends the record fills this in, and `pid`.
+    pub header: RecordHeader,
     /// A hash of the contents, so a new object at a reused address gets its own. Never zero.
     ///
     /// A process can give its code any key that it likes, so a key only has a meaning beside `pid`.
     pub key: u64,
-    /// The process, as the agent's PID namespace sees it. Whoever sends the record fills it in.
+    /// The process, as the agent's PID namespace sees it.
     pub pid: u32,
     /// Fills up the word.
     pub padding: u32,
@@ -51,18 +51,22 @@ pub struct Text {
     pub width: u16,
     /// Non-zero if the string was longer. Pieces are then its start.
     pub is_cut: u16,
-    /// One more than can be filled, so that the last can be padded with zeros.
+    /// The text. There is one word more than can be filled, so that the last can be padded with zeros.
     pub words: [u64; TEXT_WORDS + 1],
 }
 
-impl CodeObject {
-    /// Tells these records from samples.
-    pub const MARK: u64 = u64::MAX;
+/// Some bytes in the sampled process.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub address: u64,
+    pub bytes: u64,
+}
 
+impl CodeObject {
     /// Starts anew, with no line table.
     #[inline(always)]
     pub(crate) fn clear(&mut self) {
-        (self.mark, self.key, self.line_table_bytes) = (Self::MARK, 0, 0);
+        (self.key, self.line_table_bytes) = (0, 0);
     }
 }
 
@@ -81,12 +85,12 @@ impl Text {
         self.add_to(hash);
     }
 
-    /// Copies the end of the `size` bytes at `address`, and adds them to `hash`.
+    /// Copies the end of a span, and adds it to `hash`.
     #[inline(always)]
     pub(crate) fn fill(
         &mut self,
         memory: &(impl Memory + ?Sized),
-        (address, size): (u64, u64),
+        Span { address, bytes: size }: Span,
         width: u16,
         hash: &mut u64,
     ) -> Option<()> {
@@ -96,7 +100,7 @@ impl Text {
         self.copy(memory, address.wrapping_add(skipped), size, hash)
     }
 
-    /// The same for their start.
+    /// Copies the start of the `size` bytes at `address`, and adds it to `hash`.
     #[inline(always)]
     pub(crate) fn copy(
         &mut self,
@@ -145,7 +149,7 @@ impl Text {
         Some(())
     }
 
-    /// Its last word must be padded with zeros.
+    /// Adds the text to `hash`. The text's last word must be padded with zeros.
     #[inline(always)]
     pub(crate) fn add_to(&self, hash: &mut u64) {
         for (index, &word) in self.words[..TEXT_WORDS].iter().enumerate() {

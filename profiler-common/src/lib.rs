@@ -1,27 +1,40 @@
-//! What fp-profile's kernel program and its agent agree on, and the walkers that the kernel runs.
+//! What fp-profile's kernel side and its agent agree on, and the walkers that both of them run.
 //!
 //! A walker takes one step at a time and keeps its state in plain data. In the kernel that lives in
-//! a map, so the verifier need not follow it from one step to the next.
+//! a map, so the verifier need not follow it from one step to the next. [`WalkHost`] is all that a
+//! walker needs from the place where it runs.
 
 #![no_std]
 
+mod assignment;
 mod code_object;
+mod draft;
+mod host;
 mod memory;
 pub mod python;
+mod record;
 mod registers;
 pub mod runtime;
 mod sample;
 pub mod section;
 mod settings;
+mod stage;
 pub mod unwind;
 pub mod wait;
 mod walker;
 
+pub use assignment::{Assignment, AssignmentKey, RuntimeWalker};
 pub use code_object::{CodeObject, EPOCHS_PER_ANNOUNCEMENT, MAX_LINE_TABLE_BYTES, Text};
+pub use draft::{SampleDraft, Trouble};
+pub use host::{OwnIds, WalkHost};
 pub use memory::Memory;
+pub use record::{RecordHeader, RecordKind};
 pub use registers::{Arch, Registers};
 pub use sample::{
-    KernelName, MAX_DEPTH, SHORT_WALK_FRAMES, STACK_TOP_BYTES, SampleRecord, StackRef,
+    KernelName, MAX_DEPTH, NO_STACK_ID, SHORT_WALK_FRAMES, STACK_TOP_BYTES, SampleRecord,
 };
-pub use settings::{Ancestors, Counter, EPOCH_OFF, Follow, MAX_CGROUPS, PidOffsets, Settings};
+pub use settings::{
+    Ancestors, Counter, EPOCH_OFF, Follow, KernelSettings, MAX_CGROUPS, PidOffsets,
+};
+pub use stage::Stage;
 pub use walker::{Placement, Walker, WalkerFacts};

@@ -1,3 +1,5 @@
+//! How a walker reads the sampled process.
+
 use bytemuck::Pod;
 
 /// The memory of the sampled process. Any of it may be missing, and all of it is untrusted.
@@ -19,11 +21,23 @@ pub trait Memory {
         self.read(address.wrapping_add(offset.into()))
     }
 
-    /// Follows a linked structure: calls `step` until that gives None, at most `times` times. The kernel
-    /// has a loop of its own, whose rounds the verifier need not follow.
+    /// Follows a linked structure: calls `step` until that gives None, at most `times` times, and
+    /// returns the number of calls. The kernel has a loop of its own, whose rounds the verifier need
+    /// not follow as long as `step` keeps no state on the stack.
+    fn repeat(times: u32, mut step: impl FnMut() -> Option<()>) -> u64 {
+        (1..=times).find(|_| step().is_none()).unwrap_or(times).into()
+    }
+}
+
+impl<M: Memory + ?Sized> Memory for &M {
     #[inline(always)]
-    fn repeat(&self, times: u32, mut step: impl FnMut() -> Option<()>) {
-        let _: Option<()> = (0..times).try_for_each(|_| step());
+    fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        M::read_into(self, address, buffer)
+    }
+
+    #[inline(always)]
+    fn repeat(times: u32, step: impl FnMut() -> Option<()>) -> u64 {
+        M::repeat(times, step)
     }
 }
 

@@ -1,3 +1,5 @@
+//! The instruction sets, and where the kernel saves their registers.
+
 use bytemuck::{Pod, Zeroable};
 
 /// A supported instruction set. One eBPF object serves both.
@@ -48,7 +50,7 @@ const ARM_PC: usize = 32;
 const ARM_PSTATE: usize = 33;
 
 impl Registers {
-    /// Whether they were saved while user code ran.
+    /// Whether the registers were saved while user code ran.
     pub fn in_user_mode(&self, arch: Arch) -> bool {
         match arch {
             Arch::X86_64 => self.0[X86_CS] & 3 != 0,
@@ -56,7 +58,7 @@ impl Registers {
         }
     }
 
-    /// Whether they belong to 32-bit code.
+    /// Whether the registers belong to 32-bit code.
     pub fn in_32_bit_mode(&self, arch: Arch) -> bool {
         match arch {
             Arch::X86_64 => self.0[X86_CS] & 0xffff == X86_USER32_CS,
@@ -64,7 +66,7 @@ impl Registers {
         }
     }
 
-    /// For a thread that is in the kernel: whether it entered by `execve` or `execveat`.
+    /// Whether a thread that is in the kernel has entered it by `execve` or `execveat`.
     pub fn entered_exec(&self, arch: Arch) -> bool {
         match arch {
             Arch::X86_64 => matches!(self.0[X86_ORIG_AX], 59 | 322),
@@ -72,7 +74,7 @@ impl Registers {
         }
     }
 
-    /// For a thread that is blocked in a system call: its first two arguments.
+    /// The first two arguments of the system call in which a thread is blocked.
     #[inline(always)]
     pub fn arguments(&self, arch: Arch) -> [u64; 2] {
         let first = Self::first_argument_index(arch);
@@ -108,12 +110,13 @@ impl Registers {
         }
     }
 
-    /// x86-64's `%r13`, in which HotSpot's interpreter keeps its place in the bytecode.
+    /// x86-64's `%r13`.
+    #[inline(always)]
     pub fn r13(&self) -> u64 {
         self.0[X86_R13]
     }
 
-    /// Where V8's interpreter keeps the bytecode, on x86-64.
+    /// x86-64's `%r12`.
     #[inline(always)]
     pub fn r12(&self) -> u64 {
         self.0[X86_R12]

@@ -1,6 +1,10 @@
+//! One observation of one thread, as the kernel side sends it.
+
+use core::hint::black_box;
+
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Registers, python};
+use crate::{Arch, Memory, Placement, RecordHeader, Registers, Walker};
 
 /// The most frames of a stack that the kernel walks, however high `kernel.perf_event_max_stack` is.
 pub const MAX_DEPTH: usize = 512;
@@ -14,25 +18,17 @@ pub const SHORT_WALK_FRAMES: u32 = 32;
 /// The name of a kernel address, ended by a zero.
 pub type KernelName = [u8; 512];
 
-/// Where the frames of one stack are.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct StackRef {
-    /// An id in the stack map of the sample's epoch, or negative for none.
-    pub id: i32,
-    /// Without an id, the number of frames that follow the sample.
-    pub inline_frames: u32,
-}
+/// The id of a stack that is not in a stack map: it is a section of the sample, or there is none.
+pub const NO_STACK_ID: i32 = -1;
 
-impl StackRef {
-    /// No frames on this side.
-    pub const EMPTY: Self = Self { id: -1, inline_frames: 0 };
-}
+const SMALLEST_PAGE: u64 = 4096;
 
-/// One ring buffer record. Inline user frames follow it, then inline kernel frames, then Python's.
+/// The fixed part of a sample, which its [sections](crate::section) follow.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct SampleRecord {
+    /// The kind and the length of the record.
+    pub header: RecordHeader,
     /// `CLOCK_MONOTONIC`.
     pub time_ns: u64,
     /// The task's cgroup v2.
@@ -43,12 +39,14 @@ pub struct SampleRecord {
     pub tid: u32,
     /// Says which stack map holds the ids.
     pub epoch: u32,
-    /// For a wait, the parent process. Otherwise zero.
+    /// The parent process if the sample is of a wait. Otherwise zero.
     pub parent: u32,
-    /// The user stack.
-    pub user: StackRef,
-    /// The kernel stack.
-    pub kernel: StackRef,
+    /// The user stack's id in the stack map of the sample's epoch, or [`NO_STACK_ID`].
+    pub user_stack_id: i32,
+    /// The kernel stack's id in that map, or [`NO_STACK_ID`].
+    pub kernel_stack_id: i32,
+    /// The [`Walker::number`] of each [`Placement`] whose frames the sample has, or else zero.
+    pub walkers: [u32; 2],
     /// How much of `stack_top` was readable.
     pub stack_top_len: u32,
     /// The constants below.
@@ -57,8 +55,6 @@ pub struct SampleRecord {
     pub comm: [u8; 16],
     /// The bytes at the user instruction pointer, or zeros if they were not readable.
     pub leaf_code: [u8; 16],
-    /// The interpreter's frames. The rest only holds if there are any.
-    pub python: python::Walked,
     /// The user registers.
     pub registers: Registers,
     /// The bytes at the user stack pointer.
@@ -72,20 +68,49 @@ impl SampleRecord {
     pub const HAS_REGISTERS: u32 = 2;
     /// The user stack is from the walker of [`unwind`](crate::unwind).
     pub const TAGGED: u32 = 4;
-    /// That walker had a rule for the last frame, and could not apply it.
+    /// The walker had an unwind rule for the last frame, and could not apply it.
     pub const RULE_FAILED: u32 = 8;
     /// Our walkers took at most [`SHORT_WALK_FRAMES`].
     pub const SHORT_WALK: u32 = 16;
-    /// It is the stack of a wait, and a [`WaitCause`](crate::wait::WaitCause) precedes its frames.
+    /// The sample is the stack of a wait, and has a [`WaitCause`](crate::wait::WaitCause).
     pub const WAITING: u32 = 32;
-    /// The first argument of its system call points into the GIL.
+    /// The first argument of the thread's system call points into the GIL.
     pub const AT_GIL: u32 = 64;
     /// The thread holds the GIL.
     pub const HOLDS_GIL: u32 = 128;
     /// Another thread waits for that GIL.
     pub const GIL_IS_WANTED: u32 = 256;
-    /// Each entry of the user stack is a [`runtime::Frame`](crate::runtime::Frame).
-    pub const RUNTIME_FRAMES: u32 = 512;
-    /// The process's generated code may keep data in the frame pointer.
-    pub const FRAMELESS_JIT: u32 = 1024;
+
+    /// The walker of that placement whose frames the sample has.
+    pub fn walker(&self, placement: Placement) -> Option<Walker> {
+        Walker::from_number(self.walkers[placement as usize])
+    }
+
+    /// Notes that the sample has the frames of `walker`.
+    #[inline(always)]
+    pub fn set_walker(&mut self, walker: Walker) {
+        self.walkers[walker.facts().placement as usize] = walker.number();
+    }
+
+    /// Fills in `stack_top` and `leaf_code`, once `registers` and `flags` are.
+    #[inline(always)]
+    pub fn copy_user_memory(&mut self, arch: Arch, memory: &impl Memory) {
+        // Plain zeros would become a call of `memset`, which a trigger must not make.
+        (self.stack_top_len, self.leaf_code) = (0, bytemuck::cast([black_box(0_u64); 2]));
+        if self.flags & Self::HAS_REGISTERS == 0 {
+            return;
+        }
+        memory.read_into(self.registers.instruction_pointer(arch), &mut self.leaf_code);
+        let stack_pointer = self.registers.stack_pointer(arch);
+        // A read is all or nothing, and the stack may end with this page.
+        if memory.read_into(stack_pointer, &mut self.stack_top).is_some() {
+            self.stack_top_len = STACK_TOP_BYTES as u32;
+            return;
+        }
+        let rest_of_page = SMALLEST_PAGE - stack_pointer % SMALLEST_PAGE;
+        let length = black_box(rest_of_page) as usize % STACK_TOP_BYTES;
+        if memory.read_into(stack_pointer, &mut self.stack_top[..length]).is_some() {
+            self.stack_top_len = length as u32;
+        }
+    }
 }

@@ -1,6 +1,9 @@
+//! The constants of one run, and the values of the small maps that the agent shares with the kernel.
+
 use bytemuck::{Pod, Zeroable};
 
-use crate::wait::TaskOffsets;
+use crate::Arch;
+use crate::wait::{TaskOffsets, WalkAt};
 
 /// The epoch while sampling is off. Otherwise its lowest bit picks the stack map.
 pub const EPOCH_OFF: u32 = 0;
@@ -8,11 +11,11 @@ pub const EPOCH_OFF: u32 = 0;
 /// The most cgroups of one target.
 pub const MAX_CGROUPS: u32 = 64;
 
-/// Constants of one run. They are read-only data, so the verifier drops the branches they rule out.
+/// The constants of one run, as read-only data, so that the verifier drops the branches they rule out.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Settings {
-    /// An [`Arch`](crate::Arch).
+pub struct KernelSettings {
+    /// An [`Arch`].
     pub arch: u32,
     /// Non-zero to sample all that the agent's PID namespace can see.
     pub whole_host: u32,
@@ -29,21 +32,17 @@ pub struct Settings {
     pub depth: u32,
     /// Non-zero to walk kernel stacks.
     pub kernel_stacks: u32,
-    /// Non-zero to walk Python frames.
-    pub python: u32,
-    /// Non-zero to find their lines too.
-    pub python_lines: u32,
-    /// Non-zero to hand the processes in the `RUNTIMES` map to the walker of their runtime.
-    pub runtimes: u32,
-    /// Non-zero to report each [`NewPlace`](crate::runtime::NewPlace) of Node. A JVM's are always reported.
-    pub new_places: u32,
+    /// Non-zero to find the lines of an interpreter's frames.
+    pub interpreter_lines: u32,
+    /// Non-zero if the agent wants the inlined calls or the lines of compiled code.
+    pub inlined_calls: u32,
     /// Non-zero if the kernel has `bpf_task_pt_regs`.
     pub has_task_registers: u32,
     /// The agent is woken once this many bytes wait in the ring buffer.
     pub wakeup_bytes: u32,
     /// The inode of the agent's PID namespace, or zero for the initial one.
     pub pid_namespace: u32,
-    /// A [`WalkAt`](crate::wait::WalkAt).
+    /// A [`WalkAt`].
     pub waits: u32,
     /// Non-zero to log why samples are dropped and walks given up.
     pub explains: u32,
@@ -53,6 +52,20 @@ pub struct Settings {
     pub pid_offsets: PidOffsets,
     /// Only used with `waits`.
     pub task_offsets: TaskOffsets,
+}
+
+impl KernelSettings {
+    /// The instruction set of the sampled processes.
+    #[inline(always)]
+    pub fn arch(&self) -> Arch {
+        if self.arch == Arch::Aarch64 as u32 { Arch::Aarch64 } else { Arch::X86_64 }
+    }
+
+    /// Whether time off a CPU is sampled too.
+    #[inline(always)]
+    pub fn tracks_waits(&self) -> bool {
+        self.waits != WalkAt::Never as u32
+    }
 }
 
 /// The way from a task to its pids, in bytes. Rust programs get no CO-RE relocations.
@@ -76,9 +89,9 @@ pub struct PidOffsets {
 pub enum Follow {
     /// The process, and what it forks.
     ProcessAndChildren,
-    /// Only what it forks: the agent, while it launches a command.
+    /// Only what the process forks: the agent, while it launches a command.
     Children,
-    /// Only what it has forked before: a process that has exited, whose pid may be reused.
+    /// Only what the process has forked before: it has exited, and its pid may be reused.
     EarlierChildren,
 }
 
@@ -97,7 +110,7 @@ pub enum Counter {
     UnfollowedTasks,
     /// Ticks that passed during a walk, or were skipped to keep the walkers within their share.
     Overrun,
-    /// Stacks that were cut short for the same reason.
+    /// Stacks that were cut short to keep the walkers within their share.
     Shortened,
     /// Ticks of the waits that were dropped because the ring buffer was full.
     WaitsDropped,

@@ -11,6 +11,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::{RecordHeader, RecordKind};
+
 /// The most threads whose waits are tracked at once.
 pub const MAX_THREADS: u32 = 32_768;
 /// The size of the `GIL_WAITERS` map.
@@ -33,9 +35,9 @@ pub enum WalkAt {
 pub struct Wait {
     /// When the thread left its CPU, which also identifies the wait. Zero while it runs.
     pub since: u64,
-    /// When it became runnable. Zero while it is blocked.
+    /// When the thread became runnable. Zero while it is blocked.
     pub woken: u64,
-    /// `task_struct.__state` when it left its CPU.
+    /// `task_struct.__state` when the thread left its CPU.
     pub state: u64,
 }
 
@@ -43,11 +45,11 @@ pub struct Wait {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct WaitRecord {
-    /// [`Self::MARK`], where a sample has its time.
-    pub mark: u64,
+    /// Always [`Self::HEADER`].
+    pub header: RecordHeader,
     /// The wait.
     pub wait: Wait,
-    /// When it ended, or when it was seen to be still open.
+    /// When the wait ended, or when it was seen to be still open.
     pub until: u64,
     /// The thread's cgroup v2.
     pub cgroup_id: u64,
@@ -60,15 +62,15 @@ pub struct WaitRecord {
 }
 
 impl WaitRecord {
-    /// Tells these records from samples.
-    pub const MARK: u64 = u64::MAX - 1;
+    /// The header of every such record.
+    pub const HEADER: RecordHeader = RecordHeader::new(RecordKind::Wait, size_of::<Self>());
 }
 
 /// What the task iterator writes for a waiting thread. A sample without user frames follows it.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct OpenWait {
-    /// Its `since` is zero if the `WAITS` map has no room for the thread.
+    /// The wait, whose `since` is zero if the `WAITS` map has no room for the thread.
     pub record: WaitRecord,
     /// The key of the `WAITS` map.
     pub task: u64,
@@ -78,13 +80,13 @@ pub struct OpenWait {
     pub own_tid: u32,
 }
 
-/// What a waiting thread is doing in the kernel. It comes right after its sample's record.
+/// What a waiting thread is doing in the kernel.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct WaitCause {
     /// [`Wait::since`]
     pub since: u64,
-    /// Negative if the thread is in none, or it is not known.
+    /// The system call's number. Negative if the thread is in none, or that is not known.
     pub system_call: i32,
     /// `i_mode` of the descriptor that the call's first argument would be. Zero if there is none.
     pub file_mode: u16,

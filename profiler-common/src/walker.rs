@@ -46,6 +46,7 @@ impl Walker {
     pub const ALL: [Self; 3] = [Self::Python, Self::V8, Self::HotSpot];
 
     /// The table of walkers.
+    #[inline(always)]
     pub const fn facts(self) -> WalkerFacts {
         match self {
             Self::Python => WalkerFacts {
@@ -73,6 +74,17 @@ impl Walker {
                 has_frameless_code: true,
             },
         }
+    }
+
+    /// How records and maps refer to the walker. Never zero.
+    #[inline(always)]
+    pub const fn number(self) -> u32 {
+        self as u32 + 1
+    }
+
+    /// The walker with this [number](Self::number).
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|walker| walker.number() == number)
     }
 
     /// Whether the walker knows the instruction set that this code was compiled for.

@@ -6,10 +6,10 @@
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
-use profiler_common::{Counter, SHORT_WALK_FRAMES, SampleRecord};
+use profiler_common::{Counter, SampleDraft, SampleRecord, Trouble};
 
 use crate::maps::{count, settings};
-use crate::record::{Record, TICK_SLOT, WAIT_SLOT};
+use crate::scratch::Slot;
 
 const SHARE: u64 = 5;
 /// The most credit that is saved up, and the most debt before ticks are skipped.
@@ -28,10 +28,10 @@ struct Budget {
     most_missed: u64,
 }
 
-/// Counts the ticks that were missed since the last walk. None if this one must be skipped.
+/// Counts the ticks that were missed since the last walk. None if this tick must be skipped.
 #[inline(always)]
-pub fn admit(sample: &mut SampleRecord) -> Option<()> {
-    let budget = this_cpus(TICK_SLOT)?;
+pub fn admit_tick(sample: &mut SampleRecord) -> Option<()> {
+    let budget = this_cpus(Slot::Tick)?;
     if budget.most_missed != 0 {
         let period = u64::from(settings().period_ns);
         let gap = sample.time_ns.saturating_sub(budget.last_walk).saturating_sub(period / 2);
@@ -48,7 +48,7 @@ pub fn admit(sample: &mut SampleRecord) -> Option<()> {
 /// None if this wait must go without a stack. Waits have a share of their own.
 #[inline(always)]
 pub fn admit_wait(sample: &mut SampleRecord) -> Option<()> {
-    this_cpus(WAIT_SLOT)?.limit(sample)
+    this_cpus(Slot::Wait)?.limit(sample)
 }
 
 impl Budget {
@@ -62,31 +62,29 @@ impl Budget {
     }
 }
 
+/// Charges the time since the sample began, if our own walkers have taken any step.
 #[inline(always)]
-pub fn charge(record: &Record) -> Option<()> {
-    let sample = &record.sample;
-    if record.steps == 0 {
+pub fn charge(slot: Slot, draft: &SampleDraft) -> Option<()> {
+    let sample = &draft.record;
+    if draft.steps == 0 {
         return None;
     }
     // SAFETY: the helper takes no arguments.
-    let (now, budget) = (unsafe { bpf_ktime_get_ns() }, this_cpus(record.slot())?);
-    let spent = now.wrapping_sub(sample.time_ns).min(record.steps.wrapping_mul(MAX_STEP_NS));
+    let (now, budget) = (unsafe { bpf_ktime_get_ns() }, this_cpus(slot)?);
+    let spent = now.wrapping_sub(sample.time_ns).min(draft.steps.wrapping_mul(MAX_STEP_NS));
     budget.paid_until =
         now.saturating_sub(BURST_NS).max(budget.paid_until).wrapping_add(spent * SHARE);
     // The rest of the interrupt, which we cannot time, may take as long again.
     budget.most_missed = (2 * spent).checked_div(settings().period_ns.into())?;
     budget.last_walk = sample.time_ns;
-    let native =
-        if sample.flags & SampleRecord::TAGGED == 0 { 0 } else { sample.user.inline_frames };
-    let is_at_limit = native.max(sample.python.frames) == SHORT_WALK_FRAMES;
-    if sample.flags & SampleRecord::SHORT_WALK != 0 && is_at_limit {
+    if draft.has(Trouble::Shortened) {
         count(Counter::Shortened, 1);
     }
     Some(())
 }
 
 #[inline(always)]
-fn this_cpus(slot: u32) -> Option<&'static mut Budget> {
+fn this_cpus(slot: Slot) -> Option<&'static mut Budget> {
     // SAFETY: the slot is this CPU's own, and no caller holds it across another call.
-    Some(unsafe { &mut *BUDGET.get_ptr_mut(slot)? })
+    Some(unsafe { &mut *BUDGET.get_ptr_mut(slot as u32)? })
 }

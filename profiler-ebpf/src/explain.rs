@@ -1,19 +1,18 @@
 //! Under `-v`, logs why a sample was dropped or a walk was given up.
 //!
 //! A message takes long to verify, and needs stack that the walkers cannot spare. So a walker only
-//! marks its record with a [`Trouble`], and ends with a tail call of a program that words it.
+//! marks its sample with a [`Trouble`], and a stage of its own words that.
 
 use core::hint::black_box;
 
-use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, ProgramArray};
+use aya_ebpf::maps::Array;
 use aya_log_ebpf::debug;
 use profiler_common::unwind::ADDRESS_MASK;
+use profiler_common::{SampleDraft, Trouble};
 
 use crate::maps::settings;
-use crate::record::{Record, Trouble};
 
 const WORDS: [(Trouble, &str); 12] = [
     (Trouble::RingFull, "dropped a sample, as the ring buffer is full"),
@@ -23,14 +22,14 @@ const WORDS: [(Trouble, &str); 12] = [
     (Trouble::OverBudget, "skipped a walk, as the walkers are far over their CPU share"),
     (Trouble::Shortened, "cut a walk short, as the walkers are over their CPU share"),
     (Trouble::TooDeep, "cut a walk short, as a sample has no room for more frames"),
-    (Trouble::PythonChainBroken, "gave up a Python walk at an unreadable or half-linked frame"),
-    (Trouble::PythonThreadUnproved, "dropped Python frames that may be another thread's"),
+    (Trouble::FrameListBroken, "gave up a walk at an unreadable or half-linked interpreter frame"),
+    (Trouble::ThreadUnproved, "dropped interpreter frames that may be another thread's"),
     (Trouble::NoFramePointer, "which has no unwind rule loaded and no usable frame pointer"),
     (Trouble::RuleFailed, "whose unwind rule leads to no readable caller"),
     (Trouble::UnknownFrame, "whose caller the runtime's records do not prove"),
 ];
 
-/// By [`Trouble`]. With rows of one length, the verifier checks one message and not one for each.
+/// The words by [`Trouble`]. With rows of one length, the verifier checks one message and not one for each.
 static PADDED_WORDS: [[u8; 64]; WORDS.len()] = {
     let (mut rows, mut index) = ([[b' '; 64]; WORDS.len()], 0);
     while index < WORDS.len() {
@@ -41,15 +40,10 @@ static PADDED_WORDS: [[u8; 64]; WORDS.len()] = {
     rows
 };
 
-/// Between two messages about one kind of trouble, over all CPUs.
+/// The least time between two messages about one kind of trouble, over all CPUs.
 const PAUSE_NS: u64 = 10_000_000_000;
 
-/// Each holds one program, and only under `-v`.
-#[map]
-pub static TICK_EXPLAINER: ProgramArray = ProgramArray::with_max_entries(1, 0);
-#[map]
-pub static WAIT_EXPLAINER: ProgramArray = ProgramArray::with_max_entries(1, 0);
-/// By [`Trouble`].
+/// A tally for each [`Trouble`].
 #[map]
 static TALLIES: Array<Tally> = Array::with_max_entries(WORDS.len() as u32, 0);
 
@@ -58,26 +52,15 @@ struct Tally {
     silent_until: u64,
 }
 
-/// Under `-v`, ends the running program and has the record in `slot` explained.
+/// Logs and clears one trouble of the draft.
 #[inline(always)]
-pub fn hand_over(context: &impl EbpfContext, explainer: &ProgramArray, slot: u32) {
-    if settings().explains != 0 && Record::last(slot).is_some_and(|it| it.troubles != 0) {
-        // SAFETY: the program is of the caller's type, and nothing is left to be dropped.
-        unsafe { explainer.tail_call(context, 0) };
-    }
-}
-
-/// Logs and clears one trouble of the record in `slot`, and starts anew for the next. A loop would
-/// have the verifier go through each message again in every round.
-#[inline(always)]
-pub fn next_trouble(context: &impl EbpfContext, explainer: &ProgramArray, slot: u32) -> Option<()> {
-    let record = Record::last(slot)?;
-    let (trouble, pid) = (record.troubles.trailing_zeros(), record.sample.pid);
-    record.troubles &= record.troubles.wrapping_sub(1);
+pub fn take_trouble(draft: &mut SampleDraft) {
+    let (trouble, pid) = (draft.troubles.trailing_zeros(), draft.record.pid);
+    draft.troubles &= draft.troubles.wrapping_sub(1);
     if Trouble::AT_A_FRAME & 1 << (trouble % u64::BITS) == 0 {
         log(trouble, pid);
     } else if let Some((words, times)) = words_if_due(trouble) {
-        let (frame, address) = (record.sample.user.inline_frames, record.last_entry & ADDRESS_MASK);
+        let (frame, address) = (draft.user_frames, draft.last_entry & ADDRESS_MASK);
         debug!(
             (),
             "pid {} ({} so far): gave up a walk at frame {}, 0x{:x}, {}",
@@ -88,11 +71,9 @@ pub fn next_trouble(context: &impl EbpfContext, explainer: &ProgramArray, slot: 
             words
         );
     }
-    hand_over(context, explainer, slot);
-    Some(())
 }
 
-/// For a program that walks no stack, and so can afford to log by itself.
+/// Logs from a program that walks no stack, and so can afford to log by itself.
 #[inline(always)]
 pub fn at_once(trouble: Trouble, pid: u32) {
     if settings().explains != 0 {

@@ -5,10 +5,9 @@ use core::hint::black_box;
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::{Ancestors, Counter, Follow};
+use profiler_common::{Ancestors, Counter, Follow, Trouble};
 
 use crate::maps::{CGROUPS, DESCENDANTS, FOLLOWED, count, settings};
-use crate::record::Trouble;
 use crate::{explain, pid, registers};
 
 /// The idle loop takes far less of its stack, and no stack is smaller.
@@ -75,7 +74,7 @@ fn followed(pid: u32) -> Option<u32> {
     unsafe { FOLLOWED.get(pid) }.copied()
 }
 
-/// Those of a task, if one of them is still a target.
+/// A task's followed ancestors, if one of them is still a target.
 #[inline(always)]
 fn ancestors(task: u64) -> Option<Ancestors> {
     // SAFETY: this map is preallocated too.

@@ -1,8 +1,8 @@
 //! Safe wrappers of the helpers that read memory and that loop.
 
-use aya_ebpf::helpers::bpf_probe_read_kernel;
 use core::ffi::c_void;
 
+use aya_ebpf::helpers::bpf_probe_read_kernel;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
 use profiler_common::Memory;
 
@@ -11,8 +11,10 @@ pub struct UserMemory;
 
 impl Memory for UserMemory {
     #[inline(always)]
-    fn repeat(&self, times: u32, step: impl FnMut() -> Option<()>) {
-        repeat(times, step);
+    fn repeat(times: u32, mut step: impl FnMut() -> Option<()>) -> u64 {
+        let callback = callback_for(&step);
+        // SAFETY: the kernel passes the context on to the callback, and is done with both on return.
+        unsafe { bpf_loop(times, callback, (&raw mut step).cast(), 0) as u64 }
     }
 
     #[inline(always)]
@@ -30,13 +32,11 @@ pub fn field<T>(structure: u64, offset: u32) -> Option<T> {
     unsafe { bpf_probe_read_kernel(structure.wrapping_add(offset.into()) as *const T) }.ok()
 }
 
-/// Calls `step` until it gives None, at most `times` times, and returns how often. It must keep its
-/// state in a map: state on the stack makes some verifiers simulate every round.
+/// The function by which `bpf_loop` calls a closure of this type.
 #[inline(always)]
-pub fn repeat<F: FnMut() -> Option<()>>(times: u32, mut step: F) -> u64 {
+fn callback_for<F: FnMut() -> Option<()>>(_: &F) -> *mut c_void {
     extern "C" fn call<F: FnMut() -> Option<()>>(_round: u32, step: &mut F) -> i64 {
         if step().is_some() { 0 } else { 1 }
     }
-    // SAFETY: the kernel passes the context on to the callback, and is done with both on return.
-    unsafe { bpf_loop(times, call::<F> as *mut c_void, (&raw mut step).cast(), 0) as u64 }
+    call::<F> as *mut c_void
 }

@@ -1,11 +1,10 @@
-//! State shared with the agent. It sets the size of each map that has one entry here.
+//! State that several programs share with the agent. In this crate, the agent sets the size of
+//! most maps that are declared with one entry.
 
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf, StackTrace};
-use profiler_common::{Ancestors, Arch, Counter, EPOCH_OFF, MAX_CGROUPS, Settings};
+use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, StackTrace};
+use profiler_common::{Ancestors, Arch, Counter, EPOCH_OFF, KernelSettings, MAX_CGROUPS};
 
-#[map]
-pub static SAMPLES: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
 pub static STACKS_EVEN: StackTrace = StackTrace::with_max_entries(1, 0);
 #[map]
@@ -25,18 +24,18 @@ static EPOCH: Array<u32> = Array::with_max_entries(1, 0);
 static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT, 0);
 
 #[unsafe(no_mangle)]
-static SETTINGS: [u32; size_of::<Settings>() / 4] = [0; _];
+static SETTINGS: [u32; size_of::<KernelSettings>() / 4] = [0; _];
 
 #[inline(always)]
-pub fn settings() -> &'static Settings {
-    // SAFETY: `Settings` is all `u32`. The agent overwrites the zeros before loading, so the
+pub fn settings() -> &'static KernelSettings {
+    // SAFETY: `KernelSettings` is all `u32`. The agent overwrites the zeros before loading, so the
     // pointer is hidden from the optimizer, which would otherwise fold them in.
     unsafe { &*core::hint::black_box(SETTINGS.as_ptr()).cast() }
 }
 
 #[inline(always)]
 pub fn arch() -> Arch {
-    if settings().arch == Arch::Aarch64 as u32 { Arch::Aarch64 } else { Arch::X86_64 }
+    settings().arch()
 }
 
 #[inline(always)]

@@ -34,15 +34,10 @@ pub fn current_thread() -> u32 {
 /// The pid and the thread id of any task.
 #[inline(always)]
 pub fn ids_of(task: u64) -> Option<[u32; 2]> {
-    let (offsets, namespace) = (&settings().pid_offsets, settings().pid_namespace);
-    let id = |task| match namespace {
-        0 => field(field(task, offsets.thread_pid)?, offsets.numbers),
-        _ => id_in(task, namespace),
-    };
-    Some([id(field(task, offsets.group_leader)?)?, id(task)?])
+    Some([id_of(field(task, settings().pid_offsets.group_leader)?)?, id_of(task)?])
 }
 
-/// The same, as the task's own namespace numbers them.
+/// The pid and the thread id of any task, as its own namespace numbers them.
 #[inline(always)]
 pub fn own_ids_of(task: u64) -> Option<[u32; 2]> {
     let offsets = &settings().pid_offsets;
@@ -58,6 +53,15 @@ pub fn own_ids_of(task: u64) -> Option<[u32; 2]> {
 pub fn current_task() -> u64 {
     // SAFETY: the helper takes no arguments.
     unsafe { bpf_get_current_task() }
+}
+
+#[inline(always)]
+fn id_of(task: u64) -> Option<u32> {
+    let offsets = &settings().pid_offsets;
+    match settings().pid_namespace {
+        0 => field(field(task, offsets.thread_pid)?, offsets.numbers),
+        namespace => id_in(task, namespace),
+    }
 }
 
 /// `bpf_get_ns_current_pid_tgid` would fail for a task in a namespace below the agent's.

@@ -5,7 +5,8 @@ use core::hint::black_box;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use profiler_common::SampleRecord;
-use profiler_common::runtime::{Frame, NewPlace, SeenPlace};
+use profiler_common::runtime::hotspot::FrameSize;
+use profiler_common::runtime::{Frame, FramePlace, NewPlace, SeenPlace};
 
 use crate::helpers::UserMemory;
 
@@ -13,34 +14,39 @@ use crate::helpers::UserMemory;
 static NEW_PLACES: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
 static SEEN_PLACES: Array<SeenPlace> = Array::with_max_entries(SeenPlace::SLOTS, 0);
+/// The agent writes each [`FrameSize`].
+#[map]
+static FRAME_SIZES: Array<u64> = Array::with_max_entries(FrameSize::SLOTS, 0);
 
 /// None if `place` has been reported, or there is no room. The agent then reads it with the sample.
 #[inline(always)]
-pub fn report(
-    place: u64,
-    frame: &Frame,
-    is_interrupted: bool,
-    sample: &SampleRecord,
-) -> Option<()> {
+pub fn report(frame: &Frame, place: FramePlace, sample: &SampleRecord) -> Option<()> {
+    let FramePlace { hash, is_interrupted } = place;
     // SAFETY: the pointer is into the map. A race with another CPU only reports a place twice.
-    let seen = unsafe { &mut *SEEN_PLACES.get_ptr_mut(SeenPlace::slot(place))? };
-    if seen.hash == place && (seen.watch.start == 0 || has_same_code(seen).is_some()) {
+    let seen = unsafe { &mut *SEEN_PLACES.get_ptr_mut(SeenPlace::slot(hash))? };
+    if seen.hash == hash && (seen.watch.start == 0 || has_same_code(seen).is_some()) {
         return None;
     }
     let mut record = NEW_PLACES.reserve::<NewPlace>(0)?;
     record.write(NewPlace {
-        hash: place,
+        hash,
         time_ns: sample.time_ns,
         frame: *frame,
-        is_interrupted: is_interrupted.into(),
+        is_interrupted,
         stack_top: sample.stack_top.first_chunk().map_or(0, |&word| u64::from_ne_bytes(word)),
         pid: sample.pid,
         tid: sample.tid,
     });
-    (seen.hash, seen.watch.start) = (place, 0);
+    (seen.hash, seen.watch.start) = (hash, 0);
     // Without flags, the kernel wakes a reader only if that has caught up.
     record.submit(0);
     Some(())
+}
+
+/// The size that the agent has given for the frame at that instruction.
+#[inline(always)]
+pub fn frame_bytes(instruction: FrameSize) -> Option<u64> {
+    FrameSize(*FRAME_SIZES.get(instruction.slot())?).bytes_for(instruction)
 }
 
 #[inline(always)]

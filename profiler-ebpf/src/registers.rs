@@ -4,15 +4,13 @@ use core::hint::black_box;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_probe_read_user, bpf_task_pt_regs,
+    bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs,
 };
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::{Arch, Memory, Registers, STACK_TOP_BYTES, SampleRecord};
+use profiler_common::{Arch, Registers, SampleRecord};
 
 use crate::helpers::UserMemory;
 use crate::maps::{arch, settings};
-
-const SMALLEST_PAGE: u64 = 4096;
 
 /// Fills in `flags`, `registers`, `stack_top` and `leaf_code`.
 #[inline(always)]
@@ -25,18 +23,7 @@ pub fn capture(context: &PerfEventContext, sample: &mut SampleRecord) {
     } else {
         SampleRecord::IN_KERNEL
     };
-    copy_user_memory(sample);
-}
-
-/// Fills in `stack_top` and `leaf_code` for the running thread, once `registers` and `flags` are.
-#[inline(always)]
-pub fn copy_user_memory(sample: &mut SampleRecord) {
-    (sample.stack_top_len, sample.leaf_code) = (0, [0; _]);
-    if sample.flags & SampleRecord::HAS_REGISTERS != 0 {
-        copy_stack_top(sample);
-        // A read that fails leaves zeros.
-        UserMemory.read_into(sample.registers.instruction_pointer(arch()), &mut sample.leaf_code);
-    }
+    sample.copy_user_memory(arch(), &UserMemory);
 }
 
 #[inline(always)]
@@ -79,23 +66,4 @@ pub fn copy(saved: u64, registers: &mut Registers) -> bool {
     let size = (arch().register_count() * size_of::<u64>()) as u32;
     // SAFETY: `Registers` has room for either architecture.
     unsafe { bpf_probe_read_kernel(registers.0.as_mut_ptr().cast(), size, saved as *const _) == 0 }
-}
-
-#[inline(always)]
-fn copy_stack_top(sample: &mut SampleRecord) {
-    let stack_pointer = sample.registers.stack_pointer(arch());
-    let mut copy = |length: u64| {
-        // SAFETY: both calls below keep the length within the buffer.
-        let copied = unsafe {
-            let buffer = sample.stack_top.as_mut_ptr().cast();
-            bpf_probe_read_user(buffer, length as u32, stack_pointer as *const _) == 0
-        };
-        sample.stack_top_len = if copied { length as u32 } else { 0 };
-        copied
-    };
-    // A read is all or nothing, and the stack may end with this page.
-    if !copy(STACK_TOP_BYTES as u64) {
-        let rest_of_page = SMALLEST_PAGE - stack_pointer % SMALLEST_PAGE;
-        copy(black_box(rest_of_page) % STACK_TOP_BYTES as u64);
-    }
 }

@@ -101,7 +101,7 @@ fn a_refused_walker_leaves_the_other_and_a_shortage_is_tried_again() {
         tracer.0.wait().unwrap();
     }
     java.pause();
-    wait_for_log(&scratch, "sample_node: ");
+    wait_for_log(&scratch, "tick_v8: ");
     node.let_run(0.5);
     let outcome = profiler.interrupt();
     assert!(outcome.count(|stack| stack.contains(";hotLoop (")) > 50, "{outcome}");

@@ -19,7 +19,7 @@ pub trait Checks {
     fn in_kernel(&self, is_wanted: impl Fn(&str) -> bool) -> u64;
     /// One note has `words`, in the summary and on the terminal.
     fn assert_notes_once(&self, words: &str);
-    /// For `doctor`: the cause and the fix in the row that starts with `mark` and `subject`.
+    /// The cause and the fix in the row of `doctor` that starts with `mark` and `subject`.
     fn problem(&self, mark: &str, subject: &str) -> Problem;
 }
 

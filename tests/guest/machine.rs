@@ -34,7 +34,7 @@ impl Machine {
         Self { scratch: Scratch::default(), undo: RefCell::default(), entered: Instant::now() }
     }
 
-    /// For the one test whose changes cannot be undone. Any test after it fails.
+    /// Enters for the one test whose changes cannot be undone. Any test after it fails.
     pub fn enter_last() -> Self {
         let machine = Self::enter();
         fs::write(SPENT, "").unwrap();

@@ -5,7 +5,7 @@ use fp_profile_tests::{Outcome, Running};
 use crate::checks::Checks;
 use crate::machine::{Machine, QUICK, WHILE, is_linux_5_10};
 
-/// By pid, so that the tables are there before the first sample.
+/// Records by pid, so that the tables are there before the first sample.
 fn repaired(machine: &Machine, command: &str) -> Outcome {
     let process: Running = machine.start(&format!("exec /workloads/{command} 600"));
     process.let_run(0.3);

@@ -23,7 +23,7 @@ fn the_walkers_of_node_and_the_jvm_load_where_the_manual_says() {
     let machine = Machine::enter();
     let unused = machine.sh("fp-profile doctor");
     assert!(!unused.contains("Node and JVM frames"), "{unused}");
-    for flag in ["", "-v"] {
+    for flag in ["-v 2>&1", ""] {
         let doctor = machine.sh(&format!("touch node; PATH=$PWD:$PATH fp-profile doctor {flag}"));
         let is_available = doctor.contains("Node and JVM frames: available");
         assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");
@@ -41,6 +41,6 @@ fn the_log_loads_and_says_why_samples_are_dropped() {
     alpha.let_run(1.5);
     profiler.process.signal(rustix::process::Signal::CONT);
     let outcome = profiler.interrupt();
-    assert!(outcome.stderr.contains("explain_wait: "), "{outcome}");
+    assert!(outcome.stderr.contains("wait_explain: "), "{outcome}");
     assert!(outcome.stderr.contains("dropped a sample, as the ring buffer is full"), "{outcome}");
 }

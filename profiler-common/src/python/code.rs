@@ -1,7 +1,7 @@
 //! Reads what names one of CPython's code objects.
 
 use super::Layout;
-use crate::code_object::mix;
+use crate::code_object::{Span, mix};
 use crate::{CodeObject, MAX_LINE_TABLE_BYTES, Memory, Text};
 
 impl CodeObject {
@@ -52,7 +52,8 @@ impl Text {
             return None;
         }
         let header = if state & ASCII == 0 { layout.unicode_data } else { layout.ascii_data };
-        let characters = (object.wrapping_add(header.into()), length * u64::from(width));
+        let characters =
+            Span { address: object.wrapping_add(header.into()), bytes: length * u64::from(width) };
         self.fill(memory, characters, width as u16, hash)
     }
 }

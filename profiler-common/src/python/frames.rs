@@ -22,9 +22,9 @@ pub const REFERENCE_TAG: u64 = 3;
 pub struct Frame {
     /// [`CodeObject::key`], or zero for a frame that runs no code.
     pub code: u64,
-    /// In bytes from the start of the bytecode. Only known if lines were asked for.
+    /// The offset from the start of the bytecode. Only known if lines were asked for.
     pub instruction: u32,
-    /// Non-zero if it is the outermost of the frames that one `_PyEval_EvalFrameDefault` runs.
+    /// Non-zero if the frame is the outermost of the frames that one `_PyEval_EvalFrameDefault` runs.
     pub is_entry: u16,
     /// Non-zero for a suspended generator that `throw` has linked while it passes the exception on.
     /// No evaluation runs it.
@@ -34,11 +34,11 @@ pub struct Frame {
 /// A position among the frames.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct FrameWalk {
+pub(super) struct FrameWalk {
     next: u64,
     /// See [`Walked`](super::Walked). Zero until it is known.
     pub innermost_evaluation: u64,
-    /// Recursion is common, and no code object is freed while it has a frame.
+    /// The last frame's code object. Recursion is common, and no code object is freed while it has a frame.
     last_code: u64,
     /// Which copy of that code's bytecode the last frame ran.
     last_bytecode: Bytecode,
@@ -73,7 +73,7 @@ impl FrameWalk {
         self.next
     }
 
-    /// Whether it has come to the end, and missed no frame.
+    /// Whether the walk has come to the end, and missed no frame.
     #[inline(always)]
     pub fn is_whole(&self) -> bool {
         self.is_over() && self.owed <= 0
@@ -149,7 +149,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// Reads it from the frame at that address.
+    /// Reads the position from the frame at that address.
     pub fn of(layout: &Layout, memory: &(impl Memory + ?Sized), frame: u64) -> Option<Self> {
         let code = memory.field::<u64>(frame, layout.frame_code)? & !REFERENCE_TAG;
         Self::in_code(layout, memory, frame, code)
@@ -189,7 +189,7 @@ impl Position {
 #[repr(C)]
 struct Bytecode {
     index: u64,
-    /// Zero until it is known.
+    /// Where that copy starts. Zero until that is known.
     address: u64,
 }
 

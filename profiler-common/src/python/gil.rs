@@ -13,7 +13,7 @@ const GIL_BYTES: u64 = 208;
 pub struct Gil(u64);
 
 impl Gil {
-    /// That of a thread state's interpreter, or of the main interpreter if `state` is zero.
+    /// The GIL of a thread state's interpreter, or of the main interpreter if `state` is zero.
     #[inline(always)]
     pub fn of(process: &Process, memory: &(impl Memory + ?Sized), state: u64) -> Option<Self> {
         let layout = &process.layout;
@@ -28,7 +28,7 @@ impl Gil {
         memory.field(interpreter, layout.interpreter_gil).map(Self)
     }
 
-    /// Whether a futex at `address` is one of its own.
+    /// Whether a futex at `address` is one of the GIL's own.
     #[inline(always)]
     pub fn contains(self, address: u64) -> bool {
         address.wrapping_sub(self.0) < GIL_BYTES
@@ -36,7 +36,7 @@ impl Gil {
 
     /// [`SampleRecord::AT_GIL`] and [`SampleRecord::HOLDS_GIL`], as they apply to a thread.
     #[inline(always)]
-    pub fn flags(
+    pub(super) fn flags(
         self,
         process: &Process,
         memory: &(impl Memory + ?Sized),

@@ -1,21 +1,22 @@
 //! Walks the interpreter frames of a CPython thread.
 
 mod code;
+mod driver;
 mod frames;
 mod gil;
 mod thread;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use self::frames::{Frame, FrameWalk, Position, REFERENCE_TAG};
+pub use self::driver::PythonWalker;
+pub use self::frames::{Frame, Position, REFERENCE_TAG};
 pub use self::gil::Gil;
-pub use self::thread::{RunningThread, ThreadSearch};
 use crate::Memory;
 
 /// The most [`Frame`]s of one sample. A call from C takes two.
 pub const MAX_FRAMES: usize = 1152;
-/// The most steps of a search for the running thread: one for each state, and each frame followed.
-pub const MAX_SEARCH_STEPS: u32 = 8192;
+/// The most interpreters and thread states that are listed in one process.
+const MAX_LISTED_STATES: usize = 1 << 16;
 
 /// A process that has an interpreter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -23,14 +24,14 @@ pub const MAX_SEARCH_STEPS: u32 = 8192;
 pub struct Process {
     /// Where `_PyRuntime` is.
     pub runtime: u64,
-    /// The device and inode of its PID namespace, by which CPython numbers its threads.
+    /// The device and inode of the process's PID namespace, by which CPython numbers its threads.
     pub pid_namespace: [u64; 2],
-    /// The shape of its structures.
+    /// The shape of CPython's structures.
     pub layout: Layout,
 }
 
 impl Process {
-    /// The addresses of its interpreters. A corrupt list may never end.
+    /// The addresses of the process's interpreters. A corrupt list may never end.
     pub fn interpreters(&self, memory: &impl Memory) -> impl Iterator<Item = u64> {
         list(
             memory,
@@ -39,13 +40,24 @@ impl Process {
         )
     }
 
-    /// The same for the thread states of one interpreter.
+    /// The addresses of the thread states of one interpreter.
     pub fn thread_states(
         &self,
         memory: &impl Memory,
         interpreter: u64,
     ) -> impl Iterator<Item = u64> {
         list(memory, memory.field(interpreter, self.layout.first_thread), self.layout.next_thread)
+    }
+
+    /// The address of each thread state, after the id of the thread that has made it.
+    pub(crate) fn states_by_thread(
+        &self,
+        memory: &impl Memory,
+    ) -> impl Iterator<Item = (u64, u64)> {
+        let interpreters = self.interpreters(memory).take(MAX_LISTED_STATES);
+        let states = interpreters.flat_map(|it| self.thread_states(memory, it));
+        let with_id = |state| Some((memory.field(state, self.layout.thread_id)?, state));
+        states.take(MAX_LISTED_STATES).filter_map(with_id)
     }
 }
 
@@ -122,7 +134,7 @@ pub struct Layout {
     pub padding: [u16; 2],
 }
 
-/// What a sample says about the [`Frame`]s that follow it.
+/// What a sample says about its [`Frame`]s, if it has any.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Walked {
@@ -130,10 +142,10 @@ pub struct Walked {
     pub runtime: u64,
     /// An address in the native frame of the evaluation that runs the innermost frames.
     pub innermost_evaluation: u64,
-    /// How many there are.
+    /// How many frames there are.
     pub frames: u32,
-    /// Non-zero if they are all that the thread has.
+    /// Non-zero if the frames are all that the thread has.
     pub reached_end: u16,
-    /// Non-zero if they are this thread's only provided that its native stack has an evaluation.
+    /// Non-zero if the frames are this thread's only provided that its native stack has an evaluation.
     pub needs_evaluation: u16,
 }

@@ -15,8 +15,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Walked;
-use super::frames::{ANY_FRAME, FIRST_SHIM_OWNER};
-use super::{FrameWalk, Layout, MAX_FRAMES, Process};
+use super::frames::{ANY_FRAME, FIRST_SHIM_OWNER, FrameWalk};
+use super::{Layout, MAX_FRAMES, Process};
 use crate::Memory;
 
 /// Addresses this close above the stack pointer may be on the same stack.
@@ -27,36 +27,36 @@ const RECURSION_BUDGET: u16 = 28;
 /// The thread that was sampled.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct RunningThread {
-    /// As its own PID namespace numbers it.
+pub(super) struct RunningThread {
+    /// The thread's id, as its own PID namespace numbers it.
     pub id: u32,
-    /// Its process, numbered likewise.
+    /// The thread's process, numbered likewise.
     pub process: u32,
-    /// In user space.
+    /// The user stack pointer.
     pub stack_pointer: u64,
 }
 
 /// A thread state that has frames.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Candidate {
+pub(super) struct Candidate {
     /// Where the state is.
     pub state: u64,
-    /// Over from the start if there is no candidate.
+    /// The walk of the state's frames, which is over from the start if there is no candidate.
     pub frames: FrameWalk,
     /// The `pthread_t` of the state, if it has the running thread's id. Otherwise zero.
     own_pthread: u64,
-    /// Non-zero if it may be the state that a forked process has inherited, with its parent's id.
+    /// Non-zero if this may be the state that a forked process has inherited, with its parent's id.
     may_be_inherited: u64,
 }
 
-/// A position in the lists. They are searched by id, and then if need be by stack address.
+/// A position in the lists, which are searched by id, and then if need be by stack address.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct ThreadSearch {
+pub(super) struct ThreadSearch {
     /// The thread to find.
     pub wanted: RunningThread,
-    /// The best so far.
+    /// The best candidate so far.
     pub found: Candidate,
     /// Non-zero if `found` is only the nearest by address, and so may be on the next stack up.
     pub is_unproven: u64,
@@ -126,13 +126,16 @@ impl ThreadSearch {
         self.is_by_address != 0 || self.found.is_running_on(&self.wanted)
     }
 
-    /// Fills in all that a sample says about the frames but their number, once they are walked.
+    /// What a sample says about the frames, once this many have been walked.
     #[inline(always)]
-    pub fn describe(&self, process: &Process, walked: &mut Walked) {
-        walked.runtime = process.runtime;
-        walked.innermost_evaluation = self.found.frames.innermost_evaluation;
-        walked.reached_end = self.found.frames.is_whole().into();
-        walked.needs_evaluation = self.is_unproven as u16;
+    pub fn summary(&self, process: &Process, frames: u32) -> Walked {
+        Walked {
+            runtime: process.runtime,
+            innermost_evaluation: self.found.frames.innermost_evaluation,
+            frames,
+            reached_end: self.found.frames.is_whole().into(),
+            needs_evaluation: self.is_unproven as u16,
+        }
     }
 
     /// Fills in `pending`. A state without frames is no candidate, as it may have been freed.
@@ -227,7 +230,7 @@ impl Candidate {
         if pthread == 0 {
             self.may_be_inherited != 0 && self.distance_from(thread) < NEARBY_STACK_BYTES
         } else if evaluation == 0 {
-            // It is too deep to reach, or the frames are changing. The walk will be marked.
+            // The evaluation is too deep to reach, or the frames are changing. The walk will be marked.
             true
         } else if stack_pointer > pthread {
             evaluation >= stack_pointer

@@ -2,7 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::hotspot::FrameSize;
 use crate::Memory;
 use crate::unwind::{Cursor, Position};
 
@@ -12,28 +11,10 @@ use crate::unwind::{Cursor, Position};
 pub struct Frame {
     /// The address, tagged as by the [`Cursor`].
     pub entry: u64,
-    /// [`CodeObject::key`](crate::CodeObject::key), or zero if it runs no function of the runtime.
+    /// [`CodeObject::key`](crate::CodeObject::key), or zero if the frame runs no function of the runtime.
     pub function: u64,
     /// How the agent finds the inlined calls and the lines. Each runtime has its own `Detail`.
     pub detail: u64,
-}
-
-/// The functions that the agent has been sent, which need not be read again.
-pub trait SentFunctions {
-    /// The key of the function that has this identity, which no other of its JVM or isolate ever has.
-    fn key_of(&self, identity: u64) -> Option<u64>;
-
-    /// The size that the agent has found a JVM's frame to have at that instruction, if it is unusual.
-    fn frame_bytes(&self, _instruction: FrameSize) -> Option<u64> {
-        None
-    }
-}
-
-/// None at all.
-impl SentFunctions for () {
-    fn key_of(&self, _: u64) -> Option<u64> {
-        None
-    }
 }
 
 /// The frame that is being examined.
@@ -41,7 +22,7 @@ impl SentFunctions for () {
 #[repr(C)]
 pub(super) struct Current {
     pub frame: Frame,
-    /// That of its function, or zero if it has none.
+    /// A hash that no other function of the process ever has. Zero if the frame's function has none.
     pub identity: u64,
     pub at: Position,
     pub is_interrupted: u64,
@@ -56,15 +37,15 @@ pub(super) struct Current {
 pub(super) struct Next;
 
 impl Next {
-    /// As in any native frame.
+    /// The walk goes on as from any native frame.
     pub const NATIVE: u64 = 0;
-    /// With the caller that the runtime's records give.
+    /// The walk goes on with the caller that the runtime's records give.
     pub const FOUND: u64 = 1;
-    /// With a caller that is right if this native function has not touched the stack.
+    /// The walk goes on with a caller that is right if this native function has not touched the stack.
     pub const ON_ENTRY: u64 = 2;
-    /// It ends with this frame.
+    /// The walk ends with this frame.
     pub const UNKNOWN: u64 = 3;
-    /// It ends before this frame, which the last step should not have led to.
+    /// The walk ends before this frame, which the last step should not have led to.
     pub const INVALID: u64 = 4;
 }
 
@@ -81,14 +62,6 @@ impl Current {
     pub fn leave_frame(&mut self, memory: &(impl Memory + ?Sized), end: u64) -> Option<()> {
         let [frame_pointer, instruction] = memory.read(end.wrapping_sub(16))?;
         self.caller = Position { instruction, stack_pointer: end, frame_pointer };
-        Some(())
-    }
-
-    /// The same for a frame that has not saved the frame pointer.
-    #[inline(always)]
-    pub fn leave_frameless(&mut self, memory: &(impl Memory + ?Sized), end: u64) -> Option<()> {
-        let instruction = memory.read(end.wrapping_sub(8))?;
-        self.caller = Position { instruction, stack_pointer: end, ..self.at };
         Some(())
     }
 }

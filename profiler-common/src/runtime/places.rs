@@ -6,6 +6,15 @@ use super::frame::Frame;
 use super::hotspot::FrameSize;
 use crate::Memory;
 
+/// Where in compiled code a frame is.
+#[derive(Clone, Copy)]
+pub struct FramePlace {
+    /// A hash of the function, the address and the instructions there.
+    pub hash: u64,
+    /// See [`NewPlace::is_interrupted`].
+    pub is_interrupted: u64,
+}
+
 /// A ring buffer record: a frame in compiled code, at a place that the kernel has not seen lately.
 ///
 /// The record wakes the agent, which reads the inlined calls there while the code still exists.
@@ -64,7 +73,7 @@ impl SeenPlace {
 pub struct Watch {
     /// The address of a pointer, or zero if there is nothing to watch.
     pub start: u64,
-    /// From that pointer to a second one, and from the second to the id.
+    /// The offsets from that pointer to a second one, and from the second to the id.
     pub offsets: [u16; 2],
     /// The id that the agent has found.
     pub id: u32,

@@ -15,15 +15,15 @@ pub struct Cursor {
     frame_pointer: u64,
     link_register: u64,
     address_mask: u64,
-    /// That of the process's mappings, or zero if it has none.
+    /// The version of the process's mappings, or zero if no mapping has a table.
     version: u64,
-    /// Of that version. They are kept from one walk to the next.
+    /// The gaps in the mappings of that version, which are kept from one walk to the next.
     gaps: Gaps,
     /// How the frame came to stop: one of the constants below.
     arrival: u64,
     /// The call that `rule` is for, as recursion meets it again at once. Otherwise zero.
     last_call: u64,
-    /// Kept here, where the verifier forgets how it was found.
+    /// The rule of the last step. It is kept here, where the verifier forgets how it was found.
     rule: Rule,
 }
 
@@ -31,15 +31,15 @@ pub struct Cursor {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Position {
-    /// For a caller, its return address.
+    /// The instruction pointer. A caller's is its return address.
     pub instruction: u64,
-    /// For a caller, as it was just before the call.
+    /// The stack pointer. A caller's is as it was just before the call.
     pub stack_pointer: u64,
     /// The register, whatever it holds.
     pub frame_pointer: u64,
 }
 
-/// It has made a call.
+/// The frame has made a call.
 const CALLING: u64 = 0;
 /// The sample or a signal came, at any instruction.
 const INTERRUPTED: u64 = 1;
@@ -111,28 +111,28 @@ impl Cursor {
         self.entry(rule.tag())
     }
 
-    /// That of the frame whose entry was returned last.
+    /// The position of the frame whose entry was returned last.
     #[inline(always)]
     pub fn position(&self) -> Position {
         let Self { instruction, stack_pointer, frame_pointer, .. } = *self;
         Position { instruction, stack_pointer, frame_pointer }
     }
 
-    /// Whether that frame may be at any instruction, and not only at a call.
+    /// Whether the current frame may be at any instruction, and not only at a call.
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
         self.arrival == INTERRUPTED
     }
 
-    /// After the last step: whether it had a rule to apply, rather than only a frame pointer.
+    /// After the last step: whether the step had a rule to apply, rather than only a frame pointer.
     #[inline(always)]
-    pub fn had_rule(&self) -> bool {
+    pub(crate) fn had_rule(&self) -> bool {
         self.rule.kind != Rule::FOLLOW
     }
 
     /// After the last step: whether the stack itself has said that it ends there.
     #[inline(always)]
-    pub fn is_at_root(&self) -> bool {
+    pub(crate) fn is_at_root(&self) -> bool {
         let has_no_link = !self.had_rule() && self.frame_pointer == 0;
         self.rule.kind == Rule::OUTERMOST || self.instruction == 0 || has_no_link
     }

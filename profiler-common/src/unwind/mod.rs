@@ -4,10 +4,12 @@
 //! that against the file's own unwind data before it believes the entry.
 
 mod cursor;
+mod driver;
 mod rule;
 mod table;
 
 pub use self::cursor::{Cursor, Position};
+pub use self::driver::follow_frame_pointers;
 pub use self::rule::Rule;
 pub use self::table::{
     CachedRule, MAPPINGS_PER_PAGE, MAX_LEVELS, MAX_PAGES, MAX_RULES, Mapping, Node, NodeKey, Page,

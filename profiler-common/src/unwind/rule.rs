@@ -1,3 +1,5 @@
+//! One row of an unwind table, in the form that the kernel side applies.
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::{Arch, Registers};
@@ -14,9 +16,9 @@ pub struct Rule {
     pub operand: i16,
     /// Added to the base.
     pub offset: i32,
-    /// Its slot from the CFA, [`Self::UNCHANGED`] or [`Self::AT_FRAME_POINTER`].
+    /// The saved frame pointer's offset from the CFA, [`Self::UNCHANGED`] or [`Self::AT_FRAME_POINTER`].
     pub frame_pointer: i32,
-    /// Its slot from the CFA, or [`Self::UNCHANGED`] while it is in the link register.
+    /// The return address's offset from the CFA, or [`Self::UNCHANGED`] while it is in the link register.
     pub return_address: i32,
 }
 
@@ -33,7 +35,7 @@ impl Rule {
     pub const SIGNAL: u8 = 4;
     /// There is no caller.
     pub const OUTERMOST: u8 = 5;
-    /// In no table: a runtime's walker has found the caller, by the runtime's own records.
+    /// A runtime's walker has found the caller, by the runtime's own records. No table has this kind.
     pub const RUNTIME: u8 = 6;
 
     /// The register has not been saved.
@@ -47,7 +49,7 @@ impl Rule {
         Self { kind, base: 0, operand: 0, offset: 0, frame_pointer: 0, return_address: 0 }
     }
 
-    /// At a function's first instruction, and again at its return.
+    /// The rule at a function's first instruction, and again at its return.
     #[inline(always)]
     pub const fn on_entry(arch: Arch) -> Self {
         let offset = if matches!(arch, Arch::X86_64) { 8 } else { 0 };
@@ -55,11 +57,11 @@ impl Rule {
         Self { base, offset, return_address: -offset, ..Self::of_kind(Self::DIRECT) }
     }
 
-    /// Between `push %rbp` and `mov %rsp,%rbp`.
+    /// The rule between `push %rbp` and `mov %rsp,%rbp`.
     pub const AFTER_PUSH: Self =
         Self { offset: 16, frame_pointer: -16, ..Self::on_entry(Arch::X86_64) };
 
-    /// The same rule with another tag, which says that the walker has seen the instruction itself.
+    /// This rule with another tag, which says that the walker has seen the instruction itself.
     #[inline(always)]
     pub const fn from_opcode(self) -> Self {
         Self { operand: 1, ..self }

@@ -14,7 +14,7 @@ pub const ROWS_PER_NODE: usize = 512;
 pub const MAX_LEVELS: u32 = 3;
 /// Keeps a page within a 4 KiB allocation.
 pub const MAPPINGS_PER_PAGE: usize = 128;
-/// Of one process.
+/// The most pages of one process's mappings.
 pub const MAX_PAGES: u32 = 8;
 /// Distinct rules over all files. The first is [`Rule::FOLLOW`].
 pub const MAX_RULES: u32 = 1 << 14;
@@ -25,7 +25,7 @@ pub const MAX_RULES: u32 = 1 << 14;
 pub struct Page {
     /// Takes arm64's pointer authentication code off a return address.
     pub address_mask: u64,
-    /// No other set of mappings, of any process, has had the same. Never zero.
+    /// A number that no other set of mappings, of any process, has had. Never zero.
     pub version: u64,
     /// Addresses from here on are in the next page.
     pub end: u64,
@@ -39,7 +39,7 @@ pub struct Page {
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Mapping {
-    /// In bytes.
+    /// The mapping's length in bytes.
     pub length: u32,
     /// The table's address for the mapping's first byte.
     pub first_address: u32,
@@ -53,9 +53,9 @@ pub struct Mapping {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Node {
-    /// In order. Unused places hold `u32::MAX`.
+    /// The first address of each row or node, in order. Unused places hold `u32::MAX`.
     pub starts: [u32; ROWS_PER_NODE],
-    /// For rows, the number of each one's rule.
+    /// The number of each row's rule. Unused above level zero.
     pub rules: [u16; ROWS_PER_NODE],
 }
 
@@ -68,7 +68,7 @@ pub type NodeKey = [u32; 3];
 
 /// The tables of the sampled process.
 pub trait Tables {
-    /// Its mappings.
+    /// A page of the process's mappings.
     fn page(&self, number: u32) -> Option<&Page>;
     /// A part of a file's table.
     fn node(&self, key: NodeKey) -> Option<&Node>;
@@ -82,7 +82,7 @@ pub trait Tables {
 
 /// The last two stretches of a process that were found to have no table, each as its start and length.
 ///
-/// A runtime's own file is one and its generated code the other. Their many addresses would flood the cache.
+/// A runtime's own file is one and its generated code the other. The many addresses of the two would flood the cache.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Gaps([[u64; 2]; 2]);

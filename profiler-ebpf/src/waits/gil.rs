@@ -1,17 +1,17 @@
-//! Marks the samples of a thread that waits for the GIL, or that holds it while another waits.
+//! Knows whether a thread is blocked on a process's GIL, so that its holder's samples can say so.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use profiler_common::python::{Gil, Process};
+use profiler_common::python::{Gil, PythonWalker};
 use profiler_common::wait::{GIL_WAITER_SLOTS, Wait};
-use profiler_common::{Registers, SampleRecord};
+use profiler_common::{Placement, Registers};
 
 use super::tracking;
 use crate::helpers::{UserMemory, field};
 use crate::maps::{arch, settings};
-use crate::{python, registers};
+use crate::{registers, stages};
 
-/// By pid, modulo the map's size: the last thread that blocked on the main interpreter's GIL. Every
+/// The last thread that blocked on the main interpreter's GIL, by pid modulo the map's size. Every
 /// waiter blocks anew after each switch interval, so one that is overwritten soon comes back.
 #[map]
 static GIL_WAITERS: Array<Waiter> = Array::with_max_entries(1, 0);
@@ -24,13 +24,14 @@ struct Waiter {
     pid: u64,
 }
 
-/// For the running thread, as it leaves its CPU.
+/// Notes the running thread if it is leaving its CPU to wait for the GIL.
 #[inline(always)]
 pub fn note_waiter(task: u64, pid: u32, wait: Wait) -> Option<()> {
-    if settings().python == 0 || settings().has_task_registers == 0 || wait.woken != 0 {
+    if settings().has_task_registers == 0 || wait.woken != 0 {
         return None;
     }
-    let gil = Gil::of(python::interpreter_of(pid)?, &UserMemory, 0)?;
+    let process = stages::assignment(pid, Placement::Interleaved)?.layout::<PythonWalker>()?;
+    let gil = Gil::of(process, &UserMemory, 0)?;
     let offset = 8 * Registers::first_argument_index(arch()) as u32;
     if gil.contains(field(registers::saved_on_entry(), offset)?) {
         *waiter(pid)? = Waiter { task, since: wait.since, pid: pid.into() };
@@ -38,19 +39,13 @@ pub fn note_waiter(task: u64, pid: u32, wait: Wait) -> Option<()> {
     Some(())
 }
 
-/// `state` is the running thread's, or zero if it has none.
+/// Whether the process's last waiter is still in that wait.
 #[inline(always)]
-pub fn mark(process: &Process, state: u64, sample: &mut SampleRecord) -> Option<()> {
-    let gil = Gil::of(process, &UserMemory, state)?;
-    sample.flags |= gil.flags(process, &UserMemory, state, sample.registers.arguments(arch())[0]);
-    let waiter = *waiter(sample.pid)?;
-    if waiter.pid == sample.pid.into()
-        && tracking::wait_of(waiter.task)?.since == waiter.since
-        && Gil::of(process, &UserMemory, 0)? == gil
-    {
-        sample.flags |= SampleRecord::GIL_IS_WANTED;
-    }
-    Some(())
+pub fn has_waiter(pid: u32) -> bool {
+    waiter(pid).copied().is_some_and(|waiter| {
+        waiter.pid == pid.into()
+            && tracking::wait_of(waiter.task).is_some_and(|wait| wait.since == waiter.since)
+    })
 }
 
 #[inline(always)]

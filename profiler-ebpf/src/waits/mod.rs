@@ -2,6 +2,6 @@
 
 pub mod gil;
 pub mod open;
-pub mod stack;
 mod task;
 pub mod tracking;
+pub mod trigger;

@@ -12,7 +12,7 @@ use profiler_common::wait::{OpenWait, Wait};
 use super::{task, tracking};
 use crate::helpers::field;
 use crate::maps::settings;
-use crate::record::{ITERATOR_SLOT, Record};
+use crate::scratch::{Scratch, Slot};
 use crate::{filter, pid, stacks};
 
 /// The pids in the target's cgroups. The kernel's own test only works for the running task.
@@ -48,15 +48,15 @@ pub fn list(context: &Context) -> Option<()> {
     let open =
         OpenWait { record: task::report(address, wait, now)?, task: address, own_pid, own_tid };
 
-    let record = Record::begin(ITERATOR_SLOT)?;
+    let draft = &mut Scratch::begin(Slot::Iterator, pid)?.draft;
     // SAFETY: the task is the iterator's own.
-    task::describe(record, address, &open.record, || unsafe { bpf_task_pt_regs(task) as u64 })?;
+    task::describe(draft, address, &open.record, || unsafe { bpf_task_pt_regs(task) as u64 });
     if settings().kernel_stacks != 0 {
-        record.sample.kernel = stacks::walk_task(task, record);
+        stacks::walk_task(task, draft);
     }
     // If the output fills up, the kernel takes both back and calls us again for this task.
     write(context, bytemuck::bytes_of(&open));
-    write(context, record.bytes());
+    write(context, draft.finish());
     Some(())
 }
 

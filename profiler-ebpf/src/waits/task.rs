@@ -1,16 +1,15 @@
 //! Reads what the kernel knows about a waiting task.
 
 use profiler_common::wait::{Wait, WaitCause, WaitRecord};
-use profiler_common::{Registers, SampleRecord, StackRef};
+use profiler_common::{Registers, SampleDraft, SampleRecord};
 
 use crate::helpers::field;
 use crate::maps::{arch, epoch, settings};
-use crate::record::Record;
 use crate::{pid, registers};
 
 pub const TASK_DEAD: u64 = 0x80;
 
-/// Zero if it is runnable.
+/// A task's `__state`, which is zero if the task is runnable.
 #[inline(always)]
 pub fn state(task: u64) -> u64 {
     field::<u32>(task, settings().task_offsets.state).unwrap_or(0).into()
@@ -23,22 +22,21 @@ pub fn report(task: u64, wait: Wait, until: u64) -> Option<WaitRecord> {
     let cgroup = field(field(task, offsets.cgroups)?, offsets.cgroup)?;
     let cgroup_id = field(field(cgroup, offsets.cgroup_node)?, offsets.cgroup_id)?;
     let comm = field(task, offsets.comm)?;
-    Some(WaitRecord { mark: WaitRecord::MARK, wait, until, cgroup_id, pid, tid, comm })
+    Some(WaitRecord { header: WaitRecord::HEADER, wait, until, cgroup_id, pid, tid, comm })
 }
 
-/// Begins the sample of a wait, with its cause and no frames. `saved` finds the user registers.
+/// Fills in the sample of a wait, and adds its cause. `saved` finds the user registers.
 #[inline(always)]
 pub fn describe(
-    record: &mut Record,
+    draft: &mut SampleDraft,
     task: u64,
     report: &WaitRecord,
     saved: impl FnOnce() -> u64,
-) -> Option<()> {
-    let (offsets, sample) = (&settings().task_offsets, &mut record.sample);
-    (sample.pid, sample.tid, sample.comm) = (report.pid, report.tid, report.comm);
+) {
+    let (offsets, sample) = (&settings().task_offsets, &mut draft.record);
+    (sample.tid, sample.comm) = (report.tid, report.comm);
     (sample.time_ns, sample.cgroup_id, sample.epoch) = (report.until, report.cgroup_id, epoch());
     sample.parent = field(task, offsets.parent).and_then(pid::ids_of).map_or(0, |[pid, _]| pid);
-    (sample.user, sample.kernel) = (StackRef::EMPTY, StackRef::EMPTY);
     sample.flags = SampleRecord::WAITING | SampleRecord::IN_KERNEL;
     let bit = |offset: u32| field::<u8>(task, offset / 8).unwrap_or(0) >> (offset % 8) & 1;
     let mut cause = WaitCause {
@@ -58,7 +56,7 @@ pub fn describe(
                 file_mode(task, sample.registers.arguments(arch())[0] as u32).unwrap_or(0);
         }
     }
-    record.push(cause)
+    draft.add_section(cause);
 }
 
 #[inline(always)]

@@ -6,14 +6,13 @@ use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, PerCpuArray};
 use profiler_common::wait::{Wait, WaitRecord, WalkAt, ticks_between};
-use profiler_common::{Counter, EPOCH_OFF};
+use profiler_common::{Counter, EPOCH_OFF, Trouble};
 
 use super::task::{self, TASK_DEAD};
 use crate::maps::{count, epoch, settings};
-use crate::record::{Trouble, submit};
-use crate::{explain, filter, pid};
+use crate::{explain, filter, pid, ring};
 
-/// By the address of the `task_struct`.
+/// Each thread's wait, by the address of the `task_struct`.
 #[map]
 static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
 /// The task and the wait whose stack is walked next. The scheduler cannot be preempted in between.
@@ -89,11 +88,6 @@ pub fn add(task: u64, wait: &Wait) -> Option<()> {
     WAITS.insert(task, wait, BPF_NOEXIST.into()).ok()
 }
 
-#[inline(always)]
-pub fn has_wait_to_walk() -> bool {
-    to_walk().is_some_and(|(task, _)| *task != 0)
-}
-
 /// The running thread's wait, if its stack is wanted.
 #[inline(always)]
 pub fn take_wait_to_walk() -> Option<Wait> {
@@ -109,7 +103,7 @@ pub fn walks_at_end() -> bool {
 /// Tells the agent that a wait is over. None if the ring buffer is full.
 #[inline(always)]
 pub fn send(report: &WaitRecord) -> Option<()> {
-    submit(bytemuck::bytes_of(report)).or_else(|| {
+    ring::send(bytemuck::bytes_of(report)).or_else(|| {
         let ticks = ticks_between(report.wait.since, report.until, settings().period_ns);
         count(Counter::WaitsDropped, ticks);
         None

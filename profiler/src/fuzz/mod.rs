@@ -5,23 +5,21 @@
 mod binary;
 mod go;
 mod heaps;
+mod walkers;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 
-use bytemuck::{Pod, Zeroable};
-use profiler_common::python::{MAX_FRAMES, Process, ThreadSearch};
-use profiler_common::runtime::{self, Runtime};
-use profiler_common::unwind::{self, Cursor, Node, NodeKey, Page, Rule, Tables};
-use profiler_common::{Arch, CodeObject, Memory, Registers, SampleRecord};
+use profiler_common::{SampleRecord, unwind};
 
+use self::walkers::plain;
 use crate::format::{flame_graph, folded, pprof};
 use crate::process::{Location, Processes, Snapshot, command_line};
 use crate::profile::{Profile, Verdict, workload_of};
 use crate::query::{Names, culprits, tables, unnamed};
 use crate::runtime::python::placement::{Native, Piece, place_groups};
-use crate::runtime::{code_objects, jit, node, python};
+use crate::runtime::{jit, node, python};
 use crate::sampler::{RawSample, Walk};
 use crate::stack::{Step, UserStack};
 use crate::sys::procfs;
@@ -46,7 +44,7 @@ pub const TARGETS: [Target; 10] = [
     Target { name: "pprof", run: pprof_file, seed: pprof_seed },
     Target { name: "text", run: text, seed: || TEXT.into() },
     Target { name: "judge", run: judge, seed: small_words },
-    Target { name: "unwind", run: unwind_walker, seed: small_words },
+    Target { name: "unwind", run: walkers::native, seed: small_words },
     Target { name: "python", run: python_walker, seed: small_words },
     Target { name: "runtimes", run: runtime_walkers, seed: small_words },
     Target { name: "heaps", run: heaps::run, seed: heaps::seed },
@@ -67,15 +65,6 @@ fn pprof_seed() -> Vec<u8> {
 /// Read as memory, these point at each other.
 fn small_words() -> Vec<u8> {
     (0..256_u64).flat_map(|index| (index * 37 % 200 * 8).to_le_bytes()).collect()
-}
-
-fn plain<T: Pod>(bytes: &[u8]) -> T {
-    let mut value = T::zeroed();
-    bytemuck::bytes_of_mut(&mut value)
-        .iter_mut()
-        .zip(bytes.iter().cycle())
-        .for_each(|(to, from)| *to = *from);
-    value
 }
 
 fn folded_stacks(bytes: &[u8]) {
@@ -140,49 +129,13 @@ fn judge(bytes: &[u8]) {
     }
 }
 
-struct ArbitraryTables(Page, Node, [Rule; 16]);
-
-impl Tables for ArbitraryTables {
-    fn page(&self, _: u32) -> Option<&Page> {
-        Some(&self.0)
-    }
-
-    fn node(&self, _: NodeKey) -> Option<&Node> {
-        Some(&self.1)
-    }
-
-    fn rule(&self, number: u16) -> Option<&Rule> {
-        self.2.get(usize::from(number % 16))
-    }
-}
-
-fn unwind_walker(memory: &[u8]) {
-    let (tables, registers) =
-        (ArbitraryTables(plain(memory), plain(memory), plain(memory)), plain::<Registers>(memory));
-    for arch in [Arch::X86_64, Arch::Aarch64] {
-        let mut cursor = Cursor::zeroed();
-        let leaf = cursor.begin(arch, &registers, &tables);
-        let walk = std::iter::successors(leaf, |_| cursor.step(arch, &registers, &tables, memory));
-        assert!(walk.take(unwind::MAX_FRAMES).all(|entry| entry & unwind::ADDRESS_MASK != 0));
-    }
-}
-
 fn python_walker(memory: &[u8]) {
     python::coroutine_layout::CoroutineLayout::of(memory);
     python::lines::line_at(memory, plain(memory), memory.len() as u32);
     let versions =
         [0x030b_00f0, 0x030c_00f0].map(|hex| python::layout::Version::of(memory, || Some(hex)));
     for layout in versions.into_iter().filter_map(|version| version?.layout(memory)) {
-        let process = Process { runtime: 0, pid_namespace: [0; 2], layout };
-        let (mut search, mut code) = (ThreadSearch::zeroed(), CodeObject::zeroed());
-        search.wanted.id = memory.read(0).unwrap_or(0);
-        if search.begin(&process, memory, 8).is_some() {
-            (0..64).try_for_each(|_| search.step(&process, memory));
-        }
-        let frames =
-            std::iter::from_fn(|| search.found.frames.step(&layout, memory, &mut code, true));
-        assert!(frames.take(MAX_FRAMES).all(|frame| frame.code != 0 || frame.is_entry != 0));
-        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code));
+        walkers::python(memory, layout);
     }
 
     let [groups, has_all, steps @ ..] = memory else { return };
@@ -199,20 +152,7 @@ fn python_walker(memory: &[u8]) {
 }
 
 fn runtime_walkers(memory: &[u8]) {
-    let tables = ArbitraryTables(plain(memory), plain(memory), plain(memory));
-    // A layout is as untrusted as the rest. Small offsets get further.
-    let offsets = Vec::from_iter(memory.iter().step_by(8).flat_map(|byte| [byte % 64, 0]));
-    let mut process: runtime::Process = plain(&offsets);
-    (process.hotspot.code_heaps, process.hotspot.interpreter) = (8, 16);
-    process.hotspot.call_stub_return = 24;
-    for process in [Runtime::V8, Runtime::HotSpot].map(|runtime| (runtime, &process)) {
-        let (mut walk, mut code, registers) =
-            (runtime::Walk::zeroed(), CodeObject::zeroed(), plain(memory));
-        walk.begin(process, &registers, &tables, memory);
-        let step = || walk.step(process, (&registers, &tables), memory, (&mut code, &())).copied();
-        assert!(std::iter::from_fn(step).take(unwind::MAX_FRAMES).all(|frame| frame.entry != 0));
-        code_objects::CodeObjects::default().insert(bytemuck::bytes_of(&code));
-    }
+    walkers::replacing(memory);
     let header = bytemuck::bytes_of(&[0x4a69_5444_u32, 1, 40, 0, 0, 0, 0, 0, 0, 0]);
     let file = [header, memory].concat();
     let length = file.len() as u64;

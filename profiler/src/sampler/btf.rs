@@ -32,7 +32,7 @@ pub fn offsets_in(bytes: &[u8]) -> Option<PidOffsets> {
 pub struct WaitSupport {
     pub pid_offsets: PidOffsets,
     pub task_offsets: TaskOffsets,
-    /// From Linux 6.16.
+    /// Whether the kernel has the tracepoint `sched_exit_tp`, from Linux 6.16.
     pub has_sched_exit: bool,
     /// The id of the function that a task iterator is attached to.
     pub task_iterator: u32,
@@ -78,7 +78,7 @@ struct Btf<'a> {
 struct Type<'a> {
     name: u32,
     kind: u32,
-    /// Name, type and bit offset. Empty unless it is a struct or a union.
+    /// Name, type and bit offset. Empty unless the type is a struct or a union.
     members: &'a [[[u8; 4]; 3]],
 }
 

@@ -19,7 +19,7 @@ pub struct Clocks {
     by_cpu: BTreeMap<u32, CpuClock>,
     ticks: Ticks,
     program: OwnedFd,
-    /// Read, but not yet taken, or too new to be sure of their order.
+    /// Records that are read but not yet taken, or are too new to be sure of their order.
     held: Changes,
     last_check: Time,
     pub throttles: u64,

@@ -30,7 +30,7 @@ impl Counts {
         self.losses().into_iter().map(|(_, samples)| samples).sum()
     }
 
-    /// By their cause, as the metrics name it.
+    /// The lost samples by their cause, as the metrics name it.
     pub fn losses(&self) -> [(&'static str, u64); 5] {
         [
             ("ring_full", self.ring_full),

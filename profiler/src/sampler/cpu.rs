@@ -1,4 +1,4 @@
-//! One CPU's clock event. It runs the eBPF program, and its buffer carries the side-band records.
+//! One CPU's clock event, which runs the eBPF program and whose buffer carries the side-band records.
 
 use std::ffi::OsStr;
 use std::io;

@@ -10,9 +10,9 @@ use rustix::io::Errno;
 use super::{loading, program};
 use crate::host::checks::{self, Problem};
 
-/// Whether the kernel would take the program for repair, without the cost of verifying it.
+/// Whether the kernel would take the stage for repair, without the cost of verifying it.
 ///
-/// That program needs `bpf_loop`, and hash maps that grow on demand. Nothing tells whether perf
+/// The stage needs `bpf_loop`, and hash maps that grow on demand. Nothing tells whether perf
 /// events may use those, but they came in Linux 6.1 together with the user ring buffer.
 pub(super) fn may_run_repair() -> bool {
     static ANSWER: LazyLock<bool> = LazyLock::new(|| {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::section::{SectionItem, Sections};
 use profiler_common::wait::{WaitCause, WaitRecord};
-use profiler_common::{Arch, CodeObject, Memory, SampleRecord, Walker, python};
+use profiler_common::{
+    Arch, CodeObject, Memory, Placement, RecordHeader, RecordKind, SampleRecord, Walker,
+};
 
 use crate::sys::clock::Time;
 use crate::sys::procfs::MappingRecord;
@@ -35,9 +37,9 @@ pub struct RawWait {
 /// What a wait's stack stands for.
 #[derive(Clone, Copy, Default)]
 pub struct WaitTime {
-    /// `task_struct.__state` while it was blocked.
+    /// `task_struct.__state` while the thread was blocked.
     pub state: u64,
-    /// It is blocked first, and then runnable.
+    /// The thread is blocked first, and then runnable.
     pub blocked: Periods,
     pub runnable: Periods,
     /// The thread has waited since before the window was opened.
@@ -56,7 +58,7 @@ pub struct RawBatch {
     /// A wait's stack comes no later than its first report.
     pub samples: Vec<RawSample>,
     pub ended_waits: Vec<WaitRecord>,
-    /// Each is a [`CodeObject`] and its line table. It arrives before the samples that need it.
+    /// Each [`CodeObject`] with its line table, which arrives before the samples that need it.
     pub code_objects: Vec<Box<[u8]>>,
     /// Grows by one with each batch.
     pub epoch: u32,
@@ -80,8 +82,10 @@ impl CodeRecords {
             self.0.entry(CodeKey { pid, key: code.key }).or_insert_with(|| {
                 let mut table = vec![0; code.line_table_bytes as usize];
                 let is_read = memory.read_into(code.line_table, &mut table).is_some();
-                let code = CodeObject { pid, ..*code };
-                [bytemuck::bytes_of(&code), if is_read { &table } else { &[] }].concat().into()
+                let table = if is_read { &table[..] } else { &[] };
+                let header = RecordHeader::new(RecordKind::Code, size_of_val(code) + table.len());
+                let code = CodeObject { header, pid, ..*code };
+                [bytemuck::bytes_of(&code), table].concat().into()
             });
         }
     }
@@ -95,11 +99,24 @@ impl CodeRecords {
     }
 }
 
+/// The entries of one stack, leaf first.
 #[derive(Clone, Default)]
 pub struct Walk {
     pub entries: Arc<[u64]>,
     /// The kernel stops at its depth limit without saying so.
     pub hit_limit: bool,
+}
+
+impl Walk {
+    /// The entries up to the first zero, from a walk that could take `depth` of them.
+    pub(super) fn new(entries: impl Iterator<Item = u64>, depth: usize) -> Self {
+        let mut kept = Vec::with_capacity(entries.size_hint().0);
+        kept.extend(entries.take_while(|&entry| entry != 0));
+        match kept.len() {
+            0 => Self::default(),
+            length => Self { hit_limit: length >= depth, entries: kept.into() },
+        }
+    }
 }
 
 impl RawSample {
@@ -117,29 +134,19 @@ impl RawSample {
     /// The walker that has produced `user` in place of the native one. The sample then has a
     /// [`runtime::Frame`](profiler_common::runtime::Frame) for each entry.
     pub fn native_walker(&self) -> Option<Walker> {
-        let has = |flag| self.record.flags & flag != 0;
-        let walker = if has(SampleRecord::FRAMELESS_JIT) { Walker::HotSpot } else { Walker::V8 };
-        has(SampleRecord::RUNTIME_FRAMES).then_some(walker)
+        self.record.walker(Placement::Replacing)
     }
 
     /// The walker that has added an interpreter's frames, if the sample has any.
     pub fn interpreter(&self) -> Option<Walker> {
-        (!self.section::<python::Frame>().is_empty()).then_some(Walker::Python)
-    }
-
-    pub(super) fn add_section<T: SectionItem>(&mut self, items: &[T]) {
-        let items: &[u64] = bytemuck::cast_slice(items);
-        if !items.is_empty() {
-            let header = u64::from(T::KIND) | (items.len() as u64) << 32;
-            self.sections = [&*self.sections, &[header], items].concat().into();
-        }
+        self.record.walker(Placement::Interleaved)
     }
 
     pub fn time(&self) -> Time {
         Time(self.record.time_ns)
     }
 
-    /// How many periods it stands for.
+    /// How many periods the sample stands for.
     pub fn weight(&self) -> u64 {
         self.wait
             .map_or(1, |it| u64::from(it.time.blocked.count) + u64::from(it.time.runnable.count))
@@ -153,12 +160,12 @@ impl RawSample {
         (flags & SampleRecord::HAS_REGISTERS != 0 && !is_in_exec && address != 0).then_some(address)
     }
 
-    /// About how much memory it holds.
+    /// About how much memory the sample holds.
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.user.entries) + size_of_val(&*self.sections)
     }
 
-    /// The keys of the code objects that name its frames.
+    /// The keys of the code objects that name the sample's frames.
     pub fn code_objects(&self) -> impl Iterator<Item = CodeKey> {
         Sections(&self.sections).code_keys().map(|key| CodeKey { pid: self.record.pid, key })
     }
@@ -196,7 +203,7 @@ pub struct KernelCode {
 
 #[derive(Default)]
 pub struct Changes {
-    /// In order of time, each after all that led to it.
+    /// The changes in order of time, each after all that led to it.
     pub processes: Vec<Change>,
     pub kernel_code: Vec<KernelCode>,
     /// Records may have been missed from then until now.

@@ -2,22 +2,16 @@
 
 use anyhow::Result;
 use aya::Ebpf;
-use aya::maps::{MapData, ProgramArray};
 use aya::util::KernelVersion;
 use aya_log::EbpfLogger;
-use profiler_common::Arch;
+use profiler_common::{Arch, Stage};
 
 use super::loading;
-use super::maps::take_map;
 
 /// The module that the eBPF program logs as.
 pub const KERNEL_LOG_TARGET: &str = "profiler_ebpf";
 
-pub struct KernelLog {
-    logger: EbpfLogger<Trimmed>,
-    /// The kernel empties each of these once it is closed.
-    _explainers: Vec<ProgramArray<MapData>>,
-}
+pub struct KernelLog(EbpfLogger<Trimmed>);
 
 impl KernelLog {
     pub fn is_wanted() -> bool {
@@ -30,21 +24,14 @@ impl KernelLog {
     }
 
     pub fn start(ebpf: &mut Ebpf, has_waits: bool) -> Result<Self> {
-        let for_waits = has_waits.then_some(("explain_wait", "WAIT_EXPLAINER"));
-        let mut explainers = Vec::new();
-        for (name, map) in [("explain_tick", "TICK_EXPLAINER")].into_iter().chain(for_waits) {
-            let mut explainer: ProgramArray<_> = take_map(ebpf, map)?;
-            match loading::load(ebpf, name) {
-                Ok(program) => explainer.set(0, &program, 0)?,
-                Err(error) => log::warn!("the eBPF program cannot log: {error:#}"),
-            }
-            explainers.push(explainer);
+        if let Err(error) = loading::load_stage(ebpf, Stage::Explain, has_waits) {
+            log::warn!("the eBPF program cannot log: {error:#}");
         }
-        Ok(Self { logger: EbpfLogger::init_with_logger(ebpf, Trimmed)?, _explainers: explainers })
+        Ok(Self(EbpfLogger::init_with_logger(ebpf, Trimmed)?))
     }
 
     pub fn flush(&mut self) {
-        self.logger.flush();
+        self.0.flush();
     }
 }
 

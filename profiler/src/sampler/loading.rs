@@ -4,7 +4,9 @@ use std::io;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
+use aya::maps::ProgramArray;
 use aya::programs::{PerfEvent, Program, ProgramFd};
+use profiler_common::Stage;
 use rustix::io::Errno;
 
 use crate::text;
@@ -24,6 +26,20 @@ pub fn load(ebpf: &mut Ebpf, name: &str) -> Result<ProgramFd> {
         );
     }
     Ok(program.fd()?.try_clone()?)
+}
+
+/// Loads a stage for ticks, and for waits if those are tracked. The triggers use it from then on.
+pub fn load_stage(ebpf: &mut Ebpf, stage: Stage, has_waits: bool) -> Result<()> {
+    let triggers =
+        [("tick", "TICK_STAGES")].into_iter().chain(has_waits.then_some(("wait", "WAIT_STAGES")));
+    let load = |(trigger, map)| Ok((map, load(ebpf, &format!("{trigger}_{}", stage.name()))?));
+    // Neither is used unless both are there. The maps stay with `ebpf`: the kernel empties a closed one.
+    for (name, program) in triggers.map(load).collect::<Result<Vec<_>>>()? {
+        let map =
+            ebpf.map_mut(name).with_context(|| format!("the eBPF object has no map {name}"))?;
+        ProgramArray::try_from(map)?.set(stage.index(), &program, 0)?;
+    }
+    Ok(())
 }
 
 /// What the host was short of, if `error` says nothing about what this kernel can run.

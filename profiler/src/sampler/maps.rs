@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use aya::maps::{Map, MapData, MapError};
 use aya::{Ebpf, Pod};
 
-/// A key or a value.
+/// A map's key or value, which aya copies as it is.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Plain<T>(pub T);

@@ -13,6 +13,7 @@ mod loading;
 mod maps;
 mod new_places;
 mod options;
+mod parse;
 pub mod probe;
 mod program;
 mod remote_walk;
@@ -48,7 +49,7 @@ use self::maps::take_map;
 pub use self::new_places::NewPlaces;
 pub use self::options::Options;
 pub use self::program::MAX_DESCENDANTS;
-use self::program::{Program, Tier};
+use self::program::Program;
 use self::samples::Samples;
 use self::target_maps::TargetMaps;
 pub use self::unwind_maps::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
@@ -74,17 +75,17 @@ pub struct Sampler {
     /// None unless waits are tracked.
     wait_lister: Option<WaitLister>,
     walk_at: WalkAt,
-    walker: Tier,
+    has_repair: bool,
     has_task_registers: bool,
     wants_repair: bool,
 }
 
-/// What other threads use of the kernel program. Each is there if it is wanted and this kernel has it.
+/// What other threads use of the kernel side. A handle is there if it is wanted and this kernel has it.
 pub struct Handles {
     pub walkers: WalkerMaps,
     pub new_places: Option<NewPlaces>,
     pub tables: Option<UnwindMaps>,
-    /// Otherwise the tables are only for Node and the JVM.
+    /// Whether every process is repaired. Otherwise only those of a replacing walker need tables.
     pub repairs_all: bool,
     pub kernel_namer: Option<KernelNamer>,
 }
@@ -108,28 +109,25 @@ impl Sampler {
         let mut program = Program::prepare(options, target)?;
         let start_log = || KernelLog::start(&mut program.ebpf, options.waits);
         let kernel_log = (program.settings.explains != 0).then(start_log).transpose()?;
-        let (walker, descriptor) = program.load_sampler(options)?;
+        let descriptor = program.load_tick_trigger(options)?;
+        let preloaded = program.preload_stages(options)?;
         if program.settings.follows_processes != 0 {
             program.follow_forks()?;
         }
-        let wait_lister = program
-            .task_iterator
-            .map(|id| WaitLister::load(&mut program, walker, id))
-            .transpose()?;
+        let wait_lister =
+            program.task_iterator.map(|id| WaitLister::load(&mut program, id)).transpose()?;
         if options.waits {
-            program.track_waits(walker)?;
+            program.track_waits()?;
         }
         let may_name = options.kernel_stacks && checks::may_read_kernel_symbols();
         let namer = may_name.then(|| KernelNamer::load(&mut program).ok()).flatten();
-        let Program { mut ebpf, settings, max_pids, walk_at, .. } = program;
+        let Program { mut ebpf, settings, max_pids, walk_at, has_repair, .. } = program;
         let mut targets = TargetMaps::take(&mut ebpf)?;
         targets.select(target.selection())?;
-        let has_python = options.python && walker >= Tier::Python;
         let new_places =
-            (settings.runtimes != 0).then(|| NewPlaces::take(&mut ebpf)).transpose()?;
-        let repairs_all = walker == Tier::Repair;
+            program::has_replacing_walkers().then(|| NewPlaces::take(&mut ebpf)).transpose()?;
         let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
-        let tables = (repairs_all || options.repair_runtimes)
+        let tables = (has_repair || options.repair_runtimes)
             .then(|| UnwindMaps::take(&mut ebpf, cap))
             .transpose()?;
         let ticks = Ticks {
@@ -148,13 +146,16 @@ impl Sampler {
             ebpf: Arc::new(Mutex::new(ebpf)),
             wait_lister,
             walk_at,
-            walker,
+            has_repair,
             has_task_registers: settings.has_task_registers != 0,
             wants_repair: options.repair,
         };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
-        let walkers = WalkerMaps::take(&sampler.ebpf, options.waits, has_python)?;
-        Ok((sampler, Handles { walkers, new_places, tables, repairs_all, kernel_namer }))
+        let walkers = WalkerMaps::take(&sampler.ebpf, options.waits, preloaded)?;
+        Ok((
+            sampler,
+            Handles { walkers, new_places, tables, repairs_all: has_repair, kernel_namer },
+        ))
     }
 
     /// Whatever `fork` starts is sampled from its first instruction.
@@ -175,7 +176,7 @@ impl Sampler {
         self.max_pids as usize
     }
 
-    /// For a target that it [can sample](Self::can_sample).
+    /// Switches to another target, for which [`Self::can_sample`] must hold.
     pub fn retarget(&mut self, target: &Target) -> Result<()> {
         self.targets.select(target.selection())
     }
@@ -204,7 +205,7 @@ impl Sampler {
 
     /// Whether this kernel cannot run repair, asked for or not.
     pub fn lacks_repair(&self) -> bool {
-        self.walker < Tier::Repair && (self.wants_repair || !diagnosis::may_run_repair())
+        !self.has_repair && (self.wants_repair || !diagnosis::may_run_repair())
     }
 
     /// Whether a wait's stack is walked as the wait begins, which may be before its tables are there.
@@ -239,7 +240,7 @@ impl Sampler {
         self.samples.take(keep_sampling)
     }
 
-    /// Says whether any are waiting to be taken.
+    /// Reads the changes that have arrived, and says whether any are waiting to be taken.
     pub fn collect_changes(&mut self) -> bool {
         self.clocks.collect()
     }

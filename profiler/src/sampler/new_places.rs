@@ -40,7 +40,7 @@ impl NewPlaces {
         }
     }
 
-    /// Blocks until there is one. None once the other end of `stop` has been closed.
+    /// Blocks until a place is reported. None once the other end of `stop` has been closed.
     pub fn next(&mut self, stop: &PipeReader) -> Option<NewPlace> {
         loop {
             if let Some(bytes) = self.ring.next() {

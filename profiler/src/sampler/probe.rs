@@ -1,16 +1,16 @@
 //! Asks the kernel what it can do. Version numbers say little, as distributions backport.
 
-use profiler_common::{Arch, Walker};
+use profiler_common::{Walker, WalkerFacts};
 
 use super::diagnosis::diagnose;
-use super::program::Tier;
 use super::{Handles, NoWalker, Options, Sampler, program};
 use crate::host::checks::{Check, Outcome, Problem};
 use crate::profile::{Audience, Note};
 use crate::target::{RunningProcess, Selection, Target};
 
 /// Tries everything that a recording does, short of taking a sample. Needs the privileges to sample.
-/// With `try_runtimes`, also tries the walkers of Node and the JVM, and lists those that do not load.
+/// With `try_runtimes`, also tries the walkers that are only loaded on first use, and lists those
+/// that do not load.
 pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
     let options = Options {
         frequency_hz: 1,
@@ -21,17 +21,19 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
     };
     let target =
         Target::Selected(Selection::of_processes(RunningProcess::open(std::process::id())));
-    let missing_walkers = |mut handles: Handles| {
-        let is_tried = |_: &Walker| try_runtimes && Arch::HOST == Arch::X86_64;
-        let failure = |runtime| Some((runtime, handles.walkers.load(runtime).err()?));
-        Vec::from_iter(
-            [Walker::V8, Walker::HotSpot].into_iter().filter(is_tried).filter_map(failure),
-        )
+    let missing_on_first_use = |handles: &mut Handles| match try_runtimes {
+        true => missing_walkers(handles, |facts| !facts.is_preloaded),
+        false => Vec::new(),
     };
     let mut missing = Vec::new();
-    let loaded = Sampler::load(&target, &options).map(|(sampler, handles)| {
-        missing = missing_walkers(handles);
-        sampler.walker
+    let loaded = Sampler::load(&target, &options).map(|(sampler, mut handles)| {
+        missing = missing_on_first_use(&mut handles);
+        let has_preloaded = missing_walkers(&mut handles, |facts| facts.is_preloaded).is_empty();
+        let no_python = Note::NoWalker { runtime: "Python".into(), kernel: "Linux 5.17".into() };
+        [
+            ("Python frames", has_preloaded, no_python),
+            ("--repair", sampler.has_repair, Note::NoRepair),
+        ]
     });
     let loading = match &loaded {
         Ok(_) => Outcome::Fine("loads and attaches".into()),
@@ -46,24 +48,15 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
         Check { subject: "eBPF program", outcome: loading },
         Check { subject: "registers in system calls", outcome: registers },
     ];
-    let walkers = [
-        (
-            "Python frames",
-            Tier::Python,
-            Note::NoWalker { runtime: "Python".into(), kernel: "Linux 5.17".into() },
-        ),
-        ("--repair", Tier::Repair, Note::NoRepair),
-    ];
-    checks.extend(walkers.into_iter().filter_map(|(subject, needed, lack)| {
-        let outcome = if *loaded.as_ref().ok()? >= needed {
-            Outcome::Fine("available".into())
-        } else {
-            lacking(&lack, "boot Linux 6.1 or later")
+    checks.extend(loaded.iter().flatten().map(|(subject, is_there, lack)| {
+        let outcome = match is_there {
+            true => Outcome::Fine("available".into()),
+            false => lacking(lack, "boot Linux 6.1 or later"),
         };
-        Some(Check { subject, outcome })
+        Check { subject, outcome }
     }));
     let outcome = match &missing[..] {
-        _ if Arch::HOST != Arch::X86_64 => {
+        _ if !program::has_replacing_walkers() => {
             Outcome::reduced("they are only read on x86-64", "have the runtime write a perf map")
         }
         [] => Outcome::Fine("available".into()),
@@ -87,17 +80,28 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
         Ok((sampler, _)) if !sampler.has_task_registers => {
             lacking(&Note::NoWaitRegisters, "boot Linux 5.15 or later")
         }
-        Ok((sampler, handles)) => match sampler.walks_waits_at_start() {
-            _ if missing.is_empty() && !missing_walkers(handles).is_empty() => Outcome::reduced(
-                "this kernel cannot walk the waits of Node and the JVM",
-                "boot a newer kernel",
-            ),
+        Ok((sampler, mut handles)) => match sampler.walks_waits_at_start() {
+            _ if missing.is_empty() && !missing_on_first_use(&mut handles).is_empty() => {
+                Outcome::reduced(
+                    "this kernel cannot walk the waits of Node and the JVM",
+                    "boot a newer kernel",
+                )
+            }
             true => Outcome::Fine("available, with a stack walk at each context switch".into()),
             false => Outcome::Fine("available".into()),
         },
     };
     checks.extend(loaded.is_ok().then(|| Check { subject: "--wall", outcome: waits() }));
     (checks, missing)
+}
+
+/// Loads the chosen walkers that know this instruction set, and lists the failures.
+fn missing_walkers(
+    handles: &mut Handles,
+    is_chosen: fn(WalkerFacts) -> bool,
+) -> Vec<(Walker, NoWalker)> {
+    let chosen = Walker::ALL.into_iter().filter(|it| it.supports_host() && is_chosen(it.facts()));
+    chosen.filter_map(|walker| Some((walker, handles.walkers.load(walker).err()?))).collect()
 }
 
 fn lacking(note: &Note, remedy: &str) -> Outcome {

@@ -11,12 +11,14 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
-use profiler_common::{Arch, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Settings, unwind};
+use profiler_common::{
+    Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker,
+    WalkerFacts, unwind,
+};
 
 use super::kernel_log::KernelLog;
-use super::unwind_maps::{
-    MAX_INTERPRETERS, MAX_MAPPING_PAGES, MAX_RUNTIMES, MAX_TABLE_BYTES, NODE_BYTES,
-};
+use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
+use super::walker_maps::{LoadedWalkers, MAX_ASSIGNMENTS, NoWalker};
 use super::{Options, btf, loading};
 use crate::host::namespace;
 use crate::sys::procfs::kernel_setting;
@@ -31,16 +33,8 @@ pub const MAX_DESCENDANTS: u32 = 16_384;
 const SPARE_PIDS: u32 = 1024;
 /// Room for the places of several stacks of the greatest depth.
 const NEW_PLACES_BYTES: u32 = 256 << 10;
-/// Before each further try to load a program, while the host is short of something.
+/// The pause before each further try to load a program, while the host is short of something.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
-
-/// Each does all that the one before it does, and needs a newer kernel.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
-    FramePointers,
-    Python,
-    Repair,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("waiting time needs the kernel's BTF, in /sys/kernel/btf/vmlinux")]
@@ -48,11 +42,13 @@ pub struct NoBtf;
 
 pub struct Program {
     pub ebpf: Ebpf,
-    pub settings: Settings,
+    pub settings: KernelSettings,
     pub max_pids: u32,
     pub walk_at: WalkAt,
     /// None unless waits are tracked.
     pub task_iterator: Option<u32>,
+    /// Whether the stage for repair is loaded.
+    pub has_repair: bool,
 }
 
 impl Program {
@@ -94,10 +90,9 @@ impl Program {
             (None, Some(_)) => (btf::pid_offsets()?, TaskOffsets::default()),
             (None, None) => (PidOffsets::default(), TaskOffsets::default()),
         };
-        let has_runtimes = Arch::HOST == Arch::X86_64;
         let mut secret = [0; 4];
         getrandom::fill(bytemuck::bytes_of_mut(&mut secret))?;
-        let settings = Settings {
+        let settings = KernelSettings {
             arch: Arch::HOST as u32,
             whole_host: whole_host.into(),
             follows_processes: follows_processes.into(),
@@ -106,10 +101,8 @@ impl Program {
             period_ns: 1_000_000_000 / options.frequency_hz,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
-            python: options.python.into(),
-            python_lines: options.python_lines.into(),
-            runtimes: has_runtimes.into(),
-            new_places: (has_runtimes && options.new_places).into(),
+            interpreter_lines: options.python_lines.into(),
+            inlined_calls: options.new_places.into(),
             has_task_registers: has_task_registers.into(),
             wakeup_bytes: ring_bytes / 4,
             pid_namespace: pid_namespace.unwrap_or(0),
@@ -119,7 +112,8 @@ impl Program {
             pid_offsets,
             task_offsets,
         };
-        let has_tables = options.repair || (options.repair_runtimes && has_runtimes);
+        let has_tables = options.repair || (options.repair_runtimes && has_replacing_walkers());
+        let triggers = 1 + u32::from(options.waits);
         let only_if = |is_used: bool, entries: u32| if is_used { entries } else { 1 };
         // `new` spends 30 ms and 15 MB on the kernel's BTF, which we do not need, unless it cannot
         // open the file. aya 0.16 reads it only on demand, but needs Rust 1.98.
@@ -132,8 +126,7 @@ impl Program {
             .map_max_entries(STACK_MAPS[1], stack_slots)
             .map_max_entries("FOLLOWED", followed.max(1))
             .map_max_entries("DESCENDANTS", only_if(follows_processes, MAX_DESCENDANTS))
-            .map_max_entries("INTERPRETERS", only_if(options.python, MAX_INTERPRETERS))
-            .map_max_entries("RUNTIMES", only_if(has_runtimes, MAX_RUNTIMES))
+            .map_max_entries("ASSIGNMENTS", MAX_ASSIGNMENTS)
             .map_max_entries("NEW_PLACES", NEW_PLACES_BYTES)
             .map_max_entries("UNWIND_PAGES", only_if(has_tables, MAX_MAPPING_PAGES))
             .map_max_entries(
@@ -149,44 +142,51 @@ impl Program {
             .map_max_entries("GIL_WAITERS", only_if(options.waits, GIL_WAITER_SLOTS))
             // Ticks, waits and the task iterator each have their own slot.
             .map_max_entries("SCRATCH", only_if(options.waits, 3))
-            .map_max_entries("BUDGET", only_if(options.waits, 2))
-            .map_max_entries("CURSOR", only_if(options.waits, 2))
-            .map_max_entries("THREAD_SEARCH", only_if(options.waits, 2))
-            .map_max_entries("RUNTIME_WALK", only_if(options.waits, 2))
-            .map_max_entries("ANNOUNCEMENT", only_if(options.waits, 2))
+            .map_max_entries("BUDGET", triggers)
+            .map_max_entries("ANNOUNCEMENT", triggers)
+            .map_max_entries("WALKER_STATES", triggers * Stage::COUNT)
             .load(
                 &object_with_depth(settings.depth)
                     .context("the embedded eBPF object is damaged")?,
             )?;
-        Ok(Self { ebpf, settings, max_pids: followed, walk_at, task_iterator })
+        Ok(Self { ebpf, settings, max_pids: followed, walk_at, task_iterator, has_repair: false })
     }
 
-    /// Loads the best walker that is wanted and that this kernel takes.
-    pub fn load_sampler(&mut self, options: &Options) -> Result<(Tier, OwnedFd)> {
-        let optional = [
-            (Tier::FramePointers, "floor", options.floor),
-            (Tier::Repair, "sample_repair", options.repair),
-            (Tier::Python, "sample_python", options.python),
-        ];
-        for (walker, name, _) in optional.into_iter().filter(|&(.., is_wanted)| is_wanted) {
-            match self.load_program(name) {
-                Ok(program) => return Ok((walker, program)),
-                Err(error) if loading::shortage(&error).is_some() => return Err(error),
-                Err(error) => log::debug!("this kernel refuses {name}: {error:#}"),
-            }
-        }
-        Ok((Tier::FramePointers, self.load_program("sample")?))
+    /// Loads the program that the clocks run.
+    pub fn load_tick_trigger(&mut self, options: &Options) -> Result<OwnedFd> {
+        let name = if options.floor { "floor" } else { "tick" };
+        Ok(patiently(|| loading::load(&mut self.ebpf, name))?.as_fd().try_clone_to_owned()?)
     }
 
-    fn load_program(&mut self, name: &str) -> Result<OwnedFd> {
-        let mut loaded = loading::load(&mut self.ebpf, name);
-        for pause in RETRY_PAUSES {
-            if loaded.as_ref().is_err_and(|error| loading::shortage(error).is_some()) {
-                thread::sleep(pause);
-                loaded = loading::load(&mut self.ebpf, name);
+    /// Loads the stages that must be there for the first sample, as far as this kernel takes them.
+    pub fn preload_stages(&mut self, options: &Options) -> Result<LoadedWalkers> {
+        let mut loaded = LoadedWalkers::default();
+        if options.floor {
+            return Ok(loaded);
+        }
+        self.has_repair = options.repair && self.try_stage(Stage::Repair)?;
+        let is_wanted = |walker: &Walker| {
+            let WalkerFacts { is_preloaded, placement, .. } = walker.facts();
+            is_preloaded && (options.python || placement != Placement::Interleaved)
+        };
+        for walker in Walker::ALL.into_iter().filter(|it| it.supports_host()).filter(is_wanted) {
+            let is_taken = self.try_stage(Stage::Walker(walker))?;
+            loaded.insert(walker, is_taken.then_some(()).ok_or(NoWalker::Refused));
+        }
+        Ok(loaded)
+    }
+
+    /// Says whether this kernel takes the stage. Only a lasting shortage is an error.
+    fn try_stage(&mut self, stage: Stage) -> Result<bool> {
+        let has_waits = self.settings.tracks_waits();
+        match patiently(|| loading::load_stage(&mut self.ebpf, stage, has_waits)) {
+            Ok(()) => Ok(true),
+            Err(error) if loading::shortage(&error).is_some() => Err(error),
+            Err(error) => {
+                log::debug!("this kernel refuses the stage {}: {error:#}", stage.name());
+                Ok(false)
             }
         }
-        Ok(loaded?.as_fd().try_clone_to_owned()?)
     }
 
     pub fn follow_forks(&mut self) -> Result<()> {
@@ -195,26 +195,21 @@ impl Program {
     }
 
     /// The programs of one tracepoint run in the order in which they were attached.
-    pub fn track_waits(&mut self, walker: Tier) -> Result<()> {
+    pub fn track_waits(&mut self) -> Result<()> {
         self.attach("wait_freed", "sched_process_free")?;
         self.attach("wait_woken", "sched_wakeup")?;
         self.attach("wait_switched", "sched_switch")?;
         self.attach("wait_forked", "sched_process_fork")?;
-        let name = match walker {
-            Tier::FramePointers => "wait",
-            Tier::Python => "wait_python",
-            Tier::Repair => "wait_repair",
-        };
         self.attach(
-            name,
+            "wait",
             if self.walk_at == WalkAt::End { "sched_exit_tp" } else { "sched_switch" },
         )
     }
 
     /// Raw tracepoints need no tracefs.
     fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
+        loading::load(&mut self.ebpf, name)?;
         let program: &mut RawTracePoint = self.named(name)?.try_into()?;
-        program.load()?;
         program.attach(tracepoint)?;
         Ok(())
     }
@@ -224,6 +219,22 @@ impl Program {
             .program_mut(name)
             .with_context(|| format!("the eBPF object has no program {name}"))
     }
+}
+
+/// Calls `load` a few more times if it fails because the host is short of something.
+fn patiently<T>(mut load: impl FnMut() -> Result<T>) -> Result<T> {
+    for pause in RETRY_PAUSES {
+        match load() {
+            Err(error) if loading::shortage(&error).is_some() => thread::sleep(pause),
+            loaded => return loaded,
+        }
+    }
+    load()
+}
+
+/// Whether any walker that replaces the native one knows this instruction set.
+pub fn has_replacing_walkers() -> bool {
+    Walker::ALL.iter().any(|it| it.facts().placement == Placement::Replacing && it.supports_host())
 }
 
 /// Whether a sample taken in the kernel can have the user registers.
@@ -239,7 +250,7 @@ pub fn is_denied_kernel_memory() -> bool {
 
 /// The kernel refuses a stack map that is deeper than its sysctl, and aya can only set a map's length.
 fn object_with_depth(depth: u32) -> Option<Vec<u8>> {
-    /// In `struct bpf_map_def`, after the type and the key size.
+    /// Where `struct bpf_map_def` has the value size: after the type and the key size.
     const VALUE_SIZE_OFFSET: u64 = 8;
     let mut bytes = OBJECT.to_vec();
     let file = ElfFile64::<LittleEndian>::parse(OBJECT).ok()?;
@@ -250,4 +261,37 @@ fn object_with_depth(depth: u32) -> Option<Vec<u8>> {
         *field.first_chunk_mut()? = (depth * size_of::<u64>() as u32).to_le_bytes();
     }
     Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn instructions(program: &str) -> &'static [[u8; 8]] {
+        let file = ElfFile64::<LittleEndian>::parse(OBJECT).unwrap();
+        let symbol = file.symbol_by_name(program).unwrap_or_else(|| panic!("no {program}"));
+        let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+        section.data_range(symbol.address(), symbol.size()).unwrap().unwrap().as_chunks().0
+    }
+
+    /// `BPF_JMP | BPF_CALL`, with `BPF_PSEUDO_CALL` for its source register.
+    fn calls_a_function(program: &str) -> bool {
+        instructions(program).iter().any(|instruction| instruction.starts_with(&[0x85, 0x10]))
+    }
+
+    /// Before Linux 6.0, arm64 refuses a program that has both a tail call and a function.
+    #[test]
+    fn a_trigger_calls_no_function() {
+        assert_eq!(["tick", "wait", "tick_python"].map(calls_a_function), [false, false, true]);
+    }
+
+    #[test]
+    fn every_stage_has_its_two_programs() {
+        let walkers = Walker::ALL.map(Stage::Walker);
+        for stage in [Stage::Repair, Stage::Explain].into_iter().chain(walkers) {
+            for trigger in ["tick", "wait"] {
+                assert!(!instructions(&format!("{trigger}_{}", stage.name())).is_empty());
+            }
+        }
+    }
 }

@@ -5,232 +5,153 @@ use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData};
 use bytemuck::Zeroable;
 use elsa::FrozenMap;
-use profiler_common::python::{self, Gil, RunningThread, ThreadSearch};
+use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::unwind::{self, Cursor, Node, NodeKey, Page, PageKey, Rule, Tables};
 use profiler_common::wait::OpenWait;
 use profiler_common::{
-    Arch, CodeObject, Memory, Registers, STACK_TOP_BYTES, SampleRecord, Settings, runtime,
+    Arch, Assignment, AssignmentKey, CodeObject, KernelSettings, Memory, OwnIds, Placement,
+    SampleDraft, SampleRecord, WalkHost,
 };
 
-use super::event::{CodeRecords, RawSample};
+use super::event::CodeRecords;
 use super::maps::{Plain, share_map};
-use super::program::Tier;
-use super::samples::walk;
+use super::walker_maps::AssignmentMap;
 use crate::sys::remote_memory::CachedMemory;
 
-const SMALLEST_PAGE: u64 = 4096;
-/// The most interpreters and thread states that are looked at in one process.
-const MAX_STATES: usize = 1 << 16;
-
+/// What the kernel's walkers have been told, as the agent reads it back.
 pub struct RemoteWalker {
-    interpreters: HashMap<MapData, u32, Plain<python::Process>>,
-    runtimes: HashMap<MapData, u32, Plain<runtime::Process>>,
-    tables: TableMaps,
-    repairs: bool,
-    depth: usize,
-    python_lines: bool,
-}
-
-struct TableMaps {
+    assignments: AssignmentMap,
     pages: HashMap<MapData, PageKey, Plain<Page>>,
     nodes: HashMap<MapData, NodeKey, Plain<Node>>,
     rules: Array<MapData, Plain<Rule>>,
+    frame_sizes: Array<MapData, u64>,
+    settings: KernelSettings,
+    has_repair: bool,
 }
 
 impl RemoteWalker {
-    pub fn new(ebpf: &Ebpf, settings: &Settings, walker: Tier) -> Result<Self> {
+    pub fn new(ebpf: &Ebpf, settings: KernelSettings, has_repair: bool) -> Result<Self> {
         Ok(Self {
-            interpreters: share_map(ebpf, "INTERPRETERS")?,
-            runtimes: share_map(ebpf, "RUNTIMES")?,
-            tables: TableMaps {
-                pages: share_map(ebpf, "UNWIND_PAGES")?,
-                nodes: share_map(ebpf, "UNWIND_NODES")?,
-                rules: share_map(ebpf, "UNWIND_RULES")?,
-            },
-            repairs: walker == Tier::Repair,
-            depth: settings.depth as usize,
-            python_lines: settings.python_lines != 0,
+            assignments: share_map(ebpf, "ASSIGNMENTS")?,
+            pages: share_map(ebpf, "UNWIND_PAGES")?,
+            nodes: share_map(ebpf, "UNWIND_NODES")?,
+            rules: share_map(ebpf, "UNWIND_RULES")?,
+            frame_sizes: share_map(ebpf, "FRAME_SIZES")?,
+            settings,
+            has_repair,
         })
     }
 
-    /// It caches what it reads, so it only serves threads that are waiting already.
-    pub fn for_process(&self, pid: u32, tid: u32) -> ProcessWalker<'_> {
-        let memory = CachedMemory::new(tid);
-        let python = self.interpreters.get(&pid, 0).ok().map(|Plain(process)| process);
-        ProcessWalker {
-            walker: self,
-            tables: CachedTables::new(&self.tables, pid),
-            runtime: self.runtimes.get(&pid, 0).ok().map(|Plain(process)| process),
-            states: python.map(|process| thread_states(&process, &memory)).unwrap_or_default(),
-            python,
-            memory,
-        }
-    }
-}
-
-pub struct ProcessWalker<'a> {
-    walker: &'a RemoteWalker,
-    memory: CachedMemory,
-    tables: CachedTables<'a>,
-    runtime: Option<runtime::Process>,
-    python: Option<python::Process>,
-    /// By thread id. Without these hints, each thread would search the whole list.
-    states: foldhash::HashMap<u64, u64>,
-}
-
-impl ProcessWalker<'_> {
-    /// Adds to `sample` all that is in user memory.
-    pub fn walk(&mut self, thread: &OpenWait, sample: &mut RawSample, code: &mut CodeRecords) {
-        let (record, memory) = (&mut sample.record, &mut self.memory);
-        memory.read_through(record.tid);
-        let stack_pointer = record.registers.stack_pointer(Arch::HOST);
-        let rest_of_page = (SMALLEST_PAGE - stack_pointer % SMALLEST_PAGE) as usize;
-        let is_read = |&length: &usize| {
-            memory.read_into(stack_pointer, &mut record.stack_top[..length]).is_some()
-        };
-        let length = [STACK_TOP_BYTES, rest_of_page.min(STACK_TOP_BYTES)].into_iter().find(is_read);
-        record.stack_top_len = length.unwrap_or(0) as u32;
-        record.leaf_code =
-            memory.read(record.registers.instruction_pointer(Arch::HOST)).unwrap_or_default();
-
-        sample.user = match &self.runtime {
-            Some(process) => {
-                let frames = follow_runtime(record, (process, &self.tables), memory, code);
-                sample.add_section(&frames);
-                walk(frames.iter().map(|frame| frame.entry), unwind::MAX_FRAMES)
-            }
-            None if self.walker.repairs => {
-                walk(follow_tables(record, &self.tables, memory), unwind::MAX_FRAMES)
-            }
-            None => walk(
-                follow_frame_pointers(&record.registers, memory).take(self.walker.depth),
-                self.walker.depth,
-            ),
-        };
-        if let Some(process) = self.python {
-            let wanted =
-                RunningThread { id: thread.own_tid, process: thread.own_pid, stack_pointer };
-            let state = self.walk_python(&process, wanted, sample, code).unwrap_or(0);
-            let [futex, _] = sample.record.registers.arguments(Arch::HOST);
-            let gil = Gil::of(&process, &self.memory, state);
-            sample.record.flags |=
-                gil.map_or(0, |gil| gil.flags(&process, &self.memory, state, futex));
-        }
-    }
-
-    /// Returns the thread's state.
-    fn walk_python(
-        &self,
-        process: &python::Process,
-        wanted: RunningThread,
-        sample: &mut RawSample,
-        records: &mut CodeRecords,
-    ) -> Option<u64> {
-        let (memory, mut search) = (&self.memory, ThreadSearch::zeroed());
-        search.wanted = wanted;
-        let hint = self.states.get(&wanted.id.into()).copied().unwrap_or(0);
-        if search.begin(process, memory, hint).is_some() {
-            (0..python::MAX_SEARCH_STEPS).try_for_each(|_| search.step(process, memory));
-        }
-        let (mut code, with_lines) = (CodeObject::zeroed(), self.walker.python_lines);
-        let frames = (0..python::MAX_FRAMES).map_while(|_| {
-            let frame = search.found.frames.step(&process.layout, memory, &mut code, with_lines)?;
-            records.add(sample.record.pid, &code, memory);
-            Some(frame)
-        });
-        let frames: Box<[_]> = frames.collect();
-        if frames.is_empty() || !search.is_confirmed() {
-            return None;
-        }
-        search.describe(process, &mut sample.record.python);
-        sample.add_section(&frames);
-        sample
-            .add_section(&[python::Walked { frames: frames.len() as u32, ..sample.record.python }]);
-        Some(search.found.state)
-    }
-}
-
-fn follow_tables(
-    record: &mut SampleRecord,
-    tables: &impl Tables,
-    memory: &CachedMemory,
-) -> Vec<u64> {
-    let (mut cursor, registers) = (Cursor::zeroed(), &record.registers);
-    let leaf = cursor.begin(Arch::HOST, registers, tables);
-    let next = |_: &u64| cursor.step(Arch::HOST, registers, tables, memory);
-    let entries = Vec::from_iter(std::iter::successors(leaf, next).take(unwind::MAX_FRAMES));
-    record.flags |= SampleRecord::TAGGED;
-    if cursor.had_rule() && entries.len() < unwind::MAX_FRAMES {
-        record.flags |= SampleRecord::RULE_FAILED;
-    }
-    entries
-}
-
-fn follow_runtime(
-    record: &mut SampleRecord,
-    (process, tables): (&runtime::Process, &impl Tables),
-    memory: &CachedMemory,
-    records: &mut CodeRecords,
-) -> Box<[runtime::Frame]> {
-    let (mut walk, mut code) = (runtime::Walk::zeroed(), CodeObject::zeroed());
-    let process = (process.runtime(), process);
-    walk.begin(process, &record.registers, tables, memory);
-    let frames = (0..unwind::MAX_FRAMES).map_while(|_| {
-        let frame = *walk.step(process, (&record.registers, tables), memory, (&mut code, &()))?;
-        if frame.function != 0 {
-            records.add(record.pid, &code, memory);
-        }
-        Some(frame)
-    });
-    let frames = frames.collect();
-    record.flags |= process.0.flags();
-    frames
-}
-
-/// As the kernel does.
-fn follow_frame_pointers(
-    registers: &Registers,
-    memory: &CachedMemory,
-) -> impl Iterator<Item = u64> {
-    let frame_pointer = registers.0[Registers::frame_pointer_index(Arch::HOST)];
-    let leaf = [frame_pointer, registers.instruction_pointer(Arch::HOST)];
-    let frames = std::iter::successors(Some(leaf), |&[frame, _]| memory.read(frame));
-    // arm64 keeps a pointer authentication code in the top bits.
-    let mask = if Arch::HOST == Arch::Aarch64 { unwind::ADDRESS_MASK } else { u64::MAX };
-    frames.map(move |[_, address]| address & mask)
-}
-
-fn thread_states(process: &python::Process, memory: &CachedMemory) -> foldhash::HashMap<u64, u64> {
-    let states = process
-        .interpreters(memory)
-        .take(MAX_STATES)
-        .flat_map(|it| process.thread_states(memory, it));
-    let with_id = |state| Some((memory.field(state, process.layout.thread_id)?, state));
-    states.take(MAX_STATES).filter_map(with_id).collect()
-}
-
-/// Copies of what the kernel holds for one process.
-struct CachedTables<'a> {
-    maps: &'a TableMaps,
-    pid: u32,
-    pages: FrozenMap<u32, Box<Option<Page>>>,
-    nodes: FrozenMap<NodeKey, Box<Option<Node>>>,
-    rules: FrozenMap<u16, Box<Option<Rule>>>,
-}
-
-impl<'a> CachedTables<'a> {
-    fn new(maps: &'a TableMaps, pid: u32) -> Self {
-        Self {
-            maps,
+    /// The result caches what it reads, so it only serves threads that are waiting already. The
+    /// code that names their frames is added to `code`.
+    pub fn for_process<'a>(
+        &'a self,
+        thread: &OpenWait,
+        code: &'a mut CodeRecords,
+    ) -> RemoteProcess<'a> {
+        let (pid, memory) = (thread.record.pid, CachedMemory::new(thread.record.tid));
+        let [replacing, interleaved] =
+            [Placement::Replacing, Placement::Interleaved].map(|placement| {
+                let key = Plain(AssignmentKey::new(pid, placement));
+                self.assignments.get(&key, 0).ok().map(|Plain(assignment)| assignment)
+            });
+        let hints = interleaved.iter().flat_map(|it| it.thread_hints(&memory)).collect();
+        RemoteProcess {
+            maps: self,
             pid,
+            replacing,
+            interleaved,
+            hints,
+            memory,
             pages: FrozenMap::new(),
             nodes: FrozenMap::new(),
             rules: FrozenMap::new(),
+            own_ids: OwnIds { pid: thread.own_pid, tid: thread.own_tid },
+            draft: Box::new(SampleDraft::zeroed()),
+            code,
         }
     }
 }
 
-impl Tables for CachedTables<'_> {
+/// One process, and the thread of it that is being walked.
+pub struct RemoteProcess<'a> {
+    maps: &'a RemoteWalker,
+    pid: u32,
+    replacing: Option<Assignment>,
+    interleaved: Option<Assignment>,
+    /// Each [`WalkHost::thread_hint`], by the thread's own id.
+    hints: foldhash::HashMap<u64, u64>,
+    memory: CachedMemory,
+    pages: FrozenMap<u32, Box<Option<Page>>>,
+    nodes: FrozenMap<NodeKey, Box<Option<Node>>>,
+    rules: FrozenMap<u16, Box<Option<Rule>>>,
+    own_ids: OwnIds,
+    draft: Box<SampleDraft>,
+    code: &'a mut CodeRecords,
+}
+
+impl RemoteProcess<'_> {
+    /// Adds all that is in user memory to a sample from the task iterator. None if that is malformed.
+    pub fn complete(&mut self, thread: &OpenWait, sample: &[u8]) -> Option<&[u8]> {
+        self.draft.resume(sample)?;
+        self.own_ids.tid = thread.own_tid;
+        self.memory.read_through(thread.record.tid);
+        self.draft.record.copy_user_memory(Arch::HOST, &self.memory);
+        if self.draft.record.flags & SampleRecord::HAS_REGISTERS != 0 {
+            let code = &mut CodeObject::zeroed();
+            match self.replacing {
+                Some(assignment) => assignment.walk(self, code),
+                None if self.maps.has_repair => Cursor::zeroed().add_frames(self),
+                None => unwind::follow_frame_pointers(self),
+            }
+            if let Some(assignment) = self.interleaved {
+                assignment.walk(self, code);
+            }
+        }
+        Some(self.draft.finish())
+    }
+}
+
+impl WalkHost for RemoteProcess<'_> {
+    type CodeBuffer = CodeObject;
+
+    fn settings(&self) -> &KernelSettings {
+        &self.maps.settings
+    }
+
+    fn draft(&self) -> &SampleDraft {
+        &self.draft
+    }
+
+    fn draft_mut(&mut self) -> &mut SampleDraft {
+        &mut self.draft
+    }
+
+    fn own_ids(&self, _: [u64; 2]) -> Option<OwnIds> {
+        Some(self.own_ids)
+    }
+
+    fn send_code(&mut self, code: &mut CodeObject) -> Option<()> {
+        self.code.add(self.pid, code, &self.memory);
+        Some(())
+    }
+
+    fn thread_hint(&self) -> u64 {
+        self.hints.get(&self.own_ids.tid.into()).copied().unwrap_or(0)
+    }
+
+    fn frame_bytes(&self, instruction: FrameSize) -> Option<u64> {
+        FrameSize(self.maps.frame_sizes.get(&instruction.slot(), 0).ok()?).bytes_for(instruction)
+    }
+}
+
+impl Memory for RemoteProcess<'_> {
+    fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.memory.read_into(address, buffer)
+    }
+}
+
+impl Tables for RemoteProcess<'_> {
     fn page(&self, number: u32) -> Option<&Page> {
         cached(&self.pages, number, || self.maps.pages.get(&[self.pid, number], 0).ok())
     }

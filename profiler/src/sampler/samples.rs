@@ -8,14 +8,13 @@ use std::task::{Context, Poll};
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{Array, MapData, RingBuf, StackTraceMap};
+use bytemuck::try_pod_read_unaligned;
 use foldhash::HashMap;
-use profiler_common::wait::{WaitCause, WaitRecord};
-use profiler_common::{
-    CodeObject, EPOCH_OFF, SHORT_WALK_FRAMES, SampleRecord, StackRef, python, runtime, unwind,
-};
+use profiler_common::{EPOCH_OFF, RecordHeader, RecordKind};
 
-use super::event::{RawBatch, RawSample, RawWait, Walk};
+use super::event::{RawBatch, RawSample, Walk};
 use super::maps::take_map;
+use super::parse::parse_sample;
 use crate::sys::fd_watcher::FdWatcher;
 
 pub struct Samples {
@@ -32,7 +31,7 @@ pub struct Samples {
     depth: usize,
     /// Samples that arrived after their stacks had been cleared.
     pub too_late: u64,
-    /// Samples that were shorter than they said.
+    /// Records that were shorter than they said.
     pub malformed: u64,
 }
 
@@ -76,21 +75,21 @@ impl Samples {
 
     fn collect(&mut self, ready: &mut RawBatch) {
         while let Some(bytes) = self.ring.next() {
-            if bytes.starts_with(&CodeObject::MARK.to_ne_bytes()) {
-                ready.code_objects.push((*bytes).into());
-            } else if bytes.starts_with(&WaitRecord::MARK.to_ne_bytes()) {
-                match bytemuck::try_pod_read_unaligned(&bytes) {
-                    Ok(report) => ready.ended_waits.push(report),
-                    Err(_) => self.malformed += 1,
+            let taken = RecordHeader::kind_of(&bytes).and_then(|kind| {
+                match kind {
+                    RecordKind::Code => ready.code_objects.push((*bytes).into()),
+                    RecordKind::Wait => {
+                        ready.ended_waits.push(try_pod_read_unaligned(&bytes).ok()?)
+                    }
+                    RecordKind::Sample => match parse_sample(&bytes, self.depth)? {
+                        // A wait uses no stack map.
+                        sample if sample.wait.is_some() => ready.samples.push(sample),
+                        sample => self.waiting.push(sample),
+                    },
                 }
-            } else {
-                match parse(&bytes, self.depth) {
-                    // Its frames are all inline.
-                    Some(sample) if sample.wait.is_some() => ready.samples.push(sample),
-                    Some(sample) => self.waiting.push(sample),
-                    None => self.malformed += 1,
-                }
-            }
+                Some(())
+            });
+            self.malformed += u64::from(taken.is_none());
         }
         for mut sample in std::mem::take(&mut self.waiting) {
             if sample.record.epoch == self.epoch {
@@ -105,8 +104,8 @@ impl Samples {
 
     fn fill_in_stacks(&mut self, sample: &mut RawSample) -> Option<()> {
         let RawSample { record, user, kernel, .. } = sample;
-        for (reference, walk) in [(record.user, user), (record.kernel, kernel)] {
-            if let Ok(id) = u32::try_from(reference.id) {
+        for (id, walk) in [(record.user_stack_id, user), (record.kernel_stack_id, kernel)] {
+            if let Ok(id) = u32::try_from(id) {
                 *walk = (record.epoch + 1 == self.epoch).then(|| self.idle_stack(id))??;
             }
         }
@@ -117,7 +116,7 @@ impl Samples {
         if !self.idle_stacks.contains_key(&id) {
             let trace = self.stack_maps[self.idle()].get(&id, 0).ok()?;
             let entries = trace.frames().iter().map(|frame| frame.ip);
-            self.idle_stacks.insert(id, walk(entries, self.depth));
+            self.idle_stacks.insert(id, Walk::new(entries, self.depth));
         }
         self.idle_stacks.get(&id).cloned()
     }
@@ -136,65 +135,5 @@ impl Samples {
 
     fn idle(&self) -> usize {
         usize::from(self.epoch.is_multiple_of(2))
-    }
-}
-
-pub fn parse(bytes: &[u8], depth: usize) -> Option<RawSample> {
-    let (head, mut tail) = bytes.split_at_checked(size_of::<SampleRecord>())?;
-    let record: SampleRecord = bytemuck::pod_read_unaligned(head);
-    let mut wait = None;
-    if record.flags & SampleRecord::WAITING != 0 {
-        let cause = bytemuck::pod_read_unaligned(tail.split_off(..size_of::<WaitCause>())?);
-        wait = Some(RawWait { cause, ..RawWait::default() });
-    }
-    let has_runtime_frames = record.flags & SampleRecord::RUNTIME_FRAMES != 0;
-    let frames = if has_runtime_frames { record.user.inline_frames as usize } else { 0 };
-    let frames = tail.split_off(..frames * size_of::<runtime::Frame>())?;
-    let runtime: Box<[runtime::Frame]> =
-        frames.chunks(size_of::<runtime::Frame>()).map(bytemuck::pod_read_unaligned).collect();
-    let mut inline_walk = |reference: StackRef, depth| {
-        let words = tail.split_off(..reference.inline_frames as usize * size_of::<u64>())?;
-        let entries = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        Some(if words.is_empty() { Walk::default() } else { walk(entries, depth) })
-    };
-    let user_depth =
-        match (record.flags & SampleRecord::TAGGED, record.flags & SampleRecord::SHORT_WALK) {
-            (0, _) => depth,
-            (_, 0) => unwind::MAX_FRAMES,
-            _ => SHORT_WALK_FRAMES as usize,
-        };
-    let user = match has_runtime_frames {
-        true => walk(runtime.iter().map(|frame| frame.entry), user_depth),
-        false => inline_walk(record.user, user_depth)?,
-    };
-    let kernel = inline_walk(record.kernel, depth)?;
-    let python = tail.chunks_exact(size_of::<python::Frame>()).map(bytemuck::pod_read_unaligned);
-    let mut sample = RawSample { user, kernel, wait, ..RawSample::new(record) };
-    sample.add_section(&runtime);
-    sample.add_section::<python::Frame>(&Vec::from_iter(python));
-    sample.add_section(record.python.frames.ne(&0).then_some(record.python).as_slice());
-    Some(sample)
-}
-
-pub fn walk(entries: impl IntoIterator<Item = u64>, depth: usize) -> Walk {
-    let entries = entries.into_iter();
-    let mut kept = Vec::with_capacity(entries.size_hint().0);
-    kept.extend(entries.take_while(|&entry| entry != 0));
-    Walk { hit_limit: kept.len() >= depth, entries: kept.into() }
-}
-
-#[cfg(test)]
-mod tests {
-    use bytemuck::Zeroable;
-
-    use super::*;
-
-    #[test]
-    fn a_record_that_is_shorter_than_it_says_is_no_sample() {
-        let record =
-            SampleRecord { user: StackRef { id: -1, inline_frames: 2 }, ..SampleRecord::zeroed() };
-        let bytes = [bytemuck::bytes_of(&record), &[1; 16]].concat();
-        let frames = |length| Some(parse(&bytes[..length], 127)?.user.entries.len());
-        assert_eq!([bytes.len(), bytes.len() - 1, 8].map(frames), [Some(2), None, None]);
     }
 }

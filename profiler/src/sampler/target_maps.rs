@@ -1,4 +1,4 @@
-//! What tells the eBPF program which tasks to sample. It can change while sampling goes on.
+//! The maps that tell the eBPF program which tasks to sample, and can change while sampling goes on.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

@@ -13,10 +13,7 @@ use super::maps::{Plain, take_map};
 /// What the kernel's allocator takes for a node, or for a page of mappings.
 pub const NODE_BYTES: u64 = 4096;
 pub const MAX_TABLE_BYTES: u64 = 64 << 20;
-pub const MAX_INTERPRETERS: u32 = 4096;
-/// Processes that have Node or a JVM.
-pub const MAX_RUNTIMES: u32 = 1024;
-/// Over all processes.
+/// The most pages of mappings, over all processes.
 pub const MAX_MAPPING_PAGES: u32 = 8192;
 
 pub struct UnwindMaps {
@@ -40,7 +37,7 @@ impl UnwindMaps {
         })
     }
 
-    /// Of all nodes.
+    /// The kernel memory that all nodes take.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -53,7 +50,7 @@ impl UnwindMaps {
         Ok(self.rules.set(number, Plain(*rule), 0)?)
     }
 
-    /// All of them, or none.
+    /// Inserts all of the nodes, or none.
     pub fn insert_nodes(
         &mut self,
         nodes: impl Iterator<Item = (NodeKey, Node)>,
@@ -72,7 +69,7 @@ impl UnwindMaps {
 
     pub fn remove_nodes(&mut self, keys: &[NodeKey]) {
         self.bytes -= keys.len() as u64 * NODE_BYTES;
-        // It cannot fail for a node that got there.
+        // Removal cannot fail for a node that got there.
         keys.iter().for_each(|key| drop(self.nodes.remove(key)));
     }
 
@@ -86,7 +83,7 @@ impl UnwindMaps {
     ) -> Result<()> {
         let pages = |mappings: usize| (mappings.div_ceil(MAPPINGS_PER_PAGE) as u32).min(MAX_PAGES);
         for number in pages(mappings.len())..pages(replaced) {
-            // It may have found no room when it was added.
+            // The page may have found no room when it was added.
             let _ = self.pages.remove(&[pid, number]);
         }
         self.last_version += 1;

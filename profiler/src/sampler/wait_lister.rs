@@ -9,15 +9,16 @@ use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData};
 use aya::programs::Iter;
 use aya::{Btf, Ebpf, Endianness};
-use profiler_common::wait::{OpenWait, Wait, WaitCause, WaitRecord};
-use profiler_common::{MAX_DEPTH, SampleRecord};
+use bytemuck::Zeroable;
+use profiler_common::wait::{OpenWait, Wait, WaitRecord};
+use profiler_common::{RecordHeader, SampleRecord};
 
 use super::btf;
 use super::event::{CodeRecords, RawSample};
 use super::maps::{Plain, take_map};
-use super::program::{Program, Tier};
+use super::parse::parse_sample;
+use super::program::Program;
 use super::remote_walk::RemoteWalker;
-use super::samples::parse;
 
 const PROGRAM: &str = "open_waits";
 /// The kernel's own buffer for one read.
@@ -26,7 +27,7 @@ const READ_BYTES: usize = 32 << 10;
 pub struct WaitLister {
     waits: HashMap<MapData, u64, Plain<Wait>>,
     cgroup_members: HashMap<MapData, u32, u8>,
-    /// What that map holds.
+    /// What `cgroup_members` holds.
     members: BTreeSet<u32>,
     walker: RemoteWalker,
     depth: usize,
@@ -42,14 +43,14 @@ pub struct OpenWaits {
 }
 
 impl WaitLister {
-    pub(super) fn load(program: &mut Program, walker: Tier, iterator_id: u32) -> Result<Self> {
+    pub(super) fn load(program: &mut Program, iterator_id: u32) -> Result<Self> {
         let btf = Btf::parse(&btf::with_task_iterator(iterator_id), Endianness::default())?;
         <&mut Iter>::try_from(program.named(PROGRAM)?)?.load("task", &btf)?;
         Ok(Self {
             waits: take_map(&mut program.ebpf, "WAITS")?,
             cgroup_members: take_map(&mut program.ebpf, "CGROUP_MEMBERS")?,
             members: BTreeSet::new(),
-            walker: RemoteWalker::new(&program.ebpf, &program.settings, walker)?,
+            walker: RemoteWalker::new(&program.ebpf, program.settings, program.has_repair)?,
             depth: program.settings.depth as usize,
         })
     }
@@ -68,47 +69,76 @@ impl WaitLister {
         has_stack: impl Fn(&WaitRecord) -> bool,
     ) -> Result<OpenWaits> {
         let mut input = BufReader::with_capacity(READ_BYTES, start_iterator(ebpf)?);
-        let (mut open, mut to_walk, mut bytes) = (OpenWaits::default(), Vec::new(), Vec::new());
+        let (mut open, mut to_walk) = (OpenWaits::default(), Vec::new());
         while !input.fill_buf()?.is_empty() {
-            let thread = read_thread(&mut input, &mut bytes)?;
-            if thread.record.wait.since == 0 {
+            let listed = ListedThread::read(&mut input)?;
+            let report = listed.thread.record;
+            if report.wait.since == 0 {
                 open.left_out += 1;
-            } else if has_stack(&thread.record) {
-                open.reports.push(thread.record);
+            } else if has_stack(&report) {
+                open.reports.push(report);
             } else {
-                to_walk.push((
-                    thread,
-                    parse(&bytes, self.depth).context("a listed thread is cut off")?,
-                ));
+                to_walk.push(listed);
             }
         }
-        to_walk.sort_by_cached_key(|(thread, _)| thread.record.pid);
-        for threads in to_walk.chunk_by_mut(|one, other| one.0.record.pid == other.0.record.pid) {
-            self.walk_process(threads, &mut open.code);
-        }
-        // The stack of a thread that has run meanwhile may be torn. The kernel reports that wait.
-        for (thread, sample) in to_walk {
-            let since = self.waits.get(&thread.task, 0).map(|Plain(wait)| wait.since);
-            if since.is_ok_and(|since| since == thread.record.wait.since) {
-                open.reports.push(thread.record);
-                open.stacks.push(sample);
+        to_walk.sort_by_cached_key(ListedThread::pid);
+        for threads in to_walk.chunk_by(|one, other| one.pid() == other.pid()) {
+            let samples = self.walk_process(threads, &mut open.code)?;
+            // The stack of a thread that has run meanwhile may be torn. The kernel reports that wait.
+            for (ListedThread { thread, .. }, sample) in threads.iter().zip(samples) {
+                let since = self.waits.get(&thread.task, 0).map(|Plain(wait)| wait.since);
+                if since.is_ok_and(|since| since == thread.record.wait.since) {
+                    open.reports.push(thread.record);
+                    open.stacks.push(sample);
+                }
             }
         }
         Ok(open)
     }
 
-    fn walk_process(&self, threads: &mut [(OpenWait, RawSample)], code: &mut CodeRecords) {
-        let WaitRecord { pid, tid, .. } = threads[0].0.record;
-        let mut walker = self.walker.for_process(pid, tid);
-        for (thread, sample) in &mut *threads {
+    fn walk_process(
+        &self,
+        threads: &[ListedThread],
+        code: &mut CodeRecords,
+    ) -> Result<Vec<RawSample>> {
+        let mut process = self.walker.for_process(&threads[0].thread, code);
+        let walk = |ListedThread { thread, sample }: &ListedThread| {
+            parse_sample(process.complete(thread, sample)?, self.depth)
+        };
+        let mut samples: Vec<_> = threads
+            .iter()
+            .map(walk)
+            .collect::<Option<_>>()
+            .context("a listed thread is cut off")?;
+        let is_gil_wanted = samples.iter().any(|it| it.record.flags & SampleRecord::AT_GIL != 0);
+        for sample in &mut samples {
             sample.wait.iter_mut().for_each(|wait| wait.is_listed = true);
-            if sample.record.flags & SampleRecord::HAS_REGISTERS != 0 {
-                walker.walk(thread, sample, code);
-            }
+            sample.record.flags |= if is_gil_wanted { SampleRecord::GIL_IS_WANTED } else { 0 };
         }
-        if threads.iter().any(|(_, sample)| sample.record.flags & SampleRecord::AT_GIL != 0) {
-            threads.iter_mut().for_each(|(_, it)| it.record.flags |= SampleRecord::GIL_IS_WANTED);
-        }
+        Ok(samples)
+    }
+}
+
+/// What the task iterator writes for one thread.
+struct ListedThread {
+    thread: OpenWait,
+    /// The bytes of a sample that has no user frames.
+    sample: Vec<u8>,
+}
+
+impl ListedThread {
+    fn read(input: &mut impl Read) -> Result<Self> {
+        let (mut thread, mut header) = (OpenWait::zeroed(), RecordHeader::zeroed());
+        input.read_exact(bytemuck::bytes_of_mut(&mut thread))?;
+        input.read_exact(bytemuck::bytes_of_mut(&mut header))?;
+        let mut sample = bytemuck::bytes_of(&header).to_vec();
+        sample.resize(sample.len().max(header.bytes as usize), 0);
+        input.read_exact(&mut sample[size_of::<RecordHeader>()..])?;
+        Ok(Self { thread, sample })
+    }
+
+    fn pid(&self) -> u32 {
+        self.thread.record.pid
     }
 }
 
@@ -117,19 +147,4 @@ fn start_iterator(ebpf: &Mutex<Ebpf>) -> Result<File> {
     let program: &mut Iter = ebpf.program_mut(PROGRAM).context(PROGRAM)?.try_into()?;
     let link = program.attach()?;
     Ok(program.take_link(link)?.into_file()?)
-}
-
-/// Leaves the bytes of the thread's sample in `sample`.
-fn read_thread(input: &mut impl Read, sample: &mut Vec<u8>) -> Result<OpenWait> {
-    let mut thread = [0; size_of::<OpenWait>()];
-    input.read_exact(&mut thread)?;
-    sample.resize(size_of::<SampleRecord>(), 0);
-    input.read_exact(sample)?;
-    let frames = bytemuck::pod_read_unaligned::<SampleRecord>(sample).kernel.inline_frames as usize;
-    sample.resize(
-        sample.len() + size_of::<WaitCause>() + frames.min(MAX_DEPTH) * size_of::<u64>(),
-        0,
-    );
-    input.read_exact(&mut sample[size_of::<SampleRecord>()..])?;
-    Ok(bytemuck::pod_read_unaligned(&thread))
 }

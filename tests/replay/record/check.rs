@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use fp_profile_replay::{Frame, Thread, Walker};
+use fp_profile_replay::{Frame, RecordedWalker, Thread};
 use fp_profile_tests::truth::{KnownCalls, Tally};
 
 /// The samples of stopped threads.
@@ -55,15 +55,15 @@ impl Sampled {
     pub fn check(
         &self,
         walk: &[Frame],
-        walker: Walker,
+        walker: RecordedWalker,
         calls: &KnownCalls,
     ) -> Option<Result<(), String>> {
         let tally = Tally::of_folded(&format!("process;{self} 1"), Some(calls));
         (tally.checked == 1).then_some(())?;
         let agrees = match walker {
-            Walker::Python => self.has_python_frames(walk),
-            Walker::Native => self.has_addresses(walk),
-            Walker::V8 | Walker::HotSpot => {
+            RecordedWalker::Python => self.has_python_frames(walk),
+            RecordedWalker::Native => self.has_addresses(walk),
+            RecordedWalker::V8 | RecordedWalker::HotSpot => {
                 self.has_addresses(walk) && self.has_functions(walk, calls)
             }
         };

@@ -16,7 +16,7 @@ use std::thread::sleep;
 use std::time::Duration;
 use std::{env, fs};
 
-use fp_profile_replay::{Reader, Snapshot, Stop, Walker};
+use fp_profile_replay::{Reader, RecordedWalker, Snapshot, Stop};
 use fp_profile_tests::truth::{Case, Program, Runtime};
 use fp_profile_tests::{Scratch, workload};
 
@@ -25,7 +25,7 @@ use self::live::LiveProcess;
 use self::selection::Candidate;
 use self::threads::Held;
 
-/// For each version. The cases share them.
+/// The number of stops for each version, which its cases share.
 const STOPS: usize = 300;
 /// Four periods, so that each stop is sampled.
 const HOLD: Duration = Duration::from_millis(2);
@@ -38,10 +38,10 @@ fn main() -> ExitCode {
     let (name, tools) = (env::args().nth(1).unwrap(), env::args_os().skip(2).map(PathBuf::from));
     let runtime = Runtime::named(&name).unwrap();
     let walker = match runtime {
-        Runtime::Native | Runtime::Go => Walker::Native,
-        Runtime::Python => Walker::Python,
-        Runtime::Node => Walker::V8,
-        Runtime::Jvm => Walker::HotSpot,
+        Runtime::Native | Runtime::Go => RecordedWalker::Native,
+        Runtime::Python => RecordedWalker::Python,
+        Runtime::Node => RecordedWalker::V8,
+        Runtime::Jvm => RecordedWalker::HotSpot,
     };
     let (scratch, mut has_failed) = (Scratch::default(), false);
     for tool in tools {
@@ -72,11 +72,15 @@ fn record(
     scratch: &Scratch,
     program: &Program,
     case: &Case,
-    walker: Walker,
+    walker: RecordedWalker,
     turns: usize,
 ) -> Vec<Result<Candidate, String>> {
     let Some(target) = program.warm_up(case) else { return Vec::new() };
-    let repair = if matches!(walker, Walker::V8 | Walker::HotSpot) { "" } else { "--repair" };
+    let repair = if matches!(walker, RecordedWalker::V8 | RecordedWalker::HotSpot) {
+        ""
+    } else {
+        "--repair"
+    };
     let profiler = scratch.start_recording(&format!("{OPTIONS} {repair} -p {}", target.pid()));
     let pid = target.0.id();
     let process = LiveProcess::open(pid, profiler.process.0.id(), &private_texts(program, pid));

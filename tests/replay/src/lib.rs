@@ -10,4 +10,4 @@ mod walk;
 
 pub use self::reader::{BLOCK_BYTES, Key, Reader, Reads};
 pub use self::snapshot::{Snapshot, Stop};
-pub use self::walk::{Frame, Thread, Walker};
+pub use self::walk::{Frame, RecordedWalker, Thread};

@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 use bytemuck::Pod;
 use elsa::FrozenMap;
 use profiler_common::Memory;
-use profiler_common::runtime::SentFunctions;
-use profiler_common::runtime::hotspot::FrameSize;
-use profiler_common::unwind::{Node, NodeKey, Page, Rule, Tables};
+use profiler_common::unwind::NodeKey;
 use serde::{Deserialize, Serialize};
 
 /// Memory is kept in blocks, so that a walker can read a neighbouring field without a new recording.
@@ -38,7 +36,7 @@ pub struct Reader<'a> {
     pub reads: RefCell<Reads>,
     /// The address and the length of each read of memory, in order.
     pub accesses: RefCell<Vec<(u64, usize)>>,
-    /// In words, so that each is aligned for its type.
+    /// The parts of tables that were read, in words, so that each is aligned for its type.
     tables: FrozenMap<Key, Vec<u64>>,
 }
 
@@ -58,7 +56,7 @@ impl<'a> Reader<'a> {
         Some(bytemuck::from_bytes(&kept[..bytes.len()]))
     }
 
-    fn bytes(&self, key: Key) -> Option<Vec<u8>> {
+    pub(crate) fn bytes(&self, key: Key) -> Option<Vec<u8>> {
         self.reads.borrow_mut().entry(key).or_insert_with(|| (self.source)(key)).clone()
     }
 }
@@ -74,30 +72,5 @@ impl Memory for Reader<'_> {
             address = address.checked_add(part.len() as u64)?;
         }
         Some(())
-    }
-}
-
-impl Tables for Reader<'_> {
-    fn page(&self, number: u32) -> Option<&Page> {
-        self.value(Key::Page(number))
-    }
-
-    fn node(&self, key: NodeKey) -> Option<&Node> {
-        self.value(Key::Node(key))
-    }
-
-    fn rule(&self, number: u16) -> Option<&Rule> {
-        self.value(Key::Rule(number))
-    }
-}
-
-impl SentFunctions for Reader<'_> {
-    /// Each function is read anew, so that the walk has its names.
-    fn key_of(&self, _: u64) -> Option<u64> {
-        None
-    }
-
-    fn frame_bytes(&self, instruction: FrameSize) -> Option<u64> {
-        FrameSize(*self.value(Key::FrameSize(instruction.slot()))?).bytes_for(instruction)
     }
 }

@@ -11,11 +11,11 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::reader::{Key, Reads};
-use crate::walk::{Frame, Thread, Walker};
+use crate::walk::{Frame, RecordedWalker, Thread};
 
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
-    pub walker: Walker,
+    pub walker: RecordedWalker,
     pub stops: Vec<Stop>,
     /// Each distinct value in hexadecimal, as most are the same in many stops.
     #[serde(default)]
@@ -56,7 +56,7 @@ impl Snapshot {
     }
 
     /// Returns the size of the file.
-    pub fn write(name: &str, walker: Walker, mut stops: Vec<Stop>) -> usize {
+    pub fn write(name: &str, walker: RecordedWalker, mut stops: Vec<Stop>) -> usize {
         let distinct = BTreeSet::from_iter(stops.iter().flat_map(|stop| stop.reads.clone()));
         let places = BTreeMap::from_iter(distinct.iter().zip(0..));
         for stop in &mut stops {

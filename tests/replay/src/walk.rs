@@ -1,11 +1,15 @@
-//! Drives each walker as the eBPF program does, a step at a time.
+//! Runs the walkers on a recorded thread, through the driver that the eBPF programs use.
 
-use std::iter::successors;
+use std::collections::HashMap;
 
 use bytemuck::Zeroable;
-use profiler_common::python::{self, RunningThread, ThreadSearch};
-use profiler_common::unwind::{self, ADDRESS_MASK, Cursor};
-use profiler_common::{Arch, CodeObject, Registers, Text, runtime};
+use profiler_common::runtime::hotspot::FrameSize;
+use profiler_common::section::{Sections, UserEntry};
+use profiler_common::unwind::{self, ADDRESS_MASK, Cursor, Node, NodeKey, Page, Rule, Tables};
+use profiler_common::{
+    Arch, Assignment, CodeObject, KernelSettings, Memory, OwnIds, Registers, SampleDraft,
+    SampleRecord, Text, WalkHost, Walker, python, runtime,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::reader::{Key, Reader};
@@ -13,8 +17,9 @@ use crate::reader::{Key, Reader};
 /// Snapshots come from this instruction set, and replay on any.
 const ARCH: Arch = Arch::X86_64;
 
+/// The walker that a snapshot is for.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Walker {
+pub enum RecordedWalker {
     Native,
     Python,
     V8,
@@ -25,7 +30,7 @@ pub enum Walker {
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,
-    /// In the order of [`Registers`].
+    /// The user registers, in the order of [`Registers`].
     pub registers: Vec<u64>,
 }
 
@@ -57,73 +62,132 @@ impl Thread {
     }
 }
 
-impl Walker {
+impl RecordedWalker {
     /// The leaf is first. There are no frames if the walker has no layout, or refuses the thread.
     pub fn walk(self, thread: &Thread, reader: &Reader<'_>) -> Vec<Frame> {
-        let (registers, none) = (thread.all_registers(), runtime::Process::zeroed());
-        match self {
-            Self::Native => Some(walk_native(&registers, reader)),
-            Self::Python => walk_python(thread, reader),
-            Self::V8 => reader
-                .value(Key::V8Layout)
-                .map(|&v8| walk_runtime(&runtime::Process { v8, ..none }, &registers, reader)),
-            Self::HotSpot => reader.value(Key::HotSpotLayout).map(|&hotspot| {
-                walk_runtime(&runtime::Process { hotspot, ..none }, &registers, reader)
-            }),
-        }
-        .unwrap_or_default()
-    }
-}
-
-fn walk_native(registers: &Registers, reader: &Reader<'_>) -> Vec<Frame> {
-    let mut cursor = Cursor::zeroed();
-    let leaf = cursor.begin(ARCH, registers, reader);
-    let entries = successors(leaf, |_| cursor.step(ARCH, registers, reader, reader));
-    entries.take(unwind::MAX_FRAMES).map(at_entry).collect()
-}
-
-fn walk_runtime(
-    process: &runtime::Process,
-    registers: &Registers,
-    reader: &Reader<'_>,
-) -> Vec<Frame> {
-    let process = (process.runtime(), process);
-    let (mut walk, mut code) = (runtime::Walk::zeroed(), CodeObject::zeroed());
-    walk.begin(process, registers, reader, reader);
-    let frames = (0..unwind::MAX_FRAMES).map_while(|_| {
-        let found = *walk.step(process, (registers, reader), reader, (&mut code, reader))?;
-        let mut frame = at_entry(found.entry);
-        frame.detail += &format!(", detail {:x}", found.detail);
-        if found.function != 0 {
-            (frame.name, frame.file) = (decode(&code.name), decode(&code.file));
-        }
-        if process.0 == runtime::Runtime::V8 {
+        let mut host = ReplayHost::new(thread, reader);
+        let (walker, key) = match self {
+            Self::Native => {
+                Cursor::zeroed().add_frames(&mut host);
+                let entries = host.sections().get::<UserEntry>();
+                return entries.iter().map(|entry| at_entry(entry.0)).collect();
+            }
+            Self::Python => (Walker::Python, Key::PythonLayout),
+            Self::V8 => (Walker::V8, Key::V8Layout),
+            Self::HotSpot => (Walker::HotSpot, Key::HotSpotLayout),
+        };
+        let Some(layout) = reader.bytes(key) else { return Vec::new() };
+        let assignment = Assignment::new(walker, &layout)
+            .expect("the layout's size has changed: run `cargo xtask record-walks`");
+        assignment.walk(&mut host, &mut CodeObject::zeroed());
+        let mut frames = host.runtime_frames();
+        frames.extend(host.python_frames());
+        // A Java class is no path.
+        for frame in frames.iter_mut().filter(|_| self != Self::HotSpot) {
             frame.file = last_part(&frame.file);
         }
-        Some(frame)
-    });
-    frames.collect()
+        frames
+    }
 }
 
-fn walk_python(thread: &Thread, reader: &Reader<'_>) -> Option<Vec<Frame>> {
-    let process: &python::Process = reader.value(Key::PythonLayout)?;
-    let (mut search, mut code) = (ThreadSearch::zeroed(), CodeObject::zeroed());
-    let stack_pointer = thread.stack_pointer();
-    search.wanted = RunningThread { id: thread.tid, process: thread.pid, stack_pointer };
-    if search.begin(process, reader, 0).is_some() {
-        (0..python::MAX_SEARCH_STEPS).try_for_each(|_| search.step(process, reader));
+struct ReplayHost<'a> {
+    reader: &'a Reader<'a>,
+    thread: &'a Thread,
+    settings: KernelSettings,
+    draft: SampleDraft,
+    /// The names by key. No function counts as sent, so the walker reads each frame's names anew.
+    code: HashMap<u64, CodeObject>,
+}
+
+impl<'a> ReplayHost<'a> {
+    fn new(thread: &'a Thread, reader: &'a Reader<'a>) -> Self {
+        let settings =
+            KernelSettings { arch: ARCH as u32, interpreter_lines: 1, ..Zeroable::zeroed() };
+        let mut draft = SampleDraft::zeroed();
+        draft.record.registers = thread.all_registers();
+        draft.record.flags = SampleRecord::HAS_REGISTERS;
+        Self { reader, thread, settings, draft, code: HashMap::new() }
     }
-    let frames = Vec::from_iter((0..python::MAX_FRAMES).map_while(|_| {
-        let found = search.found.frames.step(&process.layout, reader, &mut code, true)?;
-        let detail = format!("instruction {}, entry {}", found.instruction, found.is_entry);
-        let mut frame = Frame { detail, ..Frame::default() };
-        if found.code != 0 {
-            (frame.name, frame.file) = (decode(&code.name), last_part(&decode(&code.file)));
-            frame.detail += &format!(", first line {}", code.first_line);
-        }
-        Some(frame)
-    }));
-    (search.is_confirmed() && search.found.frames.is_whole()).then_some(frames)
+
+    fn sections(&self) -> Sections<'_> {
+        Sections(self.draft.section_words())
+    }
+
+    fn runtime_frames(&self) -> Vec<Frame> {
+        let describe = |found: &runtime::Frame| {
+            let mut frame = at_entry(found.entry);
+            frame.detail += &format!(", detail {:x}", found.detail);
+            if let Some(code) = self.code.get(&found.function) {
+                (frame.name, frame.file) = (decode(&code.name), decode(&code.file));
+            }
+            frame
+        };
+        self.sections().get().iter().map(describe).collect()
+    }
+
+    /// Empty unless the walk is whole.
+    fn python_frames(&self) -> Vec<Frame> {
+        let describe = |found: &python::Frame| {
+            let detail = format!("instruction {}, entry {}", found.instruction, found.is_entry);
+            let mut frame = Frame { detail, ..Frame::default() };
+            if let Some(code) = self.code.get(&found.code) {
+                (frame.name, frame.file) = (decode(&code.name), decode(&code.file));
+                frame.detail += &format!(", first line {}", code.first_line);
+            }
+            frame
+        };
+        let is_whole = self.sections().get::<python::Walked>().iter().any(|it| it.reached_end != 0);
+        self.sections().get().iter().filter(|_| is_whole).map(describe).collect()
+    }
+}
+
+impl WalkHost for ReplayHost<'_> {
+    type CodeBuffer = CodeObject;
+
+    fn settings(&self) -> &KernelSettings {
+        &self.settings
+    }
+
+    fn draft(&self) -> &SampleDraft {
+        &self.draft
+    }
+
+    fn draft_mut(&mut self) -> &mut SampleDraft {
+        &mut self.draft
+    }
+
+    fn own_ids(&self, _: [u64; 2]) -> Option<OwnIds> {
+        Some(OwnIds { pid: self.thread.pid, tid: self.thread.tid })
+    }
+
+    fn send_code(&mut self, code: &mut CodeObject) -> Option<()> {
+        self.code.insert(code.key, *code);
+        Some(())
+    }
+
+    fn frame_bytes(&self, instruction: FrameSize) -> Option<u64> {
+        FrameSize(*self.reader.value(Key::FrameSize(instruction.slot()))?).bytes_for(instruction)
+    }
+}
+
+impl Memory for ReplayHost<'_> {
+    fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.reader.read_into(address, buffer)
+    }
+}
+
+impl Tables for ReplayHost<'_> {
+    fn page(&self, number: u32) -> Option<&Page> {
+        self.reader.value(Key::Page(number))
+    }
+
+    fn node(&self, key: NodeKey) -> Option<&Node> {
+        self.reader.value(Key::Node(key))
+    }
+
+    fn rule(&self, number: u16) -> Option<&Rule> {
+        self.reader.value(Key::Rule(number))
+    }
 }
 
 fn at_entry(entry: u64) -> Frame {

@@ -6,11 +6,11 @@ use super::layout::Layout;
 use crate::Memory;
 
 const MAX_HEAPS: usize = 3;
-/// Each leads up to 254 segments back, which is 32 KiB.
+/// Each hop through the segment map leads up to 254 segments back, which is 32 KiB.
 const MAX_HOPS: usize = 24;
 const FREE_SEGMENT: u8 = 0xff;
 
-/// It is read anew for each sample, as heaps grow.
+/// Where the generated code is. Heaps grow, so this is read anew for each sample.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct CodeCache {
@@ -63,7 +63,7 @@ impl CodeCache {
         holds(self.interpreter, address)
     }
 
-    /// The `CodeBlob` that has it.
+    /// The `CodeBlob` that has `address`.
     #[inline(always)]
     pub fn blob_of(
         &self,

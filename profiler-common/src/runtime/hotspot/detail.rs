@@ -16,9 +16,9 @@ pub enum Detail {
     CallStub,
     /// The method is interpreted.
     Interpreted {
-        /// The address of its `Method`.
+        /// The address of the `Method`.
         method: u64,
-        /// The offset in its bytecode.
+        /// The offset in the method's bytecode.
         index: u16,
     },
     /// The frame runs an `nmethod`.
@@ -36,7 +36,7 @@ pub enum Detail {
 impl Detail {
     const COMPILED: u64 = 1 << 63;
 
-    /// From its packed form.
+    /// Unpacks a detail.
     #[inline(always)]
     pub fn of(word: u64) -> Self {
         match word & Self::COMPILED {
@@ -71,15 +71,15 @@ impl Detail {
 
 /// The size of a frame at an instruction where the walker has assumed another.
 ///
-/// The agent checks each use of one, so a stale or colliding entry gives no wrong stack.
+/// The agent checks each use of a size, so a stale or colliding entry gives no wrong stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameSize(pub u64);
 
 impl FrameSize {
-    /// How many the kernel keeps.
+    /// How many sizes the kernel keeps.
     pub const SLOTS: u32 = 4096;
 
-    /// For the instruction at `address`, in the `nmethod` with that compile id.
+    /// The size for the instruction at `address`, in the `nmethod` with that compile id.
     #[inline(always)]
     pub fn new(address: u64, id: u32, words: u16) -> Self {
         Self(mix(mix(0, address), id.into()) & !MAX_WORDS | u64::from(words).min(MAX_WORDS))

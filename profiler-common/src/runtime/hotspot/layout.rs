@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::continuation::Continuations;
+use crate::code_object::Span;
 use crate::{CodeObject, Memory, Text};
 
 /// No name of a stub is longer.
@@ -117,7 +118,7 @@ impl Layout {
         let name = memory.field(blob, self.blob_name)?;
         code.clear();
         code.file.bytes = 0;
-        code.name.fill(memory, (name, STUB_NAME_BYTES), 0, &mut code.key)?;
+        code.name.fill(memory, Span { address: name, bytes: STUB_NAME_BYTES }, 0, &mut code.key)?;
         code.file.is_cut = 0;
         code.key |= 1;
         Some(())
@@ -131,7 +132,7 @@ impl Layout {
         Some((constant.wrapping_add(self.constant_bytes.into()), length))
     }
 
-    /// For a name, the address of its `Symbol`.
+    /// An entry of a constant pool. For a name, that is the address of its `Symbol`.
     #[inline(always)]
     pub fn pool_entry(
         &self,
@@ -168,6 +169,7 @@ impl Layout {
         hash: &mut u64,
     ) -> Option<()> {
         let length = memory.field::<u16>(symbol, self.symbol_length).filter(|&it| it != 0)?;
-        text.fill(memory, (symbol.wrapping_add(self.symbol_body.into()), length.into()), 0, hash)
+        let address = symbol.wrapping_add(self.symbol_body.into());
+        text.fill(memory, Span { address, bytes: length.into() }, 0, hash)
     }
 }

@@ -45,13 +45,13 @@ pub struct Layout {
     pub string_data: u16,
     /// The first type of function.
     pub first_function_type: u16,
-    /// The last one.
+    /// The last type of function.
     pub last_function_type: u16,
-    /// That of a `SharedFunctionInfo`.
+    /// The type of a `SharedFunctionInfo`.
     pub shared_type: u16,
-    /// That of a `ScopeInfo`.
+    /// The type of a `ScopeInfo`.
     pub scope_type: u16,
-    /// That of a `Script`.
+    /// The type of a `Script`.
     pub script_type: u16,
     /// The type of a `BytecodeArray`.
     pub bytecode_type: u16,
@@ -72,7 +72,7 @@ impl Layout {
         memory.field(object.wrapping_sub(OBJECT_TAG), offset)
     }
 
-    /// None for a small integer.
+    /// An object's instance type. None for a small integer.
     ///
     /// When the collector moves an object, it puts the new address in place of the map. The rest of
     /// the old copy stays as it is until nothing points to it, so only the map is read from the new.
@@ -95,7 +95,7 @@ impl Layout {
         Self::member(memory, function, self.function_shared)
     }
 
-    /// None for a function that is built in.
+    /// The `Script` of a `SharedFunctionInfo`. None for a function that is built in.
     #[inline(always)]
     pub fn script_of(&self, memory: &(impl Memory + ?Sized), shared: u64) -> Option<u64> {
         (self.type_of(memory, shared)? == self.shared_type).then_some(())?;
@@ -137,7 +137,7 @@ impl Layout {
         Some(())
     }
 
-    /// No other function of an isolate ever has the same. Its upper half is the script's id.
+    /// An id that no other function of an isolate ever has. The upper half is the script's id.
     ///
     /// `last` is a script and its id, which saves a read for as long as no script can have moved.
     #[inline(always)]
@@ -156,7 +156,7 @@ impl Layout {
         Some(last[1] | u64::from(number))
     }
 
-    /// Its own, or else the one that the parser has inferred. It is no string if there is neither.
+    /// A function's own name, or else the one that the parser has inferred. No string if it has neither.
     #[inline(always)]
     fn name_of(&self, memory: &(impl Memory + ?Sized), shared: u64) -> Option<u64> {
         let scope = Self::member(memory, shared, self.shared_name)?;

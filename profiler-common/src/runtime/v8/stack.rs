@@ -23,18 +23,18 @@ pub(super) struct Header {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(in crate::runtime) struct Stack {
-    /// That of `header`, or zero if there is none.
+pub(super) struct StackPiece {
+    /// The frame pointer that `header` was read at, or zero if there is no header.
     frame_pointer: u64,
     header: Header,
     /// Where the piece is from, and how many of its bytes a header can start at.
     start: u64,
     starts: u64,
-    /// With room for a header after any offset that the verifier takes to be possible.
-    piece: [u64; (PIECE_BYTES + HEADER_BYTES) / 8],
+    /// The words, with room for a header after any offset that the verifier takes to be possible.
+    words: [u64; (PIECE_BYTES + HEADER_BYTES) / 8],
 }
 
-impl Stack {
+impl StackPiece {
     #[inline(always)]
     pub(super) fn forget(&mut self) {
         (self.frame_pointer, self.starts) = (0, 0);
@@ -55,11 +55,11 @@ impl Stack {
             let bytes = (PAGE_BYTES - address % PAGE_BYTES) as usize;
             let bytes = black_box(bytes.max(HEADER_BYTES)).min(PIECE_BYTES);
             self.starts = 0;
-            memory.read_into(address, &mut bytemuck::bytes_of_mut(&mut self.piece)[..bytes])?;
+            memory.read_into(address, &mut bytemuck::bytes_of_mut(&mut self.words)[..bytes])?;
             (self.start, self.starts) = (address, (bytes - HEADER_BYTES + 1) as u64);
         }
         let word = black_box(address.wrapping_sub(self.start)) as usize % PIECE_BYTES / 8;
-        self.header = bytemuck::cast(*self.piece[word..].first_chunk::<4>()?);
+        self.header = bytemuck::cast(*self.words[word..].first_chunk::<4>()?);
         self.frame_pointer = frame_pointer;
         Some(())
     }
@@ -71,16 +71,19 @@ impl Stack {
 }
 
 /// The memory, of which the link in the last header need not be read again.
-pub(in crate::runtime) struct WithStack<'a, M: ?Sized>(pub &'a Stack, pub &'a M);
+pub(super) struct WithStackPiece<'a, M> {
+    pub piece: &'a StackPiece,
+    pub memory: &'a M,
+}
 
-impl<M: Memory + ?Sized> Memory for WithStack<'_, M> {
+impl<M: Memory> Memory for WithStackPiece<'_, M> {
     #[inline(always)]
     fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let link = bytemuck::bytes_of(&self.0.header.link);
-        if buffer.len() == link.len() && address == self.0.frame_pointer && address != 0 {
+        let link = bytemuck::bytes_of(&self.piece.header.link);
+        if buffer.len() == link.len() && address == self.piece.frame_pointer && address != 0 {
             buffer.copy_from_slice(link);
             return Some(());
         }
-        self.1.read_into(address, buffer)
+        self.memory.read_into(address, buffer)
     }
 }

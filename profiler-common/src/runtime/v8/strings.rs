@@ -5,6 +5,7 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use super::heap::{Layout, OBJECT_TAG};
+use crate::code_object::Span;
 use crate::{Memory, Text};
 
 /// The depth of a tree of pieces. A walk may take twice as many steps.
@@ -26,7 +27,7 @@ const UNCACHED: u16 = 0x10;
 pub struct Characters {
     /// The address of the first character.
     pub address: u64,
-    /// How many there are.
+    /// The number of characters.
     pub length: u32,
     /// Bytes per character: Latin-1 or UTF-16.
     pub width: u16,
@@ -73,9 +74,9 @@ impl Layout {
 
     /// Adds the text to `hash`. Anything but a readable string gives no text.
     #[inline(always)]
-    pub(super) fn copy(
+    pub(super) fn copy<M: Memory + ?Sized>(
         &self,
-        memory: &(impl Memory + ?Sized),
+        memory: &M,
         string: u64,
         text: &mut Text,
         pending: &mut PendingPieces,
@@ -83,12 +84,17 @@ impl Layout {
     ) -> Option<()> {
         let Characters { address, length, width } =
             self.characters(memory, string).unwrap_or_default();
-        text.fill(memory, (address, u64::from(length) * u64::from(width)), width, hash)?;
+        text.fill(
+            memory,
+            Span { address, bytes: u64::from(length) * u64::from(width) },
+            width,
+            hash,
+        )?;
         if black_box(text.bytes) == 0 && self.is_string(memory, string) {
             text.begin_pieces();
             (pending.count, pending.strings[0]) = (1, string);
             let (list, rest) = (&mut *text, &mut *pending);
-            memory.repeat(2 * MAX_DEPTH as u32, move || self.copy_next_piece(memory, list, rest));
+            M::repeat(2 * MAX_DEPTH as u32, move || self.copy_next_piece(memory, list, rest));
             text.is_cut = (black_box(pending).count != 0).into();
             black_box(text).add_to(hash);
         }
@@ -107,7 +113,7 @@ impl Layout {
         const KIND: u16 = !(FIRST_NON_STRING - 1) | REPRESENTATION;
         let top = pending.count.checked_sub(1)? as usize % MAX_DEPTH;
         if self.type_of(memory, pending.strings[top])? & KIND == CONCATENATED {
-            // A read of both calls `memset`, for which Linux 6.1 has no stack left in the walk of a wait.
+            // A read of both calls `memset`, whose frame counts against the 512 bytes of the eBPF stack.
             let first = Self::member(memory, pending.strings[top], self.string_data)?;
             let second = Self::member(memory, pending.strings[top], self.string_data + 8)?;
             (pending.strings[top], pending.count) = (second, pending.count + 1);

@@ -2,6 +2,8 @@
 
 use core::hint::black_box;
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::Memory;
 
 const PUSH_RBP: u8 = 0x55;
@@ -9,28 +11,45 @@ const POP_RBP: u8 = 0x5d;
 const LEAVE: u8 = 0xc9;
 const RET: u8 = 0xc3;
 const CALL: u8 = 0xe8;
-/// Of `ret`, after the check for a safepoint or an exception that follows the frame's end.
+/// How far `ret` can be from the frame's end, with a check for a safepoint or an exception between.
 const RETURN_DISTANCES: [usize; 3] = [10, 13, 14];
 
-/// The code around an instruction, which starts at [`AT`].
-pub(super) type Window = [u8; 32];
-pub(super) const AT: usize = 16;
+/// Where in a [`Window`] its instruction starts.
+const AT: usize = 16;
+type Window = [u8; 2 * AT];
+
+/// The code around an interrupted instruction.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(in crate::runtime::hotspot) struct CodeWindow(Window);
+
+impl CodeWindow {
+    #[inline(always)]
+    pub fn read(&mut self, memory: &impl Memory, instruction: u64) -> Option<()> {
+        memory.read_into(instruction.wrapping_sub(AT as u64), &mut self.0)
+    }
+
+    /// `past_entry` is how far the instruction is after the method's verified entry.
+    #[inline(always)]
+    pub fn progress(&self, past_entry: i64) -> Progress {
+        progress(&self.0, past_entry)
+    }
+}
 
 /// How far an interrupted method has got with its frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Progress {
-    /// There is only the return address.
+pub(in crate::runtime::hotspot) enum Progress {
+    /// The stack has only the return address.
     NoFrame,
-    /// And the saved frame pointer.
+    /// The stack has the return address and the saved frame pointer.
     Pushed,
-    /// It has its full size, and the frame pointer is about to be saved.
+    /// The frame has its full size, and the frame pointer is about to be saved.
     Unsaved,
     Whole,
 }
 
-/// `past_entry` is how far the instruction is after the method's verified entry.
 #[inline(always)]
-pub(super) fn progress(code: &Window, past_entry: i64) -> Progress {
+fn progress(code: &Window, past_entry: i64) -> Progress {
     match code[AT - 4..] {
         _ if past_entry <= 0 || is_returning(code) => Progress::NoFrame,
         // `mov %eax,-N(%rsp)` checks that the stack has room.
@@ -72,7 +91,10 @@ fn ended(code: &Window, since: usize, is: impl Fn(u8, u8) -> u64) -> u64 {
 
 /// Where the call that returns to `address` leads. None unless the code names the place.
 #[inline(always)]
-pub(super) fn call_target(memory: &(impl Memory + ?Sized), address: u64) -> Option<u64> {
+pub(in crate::runtime::hotspot) fn call_target(
+    memory: &(impl Memory + ?Sized),
+    address: u64,
+) -> Option<u64> {
     let [low, high]: [u64; 2] = memory.read(address.wrapping_sub(16))?;
     // `mov $target,%r10; call *%r10`
     if (low >> 24) as u16 == 0xba49 && high >> 40 == 0xd2_ff41 {
