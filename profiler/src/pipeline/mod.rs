@@ -32,7 +32,7 @@ pub use self::queue::Progress;
 use self::queue::Queue;
 use self::recording::WindowStats;
 pub use self::recording::{PendingRecording, Recording};
-pub use self::spec::{Overrides, RepairPolicy, SamplingSpec};
+pub use self::spec::{RepairPolicy, SamplingSpec};
 use self::tracker::{Applied, Polled, Take, Tracker};
 use self::workers::Workers;
 use crate::profile::{Mode, Note};

@@ -8,7 +8,7 @@ use profiler_common::Walker;
 use super::pace::Polling;
 use crate::resolve::ResolveOptions;
 use crate::runtime::FrameOptions;
-use crate::sampler;
+use crate::sampler::{Overrides, SamplerOptions};
 use crate::symbolize::{Debuginfod, SymbolizerOptions};
 
 #[derive(Clone, PartialEq)]
@@ -44,17 +44,6 @@ pub struct SamplingSpec {
     /// Turns on the kernel's accounting of eBPF run time.
     pub measure_run_time: bool,
     pub overrides: Overrides,
-}
-
-/// What tests and the benchmark set through hidden flags. See [`sampler::Options`].
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Overrides {
-    pub floor: bool,
-    pub walk_at_start: bool,
-    pub stack_slots: Option<u32>,
-    pub max_threads: Option<u32>,
-    pub ring_bytes: Option<u32>,
-    pub table_bytes: Option<u64>,
 }
 
 /// Which processes get unwind tables.
@@ -101,8 +90,8 @@ impl SamplingSpec {
         }
     }
 
-    pub(super) fn for_sampler(&self) -> sampler::Options {
-        sampler::Options {
+    pub(super) fn for_sampler(&self) -> SamplerOptions {
+        SamplerOptions {
             frequency_hz: self.frequency_hz,
             kernel_stacks: self.kernel_stacks,
             python: self.python,
@@ -113,12 +102,7 @@ impl SamplingSpec {
             waits: self.waits,
             target_may_change: self.target_may_change,
             measure_run_time: self.measure_run_time,
-            floor: self.overrides.floor,
-            walk_at_start: self.overrides.walk_at_start,
-            stack_slots: self.overrides.stack_slots,
-            max_threads: self.overrides.max_threads,
-            ring_bytes: self.overrides.ring_bytes,
-            table_bytes: self.overrides.table_bytes,
+            overrides: self.overrides,
         }
     }
 

@@ -47,7 +47,7 @@ use self::kernel_log::KernelLog;
 pub use self::kernel_namer::KernelNamer;
 use self::maps::take_map;
 pub use self::new_places::NewPlaces;
-pub use self::options::Options;
+pub use self::options::{Overrides, SamplerOptions};
 pub use self::program::MAX_DESCENDANTS;
 use self::program::Program;
 use self::samples::Samples;
@@ -92,7 +92,7 @@ pub struct Handles {
 
 impl Sampler {
     /// Changes are recorded from now on, and samples from the first [`Self::take_samples`].
-    pub fn attach(target: &Target, options: &Options) -> Result<(Self, Handles)> {
+    pub fn attach(target: &Target, options: &SamplerOptions) -> Result<(Self, Handles)> {
         let (mut sampler, handles) = Self::load(target, options).map_err(|error| {
             let problem = diagnosis::diagnose(&error);
             anyhow!("{}; {}", problem.cause, problem.remedy)
@@ -105,7 +105,7 @@ impl Sampler {
         Ok((sampler, handles))
     }
 
-    fn load(target: &Target, options: &Options) -> Result<(Self, Handles)> {
+    fn load(target: &Target, options: &SamplerOptions) -> Result<(Self, Handles)> {
         let mut program = Program::prepare(options, target)?;
         let start_log = || KernelLog::start(&mut program.ebpf, options.waits);
         let kernel_log = (program.settings.explains != 0).then(start_log).transpose()?;
@@ -126,7 +126,7 @@ impl Sampler {
         targets.select(target.selection())?;
         let new_places =
             program::has_replacing_walkers().then(|| NewPlaces::take(&mut ebpf)).transpose()?;
-        let cap = options.table_bytes.unwrap_or(MAX_TABLE_BYTES);
+        let cap = options.overrides.table_bytes.unwrap_or(MAX_TABLE_BYTES);
         let tables = (has_repair || options.repair_runtimes)
             .then(|| UnwindMaps::take(&mut ebpf, cap))
             .transpose()?;

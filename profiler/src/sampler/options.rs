@@ -1,7 +1,7 @@
 //! What is sampled, and how often.
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct SamplerOptions {
     pub frequency_hz: u32,
     pub kernel_stacks: bool,
     pub python: bool,
@@ -17,14 +17,20 @@ pub struct Options {
     pub target_may_change: bool,
     /// Turns on the kernel's accounting of eBPF run time, which costs a little for every program.
     pub measure_run_time: bool,
+    pub overrides: Overrides,
+}
+
+/// What tests and the benchmark set through hidden flags.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Overrides {
     /// Loads a program that only walks stacks, and yields nothing.
     pub floor: bool,
     /// Walks the stacks of waits as older kernels must.
     pub walk_at_start: bool,
-    /// In place of the sizes that follow from the CPUs and the frequency.
+    /// Replaces the size that follows from the CPUs and the frequency.
     pub stack_slots: Option<u32>,
     pub max_threads: Option<u32>,
     pub ring_bytes: Option<u32>,
-    /// In place of [`MAX_TABLE_BYTES`](super::MAX_TABLE_BYTES).
+    /// Replaces [`MAX_TABLE_BYTES`](super::MAX_TABLE_BYTES).
     pub table_bytes: Option<u64>,
 }

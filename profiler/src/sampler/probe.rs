@@ -3,7 +3,7 @@
 use profiler_common::{Walker, WalkerFacts};
 
 use super::diagnosis::diagnose;
-use super::{Handles, NoWalker, Options, Sampler, program};
+use super::{Handles, NoWalker, Sampler, SamplerOptions, program};
 use crate::host::checks::{Check, Outcome, Problem};
 use crate::profile::{Audience, Note};
 use crate::target::{RunningProcess, Selection, Target};
@@ -12,12 +12,12 @@ use crate::target::{RunningProcess, Selection, Target};
 /// With `try_runtimes`, also tries the walkers that are only loaded on first use, and lists those
 /// that do not load.
 pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
-    let options = Options {
+    let options = SamplerOptions {
         frequency_hz: 1,
         kernel_stacks: true,
         python: true,
         repair: true,
-        ..Options::default()
+        ..SamplerOptions::default()
     };
     let target =
         Target::Selected(Selection::of_processes(RunningProcess::open(std::process::id())));
@@ -72,7 +72,7 @@ pub fn features(try_runtimes: bool) -> (Vec<Check>, Vec<(Walker, NoWalker)>) {
     if try_runtimes && loaded.is_ok() {
         checks.push(Check { subject: "Node and JVM frames", outcome });
     }
-    let waits = || match Sampler::load(&target, &Options { waits: true, ..options }) {
+    let waits = || match Sampler::load(&target, &SamplerOptions { waits: true, ..options }) {
         Err(error) => {
             let Problem { cause, remedy } = diagnose(&error);
             Outcome::reduced(&cause, &remedy)

@@ -19,7 +19,7 @@ use profiler_common::{
 use super::kernel_log::KernelLog;
 use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::walker_maps::{LoadedWalkers, MAX_ASSIGNMENTS, NoWalker};
-use super::{Options, btf, loading};
+use super::{SamplerOptions, btf, loading};
 use crate::host::namespace;
 use crate::sys::procfs::kernel_setting;
 use crate::sys::seccomp;
@@ -53,7 +53,7 @@ pub struct Program {
 
 impl Program {
     /// Creates the maps. No program is in the kernel yet.
-    pub fn prepare(options: &Options, target: &Target) -> Result<Self> {
+    pub fn prepare(options: &SamplerOptions, target: &Target) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let samples_per_second = (cpus as u32).saturating_mul(options.frequency_hz);
         let sized = |wanted: u32, least, most| wanted.clamp(least, most).next_power_of_two();
@@ -62,8 +62,9 @@ impl Program {
         // A CPU has one running thread, but can wake thousands in a burst.
         let least = if options.waits { 8 << 20 } else { 1 << 20 };
         let ring_bytes =
-            sized(options.ring_bytes.unwrap_or(ring_bytes.max(least)), 1 << 16, 1 << 26);
-        let stack_slots = options.stack_slots.unwrap_or(sized(samples_per_second, 256, 8192));
+            sized(options.overrides.ring_bytes.unwrap_or(ring_bytes.max(least)), 1 << 16, 1 << 26);
+        let stack_slots =
+            options.overrides.stack_slots.unwrap_or(sized(samples_per_second, 256, 8192));
 
         let selection = target.selection();
         let (pids, cgroups) = (selection.pid_count() as u32, selection.cgroups.len() as u32);
@@ -81,7 +82,7 @@ impl Program {
         let waits = options.waits.then(|| btf::wait_support().ok_or(NoBtf)).transpose()?;
         let walk_at = match &waits {
             None => WalkAt::Never,
-            Some(waits) if waits.has_sched_exit && !options.walk_at_start => WalkAt::End,
+            Some(waits) if waits.has_sched_exit && !options.overrides.walk_at_start => WalkAt::End,
             Some(_) => WalkAt::Start,
         };
         let task_iterator = waits.as_ref().map(|waits| waits.task_iterator);
@@ -115,8 +116,7 @@ impl Program {
         let has_tables = options.repair || (options.repair_runtimes && has_replacing_walkers());
         let triggers = 1 + u32::from(options.waits);
         let only_if = |is_used: bool, entries: u32| if is_used { entries } else { 1 };
-        // `new` spends 30 ms and 15 MB on the kernel's BTF, which we do not need, unless it cannot
-        // open the file. aya 0.16 reads it only on demand, but needs Rust 1.98.
+        // `new` parses the kernel's BTF, which we do not need, unless it cannot open the file.
         let ebpf = seccomp::without_opening_files(EbpfLoader::new)
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
@@ -136,7 +136,7 @@ impl Program {
             .map_max_entries("UNWIND_RULES", only_if(has_tables, unwind::MAX_RULES))
             .map_max_entries(
                 "WAITS",
-                only_if(options.waits, options.max_threads.unwrap_or(MAX_THREADS)),
+                only_if(options.waits, options.overrides.max_threads.unwrap_or(MAX_THREADS)),
             )
             .map_max_entries("CGROUP_MEMBERS", only_if(options.waits && cgroups > 0, MAX_THREADS))
             .map_max_entries("GIL_WAITERS", only_if(options.waits, GIL_WAITER_SLOTS))
@@ -153,15 +153,15 @@ impl Program {
     }
 
     /// Loads the program that the clocks run.
-    pub fn load_tick_trigger(&mut self, options: &Options) -> Result<OwnedFd> {
-        let name = if options.floor { "floor" } else { "tick" };
+    pub fn load_tick_trigger(&mut self, options: &SamplerOptions) -> Result<OwnedFd> {
+        let name = if options.overrides.floor { "floor" } else { "tick" };
         Ok(patiently(|| loading::load(&mut self.ebpf, name))?.as_fd().try_clone_to_owned()?)
     }
 
     /// Loads the stages that must be there for the first sample, as far as this kernel takes them.
-    pub fn preload_stages(&mut self, options: &Options) -> Result<LoadedWalkers> {
+    pub fn preload_stages(&mut self, options: &SamplerOptions) -> Result<LoadedWalkers> {
         let mut loaded = LoadedWalkers::default();
-        if options.floor {
+        if options.overrides.floor {
             return Ok(loaded);
         }
         self.has_repair = options.repair && self.try_stage(Stage::Repair)?;

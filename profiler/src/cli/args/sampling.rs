@@ -3,7 +3,8 @@
 use clap::Args;
 
 use super::values::frequency;
-use crate::pipeline::{Overrides, RepairPolicy, SamplingSpec};
+use crate::pipeline::{RepairPolicy, SamplingSpec};
+use crate::sampler::Overrides;
 
 // The flags that `record` and `top` share. A doc comment here would become their help text.
 #[derive(Args)]
