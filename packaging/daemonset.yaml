@@ -47,7 +47,7 @@ spec:
       containers:
         - name: fp-profile
           # Push the image to your registry, and name it here.
-          image: localhost/fp-profile:0.2.0
+          image: localhost/fp-profile:0.3.0
           args: [daemon]
           env:
             - name: FP_PROFILE_NODE_NAME
