@@ -22,10 +22,13 @@ fn a_stripped_go_program_has_names_and_the_callers_of_its_leaves() {
 fn the_walkers_of_node_and_the_jvm_load_where_the_manual_says() {
     let machine = Machine::enter();
     let unused = machine.sh("fp-profile doctor");
-    assert!(!unused.contains("Node and JVM frames"), "{unused}");
+    assert!(!unused.contains("Node frames"), "{unused}");
     for flag in ["-v 2>&1", ""] {
-        let doctor = machine.sh(&format!("touch node; PATH=$PWD:$PATH fp-profile doctor {flag}"));
-        let is_available = doctor.contains("Node and JVM frames: available");
+        let doctor =
+            machine.sh(&format!("touch node java; PATH=$PWD:$PATH fp-profile doctor {flag}"));
+        let is_available = ["Node", "HotSpot"]
+            .iter()
+            .all(|it| doctor.contains(&format!("{it} frames: available")));
         assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");
         assert!(!is_available || doctor.contains("--wall: available"), "{doctor}");
     }

@@ -12,8 +12,10 @@ use super::style::{BAD, DOUBTFUL, GOOD, paint, print};
 use crate::host::checks::{self, Check, Outcome};
 use crate::host::{limits, pod};
 use crate::process::Processes;
-use crate::runtime::{self, FoundRuntime, Runtimes, Support};
-use crate::sampler::{NoWalker, probe};
+use crate::profile::{Audience, Note};
+use crate::runtime::{self, FoundRuntime, Runtime, Runtimes, Support};
+use crate::sampler::NoWalker;
+use crate::sampler::probe::{self, KernelFeatures};
 use crate::sys::procfs;
 use crate::target::{Cgroup, CgroupTree, cgroup_of};
 
@@ -22,20 +24,15 @@ pub fn run() -> Result<Status> {
     let mut checks = checks::settings();
     checks.push(Check { subject: "cgroup v2", outcome: cgroups() });
     let may_load = !checks.iter().any(is_blocked);
+    let mut of_runtimes = Vec::new();
     if may_load {
         limits::raise();
-        let mut running = running_runtimes(&[]);
-        let needs_walkers = runtime::all().any(|runtime| {
-            let is_running = running.iter().any(|it| it.name == runtime.name());
-            runtime.programs().iter().any(|program| is_running || is_on_path(program))
-        });
-        let (features, missing) = probe::features(needs_walkers);
-        if !missing.is_empty() {
-            running = running_runtimes(&missing);
-        }
-        checks.extend(features.into_iter().chain(runtimes(running)));
+        let (features, rows) = try_kernel();
+        checks.extend(features);
+        of_runtimes = rows;
     }
-    let mut lines: Vec<_> = checks.iter().map(row).collect();
+    let mut lines = Vec::from_iter(checks.iter().map(|check| row(check.subject, &check.outcome)));
+    lines.extend(of_runtimes);
     if !may_load {
         lines.push(
             "The eBPF program and its helpers can be checked once the failures above are fixed."
@@ -44,6 +41,48 @@ pub fn run() -> Result<Status> {
     }
     print(&lines)?;
     Ok(if checks.iter().any(is_blocked) { Status::Failed } else { Status::Done })
+}
+
+/// Returns the checks of the kernel, and the rows about runtimes, none of which blocks a recording.
+fn try_kernel() -> (Vec<Check>, Vec<String>) {
+    let mut running = running_runtimes(&[]);
+    let with_walkers = runtime::all().filter_map(|runtime| Some((runtime, runtime.walker()?)));
+    let needed = Vec::from_iter(with_walkers.filter(|(runtime, walker)| {
+        walker.facts().is_preloaded
+            || running.iter().any(|found| found.name == runtime.name())
+            || runtime.programs().iter().any(|program| is_on_path(program))
+    }));
+    let walkers = needed.iter().map(|&(_, walker)| walker).filter(|it| it.supports_host());
+    let KernelFeatures { checks, missing_walkers } = probe::features(&Vec::from_iter(walkers));
+    let mut rows = Vec::new();
+    if let Some(missing) = missing_walkers {
+        rows.extend(needed.into_iter().map(|(runtime, walker)| {
+            let failure = missing.iter().find(|(it, _)| *it == walker).map(|(_, why)| why);
+            row(&format!("{} frames", runtime.name()), &walker_outcome(runtime, walker, failure))
+        }));
+        if !missing.is_empty() {
+            running = running_runtimes(&missing);
+        }
+    }
+    rows.extend(runtime_outcomes(running).iter().map(|outcome| row("runtime", outcome)));
+    (checks, rows)
+}
+
+fn walker_outcome(runtime: &dyn Runtime, walker: Walker, failure: Option<&NoWalker>) -> Outcome {
+    match failure {
+        _ if !walker.supports_host() => {
+            Outcome::reduced("they are only read on x86-64", "have the runtime write a perf map")
+        }
+        None => Outcome::Fine("available".into()),
+        Some(NoWalker::Postponed { cause, .. }) => {
+            Outcome::reduced(format!("the walker could not be loaded: {cause}"), "try again")
+        }
+        Some(NoWalker::Refused) => {
+            let (runtime, kernel) = (runtime.name().into(), runtime.oldest_kernel().into());
+            let cause = Note::NoWalker { runtime, kernel }.text(0, Audience::Command);
+            Outcome::reduced(cause, "boot a newer kernel")
+        }
+    }
 }
 
 fn is_on_path(program: &str) -> bool {
@@ -63,7 +102,7 @@ fn running_runtimes(missing: &[(Walker, NoWalker)]) -> BTreeSet<FoundRuntime> {
     found
 }
 
-fn runtimes(found: BTreeSet<FoundRuntime>) -> Vec<Check> {
+fn runtime_outcomes(found: BTreeSet<FoundRuntime>) -> Vec<Outcome> {
     let outcome = |runtime: FoundRuntime| {
         let instead = match runtime.support {
             Support::Supported => {
@@ -76,12 +115,7 @@ fn runtimes(found: BTreeSet<FoundRuntime>) -> Vec<Check> {
         Outcome::reduced(problem, format!("use {instead}"))
     };
     let none = found.is_empty().then(|| Outcome::Fine("no process has one that is known".into()));
-    found
-        .into_iter()
-        .map(outcome)
-        .chain(none)
-        .map(|outcome| Check { subject: "runtime", outcome })
-        .collect()
+    found.into_iter().map(outcome).chain(none).collect()
 }
 
 fn cgroups() -> Outcome {
@@ -102,7 +136,7 @@ fn cgroups() -> Outcome {
     }
 }
 
-fn row(Check { subject, outcome }: &Check) -> String {
+fn row(subject: &str, outcome: &Outcome) -> String {
     let (mark, problem) = match outcome {
         Outcome::Fine(state) => return format!("{}  {subject}: {state}", paint(GOOD, "ok  ")),
         Outcome::Reduced(problem) => (paint(DOUBTFUL, "warn"), problem),

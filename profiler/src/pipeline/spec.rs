@@ -94,8 +94,8 @@ impl SamplingSpec {
         SamplerOptions {
             frequency_hz: self.frequency_hz,
             kernel_stacks: self.kernel_stacks,
-            python: self.python,
-            python_lines: self.lines,
+            disabled_walker: self.disabled_walker(),
+            interpreter_lines: self.lines,
             repair: self.repair.covers_all(),
             repair_runtimes: self.repair != RepairPolicy::Never,
             new_places: self.lines || self.inlined,
@@ -106,10 +106,13 @@ impl SamplingSpec {
         }
     }
 
+    fn disabled_walker(&self) -> Option<Walker> {
+        (!self.python).then_some(Walker::Python)
+    }
+
     pub(super) fn for_runtimes(&self) -> FrameOptions {
         let Self { inlined, lines, interpreter_frames, .. } = *self;
-        let disabled = (!self.python).then_some(Walker::Python);
-        FrameOptions { inlined, lines, interpreter_frames, disabled }
+        FrameOptions { inlined, lines, interpreter_frames, disabled: self.disabled_walker() }
     }
 
     pub(super) fn for_resolver(&self) -> ResolveOptions {

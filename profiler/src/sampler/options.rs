@@ -1,15 +1,19 @@
 //! What is sampled, and how often.
 
+use profiler_common::Walker;
+
 #[derive(Clone, Default)]
 pub struct SamplerOptions {
     pub frequency_hz: u32,
     pub kernel_stacks: bool,
-    pub python: bool,
-    pub python_lines: bool,
+    /// A walker that the user has turned off, and that is therefore not preloaded.
+    pub disabled_walker: Option<Walker>,
+    /// Sends the line table with each of an interpreter's functions.
+    pub interpreter_lines: bool,
     pub repair: bool,
-    /// Repairs Node and the JVM even without `repair`, as our own walker takes their stacks anyway.
+    /// Repairs the stacks that a runtime's walker takes anyway, even without `repair`.
     pub repair_runtimes: bool,
-    /// Reports where Node and the JVM run compiled code, for its inlined calls or lines.
+    /// Reports where runtimes run compiled code, for its inlined calls or lines.
     pub new_places: bool,
     /// Also reports the time that threads are off a CPU.
     pub waits: bool,

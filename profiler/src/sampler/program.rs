@@ -102,7 +102,7 @@ impl Program {
             period_ns: 1_000_000_000 / options.frequency_hz,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
-            interpreter_lines: options.python_lines.into(),
+            interpreter_lines: options.interpreter_lines.into(),
             inlined_calls: options.new_places.into(),
             has_task_registers: has_task_registers.into(),
             wakeup_bytes: ring_bytes / 4,
@@ -165,10 +165,8 @@ impl Program {
             return Ok(loaded);
         }
         self.has_repair = options.repair && self.try_stage(Stage::Repair)?;
-        let is_wanted = |walker: &Walker| {
-            let WalkerFacts { is_preloaded, placement, .. } = walker.facts();
-            is_preloaded && (options.python || placement != Placement::Interleaved)
-        };
+        let is_wanted =
+            |it: &Walker| it.facts().is_preloaded && options.disabled_walker != Some(*it);
         for walker in Walker::ALL.into_iter().filter(|it| it.supports_host()).filter(is_wanted) {
             let is_taken = self.try_stage(Stage::Walker(walker))?;
             loaded.insert(walker, is_taken.then_some(()).ok_or(NoWalker::Refused));
