@@ -12,8 +12,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
 use profiler_common::{
-    Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker,
-    WalkerFacts, unwind,
+    Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker, unwind,
 };
 
 use super::kernel_log::KernelLog;
