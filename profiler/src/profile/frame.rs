@@ -49,6 +49,8 @@ pub struct Frame {
     pub file: Option<Arc<str>>,
     pub build_id: Option<Arc<str>>,
     pub line: Option<SourceLine>,
+    /// The line of [`Self::source_file`] on which the function starts. Kept only where lines are.
+    pub start_line: Option<u32>,
     /// Why `name` is only a stand-in.
     pub unnamed: Option<Unnamed>,
     pub blame: Option<Blame>,
@@ -152,6 +154,7 @@ impl Frame {
             file: None,
             build_id: None,
             line: None,
+            start_line: None,
             unnamed: None,
             blame: None,
         }
@@ -200,7 +203,11 @@ impl Frame {
 
     /// A copy that is counted as a culprit, but shown in no stack.
     pub fn hidden(&self) -> Self {
-        Self { role: Role::Hidden, language: None, is_inlined: false, line: None, ..self.clone() }
+        Self { role: Role::Hidden, language: None, is_inlined: false, ..self.without_lines() }
+    }
+
+    pub fn without_lines(&self) -> Self {
+        Self { line: None, start_line: None, ..self.clone() }
     }
 
     /// Whether the frame's file is its source.

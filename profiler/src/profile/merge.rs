@@ -43,8 +43,8 @@ impl View {
             _ if frame.is_inlined && !self.inlined => None,
             Role::Kernel if !self.kernel => None,
 
-            _ if frame.line.is_some() && !self.lines => {
-                Some(Cow::Owned(Frame { line: None, ..frame.clone() }))
+            _ if !self.lines && (frame.line.is_some() || frame.start_line.is_some()) => {
+                Some(Cow::Owned(frame.without_lines()))
             }
             _ => Some(Cow::Borrowed(frame)),
         }

@@ -16,10 +16,11 @@ use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
+use super::declarations::Declarations;
 use super::dwarf_units::{Reader, Units};
 use super::protocol::{DwarfPart, SourceFunction, Symbol};
 use super::sandbox;
-use crate::text::{demangled, printable};
+use crate::text::{demangled, file_name, printable};
 
 type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
 /// Gives the next file to try for a part, after that many were rejected.
@@ -41,6 +42,7 @@ struct Storage {
 
 struct Parsed<'a> {
     units: Units<'a>,
+    declarations: Declarations<'a>,
     /// The `.dwp` files, which are looked for when the first split unit is met.
     packages: Option<Vec<DwarfPackage<Reader<'a>>>>,
 }
@@ -57,14 +59,19 @@ impl DebugInfo {
                 let supplement = supplement.map(|it| storage.dwarf(&it, |id| Some(id.name())));
                 supplement.into_iter().for_each(|supplement| dwarf.set_sup(supplement));
             }
-            Ok(Parsed { units: Units::new(dwarf), packages: None })
+            Ok(Parsed {
+                units: Units::new(dwarf),
+                declarations: Declarations::default(),
+                packages: None,
+            })
         })
     }
 
     /// None if the DWARF does not cover the address, or that part of it is corrupt.
     pub fn symbol_at(&mut self, address: u64, find_part: FindPart<'_>) -> Option<Symbol> {
-        self.with_dependent_mut(|storage, Parsed { units, packages }| {
-            let mut lookup = units.context(address).ok()?.find_frames(address);
+        self.with_dependent_mut(|storage, Parsed { units, declarations, packages }| {
+            let context = units.context(address).ok()?;
+            let mut lookup = context.find_frames(address);
             let mut frames = loop {
                 match lookup {
                     LookupResult::Output(frames) => break frames.ok()?,
@@ -75,11 +82,22 @@ impl DebugInfo {
                     }
                 }
             };
+            // The search for frames has loaded any split unit.
+            let unit = context.find_dwarf_and_unit(address).skip_all_loads();
             let mut functions = Vec::new();
             while let Some(frame) = frames.next().ok()? {
                 let name = frame.function.map(|it| demangled(&it.name.to_string_lossy()));
+                let mut name = name.unwrap_or_default();
                 let line = frame.location.and_then(|it| Some((printable(it.file?), it.line?)));
-                functions.push(SourceFunction { name: name.unwrap_or_default(), line });
+                let mut start_line = None;
+                if let Some((unit, offset)) = unit.zip(frame.dw_die_offset) {
+                    let declared = declarations.of(unit, offset, &name);
+                    // A function's code may be from another file, by way of a macro or an `#include`.
+                    let file = line.as_ref().map(|(path, _)| file_name(path));
+                    start_line = declared.line.filter(|_| declared.file_name.as_deref() == file);
+                    name = declared.full_name.unwrap_or(name);
+                }
+                functions.push(SourceFunction { name, line, start_line });
             }
             functions.reverse();
             (!functions.is_empty()).then_some(Symbol {

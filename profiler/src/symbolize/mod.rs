@@ -3,6 +3,7 @@
 mod client;
 mod debug_file;
 mod debuginfod;
+mod declarations;
 mod dwarf;
 mod dwarf_units;
 mod kernel;

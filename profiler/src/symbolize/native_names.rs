@@ -7,10 +7,11 @@ use rangemap::RangeMap;
 
 use super::client::{Question, SymbolizerClient};
 use super::debug_file::{self, DebugFile};
+use super::declarations::UNNUMBERED_CLOSURE;
 use super::protocol::{Key, NameSource, SourceFunction, Symbol};
 use super::{SymbolizerOptions, placeholder};
 use crate::address::{ElfAddress, StackEntry};
-use crate::binary::Binary;
+use crate::binary::{Binary, SourceFrame};
 use crate::process::{FileCache, FileId, MappedFile};
 use crate::profile::{Frame, Note, Role, SourceLine, Unnamed};
 use crate::sys::backoff::Backoff;
@@ -250,7 +251,9 @@ enum Place {
 /// A runtime's function table has all that the file's symbols and DWARF have, and is far cheaper to read.
 fn table_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec<SourceFunction>> {
     let frames = binary.runtime.table()?.source_frames(entry.instruction())?;
-    Some(frames.into_iter().map(|it| SourceFunction { name: it.name, line: it.line }).collect())
+    let function =
+        |SourceFrame { name, line, start_line }| SourceFunction { name, line, start_line };
+    Some(frames.into_iter().map(function).collect())
 }
 
 /// A symbol without a size matches every address after it, its stripped neighbours included.
@@ -274,10 +277,16 @@ fn merge(name: Option<Symbol>, detail: Option<Symbol>) -> Option<Vec<SourceFunct
         return Some(vec![name?]);
     };
     let outer = functions.first_mut()?;
-    if let Some(function) = name {
+    if let Some(function) = name.filter(|it| !is_closure_of(&outer.name, &it.name)) {
         outer.name = function.name;
     }
     (!outer.name.is_empty()).then_some(functions)
+}
+
+/// Whether `numbered` is the name that DWARF has for a closure whose symbol does not say which it is.
+fn is_closure_of(numbered: &str, symbol: &str) -> bool {
+    let function = symbol.trim_end_matches(UNNUMBERED_CLOSURE);
+    function != symbol && numbered.strip_prefix(function).is_some_and(|it| it.starts_with("::{"))
 }
 
 fn named(
@@ -292,6 +301,7 @@ fn named(
     let frames = functions.into_iter().enumerate().map(|(depth, function)| {
         let line = function.line.filter(|_| options.lines);
         Frame {
+            start_line: function.start_line.filter(|_| line.is_some()),
             line: line.map(|(path, number)| SourceLine { file: printable(path).into(), number }),
             is_inlined: depth > 0,
             ..Frame::new(Role::Native, printable(&function.name)).in_file(file.shown_path.clone())

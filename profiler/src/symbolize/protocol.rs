@@ -70,6 +70,7 @@ pub struct Symbol {
 pub struct SourceFunction {
     pub name: String,
     pub line: Option<(String, u32)>,
+    pub start_line: Option<u32>,
 }
 
 /// Each message goes in one write, as each write wakes the other side.

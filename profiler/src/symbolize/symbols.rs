@@ -119,7 +119,7 @@ impl Symbols {
         (!name.is_empty()).then(|| Symbol {
             start,
             end,
-            functions: vec![SourceFunction { name, line: None }],
+            functions: vec![SourceFunction { name, line: None, start_line: None }],
         })
     }
 }

@@ -54,6 +54,7 @@ pub struct SourceFrame {
     pub name: String,
     /// The source file, and the line in it.
     pub line: Option<(String, u32)>,
+    pub start_line: Option<u32>,
 }
 
 /// A frameless function and its neighbours in a stack, by their starts.

@@ -134,6 +134,8 @@ pub struct Function {
     pub name: Text,
     #[prost(int64, tag = "4")]
     pub source_file: Text,
+    #[prost(int64, tag = "5")]
+    pub start_line: i64,
     #[prost(int64, tag = "1000")]
     pub kind: Text,
     #[prost(int64, tag = "1001")]

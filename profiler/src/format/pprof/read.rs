@@ -220,6 +220,7 @@ impl PprofReader<'_> {
                     file: self.optional(function.source_file).unwrap_or_default(),
                     number,
                 }),
+                start_line: u32::try_from(function.start_line).ok().filter(|&line| line > 0),
                 unnamed: self.text(function.why_unnamed).parse().ok(),
                 blame,
                 ..named

@@ -182,6 +182,7 @@ impl<'a> PprofTables<'a> {
             id: 0,
             name: self.text(name),
             source_file: self.optional(frame.source_file()),
+            start_line: frame.start_line.map_or(0, i64::from),
             kind: self.text(frame.stored_kind()),
             why_unnamed: self.optional(frame.unnamed.map(Into::into)),
             effect: self.optional(blame.map(|blame| blame.effect.into())),

@@ -101,6 +101,7 @@ impl<'a> Dictionary<'a> {
         let function = Function {
             name_strindex: self.text(&frame.name),
             filename_strindex: self.text(frame.source_file().unwrap_or_default()),
+            start_line: frame.start_line.map_or(0, i64::from),
             ..Function::default()
         };
         Line {

@@ -39,6 +39,8 @@ pub struct GoFunction<'a> {
     files: u32,
     lines: u32,
     unit: u32,
+    /// Zero before Go 1.20.
+    start_line: u32,
     /// The offsets of more value tables, and after them those of its data.
     more_tables: Range<ElfAddress>,
     data_count: u8,
@@ -52,6 +54,8 @@ struct InlinedCall {
     name: u32,
     /// An instruction of the caller, which has the line of the call.
     site: ElfAddress,
+    /// Where the callee starts. Zero before Go 1.20.
+    start_line: u32,
 }
 
 impl GoTable {
@@ -106,6 +110,7 @@ impl GoTable {
             files,
             lines,
             unit,
+            start_line: if self.module.is_before_1_20 { 0 } else { fields[9] },
             more_tables: more_tables..more_tables + 4 * u64::from(table_count),
             data_count,
         })
@@ -192,12 +197,16 @@ impl GoFunction<'_> {
 
     /// The function, then each one inlined into the one before.
     pub fn frames(&self, mut at: ElfAddress) -> Option<Vec<SourceFrame>> {
+        let frame = |name, start_line: u32, at| {
+            let start_line = (start_line > 0).then_some(start_line);
+            Some(SourceFrame { name: self.table.name(name)?, line: self.line(at), start_line })
+        };
         let mut frames = Vec::new();
         for call in self.inlined_calls(at)? {
-            frames.push(SourceFrame { name: self.table.name(call.name)?, line: self.line(at) });
+            frames.push(frame(call.name, call.start_line, at)?);
             at = call.site;
         }
-        frames.push(SourceFrame { name: self.name()?, line: self.line(at) });
+        frames.push(frame(self.name, self.start_line, at)?);
         frames.reverse();
         Some(frames)
     }
@@ -207,21 +216,21 @@ impl GoFunction<'_> {
         let (table, mut found) = (self.table, Vec::new());
         let Some((indices, calls)) = self.inlining_tables() else { return Some(found) };
         while let Some(index) = self.value(indices, at) {
-            let (name, call_site) = if table.module.is_before_1_20 {
+            let (name, call_site, start_line) = if table.module.is_before_1_20 {
                 table
                     .read(calls + 20 * u64::from(index))
-                    .map(|[.., name, at]: [u32; 5]| (name, at))?
+                    .map(|[.., name, at]: [u32; 5]| (name, at, 0))?
             } else {
                 table
                     .read(calls + 16 * u64::from(index))
-                    .map(|[_, name, at, _]: [u32; 4]| (name, at))?
+                    .map(|[_, name, at, start_line]: [u32; 4]| (name, at, start_line))?
             };
             at = self.range.start + call_site.into();
             if !table.is_name(name) || !self.range.contains(&at) || found.len() > MAX_INLINED_CALLS
             {
                 return None;
             }
-            found.push(InlinedCall { name, site: at });
+            found.push(InlinedCall { name, site: at, start_line });
         }
         Some(found)
     }

@@ -71,6 +71,7 @@ pub fn function_frame(
         let line = number.map(|number| SourceLine { file: code.file.clone(), number });
         Frame {
             line,
+            start_line: Some(code.first_line).filter(|&line| has_lines && line > 0),
             ..Frame::in_language(language::PYTHON, &*code.name).in_file(code.file.clone())
         }
     };
