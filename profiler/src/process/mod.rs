@@ -289,8 +289,13 @@ impl Processes {
         let timeline = self.tracked.entry(pid).or_default();
         let mut root = timeline.current().and_then(|snapshot| snapshot.root.clone());
         let file = self.files.open(thread, &mut root, record, time);
-        let copy =
-            timeline.current().and_then(|it| moved::copy_of_text(thread, record, &it.mappings));
+        let copy = timeline.current().map(|it| moved::copy_of_text(thread, record, &it.mappings));
+        let Ok(copy) = copy.unwrap_or(Ok(None)) else {
+            let mut snapshot = Snapshot { trouble: Some(Trouble::Slow), ..timeline.latest() };
+            snapshot.mappings.set(record.range.clone(), None);
+            self.changed.insert(pid);
+            return timeline.push(time, snapshot);
+        };
         let is_generated = file.is_none() && copy.is_none();
         let mapping = copy.unwrap_or_else(|| mapping_of(record, file));
         // JIT compilers make the same memory executable again and again.

@@ -5,6 +5,7 @@
 //! the place of a library that has been unloaded. V8 maps its built-in functions a second time, beside
 //! its generated code, and copies them there if it cannot, as on overlayfs before Linux 6.8.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,12 +65,19 @@ pub fn replacements(
     before.within(range).filter_map(replacement).collect()
 }
 
-/// What `record` is, if it holds whole pages of the code of one of the files in `before`.
-pub fn copy_of_text(thread: Thread, record: &MappingRecord, before: &Mappings) -> Option<Mapping> {
-    let (start, size) = (record.range.start, record.range.end.checked_sub(record.range.start)?);
-    (record.is_anonymous() && !record.is_writable && size >= MIN_COPY_BYTES).then_some(())?;
+/// What `record` is, if it holds whole pages of the code of one of the files in `before`. After an
+/// error it may be such a copy, and so must not be taken for generated code.
+pub fn copy_of_text(
+    thread: Thread,
+    record: &MappingRecord,
+    before: &Mappings,
+) -> io::Result<Option<Mapping>> {
+    let (start, size) = (record.range.start, record.range.end.saturating_sub(record.range.start));
     // Text on huge pages stays at its own address.
-    before.files().all(|(it, _)| !it.contains(&start)).then_some(())?;
+    let is_elsewhere = || before.files().all(|(it, _)| !it.contains(&start));
+    if !(record.is_anonymous() && !record.is_writable && size >= MIN_COPY_BYTES && is_elsewhere()) {
+        return Ok(None);
+    }
     let copy_from = move |source: u64, original: &FileMapping| FileMapping {
         file: original.file.clone(),
         bias: original.bias.wrapping_add(start.wrapping_sub(source)),
@@ -78,9 +86,12 @@ pub fn copy_of_text(thread: Thread, record: &MappingRecord, before: &Mappings) -
     // Each worker makes the same copy, and may have exited by now.
     if let Some((earlier, file)) = before.files().find(|(it, _)| it.end - it.start == size) {
         let undecided = Mapping::Undecided(copy_from(earlier.start, file));
-        return Some(correction(&undecided, start, &code).unwrap_or(undecided));
+        return Ok(Some(correction(&undecided, start, &code).unwrap_or(undecided)));
     }
-    let (head, before) = (*code.first_chunk::<64>().filter(|it| **it != [0; 64])?, before.clone());
+    let Some(&head) = code.first_chunk::<64>().filter(|it| **it != [0; 64]) else {
+        return Ok(None);
+    };
+    let before = before.clone();
     let search = move || {
         let pages = before.files().flat_map(|(range, file)| {
             let starts = range.start..range.end.saturating_sub(size);
@@ -96,7 +107,7 @@ pub fn copy_of_text(thread: Thread, record: &MappingRecord, before: &Mappings) -
         Some(Mapping::File(copy_from(source, file)))
     };
     // This way the search counts towards the time that the process may take.
-    thread.inspect(move || Ok(search())).ok()?
+    thread.inspect(move || Ok(search()))
 }
 
 /// What a mapping really is, if the `code` that was sampled at `address` contradicts it.

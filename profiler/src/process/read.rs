@@ -57,8 +57,13 @@ pub fn snapshot(
         copies.into_iter().flatten().for_each(|(range, it)| snapshot.mappings.set(range, Some(it)));
     }
     for record in space.code() {
-        if let Some(copy) = moved::copy_of_text(thread, record, &snapshot.mappings) {
-            snapshot.mappings.set(record.range.clone(), Some(copy));
+        match moved::copy_of_text(thread, record, &snapshot.mappings) {
+            Ok(None) => {}
+            Ok(copy) => snapshot.mappings.set(record.range.clone(), copy),
+            Err(_) => {
+                snapshot.mappings.set(record.range.clone(), None);
+                snapshot.trouble = Some(Trouble::Slow);
+            }
         }
     }
     snapshot.jitdump =

@@ -3,6 +3,7 @@
 //! A call into a hung FUSE or NFS mount can be neither interrupted nor given a time limit. Nor can a
 //! look at a process that is in such a call while it holds the lock of its address space.
 
+use std::cell::Cell;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, process, thread};
@@ -29,6 +30,10 @@ pub enum Subject {
     Process(u32),
     /// The paths that the mapped file with this id leads to, such as that of its debug file.
     PathsOf(u64),
+}
+
+thread_local! {
+    static IS_RUNNER: Cell<bool> = const { Cell::new(false) };
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -61,6 +66,10 @@ pub fn call<T: Send + 'static>(
     if pool().record(subject).allowance.is_spent() {
         return Err(io::ErrorKind::TimedOut.into());
     }
+    // A runner that waited for another would look hung. Its own caller already has a time limit.
+    if IS_RUNNER.get() && pool().record(subject).hung == 0 {
+        return work();
+    }
     run(subject, work)?
 }
 
@@ -82,6 +91,7 @@ fn run<T: Send + 'static>(
     let runner = idle.map_or_else(Runner::start, Ok)?;
     let (sender, results) = mpsc::sync_channel(1);
     runner.send(move || {
+        IS_RUNNER.set(true);
         let started = Instant::now();
         let _ = sender.send((work(), started.elapsed()));
     });
@@ -168,6 +178,13 @@ impl Runner {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_call_within_a_call_stays_on_its_thread() {
+        let (outer, inner) = (Subject::PathsOf(u64::MAX - 2), Subject::PathsOf(u64::MAX - 3));
+        let threads = call(outer, move || Ok([own_tid(), call(inner, || Ok(own_tid()))?])).unwrap();
+        assert!(threads[0] == threads[1] && threads[0] != own_tid(), "{threads:?}");
+    }
 
     #[test]
     fn a_hung_call_stops_only_its_own_subject_and_only_until_it_returns() {
