@@ -174,11 +174,7 @@ fn a_pipe_gets_a_plain_table_for_each_interval() {
     let outcome =
         scratch.run(&format!("$BIN top --wall -F 499 -i 0.4 -d 1.2 --top 40 -p {}", process.pid()));
     let tables = Vec::from_iter(outcome.stdout.split_terminator("\n\n"));
-    assert!(
-        outcome.code == Some(0) && (2..=3).contains(&tables.len()),
-        "{}{outcome}",
-        outcome.stdout
-    );
+    assert!(outcome.code == Some(0) && tables.len() == 3, "{}{outcome}", outcome.stdout);
     for words in
         ["threads on", "% of the stacks are whole", "first (waits.py)  Python", "[waiting: GIL]"]
     {

@@ -5,13 +5,13 @@ mod recent;
 mod screen;
 mod table;
 
+use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
 use self::recent::Recent;
@@ -23,12 +23,15 @@ use super::status::Status;
 use super::style::{note, say};
 use super::targets;
 use crate::host::limits;
-use crate::pipeline::{Pipeline, Polling, RepairPolicy, SamplingSpec};
+use crate::pipeline::{Pipeline, Polling, Recording, RepairPolicy, SamplingSpec};
 use crate::profile::Extent;
 use crate::target::{Target, set_memory_budget};
 
 /// A live table sums this much, as one second has too few samples to keep its rows still.
 const LIVE_SPAN: Duration = Duration::from_secs(10);
+
+/// The windows that are still being analyzed, the oldest first.
+type ClosedWindows = VecDeque<JoinHandle<Result<Recording>>>;
 
 pub async fn run(arguments: &TopArguments) -> Result<Status> {
     targets::check_host(arguments.sampling.frequency)?;
@@ -51,9 +54,17 @@ pub async fn run(arguments: &TopArguments) -> Result<Status> {
     }
 
     let screen = is_live.then(|| Screen::open(arguments)).transpose()?;
-    let ending = sample(arguments, &mut pipeline, &mut recent, screen, &mut signals).await?;
-    // The last part of an interval is too short for a table of its own, unless there is no other.
+    let mut closed = ClosedWindows::new();
+    let ending =
+        sample(arguments, &mut pipeline, &mut recent, &mut closed, screen, &mut signals).await?;
     let rest = pipeline.stop()?.finish()?.wait()?;
+    while let Some(window) = closed.pop_front() {
+        recent.add(window.await??);
+        if !is_live {
+            print(arguments, &recent)?;
+        }
+    }
+    // The last part of an interval is too short for a table of its own, unless there is no other.
     if is_live || recent.is_empty() || 2 * rest.profile.duration >= arguments.interval {
         recent.add(rest);
         print(arguments, &recent)?;
@@ -70,12 +81,13 @@ async fn sample(
     arguments: &TopArguments,
     pipeline: &mut Pipeline,
     recent: &mut Recent,
+    closed: &mut ClosedWindows,
     mut screen: Option<Screen<'_>>,
     signals: &mut StopSignals,
 ) -> Result<Ending> {
-    let deadline = arguments.duration.map(|duration| pipeline.started() + duration);
-    let (analyzed, mut recordings) = mpsc::unbounded_channel();
-    let (mut due, mut has_changed) = (pipeline.started() + arguments.interval, true);
+    let started = pipeline.started();
+    let deadline = arguments.duration.map(|duration| started + duration);
+    let (mut due, mut has_changed) = (started + arguments.interval, true);
     // SIGQUIT would end us with the terminal still taken over.
     let mut quit = signal(SignalKind::quit())?;
     loop {
@@ -86,13 +98,14 @@ async fn sample(
             advanced = pipeline.advance(|_| false) => advanced?,
             () = sleep_until(due), if deadline.is_none_or(|deadline| due < deadline) => {
                 due = (due + arguments.interval).max(Instant::now() + arguments.interval / 2);
-                let (pending, analyzed) = (pipeline.close_window()?, analyzed.clone());
+                let pending = pipeline.close_window()?;
                 // Naming a new program's frames can take seconds, and sampling has to go on.
-                spawn_blocking(move || analyzed.send(pending.wait()).is_ok());
+                closed.push_back(spawn_blocking(|| pending.wait()));
             }
-            Some(recording) = recordings.recv() => {
+            recording = if_some(closed.front_mut()) => {
+                closed.pop_front();
                 if !screen.as_ref().is_some_and(Screen::is_paused) {
-                    recent.add(recording?);
+                    recent.add(recording??);
                     has_changed = true;
                 }
                 if screen.is_none() && !print(arguments, recent)? {
