@@ -37,6 +37,7 @@ use self::tracker::{Applied, Polled, Take, Tracker};
 use self::workers::Workers;
 use crate::profile::{Mode, Note};
 use crate::sampler::{Counts, Sampler};
+use crate::sys::blocking::PATIENCE_OF_MAIN_THREAD;
 use crate::sys::clock::Time;
 use crate::sys::procfs;
 use crate::target::{Command, Launched, Target};
@@ -88,7 +89,7 @@ impl Pipeline {
         if !matches!(self.target(), Target::Host) {
             next.adopt(self.tracker.living_pids().collect());
         }
-        next.workers.wait_for_walkers();
+        next.workers.walker_fence().wait();
         self.attachment.sampler.pause()?;
         next.begin()?;
         Ok(mem::replace(self, next))
@@ -190,7 +191,7 @@ impl Pipeline {
         };
         // Changes are being recorded already, so none falls between this look and the first sample.
         pipeline.adopt(pipeline.target().members());
-        pipeline.workers.wait_for_walkers();
+        pipeline.workers.walker_fence().wait();
         Ok(pipeline)
     }
 
@@ -217,7 +218,11 @@ impl Pipeline {
         if self.spec.waits && take != Take::Samples {
             // The stack of an open wait can only be walked once the maps have its process.
             self.adopt(self.target().members());
-            self.workers.wait_for_walkers();
+            // Unwind tables come from the targets' files, which may be slow, so samples go on being taken.
+            let fence = self.workers.walker_fence();
+            while !fence.is_passed_within(PATIENCE_OF_MAIN_THREAD) {
+                self.poll(Take::Samples, Then::GoOn)?;
+            }
         }
         let Polled { updates, batch, time } =
             self.tracker.poll(take, then, &mut self.attachment)?;

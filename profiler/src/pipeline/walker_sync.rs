@@ -23,6 +23,19 @@ pub struct WalkerSync {
     report: Arc<Mutex<RepairReports>>,
 }
 
+/// A fence is passed once the kernel has every update that was sent before it.
+pub struct Fence(mpsc::Receiver<()>);
+
+impl Fence {
+    pub fn wait(self) {
+        self.is_passed_within(Duration::MAX);
+    }
+
+    pub fn is_passed_within(&self, time: Duration) -> bool {
+        self.0.recv_timeout(time) != Err(RecvTimeoutError::Timeout)
+    }
+}
+
 enum Message {
     Updates(Vec<ProcessUpdate>),
     /// The sender is dropped once all earlier messages are dealt with.
@@ -53,12 +66,11 @@ impl WalkerSync {
         }
     }
 
-    /// Blocks until the kernel has all that has been sent.
-    pub fn wait(&self) {
+    pub fn fence(&self) -> Fence {
         let (fence, passed) = mpsc::channel();
-        // Either way there is nothing more to wait for.
+        // If the thread has failed, there is nothing to wait for.
         let _ = self.messages.send(Message::Fence(fence));
-        let _ = passed.recv();
+        Fence(passed)
     }
 
     /// What repair has left out since the last call.

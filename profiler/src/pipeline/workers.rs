@@ -10,7 +10,7 @@ use super::queue::Queue;
 use super::spec::SamplingSpec;
 use super::task_sampler::TaskSampler;
 use super::tracker::ProcessUpdate;
-use super::walker_sync::WalkerSync;
+use super::walker_sync::{Fence, WalkerSync};
 use crate::repair::RepairReport;
 use crate::resolve::{Batch, Resolver};
 use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, WalkedProcesses};
@@ -57,9 +57,9 @@ impl Workers {
         self.walker_sync.send(updates);
     }
 
-    /// Blocks until the kernel's maps have every update so far.
-    pub fn wait_for_walkers(&self) {
-        self.walker_sync.wait();
+    /// Tells when the kernel's maps have every update so far.
+    pub fn walker_fence(&self) -> Fence {
+        self.walker_sync.fence()
     }
 
     /// Queues the batch for analysis, with the tasks that were sampled since the last one.

@@ -15,7 +15,7 @@ use super::allowance::Allowance;
 use super::procfs::Status;
 
 /// The main thread collects the samples, for which the kernel has room for a little over a second.
-const PATIENCE_OF_MAIN_THREAD: Duration = Duration::from_millis(400);
+pub const PATIENCE_OF_MAIN_THREAD: Duration = Duration::from_millis(400);
 pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Each hung call keeps a thread, and the service may have 64 tasks.
 const MAX_HUNG: usize = 32;
