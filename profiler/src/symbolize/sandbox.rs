@@ -63,7 +63,7 @@ pub fn drop_privileges() -> Result<()> {
 }
 
 /// From now on this process can neither change a file, connect to anything, start or run new code,
-/// nor touch another process.
+/// nor touch another process. On a kernel without seccomp filters, having no privileges must do.
 pub fn filter_system_calls() -> Result<()> {
     use SeccompCmpOp::{Eq, MaskedEq};
     let only_if = |argument, comparison, value| {
@@ -84,7 +84,14 @@ pub fn filter_system_calls() -> Result<()> {
     ]);
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
     let filter = SeccompFilter::new(calls, refusal, SeccompAction::Allow, ARCH.try_into()?)?;
-    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    match seccompiler::apply_filter(&BpfProgram::try_from(filter)?) {
+        Err(seccompiler::Error::Seccomp(error))
+            if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EINVAL)) =>
+        {
+            Ok(())
+        }
+        applied => Ok(applied?),
+    }
 }
 
 /// Sets the heap's limit, past which an allocation fails and the process aborts.

@@ -21,8 +21,7 @@ use crate::binary::Source;
 pub fn serve(agent: &UnixStream) -> Result<()> {
     rustix::thread::set_name(c"fp-symbolizer")?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    // On a kernel without seccomp, having no privileges must do.
-    let _ = sandbox::filter_system_calls();
+    sandbox::filter_system_calls().context("cannot filter the symbolizer's system calls")?;
     let mut files = HashMap::<Key, Parsed>::default();
     loop {
         match protocol::receive_request(agent) {
