@@ -45,7 +45,13 @@ impl Filter {
             keys => format!("the input has {keys}"),
         };
         let absent = self.labels.keys().filter(|&key| !present.contains(key));
-        absent.map(|key| printable(format!("no sample has the label `{key}`; {others}"))).collect()
+        let remark = |key: &String| match key.as_str() {
+            "process" | "comm" => "filter by the process's name with --comm, not --label".into(),
+            "pid" => "filter by pid with --pid, not --label".into(),
+            "verdict" | "state" | "thread" => format!("--label cannot filter by a sample's {key}"),
+            _ => printable(format!("no sample has the label `{key}`; {others}")),
+        };
+        absent.map(remark).collect()
     }
 
     /// A copy with the samples that match and that `mode` takes, in the detail of `view`.

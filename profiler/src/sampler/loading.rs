@@ -20,10 +20,10 @@ pub fn load(ebpf: &mut Ebpf, name: &str) -> Result<ProgramFd> {
             Program::RawTracePoint(program) => program.load()?,
             other => <&mut PerfEvent>::try_from(other)?.load()?,
         }
-        log::debug!(
-            "{name}: {:?} instructions verified",
-            program.info()?.verified_instruction_count()
-        );
+        match program.info()?.verified_instruction_count() {
+            Some(count) => log::debug!("{name}: {count} instructions verified"),
+            None => log::debug!("{name}: verified"),
+        }
     }
     Ok(program.fd()?.try_clone()?)
 }
