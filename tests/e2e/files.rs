@@ -4,6 +4,7 @@ use std::fs;
 
 use fp_profile_tests::{Outcome, Scratch, needs};
 
+use crate::GO_CACHE;
 use crate::pprof;
 
 const FOLDED: &str =
@@ -58,7 +59,7 @@ fn a_pprof_file_keeps_all_of_a_recording_and_go_agrees() {
 fn gos_own_profiles_open() {
     needs!("go");
     let scratch = Scratch::default();
-    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    scratch.sh(&format!("{GO_CACHE} go run $W/self_profiling.go > cpu.pprof"));
     let outcome = report(&scratch, "cpu.pprof").succeeded();
     assert_eq!(outcome.samples(), total_by_go(&scratch, "cpu.pprof"));
     outcome.assert_share(80, |stack| stack.contains(";main.main;main.spin"));
@@ -69,7 +70,7 @@ fn gos_own_profiles_open() {
 fn gos_labels_are_kept_as_text_and_filter_a_report() {
     needs!("go");
     let scratch = Scratch::default();
-    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    scratch.sh(&format!("{GO_CACHE} go run $W/self_profiling.go > cpu.pprof"));
     let all = report(&scratch, "cpu.pprof -o again.pb.gz").succeeded().samples();
     let by_go = |file: &str| {
         scratch.sh(&format!(

@@ -28,3 +28,6 @@ mod unwinder;
 mod verdicts;
 mod viewer;
 mod waiting;
+
+/// Sets Go's cache in a script, so that its standard library is not compiled for each test.
+const GO_CACHE: &str = concat!("GOCACHE='", env!("CARGO_TARGET_TMPDIR"), "/go'");

@@ -3,6 +3,7 @@
 use fp_profile_tests::{Scratch, needs};
 
 use super::{assert_alpha, attach, start};
+use crate::GO_CACHE;
 
 #[test]
 fn every_layout_has_right_names_and_whole_stacks() {
@@ -43,7 +44,7 @@ fn short_names_cold_parts_and_labels_mislead_nobody() {
 fn go_is_complete_with_its_frameless_leaves() {
     needs!(root, "go");
     let scratch = Scratch::default();
-    scratch.sh("GOCACHE=$PWD/cache GOPATH=$PWD/path go build -o goroutine $W/goroutine.go");
+    scratch.sh(&format!("{GO_CACHE} GOPATH=$PWD/path go build -o goroutine $W/goroutine.go"));
     let outcome = scratch.record("-F 499 --no-inline -- ./goroutine");
     // Besides the 3% for start-up and the clock, Go's scheduler takes up to 9% of the samples.
     let in_leaf = |stack: &str| stack.ends_with("main.leaf");

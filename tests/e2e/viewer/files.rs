@@ -3,6 +3,7 @@
 use fp_profile_tests::{Scratch, needs, python, web_test};
 
 use super::Viewer;
+use crate::GO_CACHE;
 
 const HOSTILE: &str = "</script><img src=x onerror=alert`1` <!--";
 
@@ -47,7 +48,7 @@ fn gos_labels_are_filters_in_the_page() {
     needs!("go", "chromium");
     let Some(test) = web_test("labels.ts") else { return };
     let scratch = Scratch::default();
-    scratch.sh("GOCACHE=$PWD/cache go run $W/self_profiling.go > cpu.pprof");
+    scratch.sh(&format!("{GO_CACHE} go run $W/self_profiling.go > cpu.pprof"));
     let viewer = Viewer::start(&scratch, "", "cpu.pprof");
     scratch.sh(&format!("{test} '{}'", viewer.url));
 }
