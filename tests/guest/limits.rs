@@ -11,7 +11,15 @@ fn a_lowered_stack_depth_cuts_deep_stacks_and_says_so() {
     let machine = Machine::enter();
     machine.set("perf_event_max_stack", 16);
     let outcome = machine.record(&format!("{QUICK} -- /workloads/keeps/shapes deep {WHILE}"));
-    outcome.assert_stack(&format!("shapes;[too deep]{};spin", ";recurse".repeat(15)), "too_deep");
+    let callers = format!("shapes;[too deep]{}", ";recurse".repeat(15));
+    // On 5.10 a sample that lands in an interrupt has no user registers.
+    let has_gap =
+        |stack: &str| is_linux_5_10() && stack == format!("{callers};[caller missing];spin");
+    let is_expected = |stack: &str| stack == format!("{callers};spin");
+    outcome.assert_none(|stack| stack.ends_with(";spin") && !is_expected(stack) && !has_gap(stack));
+    let samples = outcome.count(is_expected);
+    assert!(samples >= FEWEST_SAMPLES, "{outcome}");
+    assert!(outcome.summary["verdicts"]["too_deep"].as_u64().unwrap() >= samples, "{outcome}");
     let problem = machine.doctor_under("").problem("warn", "stack depth");
     assert!(problem.cause.contains("perf_event_max_stack is 16"), "{problem:?}");
     machine.sh(&until_accepted(&problem.command()));
