@@ -7,11 +7,10 @@ use fp_profile_tests::{Running, Scratch, needs, other_versions, workload};
 use super::{assert_is_found, assert_known_shares, attach, line_of, start};
 
 const STRIPPED: &str = "-ldflags='-s -w'";
+use crate::GO_CACHE;
 
 fn build(scratch: &Scratch, go: &Path, name: &str, flags: &str) {
-    // A cache of the test's own would have the standard library compiled each time.
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
-    let variables = format!("GOCACHE='{}' GOPATH=$PWD/path CGO_ENABLED=1 CC=gcc", cache.display());
+    let variables = format!("{GO_CACHE} GOPATH=$PWD/path CGO_ENABLED=1 CC=gcc");
     let (program, source) = (name.trim_start_matches("truth/"), workload(&format!("{name}.go")));
     scratch.sh(&format!("{variables} '{}' build {flags} -o {program} {source:?}", go.display()));
 }
