@@ -6,17 +6,21 @@ use rustix::process::Signal;
 use crate::checks::Checks;
 use crate::machine::{Machine, QUICK, WHILE};
 
-/// `with_pid PID COMMAND...`. A kernel thread may take the pid first, so it tries again.
-const WITH_PID: &str = r#"with_pid() {
-    until echo $(($1 - 1)) >/proc/sys/kernel/ns_last_pid; sh -c '[ $$ = $0 ] && exec "$@"' "$@"
-    do :; done
-}"#;
+/// `try_pid PID COMMAND...` fails if a thread takes the pid first, and `with_pid` then tries again.
+const WITH_PID: &str = r#"try_pid() {
+    echo $(($1 - 1)) >/proc/sys/kernel/ns_last_pid; sh -c '[ $$ = $0 ] && exec "$@"' "$@"
+}
+with_pid() { until try_pid "$@"; do :; done; }"#;
 
 #[test]
 fn each_owner_of_a_pid_keeps_its_own_names() {
     let machine = Machine::enter();
-    let in_turn =
-        format!("for name in alpha beta; do with_pid 20000 /workloads/$name {WHILE}; done");
+    // A thread that the agent starts may take the pid for good.
+    let in_turn = format!(
+        "pid=20000
+        until try_pid $pid /workloads/alpha {WHILE} && try_pid $pid /workloads/beta {WHILE}
+        do pid=$((pid + 100)); done"
+    );
     std::fs::write(machine.path("reuse"), format!("{WITH_PID}; {in_turn}")).unwrap();
     let followed = machine.record(&format!("{QUICK} -- sh reuse"));
 
