@@ -34,6 +34,39 @@ pub fn demangled(symbol: &str) -> String {
     printable(rust().or_else(cpp).as_deref().unwrap_or(raw))
 }
 
+/// The crates that a Rust function's name starts with: its own, or those of its type and its trait.
+/// None for a name of another language, such as a C++ name with its parameters.
+pub fn crates_of(name: &str) -> Option<Vec<&str>> {
+    if !name.contains("::") || name.rfind(')') > name.rfind('>') {
+        return None;
+    }
+    let mut paths = vec![name];
+    if let Some(inner) = name.strip_prefix('<') {
+        let mut depth = 0;
+        paths = vec![inner];
+        for (at, character) in inner.char_indices() {
+            match character {
+                '<' => depth += 1,
+                '>' if inner[..at].ends_with('-') => {}
+                '>' if depth == 0 => break,
+                '>' => depth -= 1,
+                _ if depth == 0 => paths.extend(inner[at..].strip_prefix(" as ")),
+                _ => {}
+            }
+        }
+    }
+    let is_word = |text: &&str| text.chars().all(|it| it.is_alphanumeric() || it == '_');
+    let crates = paths.into_iter().filter_map(|path| Some(path.split_once("::")?.0));
+    let crates = Vec::from_iter(crates.filter(is_word));
+    (name.starts_with('<') || !crates.is_empty()).then_some(crates)
+}
+
+/// Whether a crate comes with the compiler.
+pub fn is_standard_crate(name: &str) -> bool {
+    name.starts_with("__")
+        || ["std", "core", "alloc", "hashbrown", "compiler_builtins"].contains(&name)
+}
+
 pub fn printable_path(path: &Path) -> String {
     printable(path.as_os_str().as_bytes())
 }

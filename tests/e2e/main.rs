@@ -12,6 +12,7 @@ mod install;
 mod kernel_side;
 mod limits;
 mod names;
+mod own_code;
 mod pprof;
 mod processes;
 mod python;

@@ -75,6 +75,11 @@ fn keys_a_resize_and_a_target_that_exits() {
     terminal
         .wait_for(|it| row(it, 0).contains("callee") && it.contains("% of the stacks are whole"));
 
+    terminal.press("o");
+    terminal.wait_for(|it| it.contains("Own function") && !it.contains("libc.so"));
+    terminal.press("o");
+    terminal.wait_for(|it| it.contains("  Function") && it.contains("libc.so"));
+
     terminal.press("Enter");
     terminal.wait_for(|it| it.contains("callers of callee") && row(it, 0).contains("bridge"));
     terminal.press("Enter");

@@ -80,6 +80,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         profile.note_texts(Audience::Command),
         Vec::from_iter(orphans_note(&orphans)),
         unused_options::of_recording(arguments, &profile, &runtimes),
+        arguments.results.own.rule().notes(&[&profile]),
     ]
     .concat();
     let notes = Vec::from_iter(said_at_start.into_iter().chain(new_notes.clone()));
@@ -108,6 +109,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         dropped_tasks: counts.dropped_tasks,
         suggests_wall: arguments.mode() == Mode::Cpu && !arguments.targets.all,
         by_process: arguments.results.processes,
+        own: arguments.results.own.rule(),
         notes: new_notes,
     };
     if profile.samples() == 0 {

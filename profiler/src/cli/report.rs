@@ -67,6 +67,8 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
     };
 
     notes.extend(unused_options::of_input(&arguments.frames, by_process, detail));
+    let own = arguments.results.own.rule();
+    notes.extend(own.notes(&[&profile]));
     let may_gain = profile.can_be_repaired() && profile.samples_with(Verdict::Repaired) == 0;
     let how_to_repair = may_gain.then(|| match audience {
         Audience::Service => {
@@ -74,7 +76,8 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
         }
         Audience::Command => "For whole stacks, record with --repair.".into(),
     });
-    let mut run = Run { how_to_repair, by_process, gil_holders, ..Run::without_sampling(notes) };
+    let mut run =
+        Run { how_to_repair, by_process, gil_holders, own, ..Run::without_sampling(notes) };
     if outputs.are_none() || profile.samples() == 0 {
         summary::remarks(&run).iter().for_each(say);
         if outputs.are_none() {

@@ -17,6 +17,7 @@ use crate::format::summary::Run;
 use crate::format::{self, firefox, flame_graph, folded, pprof, sample_log, speedscope};
 use crate::profile::{Mode, Profile, View};
 use crate::query::Names;
+use crate::query::own::OwnRule;
 use crate::query::waits::{self, GilHolder};
 
 pub struct Outputs {
@@ -26,6 +27,7 @@ pub struct Outputs {
     length: Length,
     by_process: bool,
     full_names: bool,
+    own: OwnRule,
 }
 
 impl Outputs {
@@ -55,6 +57,7 @@ impl Outputs {
             min_complete: wanted.min_complete,
             length: Length { rows: wanted.display.top, is_full: verbose, has_lines },
             by_process: wanted.processes,
+            own: wanted.own.rule(),
             full_names: wanted.display.full_names,
         })
     }
@@ -112,9 +115,10 @@ impl Outputs {
         let statuses = outputs.map(|(destination, format)| {
             status_of(destination.write(|out| match format {
                 Format::FlameGraph => flame_graph::write(shown, &names(), title, out),
-                Format::Page => {
-                    page::write(&PageData::of(&[Side { title, profile, notes }], &names()), out)
-                }
+                Format::Page => page::write(
+                    &PageData::of(&[Side { title, profile, notes }], &names(), &self.own),
+                    out,
+                ),
                 Format::Firefox => firefox::write(shown, &names(), title, out),
                 Format::FirefoxGzip => {
                     let mut gzip = BufWriter::new(GzEncoder::new(out, Compression::new(3)));

@@ -26,6 +26,11 @@ pub async fn run(arguments: &ViewArguments) -> Result<Status> {
             arguments.files.iter().map(|path| read(path, &filter)).collect::<Result<_>>()?,
         )
     };
+    let own = arguments.own.rule();
+    if let ViewSource::Files(files) = &source {
+        let unmatched = own.notes(&Vec::from_iter(files.iter().map(|file| &file.profile)));
+        unmatched.iter().map(|it| note(it)).for_each(say);
+    }
     let listener = TcpListener::bind(arguments.listen).await.map_err(|error| {
         anyhow!(
             "cannot listen on {}: {}; give --listen another address",
@@ -49,7 +54,7 @@ pub async fn run(arguments: &ViewArguments) -> Result<Status> {
         _ => say("Open it in a browser. Ctrl-C ends it."),
     }
     tokio::select! {
-        () = view::serve(listener, access, source) => {}
+        () = view::serve(listener, access, source, own) => {}
         _ = signals.next() => {}
     }
     Ok(Status::Done)

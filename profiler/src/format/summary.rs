@@ -13,6 +13,7 @@ use strum::VariantArray;
 use crate::profile::{Mode, Profile, Reason, State, Verdict, language};
 use crate::query::Names;
 use crate::query::culprits::{self, Culprit};
+use crate::query::own::{HotOwnFunction, OwnRule};
 use crate::query::tables::{self, HotFunction, ProcessRow};
 use crate::query::unnamed::{self, UnnamedFrames};
 use crate::query::waits::{self, GilHolder, WaitPlace};
@@ -46,6 +47,7 @@ pub struct Run {
     pub suggests_wall: bool,
     /// `--processes`
     pub by_process: bool,
+    pub own: OwnRule,
     pub notes: Vec<String>,
 }
 
@@ -90,6 +92,7 @@ struct Summary<'a> {
     processes: Vec<ProcessRow<'a>>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
+    hottest_own: Vec<HotOwnFunction<'a>>,
     /// `hottest_python` and the like.
     #[serde(flatten)]
     hottest_by_language: IndexMap<String, Vec<HotFunction<'a>>>,
@@ -169,8 +172,12 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         processes: tables::processes(profile, run.by_process),
         culprits: culprits::all(profile),
         hottest: tables::hottest(profile).into_iter().take(HOTTEST).collect(),
+        hottest_own: run.own.apply(profile).hottest().into_iter().take(HOTTEST).collect(),
         hottest_by_language: hottest_by_language(profile),
-        waits: waits::by_function(profile, &Names::of(&[], true)).into_iter().take(WAITS).collect(),
+        waits: waits::by_function(profile, &Names::of(&[], true), &run.own)
+            .into_iter()
+            .take(WAITS)
+            .collect(),
         gil_holders: &run.gil_holders[..run.gil_holders.len().min(HOTTEST)],
         dropped_tasks: run.dropped_tasks,
         python: run.runtimes.iter().filter_map(PythonEntry::of).collect(),
@@ -226,6 +233,11 @@ mod tests {
         assert_eq!((&summary["running"], &summary["cores"]), (&json!(74), &json!(0.74)));
         assert_eq!(summary["processes"][0]["name"], "api");
         assert_eq!(summary["hottest"][0]["function"], "add");
+        let own = json!({
+            "function": "total", "file": "/srv/shop/cart.py", "samples": 35, "total_samples": 35,
+            "callee": "get", "callee_samples": 20,
+        });
+        assert_eq!(summary["hottest_own"], json!([own]));
         let culprit = json!({
             "function": "bridge", "file": "/lib/libbridge.so", "package": null, "effect": "truncates",
             "samples": 25, "repaired_samples": 17, "fix": "rebuild it",

@@ -51,9 +51,22 @@ pub struct Frame {
     pub line: Option<SourceLine>,
     /// The line of [`Self::source_file`] on which the function starts. Kept only where lines are.
     pub start_line: Option<u32>,
+    /// The source file of native code, which is kept where lines are not.
+    pub source: Option<Arc<str>>,
+    /// Whose code the function is, if that took more than the frame's names and paths to tell.
+    pub origin: Option<Origin>,
     /// Why `name` is only a stand-in.
     pub unnamed: Option<Unnamed>,
     pub blame: Option<Blame>,
+}
+
+/// Whose code a function is. Stored profiles have these names, so they cannot change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Origin {
+    Program,
+    /// A runtime, a standard or system library, or a dependency.
+    Library,
 }
 
 /// What a frame stands for. Stored profiles have these names, so they cannot change.
@@ -155,6 +168,8 @@ impl Frame {
             build_id: None,
             line: None,
             start_line: None,
+            source: None,
+            origin: None,
             unnamed: None,
             blame: None,
         }
@@ -234,7 +249,7 @@ impl Frame {
 
     pub fn source_file(&self) -> Option<&str> {
         let script = self.file.as_deref().filter(|_| self.is_script());
-        self.line.as_ref().map(|line| &*line.file).or(script)
+        self.line.as_ref().map(|line| &*line.file).or(script).or(self.source.as_deref())
     }
 
     pub fn is_code(&self) -> bool {

@@ -20,7 +20,7 @@ pub const PYTHON: Language = Language(&LanguageRow {
     package_separator: None,
     folded_endings: &[".py"],
     perf_map_prefix: None,
-    package_folders: &["/site-packages/", "/dist-packages/"],
+    package_folders: &["/site-packages/", "/dist-packages/", "/vendor/"],
     standard_folders: &["/lib/python3", "/lib64/python3"],
     built_in_files: &["<frozen "],
     library_names: &[],
@@ -37,7 +37,7 @@ pub const JAVASCRIPT: Language = Language(&LanguageRow {
     package_separator: None,
     folded_endings: &[],
     perf_map_prefix: Some("JS:"),
-    package_folders: &["/node_modules/"],
+    package_folders: &["/node_modules/", "/vendor/"],
     standard_folders: &[],
     built_in_files: &["node:"],
     library_names: &[],
@@ -57,7 +57,7 @@ pub const JAVA: Language = Language(&LanguageRow {
     package_folders: &[],
     standard_folders: &[],
     built_in_files: &[],
-    library_names: &["java.", "javax.", "jdk.", "sun."],
+    library_names: &["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala."],
 });
 
 /// A row of the table. Languages compare by their stored names.
@@ -150,9 +150,10 @@ impl Language {
     }
 }
 
-/// The rest of `path` after the first of `folders` that it has.
+/// The rest of `path` after the first of `folders` that it has. A relative path may start with one.
 fn after<'a>(path: &'a str, folders: &[&str]) -> Option<&'a str> {
-    folders.iter().find_map(|folder| Some(path.rsplit_once(folder)?.1))
+    let at_start = |folder: &str| path.strip_prefix(folder.strip_prefix('/')?);
+    folders.iter().find_map(|folder| path.rsplit_once(folder).map(|it| it.1).or(at_start(folder)))
 }
 
 impl Deref for Language {

@@ -24,7 +24,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-pub use self::frame::{Blame, ByFrame, Frame, FrameId, JIT, Role, SourceLine, Unnamed};
+pub use self::frame::{Blame, ByFrame, Frame, FrameId, JIT, Origin, Role, SourceLine, Unnamed};
 pub use self::label::{KnownLabel, Label, Labels};
 use self::label_sets::LabelSets;
 pub use self::language::Language;

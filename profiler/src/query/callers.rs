@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::own::OwnRule;
 use super::tables::ranked;
 use super::waits;
 use crate::profile::{Frame, Profile, Role, State};
@@ -18,16 +19,22 @@ pub struct Callers<K> {
 
 /// `path` is a function, then its caller, and so on. A marker counts as a caller, so a missing one is
 /// never passed over. The caller of a wait's reason is the program's own function that waits.
-pub fn of<K: Ord + Clone>(profile: &Profile, path: &[K], key: impl Fn(&Frame) -> K) -> Callers<K> {
+pub fn of<K: Ord + Clone>(
+    profile: &Profile,
+    rule: &OwnRule,
+    path: &[K],
+    key: impl Fn(&Frame) -> K,
+) -> Callers<K> {
     let keys = HashMap::from_iter(profile.frames().map(|it| (std::ptr::from_ref(it), key(it))));
     let key = |frame: &Frame| &keys[&std::ptr::from_ref(frame)];
+    let own_code = rule.apply(profile);
     let (mut total, mut found) = (0, Vec::new());
     for entry in profile.entries() {
         let frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
         let mut stack =
             Vec::from_iter(frames.filter(|it| !matches!(it.role, Role::Hidden | Role::Process)));
         if entry.state != State::Running && stack.first().map(|it| key(it)) == path.first() {
-            let own = waits::place(profile, entry).0;
+            let own = waits::place(profile, &own_code, entry).0;
             stack.drain(1..stack.iter().position(|&it| Some(it) == own).unwrap_or(1));
         }
         let has_path =
@@ -53,7 +60,8 @@ mod tests {
         let profile = folded::read(stacks).unwrap();
         let callers = |path: &[&str]| {
             let path = Vec::from_iter(path.iter().map(|it| it.to_string()));
-            let Callers { total, rows } = of(&profile, &path, |frame| frame.name.to_string());
+            let Callers { total, rows } =
+                of(&profile, &OwnRule::default(), &path, |frame| frame.name.to_string());
             format!("{total} {rows:?}")
         };
         assert_eq!(callers(&["f"]), r#"5 [("f", 3), ("main", 3), ("[truncated]", 2)]"#);

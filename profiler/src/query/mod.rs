@@ -9,6 +9,7 @@ mod group;
 mod history;
 mod merge;
 mod names;
+pub mod own;
 mod range;
 pub mod tables;
 pub mod threads;

@@ -9,7 +9,11 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::profile::{Entry, Frame, Language, Profile, Role, Verdict, label, percent};
+use crate::profile::{Entry, Frame, FrameId, Language, Profile, Role, Verdict, label, percent};
+use crate::text::counted;
+
+/// With fewer samples than this, chance alone moves a share by 10 points.
+pub const FEW_SAMPLES: u64 = 100;
 
 pub struct FunctionCounts<'a, K> {
     pub key: K,
@@ -27,6 +31,14 @@ pub struct HotFunction<'a> {
     pub file: Option<&'a str>,
     pub samples: u64,
     pub total_samples: u64,
+}
+
+/// The key is a function's name and its file.
+impl<'a> From<FunctionCounts<'a, (&'a str, Option<&'a str>)>> for HotFunction<'a> {
+    fn from(counts: FunctionCounts<'a, (&'a str, Option<&'a str>)>) -> Self {
+        let (function, file) = counts.key;
+        Self { function, file, samples: counts.own, total_samples: counts.total }
+    }
 }
 
 #[derive(Serialize)]
@@ -73,6 +85,17 @@ pub fn wholeness(profile: &Profile) -> String {
     }
 }
 
+/// Says how far off a share may be, 19 times in 20, if there are only [`FEW_SAMPLES`].
+pub fn uncertainty(samples: u64) -> Option<String> {
+    let points = 98.0 / (samples as f64).sqrt();
+    (1..FEW_SAMPLES).contains(&samples).then(|| {
+        format!(
+            "With only {}, a share may be off by {points:.0} points",
+            counted(samples, "sample")
+        )
+    })
+}
+
 /// A row for each name, or with `each` for each process.
 pub fn processes(profile: &Profile, each: bool) -> Vec<ProcessRow<'_>> {
     let mut rows = BTreeMap::<_, (u64, BTreeSet<u32>)>::new();
@@ -107,13 +130,7 @@ pub fn hottest_in(profile: &Profile, language: Language) -> Vec<HotFunction<'_>>
 
 fn by_full_name(profile: &Profile, is_wanted: impl Fn(&Frame) -> bool) -> Vec<HotFunction<'_>> {
     let rows = functions(profile, |it| is_wanted(it).then_some((&*it.name, it.file.as_deref())));
-    let row = |FunctionCounts { key: (function, file), own, total, .. }| HotFunction {
-        function,
-        file,
-        samples: own,
-        total_samples: total,
-    };
-    rows.into_iter().filter(|function| function.own > 0).map(row).collect()
+    rows.into_iter().filter(|function| function.own > 0).map(Into::into).collect()
 }
 
 /// Frames with the same key are one function, and those without one are left out. A sample is the
@@ -122,6 +139,14 @@ pub fn functions<'a, K: Hash + Ord>(
     profile: &'a Profile,
     key: impl Fn(&'a Frame) -> Option<K>,
 ) -> Vec<FunctionCounts<'a, K>> {
+    functions_by_id(profile, |id| key(profile.frame(id)))
+}
+
+/// Like [`functions`], for a key that depends on more than the frame.
+pub fn functions_by_id<K: Hash + Ord>(
+    profile: &Profile,
+    key: impl Fn(FrameId) -> Option<K>,
+) -> Vec<FunctionCounts<'_, K>> {
     #[derive(Default)]
     struct Counts {
         total: u64,
@@ -134,7 +159,7 @@ pub fn functions<'a, K: Hash + Ord>(
         let mut is_innermost = true;
         for &id in entry.stack.frames.iter().rev() {
             let index = indexes[id].get_or_insert_with(|| {
-                let function = functions.entry(key(profile.frame(id))?);
+                let function = functions.entry(key(id)?);
                 let index = function.index();
                 function.or_default();
                 Some(index)

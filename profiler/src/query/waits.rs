@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::names::Names;
+use super::own::{OwnCode, OwnRule};
 use super::tables::ranked;
-use crate::profile::{Entry, Frame, Profile, Role, State, label};
+use crate::profile::{Entry, Frame, FrameId, Profile, Role, State, label};
 use crate::text::file_name;
 
-/// Every wait ends in one of these libraries, so they say little about which wait it is.
-const RUNTIME_FILES: [&str; 9] = [
+/// Every wait ends in one of these, so a stack without own code is known by the frame above them.
+const C_LIBRARIES: [&str; 9] = [
     "libc.so",
     "libc-2",
     "libpthread",
@@ -18,20 +19,6 @@ const RUNTIME_FILES: [&str; 9] = [
     "libgcc",
     "libgomp",
     "[vdso]",
-];
-const RUNTIME_FUNCTIONS: [&str; 12] = [
-    "std::",
-    "<std::",
-    "core::",
-    "<core::",
-    "alloc::",
-    "<alloc::",
-    "__gthread_",
-    "parking_lot",
-    "runtime.",
-    "runtime/",
-    "syscall.",
-    "internal/",
 ];
 
 /// The waits that have the same reason, in the same place.
@@ -54,9 +41,14 @@ pub struct GilHolder {
     pub samples: u64,
 }
 
-pub fn by_function<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<WaitPlace<'a>> {
+pub fn by_function<'a>(
+    profile: &'a Profile,
+    names: &Names<'_>,
+    rule: &OwnRule,
+) -> Vec<WaitPlace<'a>> {
+    let own = rule.apply(profile);
     let waits = profile.entries().filter(|entry| entry.state != State::Running).map(|entry| {
-        let (function, callee) = place(profile, entry);
+        let (function, callee) = place(profile, &own, entry);
         let wait = WaitPlace {
             process: profile.process_name(entry.stack),
             reason: entry.state,
@@ -87,28 +79,28 @@ pub fn gil_holders(profile: &Profile, names: &Names<'_>) -> Vec<GilHolder> {
 /// The frames of a runtime say more than native ones, if there are any.
 pub(super) fn place<'a>(
     profile: &'a Profile,
+    own: &OwnCode<'_>,
     entry: Entry<'_>,
 ) -> (Option<&'a Frame>, Option<&'a Frame>) {
-    let frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
-    let user = Vec::from_iter(frames.filter(|it| it.is_code() && it.role != Role::Kernel));
-    let managed = Vec::from_iter(user.iter().copied().filter(|it| it.language.is_some()));
-    if let Some(&innermost) = managed.first() {
+    let frame = |id: &FrameId| profile.frame(*id);
+    let frames = entry.stack.frames.iter().rev().copied();
+    let user =
+        Vec::from_iter(frames.filter(|id| frame(id).is_code() && frame(id).role != Role::Kernel));
+    let managed = Vec::from_iter(user.iter().copied().filter(|id| frame(id).language.is_some()));
+    let innermost_own = |ids: &[FrameId]| {
+        let known = ids.iter().position(|&id| own.is_own(id));
+        known.or_else(|| ids.iter().position(|&id| !own.is_library(id)))
+    };
+    if let Some(innermost) = managed.first() {
         // A library's own task is best known by its outermost coroutine.
         let otherwise = if entry.state == State::TASK { managed.len() - 1 } else { 0 };
-        let own = managed.iter().position(|frame| !is_library(frame)).unwrap_or(otherwise);
-        return (Some(managed[own]), (own > 0).then_some(innermost));
+        let depth = innermost_own(&managed).unwrap_or(otherwise);
+        return (Some(frame(&managed[depth])), (depth > 0).then(|| frame(innermost)));
     }
-    let own = user.iter().position(|frame| !is_library(frame)).unwrap_or(0);
-    (user.get(own).copied(), own.checked_sub(1).map(|callee| user[callee]))
-}
-
-fn is_library(frame: &Frame) -> bool {
-    let file = frame.file.as_deref().unwrap_or_default();
-    match frame.language {
-        Some(language) => language.is_library(&frame.name, file),
-        None => {
-            RUNTIME_FILES.iter().any(|prefix| file_name(file).starts_with(prefix))
-                || RUNTIME_FUNCTIONS.iter().any(|prefix| frame.name.starts_with(prefix))
-        }
-    }
+    let is_telling = |id: &FrameId| {
+        let file = file_name(frame(id).file.as_deref().unwrap_or_default());
+        !C_LIBRARIES.iter().any(|prefix| file.starts_with(prefix))
+    };
+    let depth = innermost_own(&user).or_else(|| user.iter().position(is_telling)).unwrap_or(0);
+    (user.get(depth).map(frame), depth.checked_sub(1).map(|callee| frame(&user[callee])))
 }

@@ -13,7 +13,7 @@ use super::jit::JitFrames;
 use super::naming::{FrameCache, Interleaved, Namer, Replacement, SampledStack};
 use super::tasks::TaskSample;
 use crate::process::Snapshot;
-use crate::profile::{FrameId, Profile};
+use crate::profile::{Frame, FrameId, Profile, Role};
 use crate::sampler::CodeKey;
 
 /// Past this many, the runtimes of a long run are no longer listed.
@@ -29,6 +29,8 @@ pub struct RuntimeFrames {
     pub jit: JitFrames,
     /// The supported runtimes of each snapshot in this batch, by the snapshot's address.
     supported: HashMap<usize, Arc<[Detected]>>,
+    /// The frame with its origin, for each snapshot's address and frame in this batch.
+    with_origin: HashMap<(usize, FrameId), FrameId>,
     sampled: BTreeSet<FoundRuntime>,
 }
 
@@ -72,6 +74,34 @@ impl RuntimeFrames {
         runtime.instance.interleave(stack, native, &mut namer)
     }
 
+    /// Adds what the process's runtimes know about whose code each frame is.
+    pub fn add_origins(
+        &mut self,
+        process: &Snapshot,
+        frames: &mut [FrameId],
+        profile: &mut Profile,
+    ) {
+        let runtimes = self.supported_in(process);
+        if runtimes.is_empty() {
+            return;
+        }
+        let mut with_origin = |id| {
+            let frame = profile.frame(id);
+            let is_asked = |runtime: &&Detected| match frame.role {
+                Role::Native => frame.file.as_ref() == Some(&runtime.file.shown_path),
+                role => role == Role::Managed,
+            };
+            match runtimes.iter().filter(is_asked).find_map(|it| it.instance.origin(frame)) {
+                None => id,
+                origin => profile.intern(Frame { origin, ..frame.clone() }),
+            }
+        };
+        for id in frames {
+            let known = self.with_origin.entry((std::ptr::from_ref(process).addr(), *id));
+            *id = *known.or_insert_with(|| with_origin(*id));
+        }
+    }
+
     /// The task's frames, from its outermost function. None if any frame has no name.
     pub fn of_task(&mut self, task: &TaskSample, profile: &mut Profile) -> Option<Vec<FrameId>> {
         let mut namer = self.namer(&task.runtime, task.pid, profile);
@@ -83,6 +113,7 @@ impl RuntimeFrames {
     pub fn end_batch(&mut self, profile: &mut Profile) {
         self.jit.finalize_names(false, profile);
         self.supported.clear();
+        self.with_origin.clear();
         self.runtimes.remove_unused();
         self.runtimes.compiled.end_batch();
     }

@@ -11,7 +11,7 @@ use super::found::FoundRuntime;
 use super::naming::{Interleaved, Namer, Replacement, SampledStack};
 use crate::binary::{Binary, BuiltIns, Elf, FunctionTable};
 use crate::process::{CodeMapping, Snapshot};
-use crate::profile::{FrameId, Marker};
+use crate::profile::{Frame, FrameId, Marker, Origin};
 use crate::sampler::CodeRecords;
 
 /// No smaller file holds a JIT compiler, and reading a file's exports takes a while.
@@ -91,6 +91,12 @@ pub trait Instance: Send + Sync {
         _: &mut Namer<'_>,
     ) -> Option<Interleaved> {
         None
+    }
+
+    /// Whether a function is the program's, where only the runtime can tell. `frame` is in a managed
+    /// language, or in the file that holds the runtime.
+    fn origin(&self, frame: &Frame) -> Option<Origin> {
+        frame.language.is_none().then_some(Origin::Library)
     }
 
     /// None unless the process has suspended tasks that can be read. Asked when its mappings change.

@@ -63,7 +63,8 @@ impl NativeFrames {
             for (entry, frames) in entries.into_iter().zip(found) {
                 let mut bytes = ENTRY_BYTES;
                 let intern = |frame: Frame| {
-                    let (count, name_bytes) = (profile.frame_count(), frame.name.len());
+                    let name_bytes = frame.name.len() + frame.source.as_deref().map_or(0, str::len);
+                    let count = profile.frame_count();
                     let id = profile.intern(Frame { build_id: build_id.clone(), ..frame });
                     bytes += (profile.frame_count() - count) * (ENTRY_BYTES + name_bytes);
                     id

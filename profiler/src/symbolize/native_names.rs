@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use rangemap::RangeMap;
 
 use super::client::{Question, SymbolizerClient};
@@ -13,9 +14,9 @@ use super::{SymbolizerOptions, placeholder};
 use crate::address::{ElfAddress, StackEntry};
 use crate::binary::{Binary, SourceFrame};
 use crate::process::{FileCache, FileId, MappedFile};
-use crate::profile::{Frame, Note, Role, SourceLine, Unnamed};
+use crate::profile::{Frame, Note, Origin, Role, SourceLine, Unnamed};
 use crate::sys::backoff::Backoff;
-use crate::text::{file_name, printable};
+use crate::text::{crates_of, file_name, is_standard_crate, printable};
 
 const LONGEST_RETRY_WAIT: Duration = Duration::from_hours(6);
 
@@ -33,6 +34,8 @@ struct FileState {
     /// Why a lookup has failed, unless the file's contents are to blame.
     note: Option<Note>,
     last_use: Instant,
+    /// The file's crates from Cargo's registry. None until a Rust function without a source is met.
+    registry_crates: Option<HashSet<String>>,
 }
 
 /// What the symbolizer has said about one ELF file.
@@ -42,6 +45,22 @@ struct Asked {
     failed: Vec<NameSource>,
     /// Most new addresses are in a known function, and so need not wake the symbolizer.
     functions: RangeMap<u64, Symbol>,
+}
+
+impl FileState {
+    /// Without a source file, only the binary says which crates are dependencies.
+    fn mark_dependency(&mut self, frame: &mut Frame, binary: &Binary) {
+        let Some(mut crates) = crates_of(&frame.name).filter(|_| frame.source.is_none()) else {
+            return;
+        };
+        crates.retain(|name| !is_standard_crate(name));
+        let read = || binary.elf.source.timed(|| binary.elf.registry_crates());
+        let mut is_listed =
+            |name: &&str| self.registry_crates.get_or_insert_with(read).contains(*name);
+        if !crates.is_empty() && crates.iter().all(&mut is_listed) {
+            frame.origin = Some(Origin::Library);
+        }
+    }
 }
 
 impl Asked {
@@ -77,6 +96,7 @@ impl NativeNames {
             retry: Backoff::default(),
             note: None,
             last_use: Instant::now(),
+            registry_crates: None,
         });
         state.last_use = Instant::now();
         let in_table = Vec::from_iter(entries.iter().map(|&entry| table_functions(binary, entry)));
@@ -90,7 +110,9 @@ impl NativeNames {
             Some(functions) => named(functions, file, options),
             None => others.next().unwrap_or_default(),
         });
-        frames.collect()
+        let mut frames = Vec::from_iter(frames);
+        frames.iter_mut().flatten().for_each(|frame| state.mark_dependency(frame, binary));
+        frames
     }
 
     /// Files whose frames lack something because of a failure, and should now be looked up again.
@@ -299,10 +321,12 @@ fn named(
     }
     functions.retain(|function| !function.name.is_empty());
     let frames = functions.into_iter().enumerate().map(|(depth, function)| {
-        let line = function.line.filter(|_| options.lines);
+        let line =
+            function.line.map(|(path, number)| SourceLine { file: printable(path).into(), number });
         Frame {
-            start_line: function.start_line.filter(|_| line.is_some()),
-            line: line.map(|(path, number)| SourceLine { file: printable(path).into(), number }),
+            start_line: function.start_line.filter(|_| options.lines && line.is_some()),
+            source: line.as_ref().map(|line| line.file.clone()),
+            line: line.filter(|_| options.lines),
             is_inlined: depth > 0,
             ..Frame::new(Role::Native, printable(&function.name)).in_file(file.shown_path.clone())
         }

@@ -64,7 +64,7 @@ fn the_pages_types_are_current() {
 fn the_data_of_the_golden_profiles_is_current() {
     let lines = golden::profiles().into_iter().map(|(name, profile)| {
         let sides = [Side { title: &name, profile: &profile, notes: &[] }];
-        let data = PageData::of(&sides, &Names::of(&[&profile], false));
+        let data = PageData::of(&sides, &Names::of(&[&profile], false), &Default::default());
         serde_json::to_string(&data).unwrap() + "\n"
     });
     check("test/golden/generated.jsonl", &String::from_iter(lines));

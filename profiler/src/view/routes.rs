@@ -19,6 +19,7 @@ use tokio::task::spawn_blocking;
 use super::access::Access;
 use super::source::{Question, ViewSource};
 use crate::format::page::PAGE;
+use crate::query::own::OwnRule;
 use crate::sys::http;
 
 /// A sum over weeks takes minutes.
@@ -34,6 +35,7 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 struct Server {
     access: Access,
     source: ViewSource,
+    own: OwnRule,
     /// Sums take turns, as each takes every CPU and much memory.
     turn: Arc<Mutex<()>>,
 }
@@ -54,8 +56,8 @@ impl Drop for AbandonOnDrop {
 }
 
 /// Serves requests until the future is dropped.
-pub async fn serve(listener: TcpListener, access: Access, source: ViewSource) {
-    let server = Arc::new(Server { access, source, turn: Arc::default() });
+pub async fn serve(listener: TcpListener, access: Access, source: ViewSource, own: OwnRule) {
+    let server = Arc::new(Server { access, source, own, turn: Arc::default() });
     let routes = Router::new()
         .route("/", get(Html(PAGE)))
         .route("/api/overview", get(overview))
@@ -109,7 +111,7 @@ async fn profile(State(server): State<Arc<Server>>, Query(question): Query<Quest
     let is_abandoned = waiting.0.clone();
     answer(move || {
         let _turn = turn;
-        server.source.profile(&question, &is_abandoned)
+        server.source.profile(&question, &server.own, &is_abandoned)
     })
     .await
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::page::{self, PageData, Side};
 use crate::profile::{Audience, Mode, Profile, View};
+use crate::query::own::OwnRule;
 use crate::query::{self, AnswerParts, Filter, History, HistoryChart, Names, Query, TimeRange};
 use crate::store::Store;
 
@@ -97,6 +98,7 @@ impl ViewSource {
     pub(super) fn profile(
         &self,
         question: &Question,
+        own: &OwnRule,
         is_abandoned: &AtomicBool,
     ) -> Result<Vec<u8>> {
         let Question { since, until, base_since, base_until, file, base_file, wall, .. } =
@@ -125,13 +127,15 @@ impl ViewSource {
                 after.profile.mode.label()
             );
         }
+        let unmatched = own.notes(&Vec::from_iter(sums.iter().map(|sum| &sum.profile)));
+        sums[0].notes.extend(unmatched);
         let names = Names::of(&Vec::from_iter(sums.iter().map(|sum| &sum.profile)), false);
         let sides = sums.iter().map(|sum| Side {
             title: &sum.title,
             profile: &sum.profile,
             notes: &sum.notes,
         });
-        Ok(page::to_json(&PageData::of(&Vec::from_iter(sides), &names))?)
+        Ok(page::to_json(&PageData::of(&Vec::from_iter(sides), &names, own))?)
     }
 }
 

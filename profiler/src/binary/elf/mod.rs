@@ -2,6 +2,7 @@
 
 mod aliases;
 mod bounds;
+mod crates;
 mod dynamic;
 mod file;
 mod layout;

@@ -1,6 +1,8 @@
 //! The command line. Parsing it has no side effects.
 
 mod labels;
+mod only;
+mod own;
 mod sampling;
 mod tip;
 mod values;
@@ -14,6 +16,8 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use self::labels::LabelFilters;
+pub use self::only::Only;
+use self::own::OwnFlags;
 use self::sampling::{OverrideFlags, SamplingFlags};
 pub use self::tip::with_tip;
 use self::values::{
@@ -176,6 +180,11 @@ pub struct TopArguments {
     /// How many rows a table has when stdout is no terminal
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = rows, allow_negative_numbers = true, help_heading = "Output")]
     pub top: usize,
+    /// List only this code: own, native, or a language such as python [default: all, or own with --own]
+    #[arg(long, value_name = "CODE", help_heading = "Output")]
+    pub only: Option<Only>,
+    #[command(flatten)]
+    pub own: OwnFlags,
     /// Log what fp-profile and its eBPF program do. The table is only live if stderr is redirected
     #[arg(short, long)]
     pub verbose: bool,
@@ -195,6 +204,8 @@ pub struct ViewArguments {
     /// Only print the URL
     #[arg(long)]
     pub no_open: bool,
+    #[command(flatten)]
+    pub own: OwnFlags,
     #[command(flatten)]
     pub labels: LabelFilters,
 }
@@ -255,6 +266,8 @@ pub struct Results {
     /// Keep processes of one name apart, by pid and command line. Command lines may hold secrets
     #[arg(long)]
     pub processes: bool,
+    #[command(flatten)]
+    pub own: OwnFlags,
     #[command(flatten)]
     pub display: Display,
 }

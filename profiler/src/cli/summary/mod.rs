@@ -18,9 +18,15 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
     let functions = FunctionTables {
         profile: running.as_ref().unwrap_or(profile),
         is_beside_waits: running.is_some(),
+        is_below_own: false,
         names,
         length,
     };
+    let own = functions.of_own_code(&run.own);
+    let functions = FunctionTables { is_below_own: !own.is_empty(), ..functions };
+    // Where a program waits is the question of a profile that has waits.
+    let (own_first, own_later) =
+        if running.is_none() { (own, Vec::new()) } else { (Vec::new(), own) };
     let first = [
         [
             program::cpu_use(profile),
@@ -29,6 +35,7 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
             program::idleness(profile, run),
         ]
         .concat(),
+        own_first,
         program::processes(profile, run, length),
     ];
     let last = [
@@ -38,6 +45,7 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         remarks(run),
     ];
     let sections = (first.into_iter().chain(waiting::sections(profile, run, names, length)))
+        .chain([own_later])
         .chain(functions.of_each_language(run))
         .chain(last);
     let sections = Vec::from_iter(sections.filter(|section| !section.is_empty()));

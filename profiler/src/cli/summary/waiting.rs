@@ -24,7 +24,7 @@ pub fn sections(
     }
     // Lines that only pprof asked for would split a function's row.
     let view = profile.view(View { lines: length.has_lines, ..View::ALL });
-    let all = waits::by_function(&view, names);
+    let all = waits::by_function(&view, names, &run.own);
     let has_several = all.iter().any(|wait| wait.process != all[0].process);
     let table = |counted: &str, title: &str, usual, is_wanted: fn(&WaitPlace<'_>) -> bool| {
         let waits = Vec::from_iter(all.iter().filter(|wait| is_wanted(wait)));

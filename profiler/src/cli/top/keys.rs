@@ -6,11 +6,13 @@ use super::recent::Scope;
 use super::table::{Key, Listing, Order, Row, TableChoice};
 
 pub const HELP: &str =
-    "Tab view  Enter callers  Esc back  s sort  / filter  p pause  w save  q quit";
+    "Tab view  Enter callers  Esc back  o own  s sort  / filter  p pause  w save  q quit";
 const PAGE_ROWS: isize = 10;
 
 pub enum Request {
     Redraw,
+    /// The next choice of code, which depends on the languages that have been sampled.
+    OtherCode,
     Save,
     Suspend,
     Quit,
@@ -45,6 +47,7 @@ impl Controls {
             KeyCode::Backspace if self.is_typing => drop(settings.filter.pop()),
             KeyCode::Enter if self.is_typing => self.is_typing = false,
             KeyCode::Char('q') => return Request::Quit,
+            KeyCode::Char('o') => return Request::OtherCode,
             KeyCode::Char('w') => return Request::Save,
             KeyCode::Char('/') => self.is_typing = true,
             KeyCode::Char('p' | ' ') => self.is_paused = !self.is_paused,
@@ -61,8 +64,8 @@ impl Controls {
                     Listing::Threads => Listing::Processes,
                     Listing::Processes => Listing::Functions,
                 };
-                *settings =
-                    TableChoice { listing, order: settings.order, ..TableChoice::default() };
+                let TableChoice { order, only, own, .. } = std::mem::take(settings);
+                *settings = TableChoice { listing, order, only, own, ..TableChoice::default() };
                 self.selected = None;
             }
             KeyCode::Enter | KeyCode::Right => {

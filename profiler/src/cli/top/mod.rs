@@ -69,7 +69,8 @@ pub async fn run(arguments: &TopArguments) -> Result<Status> {
         recent.add(rest);
         print(arguments, &recent)?;
     }
-    recent.note_texts().iter().map(|it| note(it)).for_each(say);
+    let notes = [recent.note_texts(), arguments.own.rule().notes(&[&recent.sum])].concat();
+    notes.iter().map(|it| note(it)).for_each(say);
     if ending == Ending::TargetExited {
         say("The target has exited.");
     }
@@ -128,7 +129,7 @@ async fn sample(
 
 /// Prints a plain table. Returns whether anybody still reads stdout.
 fn print(arguments: &TopArguments, recent: &Recent) -> Result<bool> {
-    let table = TopTable::of(recent, &TableChoice::default());
+    let table = TopTable::of(recent, &TableChoice::of(arguments));
     let text = format!(
         "{}\n{}\n\n",
         table::heading(arguments, recent).join("\n"),

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::keys::{Controls, HELP, Request};
 use super::recent::{Recent, Scope};
-use super::table::{self, Key, Listing, Order, Row, TopTable};
+use super::table::{self, Key, Listing, Order, Row, TableChoice, TopTable};
 use crate::cli::args::TopArguments;
 use crate::cli::output::OutputFile;
 use crate::cli::title;
@@ -49,7 +49,7 @@ impl<'a> Screen<'a> {
             stops: signal(SignalKind::from_raw(process::Signal::TSTP.as_raw()))?,
             terminal: ratatui::try_init()?,
             events,
-            controls: Controls::default(),
+            controls: Controls { settings: TableChoice::of(arguments), ..Controls::default() },
             rows: Vec::new(),
             scrolling: TableState::new(),
             message: None,
@@ -77,6 +77,11 @@ impl<'a> Screen<'a> {
             Request::Quit => return false,
             Request::Suspend => return self.suspend().is_ok(),
             Request::Save => Some(self.save(recent).unwrap_or_else(|error| format!("{error:#}"))),
+            Request::OtherCode => {
+                let settings = &mut self.controls.settings;
+                settings.only = settings.only.next(&recent.sum);
+                None
+            }
             Request::Redraw => None,
         };
         true
@@ -101,8 +106,9 @@ impl<'a> Screen<'a> {
             _ => Color::Red,
         };
         let above = [first.bold().into(), second.fg(color).into(), self.tabs()];
-        let note =
-            recent.note_texts().pop().map(|note| Line::from(format!("note: {note}")).yellow());
+        let unmatched = self.controls.settings.own.notes(&[&recent.sum]).pop();
+        let note = unmatched.filter(|_| !recent.is_empty()).or_else(|| recent.note_texts().pop());
+        let note = note.map(|note| Line::from(format!("note: {note}")).yellow());
         let below = Vec::from_iter(note.into_iter().chain([self.footer()]));
         self.scrolling.select(Some(self.controls.selected_index(&table.rows)));
         let (order, scrolling) = (self.controls.settings.order, &mut self.scrolling);
@@ -194,7 +200,7 @@ fn render(
     frame.render_widget(widgets::Paragraph::new(above.to_vec()), top);
     frame.render_widget(widgets::Paragraph::new(below.to_vec()), bottom);
 
-    let [first, second, name, place] = table.headings;
+    let [first, second, name, place] = &table.headings;
     let marked = |text: &str, column| {
         Line::from(format!("{text}{}", if column == order { "▾" } else { "" }))
     };
@@ -202,7 +208,7 @@ fn render(
         marked(first, Order::First).right_aligned(),
         marked(second, Order::Second).right_aligned(),
         marked(name, Order::Name),
-        place.into(),
+        place.as_str().into(),
     ];
     let rows = table.rows.iter().map(|Row { key, shares, name, place }| {
         let [first, second] =

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::recent::{Recent, Scope};
-use crate::cli::args::TopArguments;
+use crate::cli::args::{Only, TopArguments};
 use crate::cli::title;
-use crate::profile::{Frame, Language, Mode, Profile, percent};
+use crate::profile::{Frame, Language, Mode, Profile, Role, percent};
 use crate::query::callers::{self, Callers};
+use crate::query::own::OwnRule;
 use crate::query::{Names, culprits, tables, threads};
 use crate::text::{counted, file_name};
 
@@ -36,8 +37,18 @@ pub struct TableChoice {
     pub order: Order,
     pub filter: String,
     pub scope: Scope,
+    pub only: Only,
+    pub own: OwnRule,
     /// The callers of a function, then of each caller that has been opened.
     pub callers_of: Vec<Key>,
+}
+
+impl TableChoice {
+    pub fn of(arguments: &TopArguments) -> Self {
+        let own = arguments.own.rule();
+        let usual = if own.patterns.is_empty() { Only::All } else { Only::Own };
+        Self { only: arguments.only.unwrap_or(usual), own, ..Self::default() }
+    }
 }
 
 /// What a row is, so that it stays selected as it moves.
@@ -58,7 +69,7 @@ pub struct Row {
 
 pub struct TopTable {
     /// The headings of the two shares, the name and the place.
-    pub headings: [&'static str; 4],
+    pub headings: [String; 4],
     pub rows: Vec<Row>,
 }
 
@@ -66,10 +77,13 @@ impl TopTable {
     pub fn of(recent: &Recent, settings: &TableChoice) -> Self {
         let scoped = (settings.scope != Scope::All).then(|| recent.sum_of(settings.scope));
         let profile = scoped.as_ref().unwrap_or(&recent.sum);
+        let function = settings.only.heading();
         let (headings, mut rows) = match (settings.listing, &settings.callers_of[..]) {
-            (Listing::Functions, []) => (["self", "total", "Function", "In"], functions(profile)),
+            (Listing::Functions, []) => {
+                (["self", "total", &function, "In"], functions(profile, settings))
+            }
             (Listing::Functions, path) => {
-                (["of it", "of all", "Caller", "In"], callers(profile, path))
+                (["of it", "of all", "Caller", "In"], callers(profile, &settings.own, path))
             }
             (Listing::Threads, _) => {
                 (["CPU", "share", "Thread", "Process"], tasks(recent, Listing::Threads))
@@ -90,11 +104,11 @@ impl TopTable {
             Order::Second => rows.sort_by_key(|row| by_share(row, 1)),
             Order::Name => rows.sort_by_cached_key(|row| row.name.to_lowercase()),
         }
-        Self { headings, rows }
+        Self { headings: headings.map(String::from), rows }
     }
 
     pub fn plain(&self, most: usize) -> String {
-        let [first, second, name, _] = self.headings;
+        let [first, second, name, _] = &self.headings;
         let row = |Row { shares: [first, second], name, place, .. }: &Row| {
             format!("{first:6.1}% {second:6.1}%  {name}  {place}").trim_end().to_owned()
         };
@@ -127,7 +141,10 @@ pub fn heading(arguments: &TopArguments, recent: &Recent) -> [String; 2] {
         }
         _ => tables::wholeness(sum),
     };
-    [first, second]
+    match tables::uncertainty(sum.samples()) {
+        Some(doubt) => [first, format!("{}. {doubt}.", second.trim_end_matches('.'))],
+        None => [first, second],
+    }
 }
 
 fn function_key(names: &Names<'_>, frame: &Frame) -> Key {
@@ -141,19 +158,39 @@ fn function_row(key: Key, shares: [f64; 2]) -> Option<Row> {
     Some(Row { key, shares, name, place })
 }
 
-/// A wait's own time goes to its reason, whose callers then say where it is.
-fn functions(profile: &Profile) -> Vec<Row> {
+/// A wait's own time goes to its reason, whose callers then say where it is. The time of code
+/// that is left out goes to its caller.
+fn functions(profile: &Profile, settings: &TableChoice) -> Vec<Row> {
     let (names, all) = (Names::of(&[profile], false), profile.samples());
-    let key = |frame: &Frame| frame.role.owns_time().then(|| function_key(&names, frame));
-    let functions = tables::functions(profile, key).into_iter();
+    let own = (settings.only == Only::Own).then(|| settings.own.apply(profile));
+    let key = |id| {
+        let frame = profile.frame(id);
+        let is_shown = match (settings.only, frame.source_language()) {
+            // A language's frames stand for native ones, so their time is not their native caller's.
+            (Only::Native, Some(language)) => {
+                let name = format!("[{}]", language.label);
+                return Some(Key::Function {
+                    name,
+                    place: String::new(),
+                    language: Some(language),
+                });
+            }
+            (Only::All | Only::Native, _) => frame.role.owns_time(),
+            (Only::Own, _) => own.as_ref().is_some_and(|own| own.is_own(id)),
+            (Only::Language(wanted), language) => language == Some(wanted),
+        };
+        (is_shown || frame.role == Role::State).then(|| function_key(&names, frame))
+    };
+    let functions = tables::functions_by_id(profile, key).into_iter();
     functions
         .filter_map(|it| function_row(it.key, [percent(it.own, all), percent(it.total, all)]))
         .collect()
 }
 
-fn callers(profile: &Profile, path: &[Key]) -> Vec<Row> {
+fn callers(profile: &Profile, own: &OwnRule, path: &[Key]) -> Vec<Row> {
     let (names, all) = (Names::of(&[profile], false), profile.samples());
-    let Callers { total, rows } = callers::of(profile, path, |frame| function_key(&names, frame));
+    let Callers { total, rows } =
+        callers::of(profile, own, path, |frame| function_key(&names, frame));
     let row = |(key, samples)| function_row(key, [percent(samples, total), percent(samples, all)]);
     rows.into_iter().filter_map(row).collect()
 }

@@ -12,6 +12,7 @@ use super::policies::{Policies, Rgb};
 use crate::format::style::{Style, rgb};
 use crate::profile::{Entry, Frame, FrameId, Language, Profile, Role, Sample, language};
 use crate::query::culprits::{self, Culprit};
+use crate::query::own::{OwnCode, OwnRule};
 use crate::query::{Group, Names, threads};
 
 /// A profile that is shown, or that it is compared with.
@@ -36,7 +37,7 @@ struct PageBuilder<'a, 'n> {
 }
 
 impl<'a> PageData<'a> {
-    pub fn of(sides: &[Side<'a>], names: &Names<'_>) -> Self {
+    pub fn of(sides: &[Side<'a>], names: &Names<'_>, rule: &OwnRule) -> Self {
         let mut builder = PageBuilder {
             names,
             functions: FunctionIndex::new(sides.iter().map(|side| side.profile), names),
@@ -49,12 +50,16 @@ impl<'a> PageData<'a> {
             blames: Vec::new(),
             groups: IndexSet::default(),
         };
-        let sums = sides.iter().map(|side| builder.add_side(side)).collect();
+        let sums = sides.iter().map(|side| builder.add_side(side, rule)).collect();
         let languages = language::ALL.iter().filter_map(|&it| builder.add_language(it)).collect();
+        let no_own_code = builder.frames.iter().any(|frame| frame.is_own).then(|| {
+            builder.add_stand_in("[no own code]".into(), "Libraries are left out here.".into())
+        });
         let groups = Vec::from_iter(builder.groups);
         Self {
             policies: Policies::new(&builder.styles, &groups),
             languages,
+            no_own_code,
             functions: builder.functions.into_list(),
             frames: builder.frames,
             culprits: Vec::from_iter(builder.culprits),
@@ -68,11 +73,16 @@ impl<'a> PageData<'a> {
 
 impl<'a> PageBuilder<'a, '_> {
     /// A row is an entry, or with a log the part of an entry that one thread has.
-    fn add_side(&mut self, &Side { title, profile, notes }: &Side<'a>) -> PageSum<'a> {
+    fn add_side(
+        &mut self,
+        &Side { title, profile, notes }: &Side<'a>,
+        rule: &OwnRule,
+    ) -> PageSum<'a> {
         self.frame_indexes.clear();
         let entries = Vec::from_iter(profile.entries());
         let first_stack = self.stacks.len();
-        entries.iter().for_each(|&entry| self.add_stack(profile, entry));
+        let own = rule.apply(profile);
+        entries.iter().for_each(|&entry| self.add_stack(profile, &own, entry));
 
         let mut rows = IndexMap::<_, (usize, u64), RandomState>::default();
         let mut unlogged = Vec::from_iter(entries.iter().map(|entry| entry.samples));
@@ -109,7 +119,7 @@ impl<'a> PageBuilder<'a, '_> {
         }
     }
 
-    fn add_stack(&mut self, profile: &'a Profile, entry: Entry<'a>) {
+    fn add_stack(&mut self, profile: &'a Profile, own: &OwnCode<'_>, entry: Entry<'a>) {
         let (ids, frame) = (entry.stack.frames, |id: &FrameId| profile.frame(*id));
         if ids.iter().any(|id| frame(id).blame.is_some()) {
             for (culprit, is_broken) in culprits::in_stack(ids.iter().map(frame)) {
@@ -126,12 +136,18 @@ impl<'a> PageBuilder<'a, '_> {
             let is_break = above.is_some_and(|above| culprits::is_break(above, frame(id)));
             above = if frame(id).role == Role::Hidden { above } else { Some(frame(id)) };
             let known = self.frame_indexes.get(&(*id, is_break)).copied();
-            stack.push(known.unwrap_or_else(|| self.add_frame(*id, frame(id), is_break)));
+            stack.push(known.unwrap_or_else(|| self.add_frame(*id, frame(id), own, is_break)));
         }
         self.stacks.push(stack);
     }
 
-    fn add_frame(&mut self, id: FrameId, frame: &'a Frame, is_break: bool) -> u32 {
+    fn add_frame(
+        &mut self,
+        id: FrameId,
+        frame: &'a Frame,
+        own: &OwnCode<'_>,
+        is_break: bool,
+    ) -> u32 {
         let style = Style::of(frame);
         let color = rgb(style.color(&self.names.function(frame)));
         if frame.role != Role::Hidden {
@@ -148,6 +164,8 @@ impl<'a> PageBuilder<'a, '_> {
             language: frame.language.map(|language| language.stored_name),
             is_code: frame.is_code(),
             is_inlined: frame.is_inlined,
+            is_own: own.is_own(id),
+            origin: frame.origin.map(Into::into),
             stored_kind: frame.stored_kind(),
             color,
             file,
@@ -164,14 +182,17 @@ impl<'a> PageBuilder<'a, '_> {
         index
     }
 
+    /// Returns the index of a new frame that stands for frames which are left out.
+    fn add_stand_in(&mut self, name: String, meaning: String) -> u32 {
+        let (function, color) = self.functions.add_stand_in(name.clone(), meaning);
+        self.frames.push(stand_in(function, name, color));
+        self.frames.len() as u32 - 1
+    }
+
     /// None unless some frame has the language.
     fn add_language(&mut self, language: Language) -> Option<PageLanguage> {
         let label = self.languages.get(&language)?.label;
-        let mut add = |name: String, meaning| {
-            let (function, color) = self.functions.add_stand_in(name.clone(), meaning);
-            self.frames.push(stand_in(function, name, color));
-            self.frames.len() as u32 - 1
-        };
+        let mut add = |name, meaning| self.add_stand_in(name, meaning);
         Some(PageLanguage {
             name: language.stored_name,
             label,
@@ -198,6 +219,8 @@ fn stand_in<'a>(function: usize, name: String, color: Rgb) -> PageFrame<'a> {
         language: None,
         is_code: false,
         is_inlined: false,
+        is_own: false,
+        origin: None,
         stored_kind: <&str>::from(Role::Marker).into(),
         color,
         file: None,

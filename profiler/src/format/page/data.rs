@@ -13,10 +13,13 @@ use crate::query::culprits::Culprit;
 /// One profile, or two to compare. A number that stands for an item is its index in a list here.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct PageData<'a> {
     pub(super) policies: Policies,
     /// The languages that the frames have.
     pub(super) languages: Vec<PageLanguage>,
+    /// The frame that stands for all code of a stack that has no own function. None if no stack has one.
+    pub(super) no_own_code: Option<u32>,
     pub(super) functions: Vec<PageFunction>,
     pub(super) frames: Vec<PageFrame<'a>>,
     /// The functions without a frame pointer. Their counts are zero: the page counts for itself.
@@ -53,6 +56,10 @@ pub struct PageFrame<'a> {
     pub language: Option<&'static str>,
     pub is_code: bool,
     pub is_inlined: bool,
+    /// Whether the function is the program's own, by the rule or by `--own`.
+    pub is_own: bool,
+    /// What the recording has found out about that, as a pprof file has it.
+    pub origin: Option<&'static str>,
     /// The role, the language and the inlining, as a pprof file has them.
     pub stored_kind: Cow<'static, str>,
     /// The frame's colour in the SVG. An inlined call has another than its function.

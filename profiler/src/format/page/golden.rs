@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::functions::FunctionIndex;
 use crate::format::style::{CHANGE_SCALE, rgb};
-use crate::profile::{Mode, Profile, State, View, golden};
+use crate::profile::{Mode, Profile, Role, State, View, golden};
+use crate::query::own::OwnRule;
 use crate::query::{Filter, Names, culprits, tables};
 
 #[derive(Deserialize)]
@@ -40,6 +41,7 @@ fn select(profile: &Profile, parameters: &BTreeMap<String, String>) -> Profile {
             ("state", "running") => mode = Mode::Cpu,
             ("state", "waiting") => mode = Mode::OffCpu,
             ("state", reason) => state = Some(State::of_name(reason)),
+            ("frames", _) => {}
             ("verdict", wanted) => verdict = Some(wanted),
             (key, _) => {
                 let key = key.strip_prefix("label.").unwrap_or(key);
@@ -57,10 +59,18 @@ fn select(profile: &Profile, parameters: &BTreeMap<String, String>) -> Profile {
     })
 }
 
-fn answers(whole_profile: &Profile, selected: &Profile) -> Value {
+fn answers(whole_profile: &Profile, selected: &Profile, frames: Option<&String>) -> Value {
     let names = Names::of(&[whole_profile], false);
     let index = FunctionIndex::new([whole_profile].into_iter(), &names);
-    let functions = tables::functions(selected, |it| it.role.owns_time().then(|| index.name(it)));
+    let own = OwnRule::default().apply(selected);
+    let is_shown = |id| match frames.map(String::as_str) {
+        _ if selected.frame(id).role == Role::State => true,
+        None => selected.frame(id).role.owns_time(),
+        Some("own") => own.is_own(id),
+        Some(name) => selected.frame(id).language.is_some_and(|it| it.stored_name == name),
+    };
+    let key = |id| is_shown(id).then(|| index.name(selected.frame(id)));
+    let functions = tables::functions_by_id(selected, key);
     let functions = functions.into_iter().map(|it| (it.key, [it.own, it.total]));
     let culprits = culprits::by_file(selected).into_iter().map(|file| {
         (file.culprits[0].file, [file.broken_samples, file.samples - file.broken_samples])
@@ -81,7 +91,7 @@ fn queries_give_the_golden_answers() {
     assert!(!cases.is_empty());
     for case in cases {
         let profile = &profiles[&case.profile];
-        let answers = answers(profile, &select(profile, &case.select));
+        let answers = answers(profile, &select(profile, &case.select), case.select.get("frames"));
         for (field, expected) in &case.expect {
             assert_eq!(answers.get(field), Some(expected), "{}: {field}", case.name);
         }

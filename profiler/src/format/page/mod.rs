@@ -59,7 +59,7 @@ mod tests {
     fn the_page_holds_its_data_packed_and_no_command_line() {
         let (profile, mut page) = (golden::profile("shop"), Vec::new());
         let sides = [Side { title: "shop", profile: &profile, notes: &[] }];
-        write(&PageData::of(&sides, &Names::default()), &mut page).unwrap();
+        write(&PageData::of(&sides, &Names::default(), &Default::default()), &mut page).unwrap();
         let page = String::from_utf8(page).unwrap();
         let packed = page.split_once(DATA_TAG).unwrap().1.split_once('<').unwrap().0;
         assert_eq!(page.replace(packed, ""), PAGE);

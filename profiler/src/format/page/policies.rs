@@ -10,6 +10,7 @@ use crate::format::style::{self, CHANGE_LEGEND, CHANGE_SCALE, Style, rgb};
 use crate::profile::{KnownLabel, State, Verdict, label};
 use crate::query::Group;
 use crate::query::diff::WHOLENESS_GAP;
+use crate::query::tables::FEW_SAMPLES;
 
 /// Red, green and blue.
 pub type Rgb = [u8; 3];
@@ -27,6 +28,8 @@ pub struct Policies {
     change: ChangeColors,
     /// The least difference in whole stacks that spoils a comparison, in percentage points.
     wholeness_gap: f64,
+    /// With fewer samples than this, the page says that its shares are rough.
+    few_samples: u64,
     states: Vec<StateLook>,
     verdicts: Vec<VerdictWords>,
     /// The labels that can be filtered by.
@@ -103,6 +106,7 @@ impl Policies {
                 legend: CHANGE_LEGEND.map(entry).into(),
             },
             wholeness_gap: WHOLENESS_GAP,
+            few_samples: FEW_SAMPLES,
             states: State::of_threads().chain([State::TASK]).map(look).collect(),
             verdicts: Verdict::ALL.map(words).into(),
             label_filters: label_filters(groups),

@@ -146,4 +146,6 @@ pub struct Function {
     pub package: Text,
     #[prost(int64, tag = "1004")]
     pub fix: Text,
+    #[prost(int64, tag = "1010")]
+    pub origin: Text,
 }

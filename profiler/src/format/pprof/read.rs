@@ -221,6 +221,8 @@ impl PprofReader<'_> {
                     number,
                 }),
                 start_line: u32::try_from(function.start_line).ok().filter(|&line| line > 0),
+                source: self.optional(function.source_file).filter(|_| named.language.is_none()),
+                origin: self.text(function.origin).parse().ok(),
                 unnamed: self.text(function.why_unnamed).parse().ok(),
                 blame,
                 ..named

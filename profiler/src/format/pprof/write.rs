@@ -184,6 +184,7 @@ impl<'a> PprofTables<'a> {
             source_file: self.optional(frame.source_file()),
             start_line: frame.start_line.map_or(0, i64::from),
             kind: self.text(frame.stored_kind()),
+            origin: self.optional(frame.origin.map(Into::into)),
             why_unnamed: self.optional(frame.unnamed.map(Into::into)),
             effect: self.optional(blame.map(|blame| blame.effect.into())),
             package: self.optional(blame.and_then(|blame| blame.package.as_deref())),

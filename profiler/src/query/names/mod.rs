@@ -5,6 +5,7 @@ mod scripts;
 
 use foldhash::HashSet;
 
+pub(super) use self::native::short as short_native_name;
 use self::scripts::ScriptPaths;
 use crate::process::command_line::abridged;
 use crate::profile::{Frame, Profile, Role};

@@ -7,6 +7,7 @@
 //! moduledata -> index -> function: name, frame sizes, lines, inlined calls
 //! ```
 
+mod build_info;
 mod callers;
 mod code;
 mod module;
@@ -14,16 +15,15 @@ mod table;
 
 use std::sync::Arc;
 
+use self::build_info::BuildInfo;
 use self::code::GoCode;
 use super::found::FoundRuntime;
-use super::interface::{Build, Runtime};
-use crate::binary::{Elf, FunctionTable};
-use crate::process::CodeMapping;
-use crate::text::printable;
+use super::interface::{Build, Instance, Runtime};
+use crate::binary::{Binary, Elf, FunctionTable};
+use crate::process::{CodeMapping, Snapshot};
+use crate::profile::{Frame, Origin};
 
 const SECTIONS: [&str; 3] = [".gopclntab", ".noptrdata", ".go.module"];
-/// Where `.go.buildinfo` has the version's length and then the version, from Go 1.18.
-const VERSION_OFFSET: usize = 32;
 const SUPPORTED: &str = "a function table like that of Go 1.18 to 1.27";
 
 pub struct Go;
@@ -35,8 +35,10 @@ impl Runtime for Go {
 
     fn examine(&self, code: &CodeMapping<'_>) -> Option<Arc<dyn Build>> {
         let table = is_go(&code.binary.elf).then(|| code.binary.runtime.table())??;
-        let found = FoundRuntime::new(self.name(), version(&code.binary.elf), code.file);
-        Some(Arc::new(if table.is_readable() { found } else { found.needing(SUPPORTED) }))
+        let info = BuildInfo::of(&code.binary.elf);
+        let found = FoundRuntime::new(self.name(), info.version.clone(), code.file);
+        let found = if table.is_readable() { found } else { found.needing(SUPPORTED) };
+        Some(Arc::new(GoProgram { found, info }))
     }
 
     fn function_table(&self, elf: &Arc<Elf>) -> Option<Box<dyn FunctionTable>> {
@@ -44,12 +46,28 @@ impl Runtime for Go {
     }
 }
 
-fn is_go(elf: &Elf) -> bool {
-    SECTIONS.iter().any(|name| elf.layout.section(name).is_some())
+/// Nothing differs between the processes of one file.
+struct GoProgram {
+    found: FoundRuntime,
+    info: BuildInfo,
 }
 
-fn version(elf: &Elf) -> Option<String> {
-    let section = elf.small_section(".go.buildinfo")?;
-    let (&length, text) = section.get(VERSION_OFFSET..)?.split_first()?;
-    Some(printable(text.get(..length.into())?.strip_prefix(b"go")?))
+impl Build for GoProgram {
+    fn detect(self: Arc<Self>, _: &Snapshot, _: &CodeMapping<'_>) -> Option<Arc<dyn Instance>> {
+        Some(self)
+    }
+}
+
+impl Instance for GoProgram {
+    fn describe(&self, _: &Binary) -> FoundRuntime {
+        self.found.clone()
+    }
+
+    fn origin(&self, frame: &Frame) -> Option<Origin> {
+        self.info.origin(frame)
+    }
+}
+
+fn is_go(elf: &Elf) -> bool {
+    SECTIONS.iter().any(|name| elf.layout.section(name).is_some())
 }

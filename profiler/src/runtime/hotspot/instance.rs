@@ -7,12 +7,13 @@ use profiler_common::runtime::{self, Reply, hotspot};
 
 use super::java_code::{JavaCode, JavaPlace};
 use super::layout::{self, Jvm};
+use super::main_class::MainPackage;
 use super::method::frame_of;
 use super::structs::{Exports, Structs};
 use crate::address::StackEntry;
 use crate::binary::Binary;
 use crate::process::{CodeMapping, Snapshot};
-use crate::profile::Frame;
+use crate::profile::{Frame, Origin, language};
 use crate::runtime::compiled_code::{CompiledCode, SampledFrame};
 use crate::runtime::found::FoundRuntime;
 use crate::runtime::inlining::Calls;
@@ -59,7 +60,9 @@ impl Build for Exports {
         Some(match version.map(|[major, ..]| major).filter(|it| layout::VERSIONS.contains(it)) {
             None => Arc::new(found.needing("JDK 11 to 25")),
             Some(major) => match Jvm::of(&structs, private, major) {
-                Some(jvm) => Arc::new(RunningJvm { found, jvm }),
+                Some(jvm) => {
+                    Arc::new(RunningJvm { found, jvm, main: MainPackage::of(&structs, process) })
+                }
                 None => Arc::new(found.needing("OpenJDK's own structures")),
             },
         })
@@ -69,6 +72,7 @@ impl Build for Exports {
 struct RunningJvm {
     found: FoundRuntime,
     jvm: Jvm,
+    main: Option<MainPackage>,
 }
 
 impl Instance for RunningJvm {
@@ -86,6 +90,14 @@ impl Instance for RunningJvm {
             Some(self.replace_frame(at, namer))
         };
         stack.user.steps().iter().zip(stack.walked_frames()).map(name).collect()
+    }
+
+    fn origin(&self, frame: &Frame) -> Option<Origin> {
+        match frame.language {
+            None => Some(Origin::Library),
+            Some(it) if it == language::JAVA => Some(self.main.as_ref()?.origin(&frame.name)),
+            Some(_) => None,
+        }
     }
 
     fn read_ahead(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<Reply> {

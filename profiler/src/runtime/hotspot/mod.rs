@@ -10,6 +10,7 @@ mod instance;
 mod java_code;
 pub mod layout;
 mod loops;
+mod main_class;
 pub mod method;
 pub mod source_map;
 pub mod stream;

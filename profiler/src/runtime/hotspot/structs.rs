@@ -11,6 +11,7 @@ use crate::sys::remote_memory::CachedMemory;
 const PREFIX: &str = "gHotSpotVM";
 /// Each table, and that of the flags, has about a thousand entries.
 const MAX_ENTRIES: u64 = 8192;
+const MAX_TEXT_BYTES: u64 = 4096;
 
 /// Variables that the tables leave out, and that a stripped library has no symbols for.
 const PRIVATE: [&str; 6] = [
@@ -104,6 +105,13 @@ impl Structs {
 
     pub fn value<T: bytemuck::Pod>(&self, name: &str) -> Option<T> {
         self.memory.read(self.address(name)?)
+    }
+
+    /// The start of the string that a static member points to.
+    pub fn text(&self, name: &str) -> Option<String> {
+        let start: u64 = self.value(name)?;
+        let byte = |at| self.memory.read::<u8>(start.wrapping_add(at)).filter(|&byte| byte != 0);
+        Some(String::from_utf8_lossy(&Vec::from_iter((0..MAX_TEXT_BYTES).map_while(byte))).into())
     }
 
     /// Whether an option such as `-XX:+Name` is on.

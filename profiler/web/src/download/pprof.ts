@@ -20,6 +20,7 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
       name: frame.name,
       sourceFile: frame.source,
       kind: frame.storedKind,
+      origin: frame.origin,
       whyUnnamed: frame.unnamed,
       effect: culprit?.effect,
       package: culprit?.package,

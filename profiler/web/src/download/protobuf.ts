@@ -57,6 +57,7 @@ export const proto = {
     effect: 1002,
     package: 1003,
     fix: 1004,
+    origin: 1010,
   }),
 };
 

@@ -104,7 +104,11 @@ export type PageData = { policies: Policies,
 /**
  * The languages that the frames have.
  */
-languages: Array<PageLanguage>, functions: Array<PageFunction>, frames: Array<PageFrame>,
+languages: Array<PageLanguage>,
+/**
+ * The frame that stands for all code of a stack that has no own function. None if no stack has one.
+ */
+noOwnCode: number | null, functions: Array<PageFunction>, frames: Array<PageFrame>,
 /**
  * The functions without a frame pointer. Their counts are zero: the page counts for itself.
  */
@@ -127,6 +131,14 @@ export type PageFrame = { function: number,
  * The full name, where the function has the short one.
  */
 name: string, role: Role, language: string | null, isCode: boolean, isInlined: boolean,
+/**
+ * Whether the function is the program's own, by the rule or by `--own`.
+ */
+isOwn: boolean,
+/**
+ * What the recording has found out about that, as a pprof file has it.
+ */
+origin: string | null,
 /**
  * The role, the language and the inlining, as a pprof file has them.
  */
@@ -229,7 +241,11 @@ breakColor: [number, number, number], change: ChangeColors,
 /**
  * The least difference in whole stacks that spoils a comparison, in percentage points.
  */
-wholenessGap: number, states: Array<StateLook>, verdicts: Array<VerdictWords>,
+wholenessGap: number,
+/**
+ * With fewer samples than this, the page says that its shares are rough.
+ */
+fewSamples: number, states: Array<StateLook>, verdicts: Array<VerdictWords>,
 /**
  * The labels that can be filtered by.
  */

@@ -40,6 +40,8 @@ export interface Profile extends Counts {
 
 /** The choice of frames that leaves every language out. */
 export const NATIVE = "native";
+/** The choice of frames that leaves every library out. */
+export const OWN = "own";
 
 export function select(
   data: PageData,
@@ -83,19 +85,21 @@ export function select(
 }
 
 /** Gives the frames of a stack that are shown for a choice of frames. */
-function pathsIn({ frames, languages }: PageData, choice: string): (stack: number[]) => number[] {
+function pathsIn(data: PageData, choice: string): (stack: number[]) => number[] {
+  const { frames, languages, noOwnCode } = data;
   const roleOf = (frame: number) => at(frames, frame).role;
   const shown = frames.some((frame) => frame.role === "hidden")
     ? (stack: number[]) => stack.filter((frame) => roleOf(frame) !== "hidden")
     : (stack: number[]) => stack;
-  const chosen = languages.find(({ name }) => name === choice);
-  if (chosen) {
-    const isChosen = (frame: number) => at(frames, frame).language === chosen.name;
+  const absent = choice === OWN ? noOwnCode : languages.find(({ name }) => name === choice)?.absent;
+  if (typeof absent === "number") {
+    const isChosen = (frame: number) =>
+      choice === OWN ? at(frames, frame).isOwn : at(frames, frame).language === choice;
     return (stack) => {
       const path = shown(stack).filter((frame) => isChosen(frame) || !at(frames, frame).isCode);
       if (path.some(isChosen)) return path;
       const withRole = (...roles: Role[]) => path.filter((frame) => roles.includes(roleOf(frame)));
-      return [...withRole("process", "thread", "marker"), chosen.absent, ...withRole("state")];
+      return [...withRole("process", "thread", "marker"), absent, ...withRole("state")];
     };
   }
   if (choice !== NATIVE) return shown;

@@ -13,7 +13,7 @@ const TEXTS = [
   /** An index, or `all`. */
   "file",
   "baseFile",
-  /** A language's name, or `native`. */
+  /** A language's name, `native` or `own`. */
   "frames",
   "tab",
   "inverted",

@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 import { stateLook } from "../model/colors.ts";
 import { at, type Group, type PageData, RUNNING, shownSum } from "../model/data.ts";
 import { type Filter, filterValue, labelOf } from "../model/filter.ts";
-import { NATIVE, type Profile } from "../model/profile.ts";
+import { NATIVE, OWN, type Profile } from "../model/profile.ts";
 import { chosenFilters, type FilterName, NO_FILTERS, type Selection } from "../model/selection.ts";
 import { fileName } from "../model/text.ts";
 import type { Choose } from "./hooks.ts";
@@ -59,6 +59,9 @@ export function Filters({
       />
     ));
   const languages = data.languages.map(({ name, label }): Option => [name, `${label} only`]);
+  if (languages.length > 0) languages.push([NATIVE, "native only"]);
+  const own: Option[] = data.noOwnCode === null ? [] : [[OWN, "own code only"]];
+  const frames = [ALL, ...own, ...languages];
   return (
     <div class="toolbar">
       {list("process", "Process", offered.process)}
@@ -67,10 +70,10 @@ export function Filters({
       {labelLists}
       {list("state", "State", stateOptions(data, states, isStore))}
       {list("verdict", "Verdict", offered.verdict)}
-      {(languages.length > 0 || selection.frames) && (
+      {(frames.length > 1 || selection.frames) && (
         <Select
           label="Frames"
-          options={[ALL, ...languages, [NATIVE, "native only"]]}
+          options={frames}
           value={selection.frames}
           onChange={(frames) => choose({ frames, zoom: [] })}
         />

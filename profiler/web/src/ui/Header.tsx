@@ -85,7 +85,7 @@ function choices(selection: Selection, isStore: boolean, { profile, isInverted }
     .join("; ");
 }
 
-function totals({ sum, baseSum, samples, base, running }: Profile): string {
+function totals({ data, sum, baseSum, samples, base, running }: Profile): string {
   const describe = ({ seconds, frequency, mode, lost }: PageSum, all: number, onCpu: number) => {
     const cores =
       seconds && frequency && mode !== "off_cpu"
@@ -95,7 +95,9 @@ function totals({ sum, baseSum, samples, base, running }: Profile): string {
   };
   const unfiltered = sum.samples.reduce((all, count) => all + count, 0);
   const part = samples < unfiltered ? ` (the filters leave ${percent(samples, unfiltered)})` : "";
-  const shown = describe(sum, samples, running.samples) + part;
+  const doubt =
+    samples > 0 && samples < data.policies.fewSamples ? "; too few for exact shares" : "";
+  const shown = describe(sum, samples, running.samples) + part + doubt;
   return baseSum ? `${shown}, compared with ${describe(baseSum, base, running.base)}` : shown;
 }
 

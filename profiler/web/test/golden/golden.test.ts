@@ -76,6 +76,7 @@ test("any language can be shown alone, or left out", () => {
     return profile.rows.slice(0, 2).map(({ path }) => path.map(name).join(";"));
   };
   assert.deepEqual(paths("javascript"), ["node;handle;escape", "java;[no JavaScript frames]"]);
+  assert.deepEqual(paths("own"), ["node;handle", "java;com.shop.Cart.run;com.shop.Cart.sum"]);
   assert.deepEqual(paths("native"), ["node;main;[JavaScript];memcpy", "java;main;[Java]"]);
 });
 
