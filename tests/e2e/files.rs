@@ -141,6 +141,45 @@ fn cpu_time_is_counted_whatever_period_an_export_declares() {
 }
 
 #[test]
+fn another_tools_wall_clock_time_is_never_cpu_time() {
+    let scratch = Scratch::default();
+    let columns = ["samples/count", "time/nanoseconds"];
+    let fgprof = pprof::of_one_sample(&columns, "wallclock/nanoseconds", &["state=ohio"]);
+    fs::write(scratch.path("wall.pb"), fgprof).unwrap();
+    fs::write(scratch.path("cpu.pb"), pprof::of_cpu_time(0, &[(vec!["work"], 1 << 30)])).unwrap();
+    for input in ["wall.pb -o again.pb.gz", "again.pb.gz --label state=ohio"] {
+        let outcome = report(&scratch, input).succeeded();
+        let summary = &outcome.summary;
+        assert!(summary["mode"] == "wall" && summary["running"] == 0, "{summary}");
+        assert!(summary["cores"].is_null() && summary["waits"][0].is_null(), "{summary}");
+        assert_eq!((outcome.samples(), &summary["frequency_hz"]), (7, &100.into()));
+        assert!(outcome.stderr.contains("100.0%  100.0%  work"), "{outcome}");
+    }
+    report(&scratch, "wall.pb cpu.pb").failed(1, &["wall-clock time", "do not add up"]);
+    report(&scratch, "wall.pb --off-cpu").failed(1, &["which of its samples waited"]);
+    scratch.run("$BIN diff wall.pb cpu.pb").failed(1, &["wall-clock time"]);
+    let block = ["contentions/count", "delay/nanoseconds"];
+    fs::write(scratch.path("block.pb"), pprof::of_one_sample(&block, block[0], &[])).unwrap();
+    report(&scratch, "block.pb").failed(1, &["delay in nanoseconds", "go tool pprof"]);
+}
+
+#[test]
+fn folded_stacks_keep_their_languages_and_names() {
+    let scratch = Scratch::default();
+    let text = "java;java.lang.Thread.run;shop.Upload.cold 30\n\
+                java;java.lang.Thread.run;shop.Upload.part_[i] 50\n\
+                node;load (loader);serve (app.js);route (app.js)_[i];sqrt 20\n";
+    fs::write(scratch.path("in.folded"), text).unwrap();
+    let outcome = report(&scratch, "in.folded").succeeded();
+    assert_eq!(scratch.read("out.folded"), text);
+    assert_eq!(outcome.summary["hottest_javascript"][0]["function"], "route (app.js)");
+    assert!(
+        ["Upload.part", "Upload.cold"].iter().all(|it| outcome.stderr.contains(it)),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn a_bad_input_is_named_with_its_remedy() {
     let scratch = Scratch::default();
     scratch.sh(

@@ -50,6 +50,32 @@ pub struct Location {
     pub lines: Vec<Pair>,
 }
 
+/// One sample of 7 in `work`. A column or the period's type reads `KIND/UNIT`, and a label `KEY=VALUE`.
+pub fn of_one_sample(columns: &[&str], period_type: &str, labels: &[&str]) -> Vec<u8> {
+    let mut strings = vec![String::new(), "work".into()];
+    let mut pair = |text: &&str| {
+        strings.extend(text.split(['/', '=']).map(String::from));
+        Pair(strings.len() as u64 - 2, strings.len() as u64 - 1)
+    };
+    let value = |column: &&str| if column.ends_with("/count") { 7 } else { 70_000_000 };
+    let sample = Sample {
+        locations: vec![1],
+        values: columns.iter().map(value).collect(),
+        labels: labels.iter().map(&mut pair).collect(),
+    };
+    let profile = Profile {
+        sample_types: columns.iter().map(&mut pair).collect(),
+        period_type: pair(&period_type),
+        period: 10_000_000,
+        samples: vec![sample],
+        locations: vec![Location { id: 1, mapping: 0, lines: vec![Pair(1, 0)] }],
+        functions: vec![Pair(1, 1)],
+        strings,
+        ..Profile::default()
+    };
+    profile.encode_to_vec()
+}
+
 /// A profile as Pyroscope exports it, with no sample counts. Each stack is from its leaf, with
 /// nanoseconds.
 pub fn of_cpu_time(period: i64, stacks: &[(Vec<&str>, i64)]) -> Vec<u8> {

@@ -129,6 +129,6 @@ pub fn state_color(state: State) -> [u8; 3] {
         State::Waiting(Reason::Poll) => [165, 211, 192],
         State::Waiting(Reason::Child) => [155, 184, 79],
         State::Waiting(Reason::Stopped) => [107, 114, 128],
-        State::Waiting(Reason::Await | Reason::Other) => [185, 185, 192],
+        State::Waiting(Reason::Await | Reason::Other) | State::Unknown => [185, 185, 192],
     }
 }

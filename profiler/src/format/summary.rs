@@ -155,6 +155,7 @@ struct Overhead {
 }
 
 pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()> {
+    let unknown = profile.lacks_states().then_some(State::Unknown);
     let summary = Summary {
         schema: 1,
         mode: profile.mode,
@@ -163,6 +164,8 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         waiting: Reason::VARIANTS
             .iter()
             .map(|&it| (it.into(), profile.samples_in(State::Waiting(it))))
+            // With `running`, these must add up to `samples`.
+            .chain(unknown.map(|state| (state.name(), profile.samples_in(state))))
             .collect(),
         lost: profile.lost,
         frequency_hz: profile.frequency_hz,

@@ -19,6 +19,7 @@ pub const PYTHON: Language = Language(&LanguageRow {
     has_own_table: true,
     package_separator: None,
     folded_endings: &[".py"],
+    runtime_frames: &[],
     perf_map_prefix: None,
     package_folders: &["/site-packages/", "/dist-packages/", "/vendor/"],
     standard_folders: &["/lib/python3", "/lib64/python3"],
@@ -35,7 +36,8 @@ pub const JAVASCRIPT: Language = Language(&LanguageRow {
     is_script: true,
     has_own_table: true,
     package_separator: None,
-    folded_endings: &[],
+    folded_endings: &[".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"],
+    runtime_frames: &[],
     perf_map_prefix: Some("JS:"),
     package_folders: &["/node_modules/", "/vendor/"],
     standard_folders: &[],
@@ -52,12 +54,13 @@ pub const JAVA: Language = Language(&LanguageRow {
     is_script: false,
     has_own_table: false,
     package_separator: Some('.'),
-    folded_endings: &[],
+    folded_endings: &[".java", ".kt", ".scala", ".groovy", ".clj"],
+    runtime_frames: &["JavaMain", "JavaCalls::call", "call_stub"],
     perf_map_prefix: None,
     package_folders: &[],
     standard_folders: &[],
     built_in_files: &[],
-    library_names: &["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala."],
+    library_names: &["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "java/", "javax/", "jdk/", "sun/"],
 });
 
 /// A row of the table. Languages compare by their stored names.
@@ -84,6 +87,8 @@ pub struct LanguageRow {
     pub package_separator: Option<char>,
     /// The file endings by which a frame is recognized in folded stacks, which store no language.
     pub folded_endings: &'static [&'static str],
+    /// How the names of native functions start that show a folded stack to be in the language.
+    pub runtime_frames: &'static [&'static str],
     /// How the name of a function starts in the runtime's perf map.
     pub perf_map_prefix: Option<&'static str>,
     /// The folders that dependencies are installed in.
@@ -116,7 +121,10 @@ impl Language {
         let has_ending = |ending: &&str| {
             place.rsplit_once(ending).is_some_and(|(_, it)| it.is_empty() || it.starts_with(':'))
         };
-        ALL.iter().copied().find(|language| language.folded_endings.iter().any(has_ending))
+        ALL.iter().copied().find(|language| {
+            language.folded_endings.iter().any(has_ending)
+                || language.built_in_files.iter().any(|start| place.starts_with(start))
+        })
     }
 
     /// Whether the function belongs to the standard library or to a dependency.

@@ -235,12 +235,18 @@ impl Profile {
 
     /// Whether no sample is running. An off-CPU profile reads as wall-clock from folded stacks.
     pub fn only_waits(&self) -> bool {
-        self.mode != Mode::Cpu && self.samples_in(State::Running) == 0
+        self.mode != Mode::Cpu && self.samples_in(State::Running) == 0 && !self.lacks_states()
+    }
+
+    /// Whether some samples do not say if their thread ran or waited.
+    pub fn lacks_states(&self) -> bool {
+        self.entries.keys().any(|key| key.state == State::Unknown)
     }
 
     /// The average number of CPU cores in use. None if the profile does not say.
     pub fn cores(&self) -> Option<f64> {
-        self.threads_for(self.samples_in(State::Running)).filter(|_| self.mode != Mode::OffCpu)
+        let is_known = self.mode != Mode::OffCpu && !self.lacks_states();
+        self.threads_for(self.samples_in(State::Running)).filter(|_| is_known)
     }
 
     /// How many threads give that many samples. None without a duration and a frequency.

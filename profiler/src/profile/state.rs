@@ -8,12 +8,15 @@ use super::frame::{Frame, Role};
 /// The second frame of a suspended asyncio task.
 pub const TASKS: &str = "[tasks]";
 const RUNNING: &str = "running";
+const UNKNOWN: &str = "running or waiting";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     /// On a CPU.
     Running,
     Waiting(Reason),
+    /// Running or waiting: another tool's wall-clock profile does not say which.
+    Unknown,
 }
 
 /// Why a thread waits. Stored profiles have these names, so they cannot change.
@@ -66,7 +69,7 @@ impl State {
     /// The state of a suspended asyncio task.
     pub const TASK: Self = Self::Waiting(Reason::Await);
 
-    /// Every state but [`Self::TASK`]: a task waits while its thread does something else.
+    /// Every known state but [`Self::TASK`]: a task waits while its thread does something else.
     pub fn of_threads() -> impl Iterator<Item = Self> {
         let waiting = Reason::VARIANTS.iter().map(|&reason| Self::Waiting(reason));
         [Self::Running].into_iter().chain(waiting).filter(|&state| state != Self::TASK)
@@ -74,12 +77,17 @@ impl State {
 
     /// The state's name in a table of states, such as `waiting: lock`.
     pub fn label(self) -> String {
-        format!("{}{}", if self == Self::Running { "" } else { "waiting: " }, self.name())
+        format!(
+            "{}{}",
+            if matches!(self, Self::Waiting(_)) { "waiting: " } else { "" },
+            self.name()
+        )
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => RUNNING,
+            Self::Unknown => UNKNOWN,
             Self::Waiting(reason) => reason.into(),
         }
     }
@@ -88,6 +96,7 @@ impl State {
     pub fn of_name(name: &str) -> Self {
         match name {
             RUNNING => Self::Running,
+            UNKNOWN => Self::Unknown,
             _ => Self::Waiting(name.parse().unwrap_or(Reason::Other)),
         }
     }
@@ -113,7 +122,11 @@ impl Reason {
 
 impl Mode {
     pub fn includes(self, state: State) -> bool {
-        self == Self::Wall || (self == Self::Cpu) == (state == State::Running)
+        match self {
+            Self::Cpu => state == State::Running,
+            Self::Wall => true,
+            Self::OffCpu => matches!(state, State::Waiting(_)),
+        }
     }
 
     /// The mode's name in a phrase such as "a CPU profile".

@@ -88,6 +88,10 @@ impl Query {
                     "{name} holds only {} time; record it with --wall",
                     profile.mode.label()
                 );
+                ensure!(
+                    wanted == Mode::Wall || !profile.lacks_states(),
+                    "{name} does not say which of its samples waited; leave out --off-cpu"
+                );
             } else if profile.samples() > 0 {
                 let (first_name, mode, only_waits) =
                     first.get_or_insert((name.clone(), profile.mode, profile.only_waits()));

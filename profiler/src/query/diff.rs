@@ -63,7 +63,8 @@ pub fn states(before: &Profile, after: &Profile) -> Vec<(State, [f64; 2])> {
     let share = |it: &Profile, state| {
         percent(it.samples_in(state), it.samples() - it.samples_in(State::TASK))
     };
-    let all = State::of_threads().filter(|_| before.mode != Mode::Cpu);
+    let has_states = before.mode != Mode::Cpu && !before.lacks_states() && !after.lacks_states();
+    let all = State::of_threads().filter(|_| has_states);
     let shares = all.map(|state| (state, [share(before, state), share(after, state)]));
     shares.filter(|(_, shares)| *shares != [0.0; 2]).collect()
 }

@@ -47,7 +47,7 @@ pub fn by_function<'a>(
     rule: &OwnRule,
 ) -> Vec<WaitPlace<'a>> {
     let own = rule.apply(profile);
-    let waits = profile.entries().filter(|entry| entry.state != State::Running).map(|entry| {
+    let waits = profile.entries().filter(|entry| matches!(entry.state, State::Waiting(_))).map(|entry| {
         let (function, callee) = place(profile, &own, entry);
         let wait = WaitPlace {
             process: profile.process_name(entry.stack),

@@ -4,6 +4,7 @@ use fp_profile_tests::{Scratch, needs, python, web_test};
 
 use super::Viewer;
 use crate::GO_CACHE;
+use crate::pprof;
 
 const HOSTILE: &str = "</script><img src=x onerror=alert`1` <!--";
 
@@ -51,6 +52,25 @@ fn gos_labels_are_filters_in_the_page() {
     scratch.sh(&format!("{GO_CACHE} go run $W/self_profiling.go > cpu.pprof"));
     let viewer = Viewer::start(&scratch, "", "cpu.pprof");
     scratch.sh(&format!("{test} '{}'", viewer.url));
+}
+
+#[test]
+fn the_pprof_download_keeps_every_label() {
+    needs!("chromium");
+    let Some(test) = web_test("download.ts") else { return };
+    let scratch = Scratch::default();
+    let labels = "never_ran=true gil_holder=true unit=a.service container=0123 namespace=shop \
+                  pod=web pod_uid=1-2 container_name=app tenant=acme";
+    let labels = Vec::from_iter(labels.split(' '));
+    let columns = ["samples/count", "wall/nanoseconds"];
+    let file = pprof::of_one_sample(&columns, columns[1], &[&labels[..], &["state=lock"]].concat());
+    std::fs::write(scratch.path("in.pb"), file).unwrap();
+    scratch.sh(&format!("$BIN report in.pb -o page.html; {test}"));
+    for label in labels {
+        let report = format!("$BIN report download.pb.gz --label {label} -o out.folded");
+        let outcome = scratch.run(&format!("{report} --summary summary.json")).succeeded();
+        assert_eq!(outcome.summary["waiting"]["lock"], 7, "{label}");
+    }
 }
 
 #[test]

@@ -14,7 +14,8 @@ use crate::profile::{Mode, Profile};
 use crate::query::Names;
 
 pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) -> Vec<String> {
-    let running = (profile.mode != Mode::Cpu).then(|| profile.in_mode(Mode::Cpu));
+    let running =
+        (profile.mode != Mode::Cpu && !profile.lacks_states()).then(|| profile.in_mode(Mode::Cpu));
     let functions = FunctionTables {
         profile: running.as_ref().unwrap_or(profile),
         is_beside_waits: running.is_some(),

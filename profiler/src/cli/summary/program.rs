@@ -27,6 +27,12 @@ pub fn cpu_use(profile: &Profile) -> Vec<String> {
         }
         (Mode::OffCpu, Some(threads)) => Some(format!("{threads:.1} waiting threads")),
     };
+    if profile.lacks_states() {
+        let threads = profile.threads_for(of_threads);
+        let threads = threads.map(|it| format!("{it:.1} threads for {seconds:.1} s, "));
+        let kind = paint(STRONG, "Wall-clock time, running or waiting");
+        return vec![format!("{kind}: {}{samples}", threads.unwrap_or_default())];
+    }
     vec![match (usage, hertz) {
         (Some(usage), _) => {
             format!(

@@ -19,7 +19,7 @@ pub fn sections(
     names: &Names<'_>,
     length: Length,
 ) -> Vec<Vec<String>> {
-    if profile.mode == Mode::Cpu {
+    if profile.mode == Mode::Cpu || profile.lacks_states() {
         return Vec::new();
     }
     // Lines that only pprof asked for would split a function's row.

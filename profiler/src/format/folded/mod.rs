@@ -1,5 +1,6 @@
 //! Folded stacks: `process;root;…;leaf count`.
 
+mod languages;
 mod read;
 mod table;
 

@@ -1,8 +1,10 @@
 //! Reads folded stacks, ours or another tool's.
 
 use anyhow::{Context, Result, bail, ensure};
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
+use super::languages;
 use crate::format::{MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Effect, Frame, Labels, Language, Marker, Mode, Profile, RARE_STACKS, Role, SampleKey,
@@ -15,7 +17,7 @@ const UNKNOWN_FIX: &str = "folded stacks do not say; record to a .pb.gz, or run 
 
 pub fn read(text: &str) -> Result<Profile> {
     let mut profile = Profile::default();
-    let (mut known, no_labels) = (HashMap::default(), profile.intern_labels(&Labels::new()));
+    let (mut known, mut stacks) = (IndexSet::<_, RandomState>::default(), Vec::new());
     let (mut total, mut has_one_count) = (0_u64, false);
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
     for (line, number) in lines.map(str::trim).zip(1..) {
@@ -52,24 +54,42 @@ pub fn read(text: &str) -> Result<Profile> {
                 _ if depth == 0 && labels.contains(';') => Place::Root,
                 _ => Place::Other,
             };
-            *known.entry((label, place)).or_insert_with(|| profile.intern(frame(label, place)))
+            known.insert_full((label, place)).0 as u32
         });
         let frames = Vec::from_iter(frames);
         if samples > 0 {
-            let stack = profile.intern_stack(Stack { verdict, frames: &frames });
             let state =
                 labels.trim_end().rsplit_once(';').and_then(|(_, leaf)| State::of_frame(leaf));
             // Folded stacks cannot tell an off-CPU profile from that of threads that only waited.
             profile.mode = state.map_or(profile.mode, |_| Mode::Wall);
             let state = state.unwrap_or(State::Running);
-            profile.add(SampleKey { stack, labels: no_labels, pid: None, state }, samples);
+            stacks.push(FoldedStack { frames, verdict, state, samples });
         }
     }
     ensure!(
         has_one_count || total == 0,
         "each line has two counts, as a difference does; give the two profiles"
     );
+    let names = Vec::from_iter(known.iter().map(|&(label, _)| split_suffix(label).0));
+    let languages = languages::of_labels(&names, stacks.iter().map(|stack| &stack.frames[..]));
+    let frames = known.iter().zip(languages).map(|(&(label, place), it)| frame(label, place, it));
+    let ids = Vec::from_iter(frames.map(|frame| profile.intern(frame)));
+    let labels = profile.intern_labels(&Labels::new());
+    for FoldedStack { frames, verdict, state, samples } in stacks {
+        let frames = Vec::from_iter(frames.into_iter().map(|index| ids[index as usize]));
+        let stack = profile.intern_stack(Stack { verdict, frames: &frames });
+        profile.add(SampleKey { stack, labels, pid: None, state }, samples);
+    }
     Ok(profile)
+}
+
+/// A line, which waits for the others because they may tell the languages of its frames.
+struct FoldedStack {
+    /// Indexes into the file's distinct frames.
+    frames: Vec<u32>,
+    verdict: Verdict,
+    state: State,
+    samples: u64,
 }
 
 fn is_number(word: &str) -> bool {
@@ -91,17 +111,25 @@ enum Place {
     Other,
 }
 
-fn frame(label: &str, place: Place) -> Frame {
+/// `_[0]` and `_[1]` are async-profiler's, for the interpreter and the first compiler.
+fn split_suffix(label: &str) -> (&str, &str) {
+    let parts = label.split_at_checked(label.len().saturating_sub(4));
+    parts
+        .filter(|it| matches!(it.1, "_[k]" | "_[i]" | "_[j]" | "_[0]" | "_[1]"))
+        .unwrap_or((label, ""))
+}
+
+fn frame(label: &str, place: Place, language: Option<Language>) -> Frame {
     let named = |role, name| Frame::new(role, printable(name));
-    let frame = match label.split_at_checked(label.len().saturating_sub(4)) {
-        Some((name, "_[k]")) => named(Role::Kernel, name),
-        Some((name, "_[i]")) => Frame { is_inlined: true, ..named(Role::Native, name) },
-        Some((name, "_[j]")) => named(Role::Jit, name),
+    let frame = match split_suffix(label) {
+        (name, "_[k]") => named(Role::Kernel, name),
         _ if place == Place::Marker => named(Role::Marker, label),
         _ if place == Place::State => named(Role::State, label),
-        _ if let Some(language) = Language::of_folded_frame(label) => {
-            Frame::in_language(language, printable(label))
+        (name, suffix) if let Some(language) = language => {
+            Frame { is_inlined: suffix == "_[i]", ..Frame::in_language(language, printable(name)) }
         }
+        (name, "_[i]") => Frame { is_inlined: true, ..named(Role::Native, name) },
+        (name, "_[j]") => named(Role::Jit, name),
         _ if place == Place::Root => named(Role::Process, label),
         _ => named(Role::Native, label),
     };

@@ -107,7 +107,7 @@ impl Policies {
             },
             wholeness_gap: WHOLENESS_GAP,
             few_samples: FEW_SAMPLES,
-            states: State::of_threads().chain([State::TASK]).map(look).collect(),
+            states: State::of_threads().chain([State::TASK, State::Unknown]).map(look).collect(),
             verdicts: Verdict::ALL.map(words).into(),
             label_filters: label_filters(groups),
         }

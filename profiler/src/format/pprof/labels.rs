@@ -41,7 +41,10 @@ impl SampleLabels {
                 THREAD => fill(&mut found.thread, value.cloned()),
                 PID if value.is_none() => fill(&mut found.pid, label.number.try_into().ok()),
                 STATE if mode != Mode::Cpu => {
-                    fill(&mut found.state, value.map(|name| State::of_name(name)))
+                    let state = value.map(|name| State::of_name(name));
+                    let is_known = state.map(State::name) == value.map(|name| &**name);
+                    let is_ours = || labels.iter().any(|it| has_key(it, VERDICT, strings));
+                    fill(&mut found.state, state.filter(|_| is_known || is_ours()))
                 }
                 VERDICT => fill(&mut found.verdict, value.and_then(|name| name.parse().ok())),
                 _ => false,

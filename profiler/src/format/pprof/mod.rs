@@ -1,5 +1,6 @@
 //! Google's pprof format. What it has no field for goes into extra fields, which other tools ignore.
 
+mod columns;
 mod decoded_size;
 mod labels;
 mod notes;

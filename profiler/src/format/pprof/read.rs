@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashMap;
 use prost::Message;
 
+use super::columns::{Columns, Heading, SampledClock, TimeColumn};
 use super::labels::{self, SampleLabels};
 use super::proto::{self, Text};
 use super::weight::{self, Period};
-use super::{COUNT, CPU_TIME, Measure, WALL_TIME, decoded_size, notes};
+use super::{decoded_size, notes};
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Frame, FrameId, Mode, Profile, Role, SampleKey, SourceLine, Stack, State, Unnamed,
@@ -39,11 +40,7 @@ pub fn read(bytes: &[u8]) -> Result<Input> {
         message: &message,
     };
     let weights = reader.weights()?;
-    let assumed = weights.period.filter(|period| Some(period.0) != reader.declared_period());
-    let note = assumed.map(|Period(nanoseconds)| {
-        let period = Duration::from_nanos(nanoseconds);
-        format!("has CPU time but no sample counts, so each {period:.0?} counts as one sample")
-    });
+    let note = (!weights.remarks.is_empty()).then(|| weights.remarks.join(", and "));
     Ok(Input { profile: reader.profile(&weights)?, note })
 }
 
@@ -56,11 +53,16 @@ struct PprofReader<'a> {
 
 /// Where a sample's count comes from.
 struct Weights {
+    mode: Mode,
     column: usize,
+    /// What turns the column's values into counts or nanoseconds.
+    factor: u64,
     /// None if the column has counts, rather than time.
     period: Option<Period>,
     /// Zero if the frequency is not known.
     frequency_hz: u32,
+    /// What had to be assumed or left out.
+    remarks: Vec<String>,
 }
 
 impl PprofReader<'_> {
@@ -73,7 +75,7 @@ impl PprofReader<'_> {
         profile.duration = nanoseconds(message.duration_nanos);
         profile.started =
             (message.time_nanos > 0).then(|| UNIX_EPOCH + nanoseconds(message.time_nanos));
-        (profile.mode, profile.frequency_hz) = (self.mode(), weights.frequency_hz);
+        (profile.mode, profile.frequency_hz) = (weights.mode, weights.frequency_hz);
 
         let mut locations = HashMap::<_, Vec<FrameId>>::default();
         for location in &message.locations {
@@ -87,6 +89,7 @@ impl PprofReader<'_> {
             let value = u64::try_from(value).map_err(|_| {
                 anyhow!("it has negative counts, as a difference does; give the two profiles")
             })?;
+            let value = value.saturating_mul(weights.factor);
             let samples = weights.period.map_or(value, |period| period.samples(value));
             samples_so_far = samples_so_far.saturating_add(samples);
             ensure!(samples_so_far <= MAX_SAMPLES, "it has more than {MAX_SAMPLES} samples");
@@ -117,7 +120,8 @@ impl PprofReader<'_> {
                 let labels = *label_sets.entry(rest).or_insert_with_key(|rest| {
                     profile.intern_labels(&labels::as_text(rest, &self.strings))
                 });
-                let key = SampleKey { stack, labels, pid, state: state.unwrap_or(State::Running) };
+                let state = state.unwrap_or_else(|| unlabelled_state(&profile, &frames));
+                let key = SampleKey { stack, labels, pid, state };
                 profile.add(key, samples);
             }
         }
@@ -125,55 +129,56 @@ impl PprofReader<'_> {
     }
 
     fn weights(&self) -> Result<Weights> {
-        let types = &self.message.sample_types;
-        // perf_to_profile names its columns after the event, such as `cycles_sample`.
-        let is_perf_count = |it: &proto::ValueType| self.text(it.kind).ends_with("_sample");
-        let counts = (types.iter().position(|found| self.is(found, COUNT)))
-            .or_else(|| types.iter().position(is_perf_count));
-        let time_column = self.time_column();
-        let times = types.iter().position(|found| self.is(found, time_column));
-        let values = |column: usize| {
-            let samples = self.message.samples.iter();
-            samples.map(move |sample| sample.values.get(column).map_or(0, |&it| it.max(0) as u64))
+        let message = self.message;
+        let has_label = |key| {
+            let mut all = message.samples.iter().flat_map(|sample| &sample.labels);
+            all.any(|label| labels::has_key(label, key, &self.strings))
         };
-        let total = |column| values(column).fold(0, u64::saturating_add);
-        match (counts, times) {
-            (Some(column), times) => {
-                let measured = times.and_then(|times| total(times).checked_div(total(column)));
-                let period = measured.into_iter().chain(self.declared_period());
-                let frequency_hz = period.filter_map(weight::frequency_hz).next().unwrap_or(0);
-                Ok(Weights { column, period: None, frequency_hz })
-            }
-            (None, Some(column)) => {
-                let period = Period::of(self.declared_period(), values(column));
-                Ok(Weights { column, period: Some(period), frequency_hz: period.frequency_hz() })
-            }
-            (None, None) => bail!(
-                "it has no CPU samples or nanoseconds, but {}; give a CPU profile",
-                types
-                    .first()
-                    .map(|it| format!("{} in {}", self.text(it.kind), self.text(it.unit)))
-                    .unwrap_or_default()
-            ),
+        // `go tool pprof` drops our own field, but keeps the columns and the labels.
+        let stored_mode = self.text(message.mode).parse().ok();
+        let has_states = stored_mode.is_some() || has_label(labels::STATE);
+        let headings = Vec::from_iter(message.sample_types.iter().map(|it| self.heading(it)));
+        let period_type = message.period_type.as_ref().map(|it| self.heading(it));
+        let Columns { clock, counts, times, has_other_clock } =
+            Columns::choose(&headings, period_type, has_states)?;
+        let is_wall = clock == Some(SampledClock::Wall);
+        let mode = stored_mode.unwrap_or(if is_wall { Mode::Wall } else { Mode::Cpu });
+        let declared = (period_type.filter(|it| it.clock() == clock))
+            .and_then(|it| {
+                u64::try_from(message.period).ok()?.checked_mul(it.nanoseconds_per_unit()?)
+            })
+            .filter(|&period| period > 0);
+        let values = |column: usize, factor: u64| {
+            let all = message.samples.iter().filter_map(move |sample| sample.values.get(column));
+            all.map(move |&value| (value.max(0) as u64).saturating_mul(factor))
+        };
+        let total = |column, factor| values(column, factor).fold(0, u64::saturating_add);
+        let mut remarks = Vec::new();
+        if has_other_clock {
+            let read = mode.label();
+            remarks.push(format!("has both CPU and wall-clock time, of which {read} time is read"));
         }
-    }
-
-    fn declared_period(&self) -> Option<u64> {
-        let is_time = self.is(self.message.period_type.as_ref()?, self.time_column());
-        u64::try_from(self.message.period).ok().filter(|&period| period > 0 && is_time)
-    }
-
-    /// `go tool pprof` drops our own field, but keeps the column and the labels.
-    fn mode(&self) -> Mode {
-        let has_wall_time = self.message.sample_types.iter().any(|it| self.is(it, WALL_TIME));
-        let is_state = |label| labels::has_key(label, labels::STATE, &self.strings);
-        let has_states = || self.message.samples.iter().flat_map(|it| &it.labels).any(is_state);
-        let by_contents = || if has_wall_time && has_states() { Mode::Wall } else { Mode::Cpu };
-        self.text(self.message.mode).parse().unwrap_or_else(|_| by_contents())
-    }
-
-    fn time_column(&self) -> Measure {
-        if self.mode() == Mode::Cpu { CPU_TIME } else { WALL_TIME }
+        if clock.is_none() && stored_mode.is_none() && !has_label(labels::VERDICT) {
+            remarks.push("does not say what its samples measure, which may not be CPU time".into());
+        }
+        if let Some(column) = counts {
+            let time = times.map(|it| total(it.index, it.nanoseconds_per_unit));
+            let measured = time.and_then(|time| time.checked_div(total(column, 1)));
+            let periods = measured.into_iter().chain(declared);
+            let frequency_hz = periods.filter_map(weight::frequency_hz).next().unwrap_or(0);
+            return Ok(Weights { mode, column, factor: 1, period: None, frequency_hz, remarks });
+        }
+        let TimeColumn { index: column, nanoseconds_per_unit: factor } = times.context(DANGLING)?;
+        let period = Period::of(declared, values(column, factor));
+        if Some(period.0) != declared {
+            remarks.push(format!(
+                "has {} time but no sample counts, so each {:.0?} counts as one sample",
+                mode.label(),
+                Duration::from_nanos(period.0)
+            ));
+        }
+        let frequency_hz = period.frequency_hz();
+        Ok(Weights { mode, column, factor, period: Some(period), frequency_hz, remarks })
     }
 
     /// By convention the first mapping is the executable.
@@ -231,8 +236,8 @@ impl PprofReader<'_> {
         frames.collect()
     }
 
-    fn is(&self, found: &proto::ValueType, wanted: Measure) -> bool {
-        self.text(found.kind) == wanted.kind && self.text(found.unit) == wanted.unit
+    fn heading(&self, found: &proto::ValueType) -> Heading<'_> {
+        Heading { kind: self.text(found.kind), unit: self.text(found.unit) }
     }
 
     fn text(&self, index: Text) -> &str {
@@ -242,4 +247,11 @@ impl PprofReader<'_> {
     fn optional(&self, index: Text) -> Option<Arc<str>> {
         self.strings.get(index as usize).filter(|text| !text.is_empty()).cloned()
     }
+}
+
+/// Other tools' wall-clock samples do not say whether a thread ran. Ours keep their reason's frame
+/// on their way through Pyroscope.
+fn unlabelled_state(profile: &Profile, frames: &[FrameId]) -> State {
+    let reason = || State::of_frame(&profile.frame(*frames.last()?).name);
+    if profile.mode == Mode::Cpu { State::Running } else { reason().unwrap_or(State::Unknown) }
 }

@@ -57,9 +57,10 @@ pub fn encode<'a>(
     let period = period_ns(profile);
     // Viewers show the last column first.
     let has_waits = profile.mode != Mode::Cpu;
+    let has_cpu_time = !has_waits || (consumer == Consumer::Any && !profile.lacks_states());
     let columns = [
         (COUNT, (consumer == Consumer::Any || period.is_none()).then_some(1)),
-        (CPU_TIME, period.filter(|_| consumer == Consumer::Any || !has_waits)),
+        (CPU_TIME, period.filter(|_| has_cpu_time)),
         (WALL_TIME, period.filter(|_| has_waits)),
     ];
     let columns =

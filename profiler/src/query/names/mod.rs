@@ -64,7 +64,7 @@ impl<'a> Names<'a> {
 
     /// Whether the compiler has split the frame's code off some function.
     pub fn is_piece(frame: &Frame) -> bool {
-        frame.name.contains(".part.")
+        frame.language.is_none() && frame.name.contains(".part.")
     }
 
     /// Whether `callee` is only a piece of `caller`.

@@ -13,6 +13,8 @@ const SUFFIXES: [&str; 10] = [
     "__uniq",
     "__part",
 ];
+/// The other suffixes have a number, so `main.part` is a function of Go.
+const UNNUMBERED_SUFFIXES: [&str; 2] = ["cold", "localalias"];
 const QUALIFIERS: [&str; 5] = [" const", " volatile", " restrict", " &&", " &"];
 /// The operators whose brackets do not pair up, or hold nothing. Longer ones come first.
 const OPERATORS: [&str; 13] =
@@ -38,7 +40,9 @@ fn without_suffixes(name: &str) -> &str {
         |part: &str| SUFFIXES.contains(&part) || part.bytes().all(|it| it.is_ascii_digit());
     let starts_suffixes = |&at: &usize| {
         let mut parts = name[at + 1..].split('.');
-        at > 0 && parts.next().is_some_and(|it| SUFFIXES.contains(&it)) && parts.all(is_suffix)
+        let (first, is_alone) = (parts.next().unwrap_or_default(), parts.clone().next().is_none());
+        let starts = if is_alone { &UNNUMBERED_SUFFIXES[..] } else { &SUFFIXES };
+        at > 0 && starts.contains(&first) && parts.all(is_suffix)
     };
     name.match_indices('.').map(|(at, _)| at).find(starts_suffixes).map_or(name, |at| &name[..at])
 }
@@ -206,6 +210,7 @@ mod tests {
         assert_eq!(names.map(short), names);
         let names = [
             "main.(*Server).Run",
+            "main.Upload.part",
             "a.B.<init>",
             "Array#<<",
             "Integer#<=>",

@@ -3,6 +3,8 @@
 export const RUNNING = "running";
 /** The state of an asyncio task, which is no thread. */
 export const TASK = "await";
+/** The state in another tool's wall-clock profile. */
+export const UNKNOWN_STATE = "running or waiting";
 
 /**
  * How a comparison colours a box by the change in its share.

@@ -3,7 +3,7 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { stateLook } from "../model/colors.ts";
-import { at, type Group, type PageData, RUNNING, shownSum } from "../model/data.ts";
+import { at, type Group, type PageData, RUNNING, shownSum, UNKNOWN_STATE } from "../model/data.ts";
 import { type Filter, filterValue, labelOf } from "../model/filter.ts";
 import { NATIVE, OWN, type Profile } from "../model/profile.ts";
 import { chosenFilters, type FilterName, NO_FILTERS, type Selection } from "../model/selection.ts";
@@ -102,6 +102,7 @@ function stateOptions({ groups, policies }: PageData, more: string[], isStore: b
   reasons.delete(RUNNING);
   const all: Option = ["all", "all"];
   const running: Option = [RUNNING, RUNNING];
+  if (reasons.has(UNKNOWN_STATE)) return [all];
   if (reasons.size === 0) return [isStore ? running : all];
   const each = [...reasons].sort().map((it): Option => [it, stateLook(policies, it).label]);
   return [...(isStore ? [running, all] : [all, running]), ["waiting", "waiting"], ...each];

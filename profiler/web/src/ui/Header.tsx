@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import { toPprof } from "../download/pprof.ts";
 import { toSvg } from "../download/svg.ts";
-import type { PageSum } from "../model/data.ts";
+import { type PageSum, UNKNOWN_STATE } from "../model/data.ts";
 import { type Profile, wholeShare } from "../model/profile.ts";
 import { chosenFilters, type Selection } from "../model/selection.ts";
 import { counted, duration, fileName, percent, percentAtLeast, span } from "../model/text.ts";
@@ -86,9 +86,10 @@ function choices(selection: Selection, isStore: boolean, { profile, isInverted }
 }
 
 function totals({ data, sum, baseSum, samples, base, running }: Profile): string {
+  const hasStates = data.groups.every((group) => group.state !== UNKNOWN_STATE);
   const describe = ({ seconds, frequency, mode, lost }: PageSum, all: number, onCpu: number) => {
     const cores =
-      seconds && frequency && mode !== "off_cpu"
+      seconds && frequency && mode !== "off_cpu" && hasStates
         ? `, ${(onCpu / frequency / seconds).toFixed(2)} cores`
         : "";
     return `${counted(all, "sample")}${seconds ? ` in ${duration(seconds)}` : ""}${cores}${lost ? `, ${lost} lost` : ""}`;
