@@ -4,8 +4,10 @@
 
 mod architecture;
 mod audit;
+mod by_name;
 mod command_line;
 mod counting;
+mod diff_gate;
 mod files;
 mod flame_graph;
 mod install;

@@ -1,41 +1,23 @@
-//! `fp-profile diff`: a differential flame graph, and a table of the largest changes.
+//! `fp-profile diff`: a differential flame graph, a table of the largest changes, and a check of them.
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::args::DiffArguments;
-use super::output::{Format, OutputFile, ProfileOutput};
+use super::output::{Format, OutputFile};
 use super::status::Status;
-use super::style::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, note, paint, print, say};
-use super::unused_options;
-use crate::format::{Input, flame_graph, folded, input};
-use crate::profile::{Audience, Profile, State, View};
+use super::style::{DOUBTFUL, STRONG, note, paint, print, say};
+use super::{diff_gate, diff_table, unused_options};
+use crate::format::{Input, diff_summary, flame_graph, folded, input};
+use crate::profile::{Audience, Profile, View};
 use crate::query::Names;
-use crate::query::diff::{
-    Change, are_comparable, changes, cpu_use, recording_difference, states, wholeness_difference,
-};
-use crate::text::{file_name, printable_path, shortened};
-
-const ROWS: usize = 20;
-/// Rows for functions that are gone, besides those among the largest changes.
-const VANISHED_ROWS: usize = 5;
-/// The smallest change that gets a row, in percentage points.
-const SMALLEST_CHANGE: f64 = 0.05;
-const NAME_WIDTH: usize = 64;
+use crate::query::comparison::{Basis, Comparison};
+use crate::query::diff::{are_comparable, cpu_use, recording_difference, wholeness_difference};
+use crate::text::{file_name, printable_path};
 
 pub fn run(arguments: &DiffArguments) -> Result<Status> {
-    let destinations = arguments.output.iter().map(|output| OutputFile::check(&output.path));
-    let destinations: Vec<_> = destinations.collect::<Result<_>>()?;
-    for input in [&arguments.before, &arguments.after] {
-        let place = input.canonicalize().ok();
-        let is_overwritten = |output: &ProfileOutput| output.path.canonicalize().ok() == place;
-        ensure!(
-            place.is_none() || !arguments.output.iter().any(is_overwritten),
-            "{} is an input, and would be lost; give -o another file",
-            printable_path(input)
-        );
-    }
+    let (destinations, summary) = check_outputs(arguments)?;
     let mut detail = View::default();
     let mut read = |path: &Path| {
         let Input { profile, note: assumption } = input::read(path)?;
@@ -62,23 +44,30 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
         .map(|it| note(it))
         .for_each(say);
     let names = Names::of(&[&before, &after], arguments.display.full_names);
+    let comparison = compare(arguments, [&before, &after], &names)?;
     let name = |path| file_name(&printable_path(path)).to_owned();
     let title = format!("From {} to {}", name(&arguments.before), name(&arguments.after));
     for (destination, output) in destinations.iter().zip(&arguments.output) {
         destination.write(|out| match output.format {
-            Format::FlameGraph => flame_graph::write_diff([&before, &after], &names, &title, out),
-            _ => folded::write_diff([&before, &after], out),
+            Format::FlameGraph => {
+                flame_graph::write_diff([&before, &after], &comparison, &names, &title, out)
+            }
+            _ => folded::write_diff([&before, &after], comparison.scale(), out),
         })?;
     }
-    let rows = table(&changes(&before, &after, &names), arguments.display.top);
+    if let Some(summary) = &summary {
+        summary.write(|out| diff_summary::write(&comparison, arguments.fail_above, out))?;
+    }
+    let destinations = Vec::from_iter(destinations.iter().chain(&summary));
+    let unit = comparison.basis.unit(after.mode);
     let table = Vec::from_iter(
         cpu_use(&before, &after)
             .map(|cpu| paint(STRONG, cpu) + "\n")
             .into_iter()
-            .chain(state_table(&before, &after))
-            .chain(rows),
+            .chain(diff_table::states(&before, &after))
+            .chain(diff_table::functions(&comparison, unit, arguments.display.top)),
     );
-    if destinations.iter().any(OutputFile::is_stdout) {
+    if destinations.iter().any(|destination| destination.is_stdout()) {
         table.iter().for_each(say);
     } else {
         print(&table)?;
@@ -95,57 +84,64 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
     for destination in destinations.iter().filter(|destination| !destination.is_stdout()) {
         say(format!("Wrote {}", destination.shown));
     }
-    Ok(Status::Done)
+    Ok(arguments
+        .fail_above
+        .map_or(Status::Done, |limit| diff_gate::check(&comparison, unit, limit)))
 }
 
-fn state_table(before: &Profile, after: &Profile) -> Vec<String> {
-    let row = |(state, [before, after]): (State, [f64; 2])| {
-        format!("{}  {}", columns(before, after), state.label())
-    };
-    let rows = Vec::from_iter(states(before, after).into_iter().map(row));
-    let heading = format!("{:>7} {:>7} {:>7}  state, %", "before", "after", "change");
-    if rows.is_empty() {
-        rows
-    } else {
-        [vec![paint(STRONG, heading)], rows, vec![String::new()]].concat()
+/// The files of `-o`, and that of `--summary`.
+fn check_outputs(arguments: &DiffArguments) -> Result<(Vec<OutputFile>, Option<OutputFile>)> {
+    let outputs = arguments.output.iter().map(|output| ("-o", &output.path));
+    for (flag, path) in outputs.chain(arguments.summary.iter().map(|path| ("--summary", path))) {
+        let place = path.canonicalize().ok();
+        for input in [&arguments.before, &arguments.after] {
+            ensure!(
+                place.is_none() || input.canonicalize().ok() != place,
+                "{} is an input, and would be lost; give {flag} another file",
+                printable_path(input)
+            );
+        }
     }
-}
-
-fn table(changes: &[Change], top: Option<usize>) -> Vec<String> {
-    let is_visible = |change: &&Change| {
-        change.difference().own.abs().max(change.difference().total.abs()) >= SMALLEST_CHANGE
-    };
-    let mut visible = changes.iter().filter(is_visible);
-    let mut rows: Vec<_> = visible.by_ref().take(top.unwrap_or(ROWS)).map(row).collect();
-    let vanished = visible.filter(|change| change.after.total == 0.0 && top.is_none());
-    rows.extend(vanished.take(VANISHED_ROWS).map(row));
-    if rows.is_empty() {
-        return vec![format!("No function's share has changed by {SMALLEST_CHANGE}% or more.")];
+    let destinations = arguments.output.iter().map(|output| OutputFile::check(&output.path));
+    let destinations: Vec<_> = destinations.collect::<Result<_>>()?;
+    let summary = arguments.summary.as_deref().map(OutputFile::check).transpose()?;
+    if let Some(summary) = &summary {
+        ensure!(
+            !destinations.iter().any(|destination| destination.is_same_as(summary)),
+            "-o and --summary both name {}; give each its own file",
+            summary.shown
+        );
     }
-    let columns = format!("{:>7} {:>7} {:>7}", "before", "after", "change");
-    let headings = [
-        format!("{:^23}   {:^23}", "self, %", "total, %"),
-        format!("{columns}   {columns}  function"),
-    ];
-    headings.into_iter().map(|heading| paint(STRONG, heading.trim_end())).chain(rows).collect()
+    Ok((destinations, summary))
 }
 
-fn row(change: &Change) -> String {
-    let Change { function, before, after } = change;
-    let remark = match (before.total, after.total) {
-        (_, 0.0) => " (gone)",
-        (0.0, _) => " (new)",
-        _ => "",
+fn compare(
+    arguments: &DiffArguments,
+    profiles: [&Profile; 2],
+    names: &Names<'_>,
+) -> Result<Comparison> {
+    let lack = |basis: Basis| {
+        let is_first = basis.weight(profiles[0]).is_none();
+        let path = printable_path(if is_first { &arguments.before } else { &arguments.after });
+        let what = if profiles[usize::from(!is_first)].frequency_hz == 0 {
+            "frequency"
+        } else {
+            "duration"
+        };
+        format!("{path} does not give its {what}")
     };
-    let (own, total) = (columns(before.own, after.own), columns(before.total, after.total));
-    format!("{own}   {total}  {}{remark}", shortened(function, NAME_WIDTH))
-}
-
-fn columns(before: f64, after: f64) -> String {
-    let style = match after - before {
-        SMALLEST_CHANGE.. => BAD,
-        change if change <= -SMALLEST_CHANGE => GOOD,
-        _ => FAINT,
-    };
-    format!("{before:7.1} {after:7.1} {}", paint(style, format!("{:+7.1}", after - before)))
+    let basis = arguments.by.unwrap_or_else(|| Basis::usual(profiles));
+    if arguments.by.is_none() && basis == Basis::Share {
+        say(note(&format!(
+            "{}, so shares are compared, and one function's growth lowers the others'",
+            lack(Basis::Cores)
+        )));
+    }
+    Comparison::new(profiles, basis, names).with_context(|| {
+        let basis_name = basis.label();
+        format!(
+            "cannot compare by {basis_name}, as {}; record .pb.gz files, or use --by share",
+            lack(basis)
+        )
+    })
 }

@@ -5,6 +5,8 @@ mod audit;
 mod audit_table;
 mod daemon;
 mod diff;
+mod diff_gate;
+mod diff_table;
 mod doctor;
 mod generate;
 mod output;

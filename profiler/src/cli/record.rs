@@ -76,6 +76,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
 
     let gil_holders = outputs.gil_holders(&profile);
     let mut profile = if arguments.off_cpu { profile.in_mode(Mode::OffCpu) } else { profile };
+    profile.command_runs = (launched.is_some() && ending == Ending::TargetExited).into();
     let new_notes = [
         profile.note_texts(Audience::Command),
         Vec::from_iter(orphans_note(&orphans)),
@@ -113,7 +114,9 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         notes: new_notes,
     };
     if profile.samples() == 0 {
-        let has_left_out = left_out.is_some() && !arguments.targets.subprocesses;
+        let has_left_out = left_out.is_some()
+            && !arguments.targets.subprocesses
+            && arguments.targets.name.is_none();
         let why = match has_left_out {
             true => IDLE_WITHOUT_DESCENDANTS.into(),
             false => why_no_samples(ending, &profile),

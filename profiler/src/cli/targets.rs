@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use super::args::Targets;
+use super::style::{note, say};
 use crate::host::checks;
 use crate::sys::procfs::kernel_setting;
-use crate::target::{Cgroup, RunningProcess, Selection, Target};
+use crate::target::{Cgroup, Named, RunningProcess, Selection, Target, select_named};
 
 pub fn check_host(frequency_hz: u32) -> Result<()> {
     if let Some(problem) = checks::first_blocking_problem(checks::settings()) {
@@ -28,6 +29,14 @@ pub fn open(targets: &Targets) -> Result<Target> {
         Target::of_cgroup(Cgroup::open(path)?)
     } else if let Some(unit) = &targets.unit {
         Target::of_cgroup(Cgroup::of_unit(unit)?)
+    } else if let Some(name) = &targets.name {
+        let Named { selection, skipped } = select_named(name)?;
+        for pid in skipped {
+            say(note(&format!(
+                "pid {pid} has that name too, but is left out, as it has started fp-profile"
+            )));
+        }
+        Target::Selected(selection)
     } else if targets.pid.is_empty() {
         Target::Host
     } else {

@@ -31,7 +31,7 @@ pub fn of_targets(targets: &Targets, profile: &Profile) -> String {
 /// What has been sampled.
 pub fn subject(targets: &Targets, profile: &Profile) -> String {
     let subject = (targets.cgroup.as_deref().map(printable_path))
-        .or_else(|| targets.unit.as_ref().map(printable))
+        .or_else(|| targets.unit.as_ref().or(targets.name.as_ref()).map(printable))
         .or_else(|| targets.pid.is_empty().then(|| "the whole host".into()))
         .unwrap_or_else(|| {
             let pids = Vec::from_iter(targets.pid.iter().map(u32::to_string)).join(", ");

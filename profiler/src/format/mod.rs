@@ -1,5 +1,6 @@
 //! A profile as a file.
 
+pub mod diff_summary;
 pub mod firefox;
 pub mod flame_graph;
 pub mod folded;

@@ -27,6 +27,8 @@ pub const CHANGE_LEGEND: [(Color, &str); 3] = [
     (LESS, "a smaller share"),
     (SAME, "about the same"),
 ];
+pub const TIME_CHANGE_LEGEND: [(Color, &str); 3] =
+    [(MORE, "more time, with what it calls"), (LESS, "less time"), (SAME, "about the same")];
 
 impl ChangeScale {
     /// `change` is in percentage points.

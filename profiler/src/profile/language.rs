@@ -9,6 +9,12 @@ use std::ops::Deref;
 /// Every language, in the order of the summary's tables and of the legend.
 pub const ALL: &[Language] = &[PYTHON, JAVASCRIPT, JAVA];
 
+/// The programs that run a script, by which `--name` knows their processes. A version may follow each.
+pub const SCRIPT_RUNNERS: &[&str] = &[
+    "bash", "bun", "dash", "dotnet", "java", "lua", "luajit", "node", "nodejs", "perl", "php",
+    "pypy", "python", "ruby", "sh", "zsh",
+];
+
 pub const PYTHON: Language = Language(&LanguageRow {
     label: "Python",
     stored_name: "python",

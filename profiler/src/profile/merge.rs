@@ -104,6 +104,11 @@ impl Profile {
         view: View,
         is_wanted: impl Fn(Entry<'_>) -> bool,
     ) -> Vec<Option<usize>> {
+        self.command_runs = match (self.command_runs, other.command_runs) {
+            (0, runs) if self.entries.is_empty() && self.duration.is_zero() => runs,
+            (0, _) | (_, 0) => 0,
+            (ours, theirs) => ours.saturating_add(theirs),
+        };
         let mut other_notes = other.notes.clone();
         let mut our_frames = other.by_frame(|_| None);
         let (mut our_labels, mut frames) = (vec![None; other.label_sets.iter().len()], Vec::new());

@@ -59,6 +59,9 @@ pub struct Profile {
     pub frequency_hz: u32,
     pub started: Option<SystemTime>,
     pub duration: Duration,
+    /// How many runs of a launched command the profile holds, each from its start to its exit. Zero if
+    /// it holds anything else.
+    pub command_runs: u32,
     pub notes: Notes,
 }
 

@@ -1,62 +1,9 @@
-//! What has changed between two profiles, in shares of their samples.
+//! Whether two profiles can be compared, and how they differ as wholes.
 
-use std::collections::BTreeMap;
-
-use super::names::Names;
-use super::tables;
 use crate::profile::{Mode, Profile, State, Verdict, percent};
 
 /// The least difference in whole stacks that spoils a comparison, in percentage points.
 pub const WHOLENESS_GAP: f64 = 10.0;
-
-/// Percentages of a profile's samples.
-#[derive(Clone, Copy, Default)]
-pub struct Shares {
-    /// The share taken in the function itself.
-    pub own: f64,
-    /// The share taken in the function or in what it called.
-    pub total: f64,
-}
-
-pub struct Change {
-    pub function: String,
-    pub before: Shares,
-    pub after: Shares,
-}
-
-impl Change {
-    /// After minus before, in percentage points.
-    pub fn difference(&self) -> Shares {
-        Shares {
-            own: self.after.own - self.before.own,
-            total: self.after.total - self.before.total,
-        }
-    }
-
-    /// A change in a leaf shows in all its callers too, so it counts for more where it happened.
-    fn size(&self) -> f64 {
-        let Shares { own, total } = self.difference();
-        own.abs() + total.abs() / 2.0
-    }
-}
-
-/// Every function of either profile, the largest change first.
-pub fn changes(before: &Profile, after: &Profile, names: &Names<'_>) -> Vec<Change> {
-    let mut functions = BTreeMap::<_, [Shares; 2]>::new();
-    for (side, profile) in [before, after].into_iter().enumerate() {
-        let all = profile.samples();
-        for it in tables::functions(profile, |frame| frame.is_code().then(|| names.function(frame)))
-        {
-            let shares = Shares { own: percent(it.own, all), total: percent(it.total, all) };
-            functions.entry(it.key).or_default()[side] = shares;
-        }
-    }
-    let mut changes: Vec<_> = (functions.into_iter())
-        .map(|(function, [before, after])| Change { function, before, after })
-        .collect();
-    changes.sort_by(|one, other| other.size().total_cmp(&one.size()));
-    changes
-}
 
 /// Each state's share of the threads' time, before and after. Empty for CPU profiles.
 pub fn states(before: &Profile, after: &Profile) -> Vec<(State, [f64; 2])> {
@@ -80,7 +27,7 @@ pub fn recording_difference(before: &Profile, after: &Profile) -> Option<&'stati
     let may_be_off_cpu = |it: &Profile| it.frequency_hz == 0 && it.only_waits();
     if has_tasks(before) != has_tasks(after) {
         return Some(
-            "only one has asyncio tasks, which lower every other function's share; give --tasks to both or neither",
+            "only one has asyncio tasks, which add to the time of the threads; give --tasks to both or neither",
         );
     }
     ((may_be_off_cpu(before) && !after.only_waits()) || (may_be_off_cpu(after) && !before.only_waits()))

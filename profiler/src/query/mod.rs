@@ -2,6 +2,7 @@
 
 mod answer;
 pub mod callers;
+pub mod comparison;
 pub mod culprits;
 pub mod diff;
 mod filter;

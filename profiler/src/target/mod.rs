@@ -6,6 +6,7 @@ mod cgroup_name;
 mod cgroup_tree;
 mod command;
 mod memory_limit;
+mod name;
 mod pid;
 pub mod pod;
 mod selection;
@@ -19,6 +20,7 @@ pub use self::cgroup_name::CgroupName;
 pub use self::cgroup_tree::{CgroupTree, cgroup_of};
 pub use self::command::{Command, Launched};
 pub use self::memory_limit::set_memory_budget;
+pub use self::name::{Named, select_named};
 pub use self::pid::{RunningProcess, check_process};
 pub use self::selection::Selection;
 

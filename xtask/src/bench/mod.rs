@@ -4,6 +4,7 @@ mod audit;
 mod bounds;
 mod daemon;
 mod figures;
+mod gate;
 mod peers;
 mod real_programs;
 mod rig;
@@ -35,12 +36,17 @@ pub enum Part {
     Viewer,
     Bounds,
     Audit,
+    /// How often `diff --fail-above` is right
+    Gate,
 }
 
 /// Prints the figures of `parts`, or of all if there are none.
 pub fn run(parts: &[Part]) -> Result<()> {
     if parts == [Part::RuntimeTruth] {
         return runtime_truth::run();
+    }
+    if parts == [Part::Gate] {
+        return gate::run();
     }
     let rig = Rig::set_up()?;
     let parts = if parts.is_empty() { Part::value_variants() } else { parts };
@@ -66,6 +72,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Viewer => viewer::run(&rig)?,
             Part::Bounds => bounds::run(&rig)?,
             Part::Audit => audit::run(&rig)?,
+            Part::Gate => gate::run()?,
         }
     }
     Ok(())

@@ -21,11 +21,13 @@ use self::own::OwnFlags;
 use self::sampling::{OverrideFlags, SamplingFlags};
 pub use self::tip::with_tip;
 use self::values::{
-    address, difference_output, duration, interval, percentage, pid, profile_output, rows,
+    address, difference_output, duration, growth, interval, percentage, pid, process_name,
+    profile_output, rows,
 };
 use super::output::ProfileOutput;
 use crate::profile::{Mode, View};
 use crate::query::TimeSpec;
+use crate::query::comparison::Basis;
 use crate::symbolize::WORKER_COMMAND;
 
 pub const DEFAULT_GRAPH: &str = "flamegraph.svg";
@@ -38,7 +40,7 @@ pub const DEFAULT_GRAPH: &str = "flamegraph.svg";
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    override_usage = "sudo fp-profile [OPTIONS] --pid PID\n       \
+    override_usage = "sudo fp-profile [OPTIONS] --pid PID | --name NAME\n       \
         sudo fp-profile [OPTIONS] -- COMMAND [ARG...]\n       \
         sudo fp-profile [OPTIONS] --cgroup PATH | --unit NAME | --all\n       \
         fp-profile <SUBCOMMAND>",
@@ -88,6 +90,9 @@ pub struct Targets {
     /// With --pid, also profile the descendants that already exist, such as a server's workers
     #[arg(short, long, help_heading = "Target")]
     pub subprocesses: bool,
+    /// Profile each process with this name, executable or script, and all its descendants
+    #[arg(long, group = "target", value_parser = process_name, help_heading = "Target")]
+    pub name: Option<String>,
     /// Profile a cgroup and those below it
     #[arg(long, group = "target", value_name = "PATH", help_heading = "Target")]
     pub cgroup: Option<PathBuf>,
@@ -108,7 +113,7 @@ pub struct RecordArguments {
     #[arg(last = true, group = "target", help_heading = "Target")]
     pub command: Vec<OsString>,
     /// Under sudo, run the command as root rather than as you
-    #[arg(long, conflicts_with_all = ["pid", "cgroup", "unit", "all"], help_heading = "Target")]
+    #[arg(long, conflicts_with_all = ["pid", "name", "cgroup", "unit", "all"], help_heading = "Target")]
     pub as_root: bool,
 
     /// How long to sample, such as 30, 1.5s or 2m [default: until Ctrl-C or the target exits]
@@ -347,6 +352,9 @@ pub struct ReportArguments {
 }
 
 #[derive(Args)]
+#[command(
+    after_help = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 a function grew by more than --fail-above."
+)]
 pub struct DiffArguments {
     /// The earlier profile, as a pprof or folded file
     pub before: PathBuf,
@@ -356,6 +364,15 @@ pub struct DiffArguments {
     #[arg(short, long, value_name = "FILE", default_value = "diff.svg")]
     #[arg(value_parser = PathBufValueParser::new().try_map(difference_output))]
     pub output: Vec<ProfileOutput>,
+    /// What to compare [default: time for two commands that ran to their end, otherwise cores, and share for folded stacks]
+    #[arg(long, value_name = "WHAT")]
+    pub by: Option<Basis>,
+    /// Exit with 3 if a function's total grew by more than this percentage of itself, and by more than sampling noise explains
+    #[arg(long, value_name = "PCT", value_parser = growth, allow_negative_numbers = true)]
+    pub fail_above: Option<f64>,
+    /// Write each function's change as JSON
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
     #[command(flatten)]
     pub display: Display,
     #[command(flatten)]

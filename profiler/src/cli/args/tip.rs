@@ -2,7 +2,7 @@
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
-const TIP: &str = "give a process as `--pid PID`, a command after `--`, and a subcommand first; \
+const TIP: &str = "give a process as `--pid PID` or `--name NAME`, a command after `--`, and a subcommand first; \
                    `fp-profile help` lists them";
 
 pub fn with_tip(mut error: clap::Error) -> clap::Error {

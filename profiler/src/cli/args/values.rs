@@ -17,6 +17,10 @@ pub fn pid(text: &str) -> Result<u32, &'static str> {
         .ok_or("give a process id such as 1234, or several as in `pgrep -d, NAME`")
 }
 
+pub fn process_name(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty()).then(|| text.into()).ok_or("give a name such as postgres")
+}
+
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
@@ -45,6 +49,12 @@ pub fn frequency(text: &str) -> Result<u32, String> {
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a percentage from 0 to 100")
+}
+
+pub fn growth(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    (number.filter(|number: &f64| number.is_finite() && *number >= 0.0))
+        .ok_or("give a percentage of 0 or more, such as 10")
 }
 
 pub fn rows(text: &str) -> Result<usize, &'static str> {

@@ -1,17 +1,19 @@
-//! The later of two profiles, coloured by how each box's share of the time has changed.
+//! The later of two profiles, coloured by how each box has changed.
 
 use std::io::{self, Write};
 
 use super::functions;
 use super::looks::Appearance;
 use super::svg::{self, GraphHeading};
-use crate::format::style::{CHANGE_LEGEND, CHANGE_SCALE};
-use crate::profile::{Profile, percent};
+use crate::format::style::{CHANGE_LEGEND, CHANGE_SCALE, TIME_CHANGE_LEGEND};
+use crate::profile::Profile;
 use crate::query::Names;
+use crate::query::comparison::{Basis, Comparison, growth_percent};
 use crate::query::diff::cpu_use;
 
 pub fn write_diff(
     [before, after]: [&Profile; 2],
+    comparison: &Comparison,
     names: &Names<'_>,
     title: &str,
     out: impl Write,
@@ -23,19 +25,30 @@ pub fn write_diff(
         after.samples(),
     );
     let (table, functions) = functions::table([before, after], names);
-    let heading = GraphHeading { title, subtitle, legend: &CHANGE_LEGEND };
+    let legend =
+        if comparison.basis == Basis::Share { &CHANGE_LEGEND } else { &TIME_CHANGE_LEGEND };
+    let heading = GraphHeading { title, subtitle, legend };
+    let ([_, whole], unit) = (comparison.whole(), comparison.basis.unit(after.mode));
     svg::draw(
         heading,
         table,
-        |tree, node| {
+        |_, node| {
             let function = &functions[node.label];
-            let [before, after] =
-                [0, 1].map(|side| percent(node.samples[side], tree.samples[side]));
-            let change = format!("{before:.1}% before, {:+.1} points", after - before);
+            let counts = node.samples.map(|samples| samples as f64);
+            let [before, after] = comparison.values(counts);
+            let (points, stands_out) =
+                (100.0 * (after - before) / whole, comparison.stands_out(counts));
+            let change = match (comparison.basis, growth_percent([before, after])) {
+                (Basis::Share, _) => format!("{before:.1}% before, {points:+.1} points"),
+                (_, None) => "new".into(),
+                (_, Some(growth)) => format!("{before:.3} {unit} before, {growth:+.1}%"),
+            };
+            let is_noise = !stands_out && points.abs() >= CHANGE_SCALE.smallest;
+            let change = change + if is_noise { ", within sampling noise" } else { "" };
             let details = [vec![change], function.full_names()].concat();
             Appearance {
                 name: function.name.clone(),
-                color: CHANGE_SCALE.color(after - before),
+                color: CHANGE_SCALE.color(if stands_out { points } else { 0.0 }),
                 details,
             }
         },

@@ -8,6 +8,7 @@ use super::{write, write_diff};
 use crate::format::folded;
 use crate::profile::{Profile, golden};
 use crate::query::Names;
+use crate::query::comparison::{Basis, Comparison};
 
 const RED: &str = "rgb(255,70,70)";
 
@@ -84,14 +85,35 @@ fn markup_in_a_name_stays_text() {
 
 #[test]
 fn a_difference_has_the_later_widths_and_the_colors_of_change() {
-    let [before, after] = ["a;b 1\na;c 3", "a;b 6\na;c 2"].map(|text| folded::read(text).unwrap());
+    let [before, after] =
+        ["a;b 10\na;c 30", "a;b 60\na;c 20"].map(|text| folded::read(text).unwrap());
     let mut svg = Vec::new();
-    write_diff([&before, &after], &Names::default(), "", &mut svg).unwrap();
+    let (profiles, names) = ([&before, &after], Names::default());
+    let comparison = Comparison::new(profiles, Basis::Share, &names).unwrap();
+    write_diff(profiles, &comparison, &names, "", &mut svg).unwrap();
     let drawing = Drawing::parse(&svg);
     assert_eq!(
-        drawing.find("b (6 samples"),
+        drawing.find("b (60 samples"),
         (", 75.00%;\n25.0% before, +50.0 points)", "rgb(255,90,80)")
     );
-    assert_eq!(drawing.find("c (2 samples").1, "rgb(90,140,255)");
-    assert_eq!(drawing.find("a (8 samples").1, "rgb(212,212,212)");
+    assert_eq!(drawing.find("c (20 samples").1, "rgb(90,140,255)");
+    assert_eq!(drawing.find("a (80 samples").1, "rgb(212,212,212)");
+}
+
+#[test]
+fn a_difference_in_time_colours_only_what_has_changed_by_more_than_chance() {
+    let [before, after] =
+        ["a;b 1000\na;c 1000\na;d 100", "a;b 1500\na;c 1000\na;d 120"].map(|text| {
+            let mut profile = folded::read(text).unwrap();
+            profile.frequency_hz = 1000;
+            profile
+        });
+    let (profiles, names, mut svg) = ([&before, &after], Names::default(), Vec::new());
+    let comparison = Comparison::new(profiles, Basis::Time, &names).unwrap();
+    write_diff(profiles, &comparison, &names, "", &mut svg).unwrap();
+    let (drawing, grey) = (Drawing::parse(&svg), "rgb(212,212,212)");
+    let [b, c, d] = ["b (", "c (", "d ("].map(|name| drawing.find(name));
+    assert!(b.0.ends_with("1.000 s before, +50.0%)") && b.1 != grey, "{b:?}");
+    assert!(c.0.ends_with("+0.0%)") && c.1 == grey, "{c:?}");
+    assert!(d.0.ends_with("+20.0%, within sampling noise)") && d.1 == grey, "{d:?}");
 }

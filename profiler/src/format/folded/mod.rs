@@ -17,9 +17,9 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     FoldedTable::of([profile], label).write(out)
 }
 
-/// `stack before after`, as other flame graph tools read it. Before is scaled to after's total.
-pub fn write_diff([before, after]: [&Profile; 2], out: impl Write) -> io::Result<()> {
-    let mut scale = Scale::by(after.samples() as f64 / before.samples() as f64);
+/// `stack before after`, as other flame graph tools read it. The counts before are multiplied by `factor`.
+pub fn write_diff([before, after]: [&Profile; 2], factor: f64, out: impl Write) -> io::Result<()> {
+    let mut scale = Scale::by(factor);
     let mut table = FoldedTable::of([before, after], label);
     for (_, [before, _]) in table.rows.iter_mut().filter(|(_, [before, _])| *before > 0) {
         *before = scale.next(*before);
@@ -119,7 +119,7 @@ mod tests {
     fn a_difference_is_scaled_and_is_no_profile() {
         let [before, after] = ["a;b 1\na;c 3", "a;b 6\na;d 2"].map(|text| read(text).unwrap());
         let mut text = Vec::new();
-        write_diff([&before, &after], &mut text).unwrap();
+        write_diff([&before, &after], 2.0, &mut text).unwrap();
         let text = String::from_utf8(text).unwrap();
         assert_eq!(text, "a;b 2 6\na;c 6 0\na;d 0 2\n");
         assert!(read(&text).err().unwrap().to_string().contains("two counts"));

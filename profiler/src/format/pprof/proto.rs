@@ -35,6 +35,8 @@ pub struct Profile {
     pub mode: Text,
     #[prost(message, repeated, tag = "1002")]
     pub notes: Vec<Note>,
+    #[prost(uint32, tag = "1010")]
+    pub command_runs: u32,
 }
 
 /// The whole message is ours.

@@ -71,6 +71,7 @@ impl PprofReader<'_> {
         let nanoseconds = |value: i64| Duration::from_nanos(value.max(0) as u64);
         let mut profile = Profile::default();
         profile.lost = message.lost;
+        profile.command_runs = message.command_runs;
         profile.notes = notes::decode(&message.notes);
         profile.duration = nanoseconds(message.duration_nanos);
         profile.started =

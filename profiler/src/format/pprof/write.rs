@@ -86,6 +86,7 @@ pub fn encode<'a>(
         time_nanos: (since_epoch.unwrap_or_default() + delay).as_nanos() as i64,
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
+        command_runs: profile.command_runs,
         notes: if consumer == Consumer::Any { notes::encode(&profile.notes) } else { Vec::new() },
         mode: tables.optional(has_waits.then_some(profile.mode.into())),
         ..tables.finish()
