@@ -5,6 +5,7 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use crate::section::{SectionHeader, SectionItem};
+use crate::title::RawTitle;
 use crate::{
     MAX_DEPTH, NO_STACK_ID, RecordHeader, RecordKind, SHORT_WALK_FRAMES, SampleRecord, python,
     unwind,
@@ -13,10 +14,12 @@ use crate::{
 const WORD: usize = size_of::<u64>();
 /// Frames leave this much free, for the section that says how their walk has ended.
 const SPARE_WORDS: usize = 8;
+/// The section of a title, with its header.
+const TITLE_WORDS: usize = 1 + size_of::<RawTitle>() / WORD;
 /// Holds the deepest kernel, native and Python stacks at once. The frames of a replacing walker are
 /// three words each, and leave less for an interpreter's. A per-CPU value cannot exceed 32 KiB.
 const SECTION_WORDS: usize =
-    MAX_DEPTH + unwind::MAX_FRAMES + 2 * python::MAX_FRAMES + 2 * SPARE_WORDS;
+    TITLE_WORDS + MAX_DEPTH + unwind::MAX_FRAMES + 2 * python::MAX_FRAMES + 2 * SPARE_WORDS;
 
 /// Why something is missing from the profile. Under `-v`, the kernel side logs each.
 #[derive(Clone, Copy)]
@@ -123,6 +126,17 @@ impl SampleDraft {
         *header = bytemuck::cast(SectionHeader { kind: T::KIND, words: words as u32 });
         *bytemuck::try_cast_slice_mut(room).ok()?.first_mut()? = item;
         self.words += 1 + words as u64;
+        Some(())
+    }
+
+    /// Adds the section of a title, which is too large for the eBPF stack, unless `fill` fails.
+    #[inline(always)]
+    pub fn add_title(&mut self, fill: impl FnOnce(&mut RawTitle) -> Option<()>) -> Option<()> {
+        let (header, room) = self.room(TITLE_WORDS)?.split_first_mut()?;
+        *header =
+            bytemuck::cast(SectionHeader { kind: RawTitle::KIND, words: TITLE_WORDS as u32 - 1 });
+        fill(bytemuck::try_cast_slice_mut(room).ok()?.first_mut()?)?;
+        self.words += TITLE_WORDS as u64;
         Some(())
     }
 
@@ -236,6 +250,7 @@ mod tests {
         for is_replaced in [false, true] {
             draft.begin();
             draft.add_section(crate::wait::WaitCause::default());
+            draft.add_title(|_| Some(())).unwrap();
             draft.add_addresses::<KernelEntry>(|room| room.len() as u32);
             let user_frames = match is_replaced {
                 true => fill::<runtime::Frame>(&mut draft, unwind::MAX_FRAMES),

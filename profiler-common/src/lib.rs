@@ -19,6 +19,7 @@ mod sample;
 pub mod section;
 mod settings;
 mod stage;
+pub mod title;
 pub mod unwind;
 pub mod wait;
 mod walker;

@@ -21,7 +21,7 @@ pub type KernelName = [u8; 512];
 /// The id of a stack that is not in a stack map: it is a section of the sample, or there is none.
 pub const NO_STACK_ID: i32 = -1;
 
-const SMALLEST_PAGE: u64 = 4096;
+pub(crate) const SMALLEST_PAGE: u64 = 4096;
 
 /// The fixed part of a sample, which its [sections](crate::section) follow.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -6,6 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::title::RawTitle;
 use crate::wait::WaitCause;
 use crate::{python, runtime};
 
@@ -31,6 +32,7 @@ section_kinds! {
     4 => runtime::Frame,
     5 => python::Frame,
     6 => python::Walked,
+    7 => RawTitle,
 }
 
 /// An address on the kernel stack.

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Arch;
+use crate::title::TitleOffsets;
 use crate::wait::{TaskOffsets, WalkAt};
 
 /// The epoch while sampling is off. Otherwise its lowest bit picks the stack map.
@@ -52,6 +53,8 @@ pub struct KernelSettings {
     pub pid_offsets: PidOffsets,
     /// Only used with `waits`.
     pub task_offsets: TaskOffsets,
+    /// All zero unless each sample is to carry its process's title.
+    pub title_offsets: TitleOffsets,
 }
 
 impl KernelSettings {

@@ -25,6 +25,7 @@ mod stages;
 mod symbols;
 mod tables;
 mod tick;
+mod title;
 mod waits;
 mod walkers;
 

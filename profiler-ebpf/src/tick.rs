@@ -11,7 +11,7 @@ use profiler_common::{Counter, EPOCH_OFF, SampleRecord, Trouble};
 use crate::maps::{count, epoch, settings};
 use crate::scratch::{Scratch, Slot};
 use crate::stages::{self, TICK_STAGES, Trigger};
-use crate::{budget, filter, pid, registers, stacks};
+use crate::{budget, filter, pid, registers, stacks, title};
 
 #[inline(always)]
 pub fn sample(context: &PerfEventContext) -> Option<()> {
@@ -37,7 +37,8 @@ pub fn sample(context: &PerfEventContext) -> Option<()> {
         stages::end(context, scratch);
         return None;
     }
-    if settings().kernel_stacks != 0 && record.flags & SampleRecord::IN_KERNEL != 0 {
+    title::add(draft);
+    if settings().kernel_stacks != 0 && draft.record.flags & SampleRecord::IN_KERNEL != 0 {
         draft.record.kernel_stack_id = stacks::walk_by_id::<KernelEntry>(context, draft, 0);
     }
     stages::walk_user_stack(context, scratch);

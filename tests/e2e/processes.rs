@@ -69,3 +69,23 @@ fn each_program_of_one_pid_has_its_own_command_line() {
         stack.starts_with("chain (") && process(stack).contains("): ./chain 0.005 run")
     });
 }
+
+#[test]
+fn each_sample_has_the_title_of_its_time() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("retitled");
+    // The arguments are shorter than a sample's copy, longer, and at the very end of the stack.
+    for (flags, room) in [("--", 30), ("--wall --", 400), ("-- env -i", 30)] {
+        let room = "x".repeat(room);
+        let outcome = scratch.record(&format!("-F 999 --processes {flags} ./retitled 0.2 {room}"));
+        let waits = flags.contains("--wall").then_some((";await_client", "idle"));
+        for (function, title) in
+            [(";run_select", "SELECT"), (";run_update", "UPDATE")].into_iter().chain(waits)
+        {
+            let title = format!("): backend: ann {title};");
+            assert!(outcome.count(|stack| stack.contains(function)) > 10, "{outcome}");
+            outcome.assert_none(|stack| stack.contains(function) && !stack.contains(&title));
+        }
+    }
+}

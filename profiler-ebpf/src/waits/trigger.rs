@@ -12,7 +12,7 @@ use crate::helpers::UserMemory;
 use crate::maps::{epoch, settings};
 use crate::scratch::{Scratch, Slot};
 use crate::stages::{self, Trigger, WAIT_STAGES};
-use crate::{budget, filter, pid, registers, stacks};
+use crate::{budget, filter, pid, registers, stacks, title};
 
 #[inline(always)]
 pub fn sample(context: &RawTracePointContext) -> Option<()> {
@@ -32,6 +32,7 @@ pub fn sample(context: &RawTracePointContext) -> Option<()> {
         return None;
     }
     draft.record.copy_user_memory(settings().arch(), &UserMemory);
+    title::add(draft);
     if settings().kernel_stacks != 0 {
         walk_kernel_stack(context, draft);
     }

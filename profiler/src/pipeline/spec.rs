@@ -100,6 +100,7 @@ impl SamplingSpec {
             repair_runtimes: self.repair != RepairPolicy::Never,
             new_places: self.lines || self.inlined,
             waits: self.waits,
+            titles: self.by_process,
             target_may_change: self.target_may_change,
             measure_run_time: self.measure_run_time,
             overrides: self.overrides,

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::table::ProcessTable;
 use crate::text::{file_name, printable, shortened};
 
 /// Leaves room in a frame's name for the process's name and pid.
 const MAX_CHARACTERS: usize = 960;
 
-pub(super) fn read(table: &dyn ProcessTable, pid: u32) -> Option<String> {
-    let bytes = table.command_line(pid).ok()?;
+/// The text of the bytes in `/proc/PID/cmdline`. None if there is none.
+pub(super) fn text_of(bytes: &[u8]) -> Option<String> {
     let words = bytes.split(|&byte| byte == 0).filter(|word| !word.is_empty());
     let line = Vec::from_iter(words.map(printable)).join(" ");
     Some(abridged(line.trim(), MAX_CHARACTERS)).filter(|line| !line.is_empty())

@@ -13,11 +13,13 @@ mod snapshot;
 mod table;
 mod thread;
 mod timeline;
+mod titles;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use profiler_common::title::RawTitle;
 
 pub use self::file::{FileId, MappedFile, Unusable};
 pub use self::file_cache::FileCache;
@@ -29,6 +31,7 @@ pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapsh
 pub use self::table::ProcessTable;
 use self::thread::Thread;
 use self::timeline::Timeline;
+use self::titles::ReadLine;
 use crate::binary::{RuntimeHooks, Trouble};
 use crate::sampler::{Change, ChangeKind, RawSample};
 use crate::sys::budget::Charge;
@@ -94,26 +97,61 @@ impl Processes {
         self.resume(pid, since, fresh);
     }
 
-    /// Reads the command line of each `changed` process that has none. It is read again at the
-    /// first sample, as a server's workers change theirs. Replay the changes up to now afterwards.
-    pub fn read_command_lines(&mut self, changed: &[u32], samples: &[RawSample]) {
-        let sampled = samples.iter().map(|sample| (sample.record.pid, Some(sample.time())));
-        for (pid, sampled_at) in changed.iter().map(|&pid| (pid, None)).chain(sampled) {
+    /// Reads the command line of each of these processes that has none. Replay the changes up to now
+    /// afterwards.
+    pub fn read_missing_command_lines(&mut self, pids: &[u32]) {
+        for &pid in pids {
             let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
-            let has_one = timeline.current().is_some_and(|it| it.command_line.is_some());
-            if timeline.was_sampled || sampled_at.map_or(has_one, |time| time < timeline.begun_at) {
+            if !timeline.was_sampled
+                && timeline.steady_line().is_none()
+                && let Some(line) = read_line(&*self.table, pid, timeline)
+            {
+                timeline.set_command_line(Some(line));
+            }
+        }
+    }
+
+    /// Reads a command line again at the program's first sample, as a server's workers change theirs,
+    /// and in each batch where a sample carries no title. Replay the changes up to now afterwards.
+    pub fn read_sampled_command_lines(&mut self, samples: &[RawSample]) {
+        let mut read = HashSet::default();
+        for sample in samples {
+            let pid = sample.record.pid;
+            let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
+            let is_wanted = !timeline.was_sampled || sample.section::<RawTitle>().is_empty();
+            if !is_wanted || sample.time() < timeline.begun_at || !read.insert(pid) {
                 continue;
             }
-            timeline.was_sampled = sampled_at.is_some();
-            if let Some(line) = timeline
-                .exited_at
-                .is_none()
-                .then(|| command_line::read(&*self.table, pid))
-                .flatten()
-            {
-                timeline.set_command_line(Some(line.into()));
-                timeline.command_line_read_at = self.table.now();
+            let line = read_line(&*self.table, pid, timeline);
+            timeline.fresh_line = line.as_ref().map(|line| line.text.clone());
+            if !std::mem::replace(&mut timeline.was_sampled, true) && line.is_some() {
+                timeline.set_command_line(line);
+                self.changed.insert(pid);
             }
+        }
+    }
+
+    /// Gives each sample the title of its time, if that is known.
+    pub fn add_titles(&mut self, samples: &mut [RawSample]) {
+        let mut fresh_lines = HashMap::default();
+        for sample in samples {
+            let (pid, time) = (sample.record.pid, sample.time());
+            let Some(timeline) = self.tracked.get_mut(&pid) else { continue };
+            let read = timeline.at(time).and_then(|process| process.read_line.as_ref());
+            let carried = sample.section().first().and_then(|it| titles::of_sample(it, read));
+            if time < timeline.begun_at {
+                sample.title = carried;
+                continue;
+            }
+            let steady = timeline.steady_line();
+            let fresh = fresh_lines
+                .entry(pid)
+                .or_insert_with(|| timeline.fresh_line.take().map(|it| timeline.admit_title(it)));
+            // The agent has just found a listed thread asleep, so the title of now is that of its wait.
+            let is_listed = sample.wait.is_some_and(|wait| wait.is_listed);
+            sample.title = (carried.map(|title| timeline.admit_title(title)))
+                .or_else(|| fresh.clone().filter(|_| is_listed));
+            self.changed.extend((timeline.steady_line() != steady).then_some(pid));
         }
     }
 
@@ -251,8 +289,8 @@ impl Processes {
         (timeline.read_at, timeline.is_reused) = (self.table.now(), false);
         timeline.exited_at = timeline.threads.is_empty().then_some(timeline.read_at);
         if let Some(fresh) = fresh {
-            let command_line = timeline.current().and_then(|it| it.command_line.clone());
-            timeline.push(since, Snapshot { command_line, ..fresh });
+            let Snapshot { command_line, read_line, .. } = timeline.latest();
+            timeline.push(since, Snapshot { command_line, read_line, ..fresh });
         }
     }
 
@@ -268,6 +306,7 @@ impl Processes {
         }
         (timeline.begun_at, timeline.was_sampled, timeline.has_runtime_frames) =
             (time, false, false);
+        (timeline.titles, timeline.fresh_line) = Default::default();
         timeline.push(time, Snapshot { identity: Identity::new(pid), ..snapshot });
         timeline.charge = Charge::default();
         timeline.threads = [pid].into_iter().collect();
@@ -350,6 +389,16 @@ impl Processes {
         timeline.exited_at = timeline.threads.is_empty().then_some(time);
         self.changed.extend(timeline.exited_at.map(|_| pid));
     }
+}
+
+fn read_line(table: &dyn ProcessTable, pid: u32, timeline: &mut Timeline) -> Option<ReadLine> {
+    let bytes = timeline.exited_at.is_none().then(|| table.command_line(pid).ok())??;
+    let line = ReadLine::of(&bytes)?;
+    // Only a line that is kept for the whole program has to be taken back after an earlier exec.
+    if !timeline.was_sampled {
+        timeline.command_line_read_at = table.now();
+    }
+    Some(line)
 }
 
 /// While the process lives: a child or a thread may be gone by the time that we hear of its files.

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::file::{MappedFile, Unusable};
 use super::identity::{Identity, ProcessKey};
 use super::mappings::{FileMapping, Mapping, Mappings};
+use super::titles::ReadLine;
 use crate::address::{ElfAddress, FileOffset, StackEntry};
 use crate::binary::{Binary, Trouble};
 use crate::sys::confined_dir::ConfinedDir;
@@ -18,8 +19,11 @@ pub struct Snapshot {
     pub(super) identity: Identity,
     /// None if the process was gone before we could ask.
     pub name: Option<Arc<str>>,
-    /// A command line is only read on request, as it may hold secrets.
+    /// The part of the command line that has not been seen to change. A command line is only read on
+    /// request, as it may hold secrets.
     pub command_line: Option<Arc<str>>,
+    /// The whole command line at the program's first sample.
+    pub(super) read_line: Option<ReadLine>,
     pub is_kernel_thread: bool,
     /// The root directory as last seen, perhaps in an ancestor.
     pub root: Option<Arc<ConfinedDir>>,

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::mappings::Mapping;
 use super::snapshot::Snapshot;
+use super::titles::{MAX_TITLES, ReadLine, shared_start};
 use crate::sys::backoff::Backoff;
 use crate::sys::budget::Charge;
 use crate::sys::clock::Time;
@@ -35,8 +36,12 @@ pub struct Timeline {
     pub begun_at: Time,
     /// When the command line was last read. The line is another program's if an exec came before that.
     pub command_line_read_at: Time,
-    /// The command line is final from the first sample on, so that a process has only one.
+    /// The command line has been read at a sample of this program.
     pub was_sampled: bool,
+    /// The titles that this program's samples have been given.
+    pub titles: HashSet<Arc<str>>,
+    /// The command line as it was just read, for the batch's samples that carry none.
+    pub fresh_line: Option<Arc<str>>,
     /// A runtime's walker has taken a sample of this program.
     pub has_runtime_frames: bool,
     /// The memory of the mappings since the program began, or `/proc` was last read.
@@ -93,11 +98,40 @@ impl Timeline {
     }
 
     /// Sets the command line for the whole run of the current program.
-    pub fn set_command_line(&mut self, line: Option<Arc<str>>) {
-        let first = self.snapshots.partition_point(|(since, _)| *since < self.begun_at);
-        for (_, snapshot) in self.snapshots.range_mut(first..) {
-            Arc::make_mut(snapshot).command_line = line.clone();
+    pub fn set_command_line(&mut self, line: Option<ReadLine>) {
+        self.titles.clear();
+        for snapshot in self.of_current_program() {
+            snapshot.command_line = line.as_ref().map(|line| line.text.clone());
+            snapshot.read_line = line.clone();
         }
+    }
+
+    /// Notes a title of the current program, and returns what a sample with that title is labelled
+    /// with. Past [`MAX_TITLES`], that is the start which all titles share.
+    pub fn admit_title(&mut self, title: Arc<str>) -> Arc<str> {
+        if let Some(known) = self.titles.get(&title) {
+            return known.clone();
+        }
+        let before = self.steady_line();
+        let steady = Arc::<str>::from(shared_start(before.as_ref().unwrap_or(&title), &title));
+        if before.as_ref() != Some(&steady) {
+            self.of_current_program().for_each(|it| it.command_line = Some(steady.clone()));
+        }
+        if self.titles.len() >= MAX_TITLES || self.charge.grow(title.len() as u64).is_err() {
+            return steady;
+        }
+        self.titles.insert(title.clone());
+        title
+    }
+
+    /// The part of the current program's command line that has not been seen to change.
+    pub fn steady_line(&self) -> Option<Arc<str>> {
+        self.current()?.command_line.clone()
+    }
+
+    fn of_current_program(&mut self) -> impl Iterator<Item = &mut Snapshot> {
+        let first = self.snapshots.partition_point(|(since, _)| *since < self.begun_at);
+        self.snapshots.range_mut(first..).map(|(_, snapshot)| Arc::make_mut(snapshot))
     }
 
     /// From `time` on, keeps only the mappings that `fresh` also has.

@@ -198,7 +198,7 @@ impl Resolver {
         const GIL_HOLDER: u32 = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
         let mut labels = Cow::Borrowed(self.labels.get(raw.record.cgroup_id, raw.record.pid));
         let more = [
-            (label::COMMAND_LINE, process.command_line.clone()),
+            (label::COMMAND_LINE, raw.title.as_ref().or(process.command_line.as_ref()).cloned()),
             (
                 label::GIL_HOLDER,
                 (raw.record.flags & GIL_HOLDER == GIL_HOLDER).then(|| label::TRUE.into()),

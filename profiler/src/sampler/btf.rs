@@ -9,6 +9,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use profiler_common::PidOffsets;
+use profiler_common::title::TitleOffsets;
 use profiler_common::wait::TaskOffsets;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -26,6 +27,16 @@ pub fn pid_offsets() -> Result<PidOffsets> {
 
 pub fn offsets_in(bytes: &[u8]) -> Option<PidOffsets> {
     Btf::parse(bytes)?.pid_offsets()
+}
+
+pub fn title_offsets() -> Option<TitleOffsets> {
+    let bytes = fs::read(PATH).ok()?;
+    let btf = Btf::parse(&bytes)?;
+    Some(TitleOffsets {
+        memory: btf.offset("task_struct", "mm")?,
+        start: btf.offset("mm_struct", "arg_start")?,
+        end: btf.offset("mm_struct", "arg_end")?,
+    })
 }
 
 /// What it takes to track waits.

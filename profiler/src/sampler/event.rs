@@ -23,6 +23,8 @@ pub struct RawSample {
     pub sections: Box<[u64]>,
     /// None if the thread was on a CPU.
     pub wait: Option<RawWait>,
+    /// The process's command line at the time. None until the tracker has set it, and if it is not known.
+    pub title: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -123,7 +125,7 @@ impl RawSample {
     /// A sample of a running thread, without any frames.
     pub fn new(record: SampleRecord) -> Self {
         let (user, kernel, sections) = Default::default();
-        Self { record, user, kernel, sections, wait: None }
+        Self { record, user, kernel, sections, wait: None, title: None }
     }
 
     /// The items of one type that the walkers of runtimes have added. Frames are innermost first.

@@ -17,6 +17,8 @@ pub struct SamplerOptions {
     pub new_places: bool,
     /// Also reports the time that threads are off a CPU.
     pub waits: bool,
+    /// Adds the start of its process's command line to each sample, if the kernel has BTF.
+    pub titles: bool,
     /// Leaves room for [`retarget`](super::Sampler::retarget).
     pub target_may_change: bool,
     /// Turns on the kernel's accounting of eBPF run time, which costs a little for every program.

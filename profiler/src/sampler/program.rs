@@ -111,6 +111,7 @@ impl Program {
             secret,
             pid_offsets,
             task_offsets,
+            title_offsets: options.titles.then(btf::title_offsets).flatten().unwrap_or_default(),
         };
         let has_tables = options.repair || (options.repair_runtimes && has_replacing_walkers());
         let triggers = 1 + u32::from(options.waits);

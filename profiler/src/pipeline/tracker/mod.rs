@@ -158,7 +158,7 @@ impl Tracker {
             samples.retain(|sample| sample.record.pid != pid || sample.time() >= executed);
             ended_waits.retain(|wait| wait.pid != pid || Time(wait.wait.since) >= executed);
         }
-        self.learn_from_samples(&samples, source);
+        self.learn_from_samples(&mut samples, source);
 
         let mut samples = self.with_processes(samples);
         if let Some(waits) = &mut self.waits {
@@ -240,7 +240,7 @@ impl Tracker {
         let changed = Vec::from_iter(self.processes.take_changed());
         if self.reads_command_lines {
             // A short process is gone before its samples are read.
-            self.processes.read_command_lines(&changed, &[]);
+            self.processes.read_missing_command_lines(&changed);
         }
         self.changed.extend(changed);
         started
@@ -253,7 +253,7 @@ impl Tracker {
     }
 
     /// A sample can show a process that was moved into the cgroup or has woken, and code that has moved.
-    fn learn_from_samples(&mut self, samples: &[RawSample], source: &mut impl EventSource) {
+    fn learn_from_samples(&mut self, samples: &mut [RawSample], source: &mut impl EventSource) {
         for pid in samples.iter().map(|sample| sample.record.pid) {
             if pid != IDLE_TASK && !self.processes.is_tracked(pid) {
                 self.processes.adopt(pid);
@@ -264,8 +264,9 @@ impl Tracker {
             }
         }
         if self.reads_command_lines {
-            self.processes.read_command_lines(&[], samples);
+            self.processes.read_sampled_command_lines(samples);
             self.replay_records(source);
+            self.processes.add_titles(samples);
         }
         self.processes.check_with_samples(samples);
     }

@@ -9,8 +9,8 @@ use std::{fs, io, mem};
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use profiler_common::SampleRecord;
 use profiler_common::wait::{Wait, WaitRecord};
+use profiler_common::{SampleDraft, SampleRecord};
 use tempfile::TempDir;
 
 use super::waits::without_stack;
@@ -48,6 +48,8 @@ struct State {
 #[derive(Clone, Default)]
 struct SimulatedProcess {
     name: String,
+    /// What the process has written over its arguments.
+    title: Option<String>,
     mappings: BTreeMap<u64, MappingRecord>,
 }
 
@@ -99,6 +101,23 @@ impl Simulation {
 
     pub fn sample(&self, pid: u32) {
         self.sample_from(self.pass(1), pid);
+    }
+
+    /// Leaves no record, as in the kernel.
+    pub fn retitle(&self, pid: u32, title: &str) {
+        self.state.borrow_mut().processes.get_mut(&pid).unwrap().title = Some(title.into());
+    }
+
+    /// Takes a sample that carries its process's title, as it does if the kernel has BTF.
+    pub fn sample_with_title(&self, pid: u32) {
+        let (line, mut draft) = (self.command_line(pid).unwrap(), SampleDraft::zeroed());
+        draft.add_title(|title| {
+            (title.arguments_len, title.read_len) = (line.len() as u32, line.len() as u32);
+            title.bytes.get_mut(..line.len()).map(|bytes| bytes.copy_from_slice(&line))
+        });
+        self.sample(pid);
+        self.state.borrow_mut().ring.samples.last_mut().unwrap().sections =
+            draft.section_words().into();
     }
 
     /// Delivers a sample that was taken at `time`.
@@ -235,6 +254,6 @@ impl ProcessTable for Simulation {
 
     fn command_line(&self, pid: u32) -> io::Result<Vec<u8>> {
         let process = self.process(pid).ok_or(io::ErrorKind::NotFound)?;
-        Ok(format!("{}\0--flag\0", process.name).into())
+        Ok((process.title.unwrap_or(process.name + "\0--flag") + "\0").into())
     }
 }

@@ -43,6 +43,14 @@ impl Replay {
         self.poll(Take::Samples).batch.samples.iter().map(|(_, it)| describe(it)).collect()
     }
 
+    /// The command line that each new sample is labelled with.
+    fn titled(&mut self, take: Take) -> Vec<String> {
+        let samples = self.poll(take).batch.samples.into_iter();
+        samples
+            .map(|(it, process)| it.title.or(process.command_line.clone()).unwrap().to_string())
+            .collect()
+    }
+
     /// Each new sample's weight and process.
     fn weighed(&mut self, take: Take) -> Vec<String> {
         let samples = self.poll(take).batch.samples.into_iter();
@@ -269,6 +277,61 @@ fn a_command_line_is_read_only_on_request_and_before_its_process_exits() {
         let samples = replay.poll(Take::Samples).batch.samples;
         assert_eq!(samples[0].1.command_line.as_deref(), expected);
     }
+}
+
+#[test]
+fn each_sample_has_the_title_of_its_time_though_every_poll_finds_another() {
+    let (mut replay, machine) = Replay::of_server(&SamplingSpec { by_process: true, ..cpu() });
+    for _ in 0..2 {
+        for title in ["db: ann SELECT", "db: ann UPDATE"] {
+            machine.retitle(SERVER, title);
+            machine.sample_with_title(SERVER);
+        }
+        machine.sample(SERVER);
+        machine.retitle(SERVER, "db: ann idle");
+        assert_eq!(replay.titled(Take::Samples), ["db: ann SELECT", "db: ann UPDATE", "db: ann …"]);
+    }
+    machine.sample_with_title(SERVER);
+    machine.exec(SERVER, "job");
+    machine.sample(SERVER);
+    assert_eq!(replay.titled(Take::Samples), ["db: ann idle", "job --flag"]);
+}
+
+#[test]
+fn a_title_with_a_counter_gives_few_labels_and_no_false_one() {
+    let (mut replay, machine) = Replay::of_server(&SamplingSpec { by_process: true, ..cpu() });
+    let titles = Vec::from_iter((0..1000).map(|count| format!("sender: at {count}")));
+    for title in &titles {
+        machine.retitle(SERVER, title);
+        machine.sample_with_title(SERVER);
+    }
+    let labels = replay.titled(Take::Samples);
+    assert!(labels.iter().zip(&titles).all(|(it, title)| it == title || it == "sender: at …"));
+    assert_eq!(BTreeSet::from_iter(labels).len(), 65);
+}
+
+#[test]
+fn samples_without_a_title_keep_only_the_words_that_have_not_changed() {
+    let (mut replay, machine) = Replay::of_server(&SamplingSpec { by_process: true, ..cpu() });
+    let steps = [("db: SELECT", "db: SELECT"), ("db: UPDATE", "db: …"), ("db: SELECT", "db: …")];
+    for (title, label) in steps {
+        machine.retitle(SERVER, title);
+        machine.sample(SERVER);
+        assert_eq!(replay.titled(Take::Samples), [label]);
+    }
+}
+
+#[test]
+fn a_listed_wait_has_the_title_that_its_process_sleeps_under() {
+    let (mut replay, machine) = Replay::of_server(&SamplingSpec { by_process: true, ..wall() });
+    replay.poll(Take::OpenTime);
+    machine.retitle(SERVER, "db: SELECT");
+    machine.sample_with_title(SERVER);
+    assert_eq!(replay.titled(Take::Samples), ["db: SELECT"]);
+    machine.retitle(SERVER, "db: idle");
+    machine.fall_asleep(SERVER);
+    machine.pass(9);
+    assert_eq!(replay.titled(Take::OpenTime), ["db: idle"]);
 }
 
 #[test]

@@ -259,6 +259,7 @@ pub(super) fn without_stack(report: &WaitRecord) -> RawSample {
         user: Walk::default(),
         kernel: Walk::default(),
         sections: Box::default(),
+        title: None,
         wait: Some(RawWait { cause, ..RawWait::default() }),
     }
 }
