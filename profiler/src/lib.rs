@@ -4,6 +4,7 @@
 
 mod address;
 mod advice;
+mod annotate;
 mod audit;
 mod binary;
 mod cli;

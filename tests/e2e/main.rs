@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a panic is a failed test")]
 
+mod annotate;
 mod architecture;
 mod audit;
 mod by_name;

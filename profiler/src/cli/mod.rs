@@ -1,5 +1,6 @@
 //! The arguments, and everything that is printed.
 
+mod annotate;
 mod args;
 mod audit;
 mod audit_table;
@@ -68,6 +69,7 @@ fn perform(action: Action) -> Result<Status> {
             runtime.shutdown_background();
             status
         }
+        Action::Annotate(arguments) => annotate::run(&arguments),
         Action::Diff(arguments) => diff::run(&arguments),
         Action::Daemon(arguments) => runtime()?.block_on(daemon::run(&arguments)),
         Action::Generate { what } => generate::run(what),

@@ -149,6 +149,7 @@ fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSp
         interpreter_frames: arguments.interpreter_frames,
         inlined: !frames.no_inline,
         lines: frames.lines || (outputs.keep_detail() && !frames.no_inline),
+        instructions: outputs.keep_instructions(),
         thread_names: frames.threads,
         addresses: arguments.addresses,
         debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,

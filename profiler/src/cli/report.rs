@@ -92,7 +92,7 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
 }
 
 /// Like [`from_store`], also returns what was read, for the graph's title.
-fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, Answer)> {
+pub(super) fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, Answer)> {
     let progress = live_line("Reading {pos} of {len} files");
     progress.set_length(paths.len() as u64);
     let mut notes = Vec::new();

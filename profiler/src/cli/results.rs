@@ -94,6 +94,11 @@ impl Outputs {
         self.profiles.iter().any(|(_, format)| matches!(format, Format::Pprof | Format::Page))
     }
 
+    /// Whether an output keeps the addresses of sampled instructions.
+    pub fn keep_instructions(&self) -> bool {
+        self.profiles.iter().any(|(_, format)| *format == Format::Pprof)
+    }
+
     pub fn use_stdout(&self) -> bool {
         self.destinations().any(OutputFile::is_stdout)
     }

@@ -26,6 +26,8 @@ pub struct SamplingSpec {
     pub interpreter_frames: bool,
     pub inlined: bool,
     pub lines: bool,
+    /// Keeps the address of each sampled instruction in native code.
+    pub instructions: bool,
     pub thread_names: bool,
     /// Adds each native frame's address as a frame of its own.
     pub addresses: bool,
@@ -77,6 +79,7 @@ impl SamplingSpec {
             interpreter_frames: false,
             inlined: false,
             lines: false,
+            instructions: false,
             thread_names: false,
             addresses: false,
             debug_directories: Vec::new(),
@@ -117,7 +120,8 @@ impl SamplingSpec {
     }
 
     pub(super) fn for_resolver(&self) -> ResolveOptions {
-        ResolveOptions { thread_names: self.thread_names, addresses: self.addresses }
+        let Self { instructions, thread_names, addresses, .. } = *self;
+        ResolveOptions { instructions, thread_names, addresses }
     }
 
     pub(super) fn for_symbolizer(&self) -> Result<SymbolizerOptions> {

@@ -9,6 +9,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use super::language::{self, Language};
 use super::verdict::{Effect, Marker};
+use crate::address::ElfAddress;
 use crate::text::file_name;
 
 /// Stands for the file of generated code.
@@ -55,6 +56,8 @@ pub struct Frame {
     pub source: Option<Arc<str>>,
     /// Whose code the function is, if that took more than the frame's names and paths to tell.
     pub origin: Option<Origin>,
+    /// The sampled instruction. Only a running leaf that is not inlined has one, and only for pprof.
+    pub address: Option<ElfAddress>,
     /// Why `name` is only a stand-in.
     pub unnamed: Option<Unnamed>,
     pub blame: Option<Blame>,
@@ -170,6 +173,7 @@ impl Frame {
             start_line: None,
             source: None,
             origin: None,
+            address: None,
             unnamed: None,
             blame: None,
         }
@@ -222,7 +226,7 @@ impl Frame {
     }
 
     pub fn without_lines(&self) -> Self {
-        Self { line: None, start_line: None, ..self.clone() }
+        Self { line: None, start_line: None, address: None, ..self.clone() }
     }
 
     /// Whether the frame's file is its source.

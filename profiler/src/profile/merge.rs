@@ -7,6 +7,7 @@ use super::{Entry, Frame, FrameId, Mode, Profile, Role, SampleKey, Stack, label}
 /// Which detail to keep.
 #[derive(Clone, Copy, Default)]
 pub struct View {
+    /// Lines, and the addresses of sampled instructions.
     pub lines: bool,
     pub threads: bool,
     pub inlined: bool,
@@ -43,7 +44,11 @@ impl View {
             _ if frame.is_inlined && !self.inlined => None,
             Role::Kernel if !self.kernel => None,
 
-            _ if !self.lines && (frame.line.is_some() || frame.start_line.is_some()) => {
+            _ if !self.lines
+                && (frame.line.is_some()
+                    || frame.start_line.is_some()
+                    || frame.address.is_some()) =>
+            {
                 Some(Cow::Owned(frame.without_lines()))
             }
             _ => Some(Cow::Borrowed(frame)),

@@ -71,6 +71,10 @@ impl Profile {
         if self.entries.len() <= limit {
             return false;
         }
+        // Without some room to spare, each new batch would have all stacks rewritten again.
+        if self.drop_addresses() && self.entries.len() <= limit - limit / 10 {
+            return false;
+        }
         let mut counts = Vec::from_iter(self.entries.values().copied());
         let rank = counts.len() - limit / 4 - 1;
         let most_of_rare = *counts.select_nth_unstable(rank).1;
@@ -95,6 +99,19 @@ impl Profile {
             }
         });
         true
+    }
+
+    /// Addresses must never cost a stack its callers. Returns whether any stack had one.
+    fn drop_addresses(&mut self) -> bool {
+        let addressed = self.frames.iter().zip(0..).filter(|(frame, _)| frame.address.is_some());
+        let plain =
+            Vec::from_iter(addressed.map(|(it, id)| (id, Frame { address: None, ..it.clone() })));
+        let plain =
+            HashMap::from_iter(plain.into_iter().map(|(id, it)| (FrameId(id), self.intern(it))));
+        if !plain.is_empty() {
+            self.replace_frames(&plain);
+        }
+        !plain.is_empty()
     }
 
     /// Keeps the first `depth` frames, the markers, the culprits and the leaf.

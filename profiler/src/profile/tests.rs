@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::label_sets::{MAX_KEYS, MAX_VALUES, OTHER};
 use super::log::MAX_LOGGED_SAMPLES;
 use super::*;
+use crate::address::ElfAddress;
 use crate::sys::clock::Time;
 
 /// `stack` is folded. The sample's tid is its time.
@@ -92,6 +93,22 @@ fn totals_leaves_and_frequent_stacks_survive_the_merging_of_rare_ones() {
         log(&profile)[499..=500],
         ["499 app;main;hot;leaf", "500 app;main;[rare stacks];leaf"]
     );
+}
+
+#[test]
+fn addresses_are_dropped_before_any_stack_is_merged() {
+    let mut profile = Profile::default();
+    let plain = sample(&mut profile, 1, "app;main;leaf");
+    for address in 0..1000 {
+        let mut frames = profile.stack(plain.stack).frames.to_vec();
+        let leaf = profile.frame(frames[2]).clone();
+        frames[2] = profile.intern(Frame { address: Some(ElfAddress(address)), ..leaf });
+        let stack = profile.intern_stack(Stack { verdict: Verdict::Complete, frames: &frames });
+        profile.record(Sample { stack, ..plain });
+    }
+    assert_eq!(profile.view(View::default()).entry_count(), 1);
+    assert!(!profile.merge_rare_stacks_past(100));
+    assert_eq!(sums(&profile), ["app;main;leaf 1000"]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Answers questions about profiles: what ran, when, and what has changed. No I/O.
 
+pub mod annotation;
 mod answer;
 pub mod callers;
 pub mod comparison;
 pub mod culprits;
 pub mod diff;
 mod filter;
+pub mod function_choice;
 mod group;
 mod history;
 mod merge;

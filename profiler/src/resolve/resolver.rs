@@ -23,6 +23,8 @@ use crate::text::printable;
 
 #[derive(Clone, Copy, Default)]
 pub struct ResolveOptions {
+    /// Gives a running native leaf the address of its instruction.
+    pub instructions: bool,
     /// Adds the thread's name as a second frame.
     pub thread_names: bool,
     /// Adds each native frame's address as a frame of its own, with a `!` if it is blamed.
@@ -230,8 +232,11 @@ impl Resolver {
         }
         let (symbolizer, runtimes) = (&mut self.symbolizer, &mut self.runtimes);
         let shows_addresses = self.options.addresses;
-        let mut verdict = UserFrames { stack, symbolizer, runtimes, profile, shows_addresses }
-            .push_to(&mut frames);
+        let keeps_instruction =
+            self.options.instructions && raw.wait.is_none() && raw.kernel.entries.is_empty();
+        let mut verdict =
+            UserFrames { stack, symbolizer, runtimes, profile, shows_addresses, keeps_instruction }
+                .push_to(&mut frames);
         if raw.kernel.hit_limit {
             frames.push(profile.intern(Marker::TooDeep.into()));
             verdict = verdict.max(Verdict::TooDeep);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::address::StackEntry;
 use crate::process::{Location, Locator};
 use crate::profile::{Frame, FrameId, Marker, Profile, Role, Verdict};
 use crate::runtime::{Replacement, RuntimeFrames, SampledStack};
@@ -15,6 +16,8 @@ pub struct UserFrames<'a> {
     pub profile: &'a mut Profile,
     /// Adds each native frame's address as a frame of its own, with a `!` if it is blamed.
     pub shows_addresses: bool,
+    /// Gives a native leaf the address of its instruction.
+    pub keeps_instruction: bool,
 }
 
 impl UserFrames<'_> {
@@ -31,7 +34,31 @@ impl UserFrames<'_> {
         if matches!(user, UserStack::Unsupported) {
             frames.push(self.profile.intern(placeholder::unsupported()));
         }
+        if self.keeps_instruction {
+            self.add_instruction(&mut frames[root..]);
+        }
         verdict
+    }
+
+    /// Changes nothing if a runtime's frame has taken the native leaf's place.
+    fn add_instruction(&mut self, frames: &mut [FrameId]) {
+        let SampledStack { process, user, .. } = self.stack;
+        let Some(&Step::Frame { entry, blame }) = user.steps().first() else { return };
+        let locator = process.locator();
+        let Location::Binary {
+            file,
+            binary,
+            entry: entry @ StackEntry::InstructionPointer(address),
+        } = locator.locate(entry)
+        else {
+            return;
+        };
+        let named = self.symbolizer.native_frames(file, binary, entry, blame, self.profile);
+        if !named.is_empty() && frames.ends_with(named) {
+            let leaf = &mut frames[frames.len() - named.len()];
+            let frame = Frame { address: Some(address), ..self.profile.frame(*leaf).clone() };
+            *leaf = self.profile.intern(frame);
+        }
     }
 
     /// Also returns where each step's frames are, from the root.

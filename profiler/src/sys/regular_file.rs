@@ -1,9 +1,11 @@
 //! Regular files, and opening nothing else by mistake.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 
@@ -13,6 +15,11 @@ pub(super) const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// Opens a regular file by a path of ours, which may be a link in `/proc`.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     reopen_if_regular(handle(path)?)
+}
+
+/// When the file or its status last changed. Unlike the time of modification, no copy keeps this.
+pub fn last_change(metadata: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
 }
 
 pub(super) fn handle(path: &Path) -> io::Result<OwnedFd> {

@@ -1,5 +1,6 @@
 //! An ELF file's bytes, by address, section or symbol.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
@@ -52,6 +53,11 @@ impl Elf {
 
     pub fn find_by_prefix(&self, kind: SymbolKind, prefixes: &[&str]) -> Vec<Symbol> {
         self.find(kind, |name| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes())))
+    }
+
+    pub fn functions_starting_at(&self, starts: &BTreeSet<ElfAddress>) -> Vec<Symbol> {
+        let find = |table: SymbolTable<'_>| table.find_at(|it| starts.contains(&it), |_| true).ok();
+        self.table(SymbolKind::Functions).and_then(find).unwrap_or_default()
     }
 
     pub fn range_of(&self, kind: SymbolKind, name: &str) -> Option<Range<ElfAddress>> {

@@ -95,7 +95,17 @@ impl<'a> SymbolTable<'a> {
 
     /// The symbols whose names are wanted, in order of address.
     pub fn find(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Symbol>, Error> {
+        self.find_at(|_| true, is_wanted)
+    }
+
+    /// As [`Self::find`], among the symbols whose starts are wanted.
+    pub fn find_at(
+        &self,
+        is_wanted_start: impl Fn(ElfAddress) -> bool,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<Symbol>, Error> {
         let (mut entries, _charge) = self.collect(|entry, _| entry)?;
+        entries.retain(|entry| is_wanted_start(entry.start));
         let piece_of = |entry: &Entry| u64::from(entry.name) / PIECE_BYTES;
         entries.sort_unstable_by_key(piece_of);
         let mut found = Vec::new();

@@ -1,5 +1,6 @@
 //! The command line. Parsing it has no side effects.
 
+mod annotate;
 mod labels;
 mod only;
 mod own;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+pub use self::annotate::AnnotateArguments;
 use self::labels::LabelFilters;
 pub use self::only::Only;
 use self::own::OwnFlags;
@@ -66,6 +68,8 @@ pub enum Action {
     Audit(AuditArguments),
     /// Make a graph or a profile from the service's history, or from files
     Report(Box<ReportArguments>),
+    /// Show a function's source, or its machine code, with each line's share of the samples
+    Annotate(AnnotateArguments),
     /// Show what has changed between two profiles
     Diff(DiffArguments),
     /// Profile continuously into a store, as the service does

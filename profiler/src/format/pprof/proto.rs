@@ -91,6 +91,8 @@ pub struct Mapping {
     pub id: u64,
     #[prost(uint64, tag = "2")]
     pub memory_start: u64,
+    #[prost(uint64, tag = "3")]
+    pub memory_limit: u64,
     #[prost(uint64, tag = "4")]
     pub file_offset: u64,
     #[prost(int64, tag = "5")]
@@ -105,6 +107,15 @@ pub struct Mapping {
     pub has_line_numbers: bool,
     #[prost(bool, tag = "10")]
     pub has_inline_frames: bool,
+}
+
+impl Mapping {
+    /// The limit of a mapping of the whole address space, in which addresses are the linker's.
+    pub const UNLIMITED: u64 = u64::MAX;
+
+    pub fn has_elf_addresses(&self) -> bool {
+        (self.memory_start, self.memory_limit, self.file_offset) == (0, Self::UNLIMITED, 0)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

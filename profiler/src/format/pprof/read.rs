@@ -12,6 +12,7 @@ use super::labels::{self, SampleLabels};
 use super::proto::{self, Text};
 use super::weight::{self, Period};
 use super::{decoded_size, notes};
+use crate::address::ElfAddress;
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Frame, FrameId, Mode, Profile, Role, SampleKey, SourceLine, Stack, State, Unnamed,
@@ -203,6 +204,8 @@ impl PprofReader<'_> {
             let name = format!("{file}+{:#x}", location.address.wrapping_sub(bias));
             return Ok(vec![Frame { name: name.into(), ..place }.unnamed(Unnamed::NotSymbolized)]);
         }
+        let address = (location.address != 0 && mapping.is_some_and(|it| it.has_elf_addresses()))
+            .then_some(ElfAddress(location.address));
         let frames = location.lines.iter().rev().enumerate().map(|(depth, line)| {
             let function = self.functions.get(&line.function_id).context(DANGLING)?;
             let name = self.optional(function.name).unwrap_or_default();
@@ -229,6 +232,7 @@ impl PprofReader<'_> {
                 start_line: u32::try_from(function.start_line).ok().filter(|&line| line > 0),
                 source: self.optional(function.source_file).filter(|_| named.language.is_none()),
                 origin: self.text(function.origin).parse().ok(),
+                address: address.filter(|_| depth == 0),
                 unnamed: self.text(function.why_unnamed).parse().ok(),
                 blame,
                 ..named

@@ -172,7 +172,8 @@ impl<'a> PprofTables<'a> {
         });
         let lines = frames.iter().rev().map(|&id| self.line(profile.frame(id))).collect();
         let id = self.locations.len() as u64 + 1;
-        self.locations.insert(frames, proto::Location { id, mapping_id, address: 0, lines });
+        let address = outer.address.map_or(0, |address| address.0);
+        self.locations.insert(frames, proto::Location { id, mapping_id, address, lines });
         id
     }
 
@@ -211,11 +212,13 @@ impl<'a> PprofTables<'a> {
     }
 
     fn finish(self) -> proto::Profile {
-        // There are no addresses, so a viewer must not try to symbolize again.
+        let has_addresses = self.locations.values().any(|location| location.address != 0);
+        // Callers have no addresses, so a viewer must not try to symbolize again.
         let mapping = |((file, build_id), id)| proto::Mapping {
             id,
             file,
             build_id,
+            memory_limit: if has_addresses { proto::Mapping::UNLIMITED } else { 0 },
             has_functions: true,
             has_filenames: true,
             has_line_numbers: true,
