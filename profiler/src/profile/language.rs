@@ -66,7 +66,10 @@ pub const JAVA: Language = Language(&LanguageRow {
     package_folders: &[],
     standard_folders: &[],
     built_in_files: &[],
-    library_names: &["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "java/", "javax/", "jdk/", "sun/"],
+    library_names: &[
+        "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "java/", "javax/",
+        "jdk/", "sun/",
+    ],
 });
 
 /// A row of the table. Languages compare by their stored names.

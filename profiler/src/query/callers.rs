@@ -33,7 +33,9 @@ pub fn of<K: Ord + Clone>(
         let frames = entry.stack.frames.iter().rev().map(|&id| profile.frame(id));
         let mut stack =
             Vec::from_iter(frames.filter(|it| !matches!(it.role, Role::Hidden | Role::Process)));
-        if matches!(entry.state, State::Waiting(_)) && stack.first().map(|it| key(it)) == path.first() {
+        if matches!(entry.state, State::Waiting(_))
+            && stack.first().map(|it| key(it)) == path.first()
+        {
             let own = waits::place(profile, &own_code, entry).0;
             stack.drain(1..stack.iter().position(|&it| Some(it) == own).unwrap_or(1));
         }

@@ -47,18 +47,19 @@ pub fn by_function<'a>(
     rule: &OwnRule,
 ) -> Vec<WaitPlace<'a>> {
     let own = rule.apply(profile);
-    let waits = profile.entries().filter(|entry| matches!(entry.state, State::Waiting(_))).map(|entry| {
-        let (function, callee) = place(profile, &own, entry);
-        let wait = WaitPlace {
-            process: profile.process_name(entry.stack),
-            reason: entry.state,
-            function: function.map(|frame| names.frame(frame)),
-            callee: callee.map(|frame| names.function(frame)),
-            never_ran: entry.labels.has(label::NEVER_RAN),
-            samples: 0,
-        };
-        (wait, entry.samples)
-    });
+    let waits =
+        profile.entries().filter(|entry| matches!(entry.state, State::Waiting(_))).map(|entry| {
+            let (function, callee) = place(profile, &own, entry);
+            let wait = WaitPlace {
+                process: profile.process_name(entry.stack),
+                reason: entry.state,
+                function: function.map(|frame| names.frame(frame)),
+                callee: callee.map(|frame| names.function(frame)),
+                never_ran: entry.labels.has(label::NEVER_RAN),
+                samples: 0,
+            };
+            (wait, entry.samples)
+        });
     ranked(waits).into_iter().map(|(wait, samples)| WaitPlace { samples, ..wait }).collect()
 }
 
