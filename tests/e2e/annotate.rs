@@ -28,7 +28,7 @@ const SELF: usize = 0;
 const TOTAL: usize = 8;
 
 fn record_loop(scratch: &Scratch, compiler: &str, seconds: f64) {
-    scratch.sh(&format!("cp $W/hot_loop.cpp $W/spin.h .; {compiler} -O2 $FP hot_loop.cpp -o app"));
+    scratch.sh(&format!("cp $W/hot_loop.cpp $W/spin.h .; {compiler} $FP hot_loop.cpp -o app"));
     scratch.record(&format!("-F 999 -o out.pb.gz -o kept.folded -- ./app {seconds}"));
 }
 
@@ -36,7 +36,7 @@ fn record_loop(scratch: &Scratch, compiler: &str, seconds: f64) {
 fn the_hottest_instruction_is_the_one_that_perf_finds() {
     needs!(root, "g++", "perf");
     let scratch = Scratch::default();
-    record_loop(&scratch, "g++ -g", 0.6);
+    record_loop(&scratch, "g++ -O2 -g", 0.6);
     let by_perf = scratch.sh("perf record -q -N -e cpu-clock -F 999 -o perf.data ./app 0.6
          perf annotate -i perf.data --stdio --no-source");
     // The hottest function comes first.
@@ -74,7 +74,7 @@ fn the_hottest_instruction_is_the_one_that_perf_finds() {
 fn a_source_is_checked_by_its_checksum_and_read_with_the_callers_rights() {
     needs!(root, "clang++");
     let scratch = Scratch::default();
-    record_loop(&scratch, "clang++ -gdwarf-5", 0.2);
+    record_loop(&scratch, "clang++ -O0 -gdwarf-5", 0.2);
     scratch.sh("chmod 600 hot_loop.cpp");
     let as_root = listing(&scratch, "checksum");
     assert!(as_root.contains("has the checksum") && as_root.contains("// hot"), "{as_root}");
@@ -115,8 +115,9 @@ fn javascript_has_its_lines() {
     needs!(root, "node");
     let text = "function work(text) {\n  const length = text.length;\n  \
                 return JSON.parse(text).length + length; // hot\n}\n\
-                const text = JSON.stringify(Array(1e5).fill(1.5));\n\
-                for (let i = 0; i < 100; i++) work(text);\n";
+                const text = JSON.stringify(Array(100).fill(1.5));\n\
+                for (let i = 0; i < 200_000; i++) work(text);\n";
+    // Only optimized code has lines.
     assert_hot_line("app.js", text, "", "node app.js");
 }
 
@@ -128,7 +129,12 @@ fn go_has_its_lines() {
                 \tdata := make([]byte, 1<<20)\n\tfor i := 0; i < 200; i++ {\n\
                 \t\tdata[0] = sha512.Sum512(data)[0] // hot\n\t}\n\treturn data[0]\n}\n\n\
                 func main() { work() }\n";
-    assert_hot_line("app.go", text, "GOCACHE=$PWD/cache go build -o app app.go", "./app");
+    assert_hot_line(
+        "app.go",
+        text,
+        &format!("{} go build -o app app.go", crate::GO_CACHE),
+        "./app",
+    );
 }
 
 #[test]

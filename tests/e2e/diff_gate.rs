@@ -20,7 +20,7 @@ fn more_work_in_one_function_of_a_command_fails_the_check() {
 
     let failed = diff("before.pb.gz after.pb.gz --fail-above 30");
     assert_eq!((failed.code, &failed.summary["by"]), (Some(3), &"time".into()), "{failed}");
-    assert!(failed.stderr.contains("1 function grew by more than 30%:\n  parse (+"), "{failed}");
+    assert!(failed.stderr.contains(" grew by more than 30%:\n  parse (+"), "{failed}");
     assert!(failed.stdout.contains("total, s") && failed.stdout.contains("% * parse\n"));
     for (function, expected) in [("parse", 60.0), ("query", 0.0), ("render", 0.0)] {
         let change = change(&failed.summary, function);

@@ -199,8 +199,8 @@ fn a_name_is_never_read_as_syntax() {
 #[test]
 fn a_long_package_follows_the_function() {
     let scratch = Scratch::default();
-    let stack = "app;org.eclipse.jetty.server.Server.handle;java.util.List.size;com.sun.List.size;\
-        github.com/lib/pq.(*conn).query;net/http.HandlerFunc.ServeHTTP;regexp.Regexp.Match 1\n";
+    let stack = "app;org.eclipse.jetty.server.Server.handle;java.util.List.size;com.sun.List.size 1\n\
+        app;github.com/lib/pq.(*conn).query;net/http.HandlerFunc.ServeHTTP;regexp.Regexp.Match 1\n";
     fs::write(scratch.path("in.folded"), stack).unwrap();
     let graph = report(&scratch, "in.folded");
     let expected = [

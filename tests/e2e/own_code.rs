@@ -4,6 +4,8 @@ use std::path::Path;
 
 use fp_profile_tests::{Outcome, Running, Scratch, needs, python, workload};
 
+const OUTPUTS: &str = "-o out.folded --summary summary.json";
+
 /// The program's folder, with the sources of `workloads/own`.
 fn with_sources() -> Scratch {
     let scratch = Scratch::default();
@@ -28,7 +30,7 @@ fn assert_leads(scratch: &Scratch, command: &str, row: &str, call: &str) -> Outc
     assert!(recorded.stderr.lines().count() <= 30, "{recorded}");
 
     let stored = scratch.record(&format!("-r -o out.pb.gz -- {command}"));
-    let read = scratch.run("$BIN report out.pb.gz --summary summary.json").succeeded();
+    let read = scratch.run(&format!("$BIN report out.pb.gz {OUTPUTS}")).succeeded();
     assert!(first_row(&stored).starts_with(row), "{stored}");
     assert_eq!(first_row(&read), first_row(&stored));
     assert_eq!(read.summary["hottest_own"], stored.summary["hottest_own"]);
@@ -48,7 +50,7 @@ fn python_and_patterns() {
     assert!(2 * first["samples"].as_u64().unwrap() > outcome.samples(), "{first}");
     assert_eq!(first["samples"], first["total_samples"]);
 
-    let report = |flags: &str| scratch.run(&format!("$BIN report out.pb.gz {flags}"));
+    let report = |flags: &str| scratch.run(&format!("$BIN report out.pb.gz {OUTPUTS} {flags}"));
     let chosen = report("--own json/__init__ --own nowhere").succeeded();
     assert!(first_row(&chosen).starts_with("dumps (json/__init__.py)"), "{chosen}");
     assert_eq!(chosen.stderr.matches("matches nothing").count(), 1, "{chosen}");
@@ -67,7 +69,8 @@ fn top_lists_own_code_or_one_language() {
     let top =
         |flags: &str| scratch.run(&format!("$BIN top -F 499 -d 0.4 -p {} {flags}", shop.pid()));
     let rows = |flags| {
-        let stdout = top(flags).succeeded().stdout;
+        let Outcome { code, stdout, stderr, .. } = top(flags);
+        assert_eq!(code, Some(0), "{stderr}");
         Vec::from_iter(stdout.lines().filter_map(|it| Some(it.rsplit_once("%  ")?.1.to_owned())))
     };
     let own = rows("--only own");
@@ -86,7 +89,7 @@ fn shares_of_few_samples_say_so() {
     let scratch = Scratch::default();
     let summary = |stacks: &str| {
         std::fs::write(scratch.path("in.folded"), stacks).unwrap();
-        scratch.run("$BIN report in.folded").succeeded().stderr
+        scratch.run(&format!("$BIN report in.folded {OUTPUTS}")).succeeded().stderr
     };
     let few = summary("app;hot 22\napp;rare 3\n");
     assert!(few.contains("With only 25 samples, a share may be off by 20 points"), "{few}");

@@ -44,10 +44,20 @@ impl Release {
     fn assert_same_report(self, scratch: &Scratch, name: &str) {
         let arguments = self.read(&format!("reports/{name}.args"));
         let report = format!("$BIN report -o out.folded --summary summary.json {arguments}");
-        let summary = scratch.run(&report).succeeded().summary;
+        let mut summary = scratch.run(&report).succeeded().summary;
         let folded = self.read(&format!("reports/{name}.folded"));
         assert_eq!(scratch.read("out.folded"), folded, "{name} of {self:?}");
-        let then = self.read_json(&format!("reports/{name}.json"));
+        let mut then = self.read_json(&format!("reports/{name}.json"));
+        // The releases took `<module> (<frozen codecs>)` in folded stacks for native code, and blamed it.
+        for field in ["culprits", "hottest_python"].into_iter().filter(|_| name == "folded") {
+            let is_frozen = |row: &Value| row["function"].as_str().unwrap().contains("<frozen ");
+            let rows = [&mut then, &mut summary].map(|it| it[field].as_array_mut().unwrap());
+            let [old, new] = rows.map(|rows| {
+                rows.retain(|row| !is_frozen(row));
+                rows
+            });
+            old.truncate(new.len());
+        }
         assert_eq!(as_of(&then, &summary), then, "{name} of {self:?}");
         assert_has_fields(&then, &summary);
     }

@@ -1,7 +1,8 @@
 // A loop that spends its time in one division, and a caller with two overloads.
-#include <cstdlib>
-
 #include "spin.h"
+
+// With <cstdlib>, Clang 14 leaves the checksums out of its line table.
+extern "C" double atof(const char *);
 
 namespace shop {
 
