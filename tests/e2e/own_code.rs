@@ -1,8 +1,8 @@
 //! The summary leads with the program's own function, though all its time is in a library.
 
-use std::path::Path;
-
 use fp_profile_tests::{Outcome, Running, Scratch, needs, python, workload};
+
+use crate::GO_CACHE;
 
 const OUTPUTS: &str = "-o out.folded --summary summary.json";
 
@@ -103,10 +103,8 @@ fn shares_of_few_samples_say_so() {
 fn go() {
     needs!(root, "go");
     let scratch = with_sources();
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("go");
     for flags in ["", "-trimpath -ldflags='-s -w'"] {
-        scratch
-            .sh(&format!("cd go; GOCACHE={cache:?} GOPATH=$PWD/path go build {flags} -o ../shop"));
+        scratch.sh(&format!("cd go; {GO_CACHE} GOPATH=$PWD/path go build {flags} -o ../shop"));
         assert_leads(&scratch, "./shop 1", "shop/cart.Checkout, ", "example.com/ledger.Balance");
     }
 }

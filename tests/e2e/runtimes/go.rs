@@ -76,6 +76,44 @@ fn check_assembly(go: &Path) {
     assert!(plain.culprits()[0]["fix"].as_str().unwrap().contains("assembly"), "{plain}");
 }
 
+/// `compile` is the start of a command that is given the flags for a profile, and then the source.
+fn check_hot_call_is_inlined(compile: &str, with_profile: &str) {
+    let scratch = Scratch::default();
+    build(&scratch, Path::new("go"), "hot_call", STRIPPED);
+    let process = Running::start(&mut scratch.command("./hot_call"));
+    process.let_run(0.05);
+    scratch.run(&format!("$BIN -p {} -d 0.5 -o cpu.pb.gz", process.pid()));
+    drop(process);
+    let inlined_on = |flag: &str| {
+        let said = scratch.sh(&format!("{compile} {flag} $W/hot_call.go 2>&1"));
+        let calls = said.lines().filter(|line| line.ends_with("inlining call to mix"));
+        Vec::from_iter(calls.map(|line| line.split(':').nth(1).unwrap().parse::<usize>().unwrap()))
+    };
+    let [hot, cold] = ["the hot call", "the cold call"].map(|it| line_of("hot_call.go", it));
+    assert_eq!(inlined_on(""), [0; 0]);
+    let inlined = inlined_on(with_profile);
+    assert!(inlined.contains(&hot) && !inlined.contains(&cold), "{inlined:?}");
+}
+
+#[test]
+fn the_compiler_inlines_the_call_that_a_profile_shows_to_be_hot() {
+    needs!(root, "go");
+    check_hot_call_is_inlined(
+        &format!("{GO_CACHE} go tool compile -p main -m"),
+        "-pgoprofile cpu.pb.gz",
+    );
+}
+
+#[test]
+#[ignore = "compiles the runtime again"]
+fn go_build_takes_a_profile() {
+    needs!(root, "go");
+    check_hot_call_is_inlined(
+        &format!("{GO_CACHE} go build -o again -gcflags=-m"),
+        "-pgo cpu.pb.gz",
+    );
+}
+
 #[test]
 fn assembly_that_borrows_the_frame_pointer_is_repaired() {
     needs!(root, "go");

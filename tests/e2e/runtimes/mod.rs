@@ -3,6 +3,7 @@
 mod go;
 mod jitdump;
 mod jvm;
+mod namesakes;
 pub mod node;
 
 use std::fs::File;
