@@ -224,12 +224,15 @@ fn among_all_of_them_a_normal_process_keeps_its_samples_and_names_and_no_window_
     let peak = scratch.sh(&format!("grep VmHWM /proc/{}/status", daemon.process.pid()));
     daemon.stop();
     limit.assert_nothing_was_killed();
+    // A repeat for steal time must not run beside these.
+    drop((costly, users));
 
     let outcome = report(&scratch, &format!("--pid {}", normal.pid())).succeeded();
     let used = normal.cpu_seconds() - before;
     println!("{} samples for {used} s of CPU time; {peak}", outcome.samples());
     assert_eq!(outcome.summary["lost"], 0);
-    steal.assert_cpu_time(outcome.samples() as f64 / 99.0, used, 0.005);
+    // Ticks also fall into stolen time, which the CPU time leaves out, so there may be more.
+    steal.so_far().assert_no_miss(0.995 * used - outcome.samples() as f64 / 99.0, &outcome);
     outcome.assert_share(99, |stack| stack.contains(";main;in_alpha"));
     outcome.assert_none(|stack| stack.contains("[alpha]") || stack.contains("alpha+0x"));
     // A window is late if it is not stored by the time that the next one ends.
