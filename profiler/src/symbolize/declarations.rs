@@ -150,7 +150,9 @@ impl<'a> Declarations<'a> {
     /// The name after those of its scopes, of which `steps` more may be followed.
     fn scoped_name(&mut self, origins: &[Die<'_, 'a>], steps: usize) -> Option<String> {
         let (die, steps) = (origins.last()?, steps.checked_sub(1)?);
-        let is_function = die.tag() == Some(gimli::DW_TAG_subprogram);
+        // An inlined call is its own last origin if its function is in a supplement that is missing.
+        let is_function =
+            matches!(die.tag(), Some(gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine));
         if let Some(name) = origins.iter().find_map(Die::mangled_name).filter(|_| is_function) {
             return Some(demangled(&name));
         }
@@ -253,8 +255,9 @@ impl<'a> Die<'_, 'a> {
     }
 
     fn is_unnamed_class(&self) -> bool {
-        let others = [gimli::DW_TAG_namespace, gimli::DW_TAG_subprogram];
-        self.tag().is_some_and(|tag| !others.contains(&tag))
+        let classes =
+            [gimli::DW_TAG_class_type, gimli::DW_TAG_structure_type, gimli::DW_TAG_union_type];
+        self.tag().is_some_and(|tag| classes.contains(&tag))
             && self.value(gimli::DW_AT_name).is_none()
     }
 }
