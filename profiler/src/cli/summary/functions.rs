@@ -13,6 +13,8 @@ use crate::text::{counted, file_name};
 const FUNCTIONS: usize = 10;
 /// The rows of a table beside those of waits, or below two others.
 const FEWEST_FUNCTIONS: usize = 3;
+/// The rows of each of the two tables below the own functions, so that three tables fit a screen.
+const FUNCTIONS_OF_THREE_TABLES: usize = 2;
 /// A library call is named if it takes this percentage of a function's samples.
 const NOTABLE_CALL: f64 = 20.0;
 /// A row with fewer samples says how many it has.
@@ -58,7 +60,7 @@ impl<'a> FunctionTables<'a> {
         let has_table = |frame: &Frame| frame.language.is_some_and(|it| it.has_own_table);
         let is_shared = self.profile.stacks().any(|(mut frames, _)| frames.any(has_table));
         let usual = match [is_shared, self.is_below_own] {
-            [true, true] => FEWEST_FUNCTIONS,
+            [true, true] => FUNCTIONS_OF_THREE_TABLES,
             [false, false] => FUNCTIONS,
             _ => FUNCTIONS / 2,
         };
@@ -71,7 +73,7 @@ impl<'a> FunctionTables<'a> {
     }
 
     fn of_language(&self, language: Language, run: &Run) -> Vec<String> {
-        let usual = if self.is_below_own { FEWEST_FUNCTIONS } else { FUNCTIONS / 2 };
+        let usual = if self.is_below_own { FUNCTIONS_OF_THREE_TABLES } else { FUNCTIONS / 2 };
         let mut rows = self.rows(|frame| frame.source_language() == Some(language), usual);
         if self.length.is_full {
             rows.extend(builds(language, run));
