@@ -40,7 +40,7 @@ fn only_verbose_runs_load_the_log_and_it_says_why_a_walk_ended() {
         let [quiet, verbose] = ["", "-v"].map(|flag| {
             let profiler = scratch.spawn(&format!("exec $BIN {command} {flag}"));
             // The clocks are opened once the programs are loaded.
-            wait_until("it samples", || !descriptors(&profiler, "perf_event").is_empty());
+            wait_until("it samples", || !descriptors(&profiler, "[perf_event]").is_empty());
             let programs = descriptors(&profiler, "bpf-prog").len();
             if !flag.is_empty() {
                 wait_for_log(&scratch, "no usable frame pointer");
