@@ -11,7 +11,7 @@ use crate::text::{counted, file_name};
 
 /// The rows of the table of all code. Two tables have half as many each.
 const FUNCTIONS: usize = 10;
-/// The rows of a table beside those of waits, or below two others.
+/// The rows of a table beside those of waits.
 const FEWEST_FUNCTIONS: usize = 3;
 /// The rows of each of the two tables below the own functions, so that three tables fit a screen.
 const FUNCTIONS_OF_THREE_TABLES: usize = 2;
