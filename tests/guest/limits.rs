@@ -15,7 +15,10 @@ fn a_lowered_stack_depth_cuts_deep_stacks_and_says_so() {
     // On 5.10 a sample that lands in an interrupt has no user registers.
     let has_gap =
         |stack: &str| is_linux_5_10() && stack == format!("{callers};[caller missing];spin");
-    let is_expected = |stack: &str| stack == format!("{callers};spin");
+    // In a prologue or an epilogue the leaf's caller is restored, and comes on top of the 16 frames.
+    let is_expected = |stack: &str| {
+        [";spin", ";recurse;spin"].iter().any(|end| stack == format!("{callers}{end}"))
+    };
     outcome.assert_none(|stack| stack.ends_with(";spin") && !is_expected(stack) && !has_gap(stack));
     let samples = outcome.count(is_expected);
     assert!(samples >= FEWEST_SAMPLES, "{outcome}");
