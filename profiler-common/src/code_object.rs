@@ -27,13 +27,19 @@ pub struct CodeObject {
     pub key: u64,
     /// The process, as the agent's PID namespace sees it.
     pub pid: u32,
+    /// The id of V8's script, which an isolate never reuses.
+    pub script_id: u32,
+    /// Where V8's script is, until the collector moves it.
+    pub script: u64,
+    /// Where the function starts in V8's script. Negative as an `i32` if that is not known.
+    pub start_character: u32,
     /// Fills up the word.
     pub padding: u32,
     /// Where the bytes of the line table are.
     pub line_table: u64,
     /// Zero unless lines were asked for.
     pub line_table_bytes: u32,
-    /// The line that the table starts from.
+    /// The line on which the function starts, and so its table.
     pub first_line: u32,
     /// The function's name.
     pub name: Text,
@@ -63,10 +69,10 @@ pub(crate) struct Span {
 }
 
 impl CodeObject {
-    /// Starts anew, with no line table.
+    /// Starts anew, with no line table and no start.
     #[inline(always)]
     pub(crate) fn clear(&mut self) {
-        (self.key, self.line_table_bytes) = (0, 0);
+        (self.key, self.line_table_bytes, self.first_line, self.start_character) = (0, 0, 0, 0);
     }
 }
 

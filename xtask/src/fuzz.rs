@@ -8,8 +8,10 @@ use crate::tools::apt;
 
 const CARGO_FUZZ: &str = "0.13.1";
 /// The targets, as `profiler/src/fuzz/mod.rs` names them.
-pub const TARGETS: [&str; 10] =
-    ["elf", "go", "folded", "pprof", "text", "judge", "unwind", "python", "runtimes", "heaps"];
+pub const TARGETS: [&str; 11] = [
+    "elf", "go", "folded", "pprof", "text", "judge", "unwind", "python", "runtimes", "heaps",
+    "scripts",
+];
 
 /// Fuzzes each target for `seconds`, and stops at the first finding.
 pub fn run(targets: &[String], seconds: u32) -> Result<()> {

@@ -14,14 +14,15 @@ impl CodeObject {
         with_lines: bool,
     ) -> Option<()> {
         self.clear();
+        self.first_line = memory.field(object, layout.code_first_line)?;
+        self.key = mix(0, self.first_line.into());
         if with_lines {
             let table: u64 = memory.field(object, layout.code_line_table)?;
             let size: u64 = memory.field(table, layout.object_size)?;
-            self.first_line = memory.field(object, layout.code_first_line)?;
             self.line_table = table.wrapping_add(layout.bytes_data.into());
             self.line_table_bytes = size.min(MAX_LINE_TABLE_BYTES as u64) as u32;
             // Hashing a whole table would cost too much, so its address stands in for the rest.
-            self.key = mix(mix(table, size), self.first_line.into());
+            self.key = mix(mix(self.key, table), size);
             self.name.copy(memory, self.line_table, size, &mut self.key)?;
         }
         self.name.read(layout, memory, memory.field(object, layout.code_name)?, &mut self.key)?;

@@ -14,9 +14,10 @@ use crate::runtime::hotspot::method::Method;
 use crate::runtime::hotspot::structs::{Exports, Structs};
 use crate::runtime::node::functions::JsFunctions;
 use crate::runtime::node::layout::{CodeLayout, V8};
-use crate::runtime::node::lines::Lines;
 use crate::runtime::node::optimized::Code;
 use crate::runtime::node::place::V8Place;
+use crate::runtime::node::script::Script;
+use crate::runtime::node::scripts::read_source;
 use crate::runtime::node::translations::Opcodes;
 use crate::runtime::python::coroutine_layout::{CoroutineLayout, ObjectLayout};
 use crate::runtime::python::tasks::chain::{Chains, TaskState};
@@ -113,7 +114,7 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
     };
     let file = MappedFile::new(Path::new("node"), None, Err(Unusable::Unreadable), HOOKS).id;
     let v8 = V8 { file, walker, code, script_source: 88, script_first_line: 96, regexp_marker: 0 };
-    let code = Code::at(&v8, cached, base + CODE, &mut JsFunctions::default(), true)?;
+    let code = Code::at(&v8, cached, base + CODE, &mut JsFunctions::new(0), true)?;
     let entries = [StackEntry::InstructionPointer, StackEntry::ReturnAddress];
     let [calls, _] = entries.map(|entry| {
         let entry = entry(RuntimeAddress(base + CODE + 8));
@@ -122,7 +123,8 @@ fn javascript(remote: RemoteMemory, cached: &CachedMemory, base: u64) -> Option<
         code.calls(&v8, place)
     });
     for (function, character) in calls? {
-        Lines::of(&v8, remote, function).zip(character).map(|(lines, it)| lines.at(it));
+        let source = read_source(&v8, remote, &function.names).ok();
+        source.and_then(|source| Script::new(source, 0).ok()?.frame(&function.names, character));
     }
     Some(())
 }

@@ -5,6 +5,7 @@
 mod binary;
 mod go;
 mod heaps;
+mod scripts;
 mod walkers;
 
 use std::path::Path;
@@ -37,7 +38,7 @@ pub struct Target {
 }
 
 /// Every fuzz target.
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 11] = [
     Target { name: "elf", run: binary::run, seed: || fs::read("/bin/true").unwrap_or_default() },
     Target { name: "go", run: go::run, seed: go::seed },
     Target { name: "folded", run: folded_stacks, seed: || FOLDED.into() },
@@ -48,6 +49,7 @@ pub const TARGETS: [Target; 10] = [
     Target { name: "python", run: python_walker, seed: small_words },
     Target { name: "runtimes", run: runtime_walkers, seed: small_words },
     Target { name: "heaps", run: heaps::run, seed: heaps::seed },
+    Target { name: "scripts", run: scripts::run, seed: || scripts::SEED.into() },
 ];
 
 const FOLDED: &str = "app;main;void a<(b)>::operator<<(c) const;<d as e>::f.part.0;[truncated];f_[i];g (a.py:3);k_[k] 12\r\n\n# note\nb;[too deep];c 1\n";

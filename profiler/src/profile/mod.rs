@@ -31,7 +31,7 @@ pub use self::language::Language;
 pub use self::log::MAX_LOGGED_SAMPLES;
 use self::log::SampleLog;
 pub use self::merge::{Scale, View};
-pub use self::notes::{Audience, Extent, Note, Notes};
+pub use self::notes::{Audience, Extent, Note, Notes, SourceMapFault};
 pub use self::rewrite::RARE_STACKS;
 pub use self::sample::{LabelsId, Sample, SampleKey, StackId};
 pub use self::stacks::Stack;

@@ -22,15 +22,31 @@ pub struct DecodedCode {
     pub file: Arc<str>,
     pub first_line: u32,
     pub line_table: Box<[u8]>,
+    pub start_character: u32,
+    /// The address and the id of the function's script. The digest has neither.
+    pub script: u64,
+    pub script_id: u32,
 }
 
 impl DecodedCode {
     pub fn new(code: &CodeObject, line_table: &[u8]) -> Option<Self> {
         static KEYED_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let CodeObject { first_line, ref name, ref file, .. } = *code;
+        let CodeObject {
+            first_line, start_character, script, script_id, ref name, ref file, ..
+        } = *code;
         let (name, file) = (decode(name)?, decode(file)?.into());
-        let digest = KEYED_HASH.hash_one((&name, &file, first_line, line_table));
-        Some(Self { digest, name, file, first_line, line_table: line_table.into() })
+        let digest = KEYED_HASH.hash_one((&name, &file, first_line, start_character, line_table));
+        let line_table = line_table.into();
+        Some(Self {
+            digest,
+            name,
+            file,
+            first_line,
+            line_table,
+            start_character,
+            script,
+            script_id,
+        })
     }
 
     /// About how much memory the code takes, with its entry in a map.

@@ -6,11 +6,11 @@ use super::options::FrameOptions;
 use crate::profile::{Frame, SourceLine};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Calls {
+pub enum Calls<Call = Frame> {
     /// No more than the kernel has said: the place is in the compiled function itself.
     Plain,
     /// The compiled function, then those inlined into it.
-    Found(Arc<[Frame]>),
+    Found(Arc<[Call]>),
     /// The place may be in an inlined function, but the code is gone or does not say.
     Unproved,
 }
@@ -28,9 +28,11 @@ impl Calls {
         });
         Self::Found(frames.take(if options.inlined { usize::MAX } else { 1 }).collect())
     }
+}
 
+impl<Call> Calls<Call> {
     pub fn proved(self) -> Option<Self> {
-        (self != Self::Unproved).then_some(self)
+        (!matches!(self, Self::Unproved)).then_some(self)
     }
 
     /// About how much memory the frames take.

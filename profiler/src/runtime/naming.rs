@@ -105,14 +105,21 @@ impl Namer<'_> {
         instruction: u32,
         describe: impl FnOnce(&DecodedCode) -> Frame,
     ) -> FrameId {
-        let known = self.cache.functions.entry((self.walker, code.digest, instruction));
-        *known.or_insert_with(|| self.profile.intern(describe(code)))
+        self.cached(code.digest, instruction, || describe(code))
+    }
+
+    /// As [`Self::function`], for a frame that depends on more than its code. `digest` is a hash of all that.
+    pub fn cached(
+        &mut self,
+        digest: u64,
+        instruction: u32,
+        describe: impl FnOnce() -> Frame,
+    ) -> FrameId {
+        let known = self.cache.functions.entry((self.walker, digest, instruction));
+        *known.or_insert_with(|| self.profile.intern(describe()))
     }
 
     /// The frames at a place in compiled code. None if its function has no name.
-    ///
-    /// A frame that `has_callee` gets a marker for unproved calls, while a leaf is still a true caller
-    /// of whatever it has inlined.
     pub fn compiled_frames(
         &mut self,
         frame: runtime::Frame,
@@ -129,9 +136,14 @@ impl Namer<'_> {
                 smallvec![self.function(&code, 0, describe)]
             }
         };
-        let has_gap = self.options.inlined && has_callee && calls == Calls::Unproved;
-        let marker = has_gap.then_some(Marker::InlinedCallsMissing);
-        Some(Replacement { frames, marker, ..Replacement::default() })
+        Some(Replacement { frames, marker: self.gap(&calls, has_callee), ..Replacement::default() })
+    }
+
+    /// A frame that `has_callee` gets a marker for unproved calls, while a leaf is still a true caller
+    /// of whatever it has inlined.
+    pub fn gap<Call>(&self, calls: &Calls<Call>, has_callee: bool) -> Option<Marker> {
+        let has_gap = self.options.inlined && has_callee && matches!(calls, Calls::Unproved);
+        has_gap.then_some(Marker::InlinedCallsMissing)
     }
 
     /// Whether a native function of the interpreter only passes calls on. `decide` is given its name, once.

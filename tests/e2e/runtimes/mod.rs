@@ -5,6 +5,7 @@ mod jitdump;
 mod jvm;
 mod namesakes;
 pub mod node;
+mod source_maps;
 
 use std::fs::File;
 

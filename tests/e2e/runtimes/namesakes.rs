@@ -1,8 +1,9 @@
 //! One row is one function, also where the language gives several the same name.
 
-use fp_profile_tests::{Outcome, Running, Scratch, needs};
+use fp_profile_tests::{Outcome, Running, Scratch, needs, other_versions, python};
 
-use super::{attach, line_of, plain};
+use super::node::node;
+use super::{attach, line_of, plain, start};
 
 /// Each of `frames` has a fair part of the samples, and no sample has two of them.
 #[track_caller]
@@ -11,6 +12,58 @@ fn assert_told_apart(outcome: &Outcome, frames: &[String]) {
         outcome.assert_share(30 / frames.len() as u64, |stack| plain(stack).contains(frame));
     }
     outcome.assert_none(|stack| frames.iter().filter(|it| plain(stack).contains(*it)).count() > 1);
+}
+
+fn check_javascript(node: &str) {
+    let scratch = Scratch::default();
+    let outcome = attach(&scratch, &start(&scratch, &format!("{node} $W/namesakes.js")), "", 0.4);
+    let line = |comment| line_of("namesakes.js", comment);
+    let names = [
+        format!("(anonymous:{})", line("the arrow")),
+        format!("(anonymous:{})", line("the expression")),
+        format!("(anonymous:{}:13)", line("the pair")),
+        format!("(anonymous:{}:27)", line("the pair")),
+        format!("render:{}", line("the cart's")),
+        format!("render:{}", line("the list's")),
+        "sort".into(),
+    ];
+    let path = |name| format!(";(anonymous:1) (namesakes.js);{name} (namesakes.js);spin (");
+    outcome.assert_none(|stack| stack.contains("(anonymous) (namesakes.js)"));
+    assert_told_apart(&outcome, &names.map(path));
+}
+
+#[test]
+fn javascript_functions_are_told_apart_by_where_they_start() {
+    needs!(root);
+    node().iter().for_each(|node| check_javascript(&format!("'{}'", node.display())));
+}
+
+#[test]
+#[ignore = "a full run has the other versions"]
+fn each_version_of_node_says_where_a_function_starts() {
+    needs!(root);
+    for node in other_versions("node") {
+        check_javascript(&format!("'{}'", node.display()));
+        check_javascript(&format!("'{}' --jitless", node.display()));
+    }
+}
+
+#[test]
+fn python_lambdas_and_generators_have_their_lines() {
+    needs!(root);
+    let Some(python) = python() else { return };
+    let scratch = Scratch::default();
+    let process = start(&scratch, &format!("'{}' $W/namesakes.py", python.display()));
+    let frame = |kind, comment| {
+        format!(";serve.<locals>.<{kind}:{}> (namesakes.py);spin", line_of("namesakes.py", comment))
+    };
+    let frames = [
+        frame("lambda", "first lambda"),
+        frame("lambda", "second lambda"),
+        frame("genexpr", "first generator"),
+        frame("genexpr", "second generator"),
+    ];
+    assert_told_apart(&attach(&scratch, &process, "", 0.2), &frames);
 }
 
 fn record_built(build: &str) -> Outcome {

@@ -188,10 +188,13 @@ fn check_names(scratch: &Scratch, node: &str) {
         ";Сервер.обработать (names.js);spin",
         ";rendered (page.js);spin",
         ";bundled (invoice.js);spin",
-        ";Table (names.js);<instance_members_initializer> (names.js);spin",
-        ";<static_initializer> (names.js);spin",
+        ";Table (names.js);<instance_members_initializer:> (names.js);spin",
+        ";<static_initializer:> (names.js);spin",
     ] {
-        outcome.assert_share(8, |stack| without_built_ins(stack).contains(path));
+        // An initializer starts at its class or at its first member, depending on the version.
+        let without_lines =
+            |stack: &str| without_built_ins(stack).replace(|it: char| it.is_ascii_digit(), "");
+        outcome.assert_share(8, |stack| without_lines(stack).contains(path));
     }
 }
 

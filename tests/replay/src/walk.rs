@@ -119,6 +119,9 @@ impl<'a> ReplayHost<'a> {
             frame.detail += &format!(", detail {:x}", found.detail);
             if let Some(code) = self.code.get(&found.function) {
                 (frame.name, frame.file) = (decode(&code.name), decode(&code.file));
+                if code.start_character != 0 {
+                    frame.detail += &format!(", starts at {}", code.start_character);
+                }
             }
             frame
         };

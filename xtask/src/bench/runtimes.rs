@@ -124,10 +124,17 @@ fn of_folded(text: &str, is_wanted: fn(&str) -> bool) -> SelfTime {
         let mut frames = stack.rsplit(';').map(|frame| frame.split("_[").next().unwrap_or(frame));
         let collects = stack.contains("Heap::CollectGarbage");
         if let Some(frame) = frames.find(|frame| is_wanted(frame) && !collects) {
-            *times.entry(frame.into()).or_default() += samples.parse().unwrap_or(0.0);
+            *times.entry(without_start(frame)).or_default() += samples.parse().unwrap_or(0.0);
         }
     }
     times
+}
+
+/// `(anonymous:12) (a.js)` as `(anonymous) (a.js)`, since Node's profile is added up by name.
+fn without_start(frame: &str) -> String {
+    let mut parts = frame.split(':');
+    let name = parts.next().into_iter();
+    name.chain(parts.map(|it| it.trim_start_matches(|it: char| it.is_ascii_digit()))).collect()
 }
 
 /// Self time in a `.cpuprofile`, without the collector and the other entries that have no script.

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::strings::PendingPieces;
+use crate::code_object::mix;
 use crate::{CodeObject, Memory};
 
 /// The low bits of a pointer to an object. A small integer has its value in the upper half.
@@ -103,17 +104,26 @@ impl Layout {
         (self.type_of(memory, script)? == self.script_type).then_some(script)
     }
 
-    /// Copies the names of a `SharedFunctionInfo` and of its script.
+    /// Copies the names of a `SharedFunctionInfo` and of its script, and where it is in that script.
+    /// `tid` stands for the isolate.
     #[inline(always)]
     pub fn describe(
         &self,
         memory: &(impl Memory + ?Sized),
         shared: u64,
+        tid: u32,
         code: &mut CodeObject,
         pending: &mut PendingPieces,
     ) -> Option<()> {
         let script = self.script_of(memory, shared)?;
         code.clear();
+        let id = self.function_id(memory, shared, &mut [0; 2])?;
+        (code.script, code.script_id, code.key) =
+            (script, (id >> 32) as u32, mix(mix(0, tid.into()), id));
+        // A script's first function is its top level, whose scope is laid out otherwise.
+        if id as u32 != 0 {
+            code.start_character = self.start_of(memory, shared).unwrap_or(u32::MAX);
+        }
         // From V8 12, an initializer has the name of its class.
         let kind = Self::member::<u16>(memory, shared, self.shared_flags)? & KIND_MASK;
         if kind >= self.static_initializer_kind {
@@ -163,13 +173,36 @@ impl Layout {
         if self.type_of(memory, scope) != Some(self.scope_type) {
             return Some(scope);
         }
-        // After a name and a word for each local come the name, its slot, and the inferred name.
-        let locals = Self::member::<u64>(memory, scope, self.scope_locals)? >> 32;
-        let words = locals + if locals < MAX_LISTED_LOCALS { locals } else { 1 };
-        let [own, _, inferred]: [u64; 3] =
-            Self::member(memory, scope.wrapping_add(8 * words), self.scope_variables)?;
+        let [own, _, inferred]: [u64; 3] = memory.read(self.after_locals(memory, scope)?)?;
         let is_empty =
             own & OBJECT_TAG == 0 || Self::member::<u32>(memory, own, self.string_length)? == 0;
         Some(if is_empty { inferred } else { own })
+    }
+
+    /// The character at which a function's parameters start. None unless the function has been compiled.
+    #[inline(always)]
+    fn start_of(&self, memory: &(impl Memory + ?Sized), shared: u64) -> Option<u32> {
+        let scope = Self::member(memory, shared, self.shared_name)?;
+        (self.type_of(memory, scope)? == self.scope_type).then_some(())?;
+        // Later versions have the position before the variable part, and earlier ones after the inferred name.
+        let in_header = self.scope_locals.wrapping_add(8);
+        let start: u64 = match in_header == self.scope_variables {
+            true => memory.read(self.after_locals(memory, scope)?.wrapping_add(24))?,
+            false => Self::member(memory, scope, in_header)?,
+        };
+        (start as u32 == 0).then_some((start >> 32) as u32)
+    }
+
+    /// Where a function's scope has its name, that name's slot, and the inferred name.
+    /// Before those come a name and a word for each local.
+    #[inline(always)]
+    fn after_locals(&self, memory: &(impl Memory + ?Sized), scope: u64) -> Option<u64> {
+        let locals = Self::member::<u64>(memory, scope, self.scope_locals)? >> 32;
+        let words = locals + if locals < MAX_LISTED_LOCALS { locals } else { 1 };
+        Some(
+            scope
+                .wrapping_sub(OBJECT_TAG)
+                .wrapping_add(8 * words + u64::from(self.scope_variables)),
+        )
     }
 }

@@ -157,7 +157,8 @@ impl V8Frames {
         current.identity = mix(mix(isolate, shared), id);
         let key = host.sent_key(current.identity).or_else(|| {
             let shared = layout.shared_of(host, function)?;
-            layout.describe(host, shared, code, &mut self.pending).map(|()| code.key)
+            let tid = host.draft().record.tid;
+            layout.describe(host, shared, tid, code, &mut self.pending).map(|()| code.key)
         })?;
         let mut fingerprint_at = |address: u64| {
             let start = address.wrapping_sub(BYTES_BEFORE);

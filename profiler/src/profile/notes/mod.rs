@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::time::Duration;
 
-pub use self::note::Note;
+pub use self::note::{Note, SourceMapFault};
 pub use self::wording::Audience;
 use super::state::Mode;
 

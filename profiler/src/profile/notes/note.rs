@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
+use crate::sys::budget::NoRoom;
+
 /// Stored profiles have these names and fields, so they cannot change. Notes are shown in this order.
 ///
 /// Fields say what a note is about, and their text is [printable](crate::text::printable). An amount
@@ -91,6 +93,15 @@ pub enum Note {
         runtime: String,
         cause: String,
     },
+    /// `file` is the script that names the map.
+    SourceMapUnused {
+        file: Arc<str>,
+        fault: SourceMapFault,
+    },
+    ScriptTooLarge {
+        file: Arc<str>,
+        max_bytes: u64,
+    },
 
     NoRoomForTable {
         file: Arc<str>,
@@ -139,6 +150,25 @@ pub enum Note {
     Unknown {
         code: Arc<str>,
     },
+}
+
+/// Why a source map is not used. Stored profiles have these names, so they cannot change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SourceMapFault {
+    Missing,
+    Unreadable,
+    Remote,
+    Corrupt,
+    Stale,
+    TooLarge,
+    NoMemory,
+}
+
+impl From<NoRoom> for SourceMapFault {
+    fn from(_: NoRoom) -> Self {
+        Self::NoMemory
+    }
 }
 
 impl Note {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::note::Note;
+use super::note::{Note, SourceMapFault};
 use crate::text::counted;
 
 pub(super) const MORE: &str = "there are more notes like that one";
@@ -113,6 +113,41 @@ impl Note {
             Self::WalkerPostponed { runtime, cause } => format!(
                 "the walker for {runtime} could not be loaded ({cause}), so its frames are missing \
                  until a later try succeeds"
+            ),
+            Self::SourceMapUnused { file, fault } => {
+                let (cause, fix) = match fault {
+                    SourceMapFault::Missing => ("is missing", "deploy it with the script"),
+                    SourceMapFault::Unreadable => (
+                        "could not be read",
+                        "make it a file that the process's user owns, or that all may read",
+                    ),
+                    SourceMapFault::Remote => {
+                        ("is on a server", "put it beside the script, as none is fetched")
+                    }
+                    SourceMapFault::Corrupt => ("is corrupt", "build it again"),
+                    SourceMapFault::Stale => (
+                        "is of another build",
+                        "deploy both from one build, and restart the process",
+                    ),
+                    SourceMapFault::TooLarge => {
+                        ("is too large", "build it without `sourcesContent`, or split the bundle")
+                    }
+                    SourceMapFault::NoMemory => (
+                        "needs more memory than there is",
+                        remedy(
+                            "raise fp-profile's memory limit",
+                            "raise the service's memory limit",
+                        ),
+                    ),
+                };
+                format!(
+                    "the source map of {file} {cause}, so the script's own names are shown; {fix}"
+                )
+            }
+            Self::ScriptTooLarge { file, max_bytes } => format!(
+                "the script {file} is over {} MiB, so it has no lines and no source map; \
+                 move an inline map to a file, or split the bundle",
+                max_bytes >> 20
             ),
 
             Self::NoRoomForTable { file, max_bytes, max_rules } => format!(

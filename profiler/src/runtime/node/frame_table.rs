@@ -53,10 +53,10 @@ impl FrameTable {
     }
 
     /// The functions at the call that has this exit, the outermost first.
-    pub fn functions(&self, v8: &V8, exit: u32) -> Option<Vec<&JsFunction>> {
+    pub fn functions(&self, v8: &V8, exit: u32) -> Option<Vec<Arc<JsFunction>>> {
         let start = *self.starts.get(&exit)? as usize;
         let literals = v8.code.opcodes?.functions(&self.translations, start)?;
-        literals.iter().map(|literal| Some(&**self.functions.get(literal)?)).collect()
+        literals.iter().map(|literal| self.functions.get(literal).cloned()).collect()
     }
 
     pub fn bytes(&self) -> usize {

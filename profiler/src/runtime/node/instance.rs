@@ -5,15 +5,19 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::Walker;
 use profiler_common::runtime::Reply;
+use smallvec::smallvec;
 
 use super::built_ins::V8BuiltIns;
-use super::functions::frame_of;
+use super::functions::{JsCall, frame_of};
 use super::isolate::IsolateCode;
 use super::layout::{self, SUPPORTED, V8};
 use super::place::V8Place;
+use super::scripts::{Scripts, SharedScripts};
 use super::steps::{V8Step, v8_steps};
 use crate::binary::{Binary, BuiltIns, Elf};
 use crate::process::{CodeMapping, Snapshot};
+use crate::profile::{Frame, FrameId};
+use crate::runtime::code_objects::DecodedCode;
 use crate::runtime::compiled_code::{CodeCache, CompiledCode, SampledFrame};
 use crate::runtime::found::FoundRuntime;
 use crate::runtime::inlining::Calls;
@@ -43,7 +47,7 @@ impl Runtime for Node {
         let shown = format!("with V8 {major}.{minor}");
         let found = FoundRuntime::new(self.name(), Some(shown), code.file);
         Some(match constants.v8(code.file.id, version) {
-            Some(v8) => Arc::new(NodeBuild { found, v8 }),
+            Some(v8) => Arc::new(NodeBuild { found, v8, scripts: SharedScripts::default() }),
             None => Arc::new(found.needing(SUPPORTED)),
         })
     }
@@ -57,21 +61,27 @@ impl Runtime for Node {
 struct NodeBuild {
     found: FoundRuntime,
     v8: V8,
+    scripts: SharedScripts,
+}
+
+struct NodeProcess {
+    build: Arc<NodeBuild>,
+    scripts: Scripts,
 }
 
 impl Build for NodeBuild {
     fn detect(self: Arc<Self>, _: &Snapshot, _: &CodeMapping<'_>) -> Option<Arc<dyn Instance>> {
-        Some(self)
+        Some(Arc::new(NodeProcess { scripts: Scripts::new(self.scripts.clone()), build: self }))
     }
 }
 
-impl Instance for NodeBuild {
+impl Instance for NodeProcess {
     fn describe(&self, _: &Binary) -> FoundRuntime {
-        self.found.clone()
+        self.build.found.clone()
     }
 
     fn layout(&self) -> Option<Box<[u8]>> {
-        Some(bytemuck::bytes_of(&self.v8.walker).into())
+        Some(bytemuck::bytes_of(&self.build.v8.walker).into())
     }
 
     fn replace(&self, stack: SampledStack<'_>, namer: &mut Namer<'_>) -> Vec<Option<Replacement>> {
@@ -83,32 +93,93 @@ impl Instance for NodeBuild {
                     true => self.calls(at, namer.compiled),
                     false => Calls::Plain,
                 };
-                let replacement = namer.compiled_frames(frame, calls, has_callee, frame_of)?;
-                Some(Replacement { keeps_native, ..replacement })
+                let frames = match &calls {
+                    Calls::Found(calls) => (calls.iter().enumerate())
+                        .map(|(depth, (function, character))| {
+                            let running = Running { character: *character, is_inlined: depth > 0 };
+                            self.frame(at, &function.names, running, namer)
+                        })
+                        .collect(),
+                    Calls::Plain | Calls::Unproved => {
+                        let function = namer.code_objects.get(frame.function)?;
+                        smallvec![self.frame(at, &function, Running::default(), namer)]
+                    }
+                };
+                let marker = namer.gap(&calls, has_callee);
+                Some(Replacement { frames, marker, keeps_native, ..Replacement::default() })
             }
         };
         let (steps, walked) = (stack.user.steps(), stack.walked_frames());
-        v8_steps(&self.v8, stack.process, steps, &walked, stack.stack_top()).map(name).collect()
+        v8_steps(&self.build.v8, stack.process, steps, &walked, stack.stack_top())
+            .map(name)
+            .collect()
     }
 
     fn read_ahead(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<Reply> {
         let place = V8Place::of(at).ok()?;
-        compiled
-            .read(at, |isolates: &mut Isolates, memory| {
-                isolates.with(at.tid, |code| code.read_reported(&self.v8, memory, place, at.time))
+        let (watch, calls) = compiled.read(at, |isolates: &mut Isolates, memory| {
+            isolates.with(at.tid, |code| {
+                Some((
+                    code.read_reported(&self.build.v8, memory, place, at.time),
+                    code.known(place, at.time),
+                ))
             })
-            .map(Reply::Watch)
+        })?;
+        if let Some(Calls::Found(calls)) = calls {
+            // A script may be freed as soon as its code is.
+            calls.iter().for_each(|(function, _)| {
+                drop(self.scripts.get(&self.build.v8, at, &function.names))
+            });
+        }
+        watch.map(Reply::Watch)
     }
 }
 
-impl NodeBuild {
-    fn calls(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Calls {
+/// What tells the frames of one function apart.
+#[derive(Clone, Copy, Default)]
+struct Running {
+    character: Option<u32>,
+    is_inlined: bool,
+}
+
+impl NodeProcess {
+    fn frame(
+        &self,
+        at: SampledFrame<'_>,
+        function: &DecodedCode,
+        running: Running,
+        namer: &mut Namer<'_>,
+    ) -> FrameId {
+        let script = self.scripts.prepared(&self.build.v8, at, function);
+        let note =
+            script.as_ref().map_or_else(|why| why.note(&function.file), |it| it.note().cloned());
+        if let Some(note) = note.filter(|note| !namer.profile.notes.has(note)) {
+            namer.profile.add_note(note);
+        }
+        let (script, has_lines) = (script.ok(), namer.options.lines);
+        let character = running.character.filter(|_| has_lines);
+        let digest = function.digest ^ script.as_ref().map_or(0, |script| script.digest);
+        // A character has 30 bits.
+        let variant = character.map_or(0, |it| it + 1) << 1 | u32::from(running.is_inlined);
+        namer.cached(digest, variant, || {
+            let frame = script.and_then(|script| script.frame(function, character));
+            let frame = Frame {
+                is_inlined: running.is_inlined,
+                ..frame.unwrap_or_else(|| frame_of(function))
+            };
+            if has_lines { frame } else { frame.without_lines() }
+        })
+    }
+
+    fn calls(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Calls<JsCall> {
         let place = match V8Place::of(at) {
             Ok(place) => place,
             Err(calls) => return calls,
         };
         let calls = compiled.ask(at, |isolates: &mut Isolates, memory| {
-            isolates.with(at.tid, |code| code.calls(&self.v8, memory, place, at.time)).proved()
+            isolates
+                .with(at.tid, |code| code.calls(&self.build.v8, memory, place, at.time))
+                .proved()
         });
         calls.unwrap_or(Calls::Unproved)
     }
@@ -133,7 +204,7 @@ impl CodeCache for Isolates {
 
 impl Isolates {
     fn with<T>(&mut self, tid: u32, read: impl FnOnce(&mut IsolateCode) -> T) -> T {
-        let code = self.by_thread.entry(tid).or_insert_with(|| IsolateCode::new(self.options));
+        let code = self.by_thread.entry(tid).or_insert_with(|| IsolateCode::new(self.options, tid));
         let before = code.bytes;
         let found = read(code);
         self.bytes += code.bytes - before;

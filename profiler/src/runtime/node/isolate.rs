@@ -10,12 +10,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 use profiler_common::runtime::Watch;
 
-use super::functions::{JsFunction, JsFunctions, frame_of};
+use super::functions::{JsCall, JsFunctions};
 use super::layout::V8;
-use super::lines::Lines;
 use super::optimized::Code;
 use super::place::V8Place;
-use crate::profile::SourceLine;
 use crate::runtime::inlining::Calls;
 use crate::runtime::options::FrameOptions;
 use crate::sys::clock::Time;
@@ -36,8 +34,6 @@ pub struct IsolateCode {
     /// An answer from each compilation that has had the place, the oldest first.
     places: HashMap<V8Place, Vec<Answer>>,
     functions: JsFunctions,
-    /// Each script's lines, by its id.
-    lines: HashMap<u64, Option<Lines>>,
     /// About how much has been read. The figure never falls.
     pub bytes: usize,
 }
@@ -51,7 +47,7 @@ struct Compilation {
 }
 
 struct Answer {
-    calls: Calls,
+    calls: Calls<JsCall>,
     /// None for code without detail, of which the fingerprint says enough.
     compilation: Option<usize>,
     /// When the place had this compilation, going by its fingerprint and by the kernel's watch.
@@ -59,9 +55,9 @@ struct Answer {
 }
 
 impl IsolateCode {
-    pub fn new(options: FrameOptions) -> Self {
-        let (compilations, starts, places, functions, lines) = Default::default();
-        Self { options, compilations, starts, places, functions, lines, bytes: 0 }
+    pub fn new(options: FrameOptions, tid: u32) -> Self {
+        let (compilations, starts, places) = Default::default();
+        Self { options, compilations, starts, places, functions: JsFunctions::new(tid), bytes: 0 }
     }
 
     /// `memory` is from after `time`, at which `place` was sampled.
@@ -71,7 +67,7 @@ impl IsolateCode {
         memory: &mut RecentMemory,
         place: V8Place,
         time: Time,
-    ) -> Calls {
+    ) -> Calls<JsCall> {
         if let Some(calls) = self.known(place, time) {
             return calls;
         }
@@ -94,7 +90,8 @@ impl IsolateCode {
         self.compilations[index].code.as_ref()?.watch(v8)
     }
 
-    fn known(&self, place: V8Place, time: Time) -> Option<Calls> {
+    /// The calls at `place`, if they have been read.
+    pub fn known(&self, place: V8Place, time: Time) -> Option<Calls<JsCall>> {
         let answers = self.places.get(&place)?;
         let was_there = |answer: &&Answer| match answer.compilation {
             Some(index) => self.compilations[index].covers(time) || answer.held.contains(&time),
@@ -130,7 +127,7 @@ impl IsolateCode {
         let is_trusted = !is_exit && (is_reported || answers.len() == usize::from(!is_new));
         if is_new {
             let calls = match compilation {
-                Some(index) => self.calls_in(v8, memory, index, place).unwrap_or(Calls::Unproved),
+                Some(index) => self.calls_in(v8, index, place).unwrap_or(Calls::Unproved),
                 None => Calls::Plain,
             };
             self.bytes += ENTRY_BYTES + calls.bytes();
@@ -196,33 +193,17 @@ impl IsolateCode {
         }
     }
 
-    fn calls_in(
-        &mut self,
-        v8: &V8,
-        memory: &RecentMemory,
-        index: usize,
-        place: V8Place,
-    ) -> Option<Calls> {
-        let mut line_of = |function: &JsFunction, character| {
-            let lines = self.lines.entry(function.id >> 32).or_insert_with(|| {
-                let lines = Lines::of(v8, memory.uncached(), function);
-                self.bytes += ENTRY_BYTES + lines.as_ref().map_or(0, Lines::bytes);
-                lines
-            });
-            let number = lines.as_ref()?.at(character)?;
-            Some(SourceLine { file: function.names.file.clone(), number })
-        };
-        let calls = self.compilations[index].code.as_ref()?.calls(v8, place)?;
-        // The kernel has named the function itself.
-        if calls.len() == 1 && !self.options.lines {
-            return Some(Calls::Plain);
+    fn calls_in(&self, v8: &V8, index: usize, place: V8Place) -> Option<Calls<JsCall>> {
+        let mut calls = self.compilations[index].code.as_ref()?.calls(v8, place)?;
+        if !self.options.inlined {
+            calls.truncate(1);
         }
-        let calls = calls.into_iter().map(|(function, character)| {
-            let line =
-                character.filter(|_| self.options.lines).and_then(|it| line_of(function, it));
-            (frame_of(&function.names), line)
-        });
-        Some(Calls::found(calls, self.options))
+        // The kernel has named the function itself.
+        Some(if calls.len() == 1 && !self.options.lines {
+            Calls::Plain
+        } else {
+            Calls::Found(calls.into())
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
 
 use super::arrays::{self, MAX_BYTES, bytes, element, length};
 use super::frame_table::FrameTable;
-use super::functions::{JsFunction, JsFunctions};
+use super::functions::{JsCall, JsFunction, JsFunctions};
 use super::layout::{CodeLayout, V8};
 use super::place::V8Place;
 use super::positions::{self, Position};
@@ -156,19 +156,16 @@ impl Code {
     }
 
     /// The function, then those inlined into it at `place`, each with a place in its script.
-    pub fn calls(&self, v8: &V8, place: V8Place) -> Option<Vec<Call<'_>>> {
+    pub fn calls(&self, v8: &V8, place: V8Place) -> Option<Vec<JsCall>> {
         let code = self.optimized.as_ref()?;
         let offset = place.entry.address().0.checked_sub(self.range.start)? as u32;
-        let alone = || (!code.has_calls).then(|| vec![(&*code.function, None)]);
+        let alone = || (!code.has_calls).then(|| vec![(code.function.clone(), None)]);
         code.calls(v8, place, offset).or_else(alone)
     }
 }
 
-/// A function, and the character of its script that runs.
-pub type Call<'a> = (&'a JsFunction, Option<u32>);
-
 impl Optimized {
-    fn calls(&self, v8: &V8, place: V8Place, offset: u32) -> Option<Vec<Call<'_>>> {
+    fn calls(&self, v8: &V8, place: V8Place, offset: u32) -> Option<Vec<JsCall>> {
         let is_interrupted = matches!(place.entry, StackEntry::InstructionPointer(_));
         let offset = match offset {
             _ if offset < self.exits.start => offset,
@@ -184,10 +181,10 @@ impl Optimized {
                 while let Some(index) = position.inlining() {
                     // A call is listed after the one that it is in, so this ends.
                     let (call, function) = inlinings.get(index).filter(|_| index < callee)?;
-                    calls.push((function.as_deref()?, position.in_script()));
+                    calls.push((function.clone()?, position.in_script()));
                     (position, callee) = (*call, index);
                 }
-                calls.push((&self.function, position.in_script()));
+                calls.push((self.function.clone(), position.in_script()));
                 calls.reverse();
                 Some(calls)
             }

@@ -3,6 +3,7 @@
 use profiler_common::Memory;
 use profiler_common::runtime::v8;
 
+use super::functions::JsCall;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::Location;
 use crate::runtime::compiled_code::SampledFrame;
@@ -21,7 +22,7 @@ pub struct V8Place {
 
 impl V8Place {
     /// If the frame is in no generated code, the error is all that can be said.
-    pub fn of(at: SampledFrame<'_>) -> Result<Self, Calls> {
+    pub fn of(at: SampledFrame<'_>) -> Result<Self, Calls<JsCall>> {
         let SampledFrame { entry, frame, stack_top, process, .. } = at;
         let (v8::Detail { own, on_top }, key) = (bytemuck::cast(frame.detail), frame.function);
         let top = StackEntry::ReturnAddress(RuntimeAddress(stack_top));

@@ -72,10 +72,22 @@ pub fn function_frame(
         Frame {
             line,
             start_line: Some(code.first_line).filter(|&line| has_lines && line > 0),
-            ..Frame::in_language(language::PYTHON, &*code.name).in_file(code.file.clone())
+            ..Frame::in_language(language::PYTHON, distinct_name(code)).in_file(code.file.clone())
         }
     };
     (&*code.file != INIT_CHECK).then(|| namer.function(code, instruction, describe))
+}
+
+/// Adds the line to a name that many functions have, as in `Cart.total.<locals>.<lambda:12>`.
+fn distinct_name(DecodedCode { name, first_line, .. }: &DecodedCode) -> String {
+    match name.rsplit('.').next() {
+        Some("<lambda>" | "<genexpr>" | "<listcomp>" | "<setcomp>" | "<dictcomp>") => {
+            format!("{}:{first_line}>", name.trim_end_matches('>'))
+        }
+        // The usual name of each function that `singledispatch` registers.
+        Some("_") => format!("{name}:{first_line}"),
+        _ => name.clone(),
+    }
 }
 
 /// Builds one stack from the root, out of its native steps and its Python frames.
