@@ -1,7 +1,8 @@
 //! A sample's labels in pprof. A few hold other parts of an entry, and the rest are its labels.
 //!
 //! Another tool may use one of our keys for something else. So ours are written first, and a label
-//! is only taken for ours if it is the first with its key and has a value that fits.
+//! is only taken for ours if it is the first with its key and has a value that fits. A verdict says that
+//! a stack was checked, so only [our own files](has_verdicts) give one.
 
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ pub struct SampleLabels {
 
 impl SampleLabels {
     /// `strings` is the file's table of strings.
-    pub fn read(labels: &[proto::Label], strings: &[Arc<str>], mode: Mode) -> Self {
+    pub fn read(labels: &[proto::Label], strings: &[Arc<str>], mode: Mode, is_ours: bool) -> Self {
         let mut found = Self::default();
         let has_process = || labels.iter().any(|it| has_key(it, PROCESS, strings));
         for label in labels {
@@ -43,10 +44,11 @@ impl SampleLabels {
                 STATE if mode != Mode::Cpu => {
                     let state = value.map(|name| State::of_name(name));
                     let is_known = state.map(State::name) == value.map(|name| &**name);
-                    let is_ours = || labels.iter().any(|it| has_key(it, VERDICT, strings));
-                    fill(&mut found.state, state.filter(|_| is_known || is_ours()))
+                    fill(&mut found.state, state.filter(|_| is_known || is_ours))
                 }
-                VERDICT => fill(&mut found.verdict, value.and_then(|name| name.parse().ok())),
+                VERDICT if is_ours => {
+                    fill(&mut found.verdict, value.and_then(|name| name.parse().ok()))
+                }
                 _ => false,
             };
             if !is_taken {
@@ -55,6 +57,13 @@ impl SampleLabels {
         }
         found
     }
+}
+
+/// Whether the samples are ours, also after `go tool pprof` has dropped our own fields. Each of ours has a verdict.
+pub fn has_verdicts(samples: &[proto::Sample], strings: &[Arc<str>]) -> bool {
+    let has =
+        |sample: &proto::Sample, key| sample.labels.iter().any(|it| has_key(it, key, strings));
+    samples.iter().all(|it| has(it, VERDICT)) && samples.iter().any(|it| has(it, PROCESS))
 }
 
 /// A number becomes its decimal text. pprof cannot tell a zero from an empty text, and drops both.

@@ -84,6 +84,7 @@ impl PprofReader<'_> {
             let frames = self.frames(location)?.into_iter();
             locations.insert(location.id, frames.map(|frame| profile.intern(frame)).collect());
         }
+        let is_ours = self.is_ours();
         let (mut samples_so_far, mut frames_so_far) = (0_u64, 0);
         let (mut frames, mut label_sets) = (Vec::new(), HashMap::default());
         for sample in &message.samples {
@@ -97,7 +98,7 @@ impl PprofReader<'_> {
             ensure!(samples_so_far <= MAX_SAMPLES, "it has more than {MAX_SAMPLES} samples");
             frames.clear();
             let SampleLabels { process, thread, pid, state, verdict, rest } =
-                SampleLabels::read(&sample.labels, &self.strings, profile.mode);
+                SampleLabels::read(&sample.labels, &self.strings, profile.mode, is_ours);
             for (role, name) in [(Role::Process, process), (Role::Thread, thread)] {
                 frames.extend(name.map(|name| profile.intern(Frame::new(role, name))));
             }
@@ -130,6 +131,11 @@ impl PprofReader<'_> {
         Ok(profile)
     }
 
+    fn is_ours(&self) -> bool {
+        self.text(self.message.mode).parse::<Mode>().is_ok()
+            || labels::has_verdicts(&self.message.samples, &self.strings)
+    }
+
     fn weights(&self) -> Result<Weights> {
         let message = self.message;
         let has_label = |key| {
@@ -160,7 +166,7 @@ impl PprofReader<'_> {
             let read = mode.label();
             remarks.push(format!("has both CPU and wall-clock time, of which {read} time is read"));
         }
-        if clock.is_none() && stored_mode.is_none() && !has_label(labels::VERDICT) {
+        if clock.is_none() && !self.is_ours() {
             remarks.push("does not say what its samples measure, which may not be CPU time".into());
         }
         if let Some(column) = counts {

@@ -75,14 +75,14 @@ fn another_tools_labels_are_kept_as_text() {
         ("tenant", "second", 0),
         ("bytes", "", 512),
         ("state", "ohio", 0),
-        ("verdict", "guilty", 0),
+        ("verdict", "complete", 0),
     ]);
     let profile = read(&file.encode_to_vec()).unwrap().profile;
     for profile in [&profile, &read(&encoded(&profile)).unwrap().profile] {
         let entry = profile.entries().next().unwrap();
         let labels =
             Vec::from_iter(entry.labels.iter().map(|it| format!("{}={}", it.key, it.value)));
-        assert_eq!(labels, ["bytes=512", "state=ohio", "tenant=a\u{fffd}[2J", "verdict=guilty"]);
+        assert_eq!(labels, ["bytes=512", "state=ohio", "tenant=a\u{fffd}[2J", "verdict=complete"]);
         assert_eq!((profile.process_name(entry.stack), entry.pid), ("app", Some(42)));
         assert_eq!((entry.stack.verdict, entry.samples), (Verdict::Unverified, 3));
     }
