@@ -3,6 +3,7 @@
 //! A wait's stack and its time arrive apart. The stack comes when the wait begins, when it ends, or
 //! when the agent finds it open. The time is reported when it ends, and at each window's end.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ type Stack = (RawSample, Arc<Snapshot>);
 /// Listings that are only a precaution take one part in this many of a core, and ten times that
 /// while threads come and go.
 const LISTING_SHARE: u32 = 1000;
+/// A holder's wait that outlasts this many breaks counts as wanted only from the oldest that is left.
+const MAX_GIL_TIMES: usize = 64;
 
 /// The waits that were open at some time.
 pub struct WaitListing {
@@ -40,8 +43,8 @@ pub struct Waits {
     window_listed: Time,
     /// Each thread's latest wait, unless it is known to be over.
     threads: HashMap<u32, LatestWait>,
-    /// By pid, the latest time in which some thread waited for the GIL without a break.
-    gil_wanted: HashMap<u32, Range<u64>>,
+    /// By pid, the latest times in which some thread waited for the GIL without a break, in order.
+    gil_wanted: HashMap<u32, VecDeque<Range<u64>>>,
     last_listing: Range<Time>,
     losses: WaitLosses,
 }
@@ -126,7 +129,8 @@ impl Waits {
 
     fn open_window(&mut self, listed: Time) {
         (self.start, self.window_listed) = (self.start.min(listed), listed);
-        self.gil_wanted.retain(|_, wanted| wanted.end + 2 * u64::from(self.period_ns) > listed.0);
+        let goes_on = |wanted: &Range<u64>| wanted.end + 2 * u64::from(self.period_ns) > listed.0;
+        self.gil_wanted.retain(|_, times| times.back().is_some_and(goes_on));
     }
 
     /// Returns samples for each report that covers a tick which has not been counted yet.
@@ -217,14 +221,21 @@ impl Waits {
         const WANTED_HOLDER: u32 = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
         let (since, until, period) = (report.wait.since, report.until, u64::from(self.period_ns));
         if stack.record.flags & WANTED_HOLDER == WANTED_HOLDER {
-            let wanted = self.gil_wanted.get(&report.pid).filter(|wanted| wanted.end > since);
+            // The first waiter cannot have got the GIL since. A break only shows that it had no CPU.
+            let mut times = self.gil_wanted.get(&report.pid).into_iter().flatten();
+            let wanted = times.find(|wanted| wanted.end > since);
             return Some(wanted.map_or(until.saturating_sub(period), |wanted| wanted.start));
         }
         if stack.record.flags & SampleRecord::AT_GIL != 0 {
             // A waiter wakes after each switch interval, and only its waits that cover a tick arrive.
-            let wanted = self.gil_wanted.entry(report.pid).or_default();
-            let goes_on = since <= wanted.end + 2 * period;
-            *wanted = if goes_on { wanted.start.min(since) } else { since }..until;
+            let times = self.gil_wanted.entry(report.pid).or_default();
+            match times.back_mut().filter(|last| since <= last.end + 2 * period) {
+                Some(last) => *last = last.start.min(since)..until,
+                None => times.push_back(since..until),
+            }
+            if times.len() > MAX_GIL_TIMES {
+                times.pop_front();
+            }
         }
         None
     }
@@ -313,6 +324,21 @@ mod tests {
         );
         assert_eq!(count(&mut waits, vec![], vec![report(5, 75, 95)], vec![]), [(1, 2, 2, false)]);
         assert!(waits.threads.is_empty());
+    }
+
+    #[test]
+    fn the_gil_stays_wanted_while_its_waiter_has_no_cpu() {
+        let mut waits = Waits::new(1000);
+        let mut wanted_since = |flags, report: WaitRecord| {
+            let mut stack = without_stack(&report);
+            stack.record.flags |= flags;
+            waits.gil_wanted_since(&stack, &report)
+        };
+        for since in [0, 200, 250, 900] {
+            wanted_since(SampleRecord::AT_GIL, report(since, 0, since + 50));
+        }
+        let holder = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
+        assert_eq!(wanted_since(holder, report(100, 0, 1000)), Some(20 * PERIOD));
     }
 
     #[test]
