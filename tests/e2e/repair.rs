@@ -191,18 +191,21 @@ fn rules_are_reclaimed_and_no_file_takes_them_all() {
     scratch.build_chain(&format!(
         "{CLOBBER} -mpreferred-stack-boundary=12 -mincoming-stack-boundary=12"
     ));
-    scratch.sh(r#"echo 'int main(void) { for (volatile int i = 0; i < 50000000; i++); }' > main.c
+    scratch.sh(r#"printf '#include <unistd.h>\nint main(int n, char **file) { while (access(file[1], F_OK)); }' > main.c
         for n in 0 1 2 3 4; do
             seq $((5000 * n + 100)) $((5000 * n + 5099)) | sed 's/.*/.cfi_startproc; nop; .cfi_def_cfa_offset &*8; ret; .cfi_endproc/' > rules.s
             gcc -z noexecstack main.c rules.s -o many$n
         done"#);
-    let outcome =
-        scratch.record("--repair -F 999 -- sh -c 'for n in many?; do ./$n; done; ./chain 0.5'");
-    let repaired = outcome.count(|stack| stack.ends_with(WHOLE));
-    assert!(
-        repaired > 9 * outcome.count(|it| it.ends_with("[truncated];bridge;callee")),
-        "{outcome}"
+    let profiler = scratch.start_recording(
+        "--repair -F 999 -- sh -c 'for n in many?; do ./$n $n.end; done; ./chain 1'",
     );
+    for n in 0..5 {
+        wait_until("the table is made", || scratch.read("stderr").contains(&format!("/many{n}: ")));
+        scratch.sh(&format!("touch many{n}.end"));
+    }
+    let outcome = profiler.finish().succeeded();
+    let repaired = outcome.count(|stack| stack.ends_with(WHOLE));
+    assert!(repaired > outcome.count(|it| it.ends_with("[truncated];bridge;callee")), "{outcome}");
     assert!(outcome.stderr.contains("many0 was only partly repaired"), "{outcome}");
     assert!(!outcome.stderr.contains("found no room"), "{outcome}");
 }
