@@ -10,6 +10,8 @@ const SECONDS: f64 = 1.0;
 const STEADY_JVM_SECONDS: f64 = 3.0;
 /// A twentieth of what a case gives on an idle machine.
 const FEWEST_CHECKED: u64 = 200;
+/// A collector's threads may take most of a case's CPU time, and their stacks cannot be checked.
+const MAX_RECORDINGS: usize = 6;
 const STEADY_WHOLE_PERCENT: f64 = 98.0;
 
 /// A default run has the first steady case and the first other one, on the `usual` version. A full
@@ -30,7 +32,12 @@ fn check(runtime: Runtime, usual: &Path, others: impl FnOnce() -> Vec<PathBuf>) 
         let is_steady_jvm = runtime == Runtime::Jvm && case.is_steady();
         let seconds = if is_steady_jvm { STEADY_JVM_SECONDS } else { SECONDS };
         let mut record = |program: &Program| {
-            let tally = program.record(scratch.command(binary()), case, seconds)?;
+            let mut tally = Tally::default();
+            for _ in 0..MAX_RECORDINGS {
+                if tally.checked < FEWEST_CHECKED {
+                    tally.add(&program.record(scratch.command(binary()), case, seconds)?);
+                }
+            }
             let line = format!("{} on {}: {tally}\n", case.name, program.tool.display());
             print!("{line}{}", tally.wrong_examples());
             let is_broken = case.is_steady() && tally.whole_percent() < STEADY_WHOLE_PERCENT;
