@@ -1,5 +1,7 @@
 //! How to make a file keep frame pointers.
 
+use crate::profile::language::Interpreter;
+
 pub const ASSEMBLY: &str = "hand-written assembly; flags will not help";
 pub const NO_EVIDENCE: &str = "it has neither unwind data nor symbols to go by: audit an unstripped build, or rebuild with -fasynchronous-unwind-tables";
 pub const C_FLAGS: [&str; 2] = ["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"];
@@ -24,12 +26,12 @@ pub enum BuildBackend {
     Maturin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Language {
+#[derive(Clone, Copy)]
+pub enum Toolchain {
     C,
     Rust,
-    /// The interpreter, or a module of its standard library.
-    CPython,
+    /// An interpreter, or a module of its standard library.
+    Interpreter(&'static Interpreter),
 }
 
 impl BuildBackend {
@@ -51,14 +53,14 @@ impl BuildBackend {
     }
 }
 
-pub fn text(builder: &BuiltBy, language: Language) -> String {
+pub fn text(builder: &BuiltBy, toolchain: Toolchain) -> String {
     let flags = C_FLAGS.join(" ");
-    let rebuild = match language {
-        Language::C => format!("rebuild with {flags}"),
-        Language::Rust => format!("rebuild with {RUST_FLAGS}"),
-        Language::CPython => format!(
-            "build CPython 3.15 or later without --without-frame-pointers, or an earlier one with CFLAGS=\"{flags}\""
-        ),
+    let rebuild = match toolchain {
+        Toolchain::C => format!("rebuild with {flags}"),
+        Toolchain::Rust => format!("rebuild with {RUST_FLAGS}"),
+        Toolchain::Interpreter(Interpreter { rebuild, .. }) => {
+            format!("{rebuild} with CFLAGS=\"{flags}\"")
+        }
     };
     match builder {
         BuiltBy::Wheel { project, vendored: true, .. } => format!(
@@ -69,8 +71,8 @@ pub fn text(builder: &BuiltBy, language: Language) -> String {
             let install = format!(
                 "pip install --force-reinstall --no-deps --no-cache-dir --no-binary {project} {project}{pin}{version}"
             );
-            let command = match (backend, language) {
-                (BuildBackend::Maturin, _) | (_, Language::Rust) => {
+            let command = match (backend, toolchain) {
+                (BuildBackend::Maturin, _) | (_, Toolchain::Rust) => {
                     format!("{RUST_FLAGS} CFLAGS=\"-O2 {flags}\" {install}")
                 }
                 // setuptools puts these in place of the interpreter's flags, its -O3 included.
@@ -109,8 +111,8 @@ pub fn in_brief(fix: &str) -> &str {
         "build the wheel from source with frame pointers; -v prints the pip command"
     } else if fix.starts_with("a library bundled in a wheel") {
         "rebuild the library that the wheel bundles, or ask its maintainers to"
-    } else if fix.contains("build CPython") {
-        "use a CPython with frame pointers, which is the default from 3.15 on"
+    } else if let Some(interpreter) = Interpreter::all().find(|it| fix.contains(it.rebuild)) {
+        interpreter.in_brief
     } else {
         fix.find("rebuild with").map_or(fix, |start| &fix[start..])
     }

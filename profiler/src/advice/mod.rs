@@ -5,15 +5,15 @@ mod package;
 pub mod system;
 pub mod wheel;
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use memchr::memmem;
 
-use self::fix::{BuiltBy, Language};
+use self::fix::{BuiltBy, Toolchain};
 pub use self::package::Package;
 use crate::binary::Elf;
+use crate::profile::language::Interpreter;
 use crate::sys::confined_dir::ConfinedDir;
 
 #[derive(Clone)]
@@ -38,25 +38,22 @@ impl Advice {
         let builder = package.map_or(&BuiltBy::Unknown, |package| &package.builder);
         Self {
             package: package.map(|package| package.name.as_str().into()),
-            fix: fix::text(builder, language(path, elf)).into(),
+            fix: fix::text(builder, toolchain(path, elf)).into(),
         }
     }
 }
 
-/// Whether the file's name is that of the CPython executable or of its library.
-pub fn is_interpreter(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_bytes();
-    let version = name.strip_prefix(b"lib").unwrap_or(name).strip_prefix(b"python");
-    version.is_some_and(|version| version.first().is_none_or(u8::is_ascii_digit))
-}
-
-fn language(path: &Path, elf: &Elf) -> Language {
+fn toolchain(path: &Path, elf: &Elf) -> Toolchain {
+    let is_part = |interpreter: &&Interpreter| {
+        interpreter.is_in(path)
+            || path.parent().is_some_and(|folder| folder.ends_with(interpreter.module_folder))
+    };
     let compilers = elf.small_section(".comment").unwrap_or_default();
-    if is_interpreter(path) || path.parent().is_some_and(|folder| folder.ends_with("lib-dynload")) {
-        Language::CPython
+    if let Some(interpreter) = Interpreter::all().find(is_part) {
+        Toolchain::Interpreter(interpreter)
     } else if memmem::find(&compilers, b"rustc version").is_some() {
-        Language::Rust
+        Toolchain::Rust
     } else {
-        Language::C
+        Toolchain::C
     }
 }

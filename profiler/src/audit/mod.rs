@@ -22,9 +22,10 @@ pub use self::options::{AuditOptions, Listing};
 pub use self::python::InterpreterFlags;
 pub use self::report::{AuditReport, FileReport, FileVerdict, Remark};
 use self::wheel::Wheel;
-use crate::advice::{self, Advice, Package};
+use crate::advice::{Advice, Package};
 use crate::binary::{self, Binary, Elf, Source};
 use crate::process::Unusable;
+use crate::profile::language::PYTHON;
 use crate::runtime;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::regular_file::open_regular;
@@ -164,10 +165,10 @@ impl Auditor<'_> {
 
     fn interpreters(&self, inputs: &Inputs) -> Vec<InterpreterFlags> {
         let of_input = |input: &Input| match input {
-            Input::Elf { path, .. } if advice::is_interpreter(path) => {
+            Input::Elf { path, .. } if PYTHON.is_interpreter(path) => {
                 Some(python::of_binary(&self.host, &path.canonicalize().ok()?))
             }
-            Input::Mapped(file) if advice::is_interpreter(&file.path) => {
+            Input::Mapped(file) if PYTHON.is_interpreter(&file.path) => {
                 Some(python::of_binary(file.root.as_ref()?, &file.path))
             }
             _ => None,

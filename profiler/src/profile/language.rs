@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::path::Path;
 
 /// Every language, in the order of the summary's tables and of the legend.
 pub const ALL: &[Language] = &[PYTHON, JAVASCRIPT, JAVA];
@@ -14,6 +15,14 @@ pub const SCRIPT_RUNNERS: &[&str] = &[
     "bash", "bun", "dash", "dotnet", "java", "lua", "luajit", "node", "nodejs", "perl", "php",
     "pypy", "python", "ruby", "sh", "zsh",
 ];
+
+/// Go's frames are native ones, so its files are known by their functions' names.
+pub const PACKAGED: &[PackageNames] = &[PackageNames {
+    runtime_prefix: "runtime.",
+    main_prefix: "main.",
+    source_endings: &[".go", ".s"],
+    version_mark: "@v",
+}];
 
 pub const PYTHON: Language = Language(&LanguageRow {
     label: "Python",
@@ -31,6 +40,12 @@ pub const PYTHON: Language = Language(&LanguageRow {
     standard_folders: &["/lib/python3", "/lib64/python3"],
     built_in_files: &["<frozen "],
     library_names: &[],
+    interpreter: Some(Interpreter {
+        program: "python",
+        module_folder: "lib-dynload",
+        rebuild: "build CPython 3.15 or later without --without-frame-pointers, or an earlier one",
+        in_brief: "use a CPython with frame pointers, which is the default from 3.15 on",
+    }),
 });
 
 pub const JAVASCRIPT: Language = Language(&LanguageRow {
@@ -49,6 +64,7 @@ pub const JAVASCRIPT: Language = Language(&LanguageRow {
     standard_folders: &[],
     built_in_files: &["node:"],
     library_names: &[],
+    interpreter: None,
 });
 
 pub const JAVA: Language = Language(&LanguageRow {
@@ -70,6 +86,7 @@ pub const JAVA: Language = Language(&LanguageRow {
         "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "java/", "javax/",
         "jdk/", "sun/",
     ],
+    interpreter: None,
 });
 
 /// A row of the table. Languages compare by their stored names.
@@ -108,6 +125,32 @@ pub struct LanguageRow {
     pub built_in_files: &'static [&'static str],
     /// How the names of the standard library's functions start.
     pub library_names: &'static [&'static str],
+    /// None unless the runtime's own files need advice on frame pointers.
+    pub interpreter: Option<Interpreter>,
+}
+
+/// How an interpreter's files are recognized, and given frame pointers.
+pub struct Interpreter {
+    /// The name of its executable and its library, without `lib` and a version.
+    pub program: &'static str,
+    /// The folder of its standard library's native modules.
+    pub module_folder: &'static str,
+    /// The fix, up to the compiler's flags. Profiles store it.
+    pub rebuild: &'static str,
+    /// The fix in the summary's one line.
+    pub in_brief: &'static str,
+}
+
+/// A compiled language in which a function's name starts with its package's import path.
+pub struct PackageNames {
+    /// How the names of the runtime's functions start. Every file of the language has some.
+    pub runtime_prefix: &'static str,
+    /// How the names in the program's main package start.
+    pub main_prefix: &'static str,
+    /// The endings of the language's source files. Any other source is linked in from C.
+    pub source_endings: &'static [&'static str],
+    /// What the path of a module in the download cache has.
+    pub version_mark: &'static str,
 }
 
 /// The colours of one kind of box in a flame graph.
@@ -119,7 +162,26 @@ pub struct Palette {
     pub shades: u32,
 }
 
+impl Interpreter {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        ALL.iter().filter_map(|language| language.0.interpreter.as_ref())
+    }
+
+    /// Whether the file's name is that of the executable or of its library.
+    pub fn is_in(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let version =
+            name.strip_prefix(b"lib").unwrap_or(name).strip_prefix(self.program.as_bytes());
+        version.is_some_and(|version| version.first().is_none_or(u8::is_ascii_digit))
+    }
+}
+
 impl Language {
+    /// Whether the file is the language's [interpreter](Interpreter::is_in).
+    pub fn is_interpreter(self, path: &Path) -> bool {
+        self.interpreter.as_ref().is_some_and(|interpreter| interpreter.is_in(path))
+    }
+
     pub fn of_stored_name(name: &str) -> Option<Self> {
         ALL.iter().copied().find(|language| language.stored_name == name)
     }

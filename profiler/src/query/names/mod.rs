@@ -1,11 +1,11 @@
 //! Names as people read them, for the graph and the terminal. Files for programs keep full names.
 
 mod native;
+mod packaged;
 mod scripts;
 
-use foldhash::HashSet;
-
 pub(super) use self::native::short as short_native_name;
+pub(super) use self::packaged::PackagedFiles;
 use self::scripts::ScriptPaths;
 use crate::process::command_line::abridged;
 use crate::profile::{Frame, Profile, Role};
@@ -18,8 +18,8 @@ const COMMAND_WIDTH: usize = 60;
 pub struct Names<'a> {
     is_full: bool,
     scripts: ScriptPaths<'a>,
-    /// The binaries built from Go, in which `main.cold` is a function and no piece of `main`.
-    go_files: HashSet<Option<&'a str>>,
+    /// In these, `main.cold` is a function and no piece of `main`.
+    packaged: PackagedFiles<'a>,
 }
 
 impl<'a> Names<'a> {
@@ -29,9 +29,7 @@ impl<'a> Names<'a> {
             return Self { is_full, ..Self::default() };
         }
         let frames = profiles.iter().flat_map(|profile| profile.frames());
-        let go = frames.filter(|it| it.role == Role::Native && it.name.starts_with("runtime."));
-        let go_files = go.map(|frame| frame.file.as_deref()).collect();
-        Self { is_full, scripts: ScriptPaths::of(profiles), go_files }
+        Self { is_full, scripts: ScriptPaths::of(profiles), packaged: PackagedFiles::among(frames) }
     }
 
     pub fn are_full(&self) -> bool {
@@ -76,11 +74,11 @@ impl<'a> Names<'a> {
     }
 
     fn name(&self, frame: &Frame) -> String {
-        let is_go =
-            || frame.name.ends_with(".cold") && self.go_files.contains(&frame.file.as_deref());
+        let is_whole_name =
+            || frame.name.ends_with(".cold") && self.packaged.names_of(frame).is_some();
         match frame.role {
             _ if self.is_full || frame.unnamed.is_some() => frame.name.to_string(),
-            Role::Native if !is_go() => native::short(&frame.name),
+            Role::Native if !is_whole_name() => native::short(&frame.name),
             Role::Kernel => native::short(&frame.name),
             Role::Process if let Some((process, line)) = frame.name.split_once("): ") => {
                 format!("{process}): {}", abridged(line, COMMAND_WIDTH))

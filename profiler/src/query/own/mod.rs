@@ -159,29 +159,3 @@ fn matches(pattern: &str, frame: &Frame) -> bool {
     let texts = [Some(&*frame.name), frame.file.as_deref(), frame.source.as_deref()];
     frame.is_code() && texts.into_iter().flatten().any(contains)
 }
-
-#[cfg(test)]
-mod counting_tests {
-    use super::*;
-
-    #[test]
-    fn a_sample_counts_for_its_innermost_own_function_and_that_ones_call() {
-        let stacks = "app;my_main;sort;my_less 5\napp;my_main;sort;swap 20\napp;my_main;print 3\n\
-                  app;my_main;fault_[k] 30\napp;my_load;[caller missing];copy 9\napp;gc 50";
-        let profile = crate::format::folded::read(stacks).unwrap();
-        assert!(OwnRule::default().apply(&profile).hottest().is_empty());
-        let rows = OwnRule { patterns: vec!["my_".into()] }.apply(&profile).hottest();
-        let rows = rows.iter().map(|HotOwnFunction { function: it, callee, callee_samples }| {
-            format!(
-                "{} {} {} {callee:?} {callee_samples}",
-                it.function, it.samples, it.total_samples
-            )
-        });
-        let expected = [
-            r#"my_main 53 58 Some("sort") 20"#,
-            r#"my_load 9 9 Some("[caller missing]") 9"#,
-            "my_less 5 5 None 0",
-        ];
-        assert_eq!(Vec::from_iter(rows), expected);
-    }
-}

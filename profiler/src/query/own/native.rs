@@ -1,9 +1,8 @@
 //! Tells the program's machine code from its libraries': by binary, by source file and by name.
 
-use foldhash::HashSet;
-
-use crate::profile::{Frame, Origin, Profile, Role, language};
-use crate::query::names::short_native_name;
+use crate::profile::language::{self, PackageNames};
+use crate::profile::{Frame, Origin, Profile};
+use crate::query::names::{PackagedFiles, short_native_name};
 use crate::text::{crates_of, file_name, is_standard_crate};
 
 /// Programs that run another program, and their libraries, without `lib`, `.so` and a version.
@@ -103,15 +102,12 @@ const LIBRARY_FUNCTIONS: &[&str] = &[
 ];
 
 pub struct NativeRule<'a> {
-    /// The binaries built from Go, whose names start with an import path.
-    go_files: HashSet<Option<&'a str>>,
+    packaged: PackagedFiles<'a>,
 }
 
 impl<'a> NativeRule<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        let native = profile.frames().filter(|frame| frame.role == Role::Native);
-        let go = native.filter(|frame| frame.name.starts_with("runtime."));
-        Self { go_files: go.map(|frame| frame.file.as_deref()).collect() }
+        Self { packaged: PackagedFiles::among(profile.frames()) }
     }
 
     /// None if neither the frame's binary nor its source is known, and its name says nothing.
@@ -122,8 +118,8 @@ impl<'a> NativeRule<'a> {
             || (is_library_name(&frame.name) && !source.is_some_and(|it| it.ends_with(".rs")))
         {
             Some(Origin::Library)
-        } else if self.go_files.contains(&file) {
-            by_import_path(&frame.name, source)
+        } else if let Some(names) = self.packaged.names_of(frame) {
+            by_import_path(names, &frame.name, source)
         } else {
             file.or(source).map(|_| Origin::Program)
         }
@@ -174,17 +170,17 @@ fn is_library_name(name: &str) -> bool {
         || name.ends_with("@plt")
 }
 
-/// For a Go function whose main module is not known. Only the standard library has no host in its
+/// For a function whose main module is not known. Only the standard library has no host in its
 /// import paths, and a module from the cache has a version in its folder's name.
-fn by_import_path(name: &str, source: Option<&str>) -> Option<Origin> {
+fn by_import_path(names: &PackageNames, name: &str, source: Option<&str>) -> Option<Origin> {
     let path = name.split(['(', '[']).next()?;
     let has_host = path.split_once('/').is_some_and(|(first, _)| first.contains('.'));
     match source {
-        _ if name.starts_with("main.") => Some(Origin::Program),
-        Some(source) if !source.ends_with(".go") && !source.ends_with(".s") => {
+        _ if name.starts_with(names.main_prefix) => Some(Origin::Program),
+        Some(source) if !names.source_endings.iter().any(|it| source.ends_with(it)) => {
             Some(Origin::Program)
         }
-        Some(source) if has_host && !source.contains("@v") => Some(Origin::Program),
+        Some(source) if has_host && !source.contains(names.version_mark) => Some(Origin::Program),
         None if has_host || !path.contains('.') => None,
         _ => Some(Origin::Library),
     }

@@ -1,8 +1,8 @@
 //! The rule on frames as real programs have them.
 
 use super::*;
-use crate::profile::golden;
 use crate::profile::language::{JAVA, JAVASCRIPT, PYTHON};
+use crate::profile::{Labels, Marker, SampleKey, Stack, State, Verdict, golden};
 
 fn native(name: &str, file: &str, source: &str) -> Frame {
     let source = Some(source.into()).filter(|_| !source.is_empty());
@@ -150,4 +150,35 @@ fn patterns_replace_the_rule() {
     assert_eq!(are_own(&rule(&["./shop/*.go"]), &frames), [true, false, false]);
     let notes = rule(&["cart.py", "nowhere"]).notes(&[&golden::profile("shop")]);
     assert!(notes.len() == 1 && notes[0].contains("\"nowhere\" matches nothing"), "{notes:?}");
+}
+
+#[test]
+fn a_sample_counts_for_its_innermost_own_function_and_that_ones_call() {
+    let function = |name| Frame::new(Role::Native, name);
+    let main = || function("my_main");
+    let mut profile = Profile::default();
+    for (frames, samples) in [
+        (vec![main(), function("sort"), function("my_less")], 5),
+        (vec![main(), function("sort"), function("swap")], 20),
+        (vec![main(), function("print")], 3),
+        (vec![main(), Frame::new(Role::Kernel, "fault")], 30),
+        (vec![function("my_load"), Marker::CallerMissing.into(), function("copy")], 9),
+        (vec![function("gc")], 50),
+    ] {
+        let frames = Vec::from_iter(frames.into_iter().map(|frame| profile.intern(frame)));
+        let stack = profile.intern_stack(Stack { verdict: Verdict::Unverified, frames: &frames });
+        let labels = profile.intern_labels(&Labels::default());
+        profile.add(SampleKey { stack, labels, pid: None, state: State::Running }, samples);
+    }
+    assert!(OwnRule::default().apply(&profile).hottest().is_empty());
+    let rows = OwnRule { patterns: vec!["my_".into()] }.apply(&profile).hottest();
+    let rows = rows.iter().map(|HotOwnFunction { function: it, callee, callee_samples }| {
+        format!("{} {} {} {callee:?} {callee_samples}", it.function, it.samples, it.total_samples)
+    });
+    let expected = [
+        r#"my_main 53 58 Some("sort") 20"#,
+        r#"my_load 9 9 Some("[caller missing]") 9"#,
+        "my_less 5 5 None 0",
+    ];
+    assert_eq!(Vec::from_iter(rows), expected);
 }

@@ -10,7 +10,6 @@ use super::placement::{Native, Piece, place_groups};
 use super::visibility::{Visibility, visible_frames};
 use super::walk::{PythonFrame, PythonWalk};
 use crate::address::StackEntry;
-use crate::advice::is_interpreter;
 use crate::process::{Location, Snapshot};
 use crate::profile::{Frame, FrameId, Marker, Note, Profile, SourceLine, Verdict, language};
 use crate::runtime::code_objects::DecodedCode;
@@ -211,7 +210,8 @@ fn is_start_up(process: &Snapshot, steps: &[Step], profile: &Profile, frame: Fra
             // Above `start_thread` there is only `clone`.
             (binary.thread_starts.contains(entry)
                 || (steps.len() == 1 && profile.frame(frame).name.contains("clone")))
-                && (&*profile.frame(frame).name != "main" || is_interpreter(&file.path))
+                && (&*profile.frame(frame).name != "main"
+                    || language::PYTHON.is_interpreter(&file.path))
         }
         _ => false,
     };

@@ -11,9 +11,9 @@ use super::debug_offsets::DEBUG_OFFSETS_BYTES;
 use super::layout::Version;
 use super::layout_check::{Types, fits_file, fits_process};
 use crate::address::{ElfAddress, StackEntry};
-use crate::advice::is_interpreter;
 use crate::binary::{Binary, SymbolKind};
 use crate::process::{FileId, MappedFile};
+use crate::profile::language;
 use crate::runtime::found::FoundRuntime;
 use crate::sys::remote_memory::RemoteMemory;
 
@@ -78,7 +78,7 @@ impl Interpreter {
     /// None if the file holds no CPython.
     pub fn of(name: &'static str, file: &MappedFile, binary: &Binary) -> Option<Self> {
         let section = binary.elf.layout.section(".PyRuntime");
-        let is_standalone = is_interpreter(&file.path);
+        let is_standalone = language::PYTHON.is_interpreter(&file.path);
         if section.is_none() && !is_standalone {
             return None;
         }
