@@ -35,6 +35,7 @@ pub use self::recording::{PendingRecording, Recording};
 pub use self::spec::{RepairPolicy, SamplingSpec};
 use self::tracker::{Applied, Polled, Take, Tracker};
 use self::workers::Workers;
+use crate::process::Procfs;
 use crate::profile::{Mode, Note};
 use crate::sampler::{Counts, Sampler};
 use crate::sys::blocking::PATIENCE_OF_MAIN_THREAD;
@@ -183,7 +184,7 @@ impl Pipeline {
         let mut pipeline = Self {
             workers: Workers::start(&spec, handles)?,
             attachment: Attachment::new(target, sampler)?,
-            tracker: Tracker::new(&spec, Box::default()),
+            tracker: Tracker::new(&spec, Box::new(Procfs)),
             pace: Pace::new(spec.polling),
             window_opened: Time::now(),
             counted: Counts::default(),

@@ -1,6 +1,6 @@
 //! A thread that keeps the BPF maps in sync with each process's runtimes and unwind tables.
 //!
-//! That means reading files, which the sampling thread must not wait for.
+//! Syncing reads files, which the sampling thread must not wait for.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};

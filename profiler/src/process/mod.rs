@@ -28,7 +28,7 @@ use self::identity::Identity;
 pub use self::process_cache::ProcessCache;
 use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};
-pub use self::table::ProcessTable;
+pub use self::table::{ProcessTable, Procfs};
 use self::thread::Thread;
 use self::timeline::Timeline;
 use self::titles::ReadLine;
@@ -56,7 +56,7 @@ pub struct Processes {
 impl Processes {
     /// Reads this machine's `/proc`.
     pub fn new(hooks: RuntimeHooks) -> Self {
-        Self::with_table(hooks, Default::default())
+        Self::with_table(hooks, Box::new(Procfs))
     }
 
     pub fn with_table(hooks: RuntimeHooks, table: Box<dyn ProcessTable>) -> Self {

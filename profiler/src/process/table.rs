@@ -19,13 +19,7 @@ pub trait ProcessTable {
     fn command_line(&self, pid: u32) -> io::Result<Vec<u8>>;
 }
 
-struct Procfs;
-
-impl Default for Box<dyn ProcessTable> {
-    fn default() -> Self {
-        Box::new(Procfs)
-    }
-}
+pub struct Procfs;
 
 impl ProcessTable for Procfs {
     fn now(&self) -> Time {

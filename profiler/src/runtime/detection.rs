@@ -34,7 +34,12 @@ struct Known {
 }
 
 /// A runtime that a file holds.
-type Examined = (&'static dyn Runtime, Arc<dyn Build>);
+struct Examined {
+    runtime: &'static dyn Runtime,
+    /// The runtime's place in the list.
+    rank: usize,
+    build: Arc<dyn Build>,
+}
 
 /// Tells a process's instances apart.
 #[derive(PartialEq, Eq, Hash)]
@@ -52,6 +57,7 @@ pub struct Detected {
     pub instance: Arc<dyn Instance>,
     /// Whether this machine can run the walker.
     host: Support,
+    rank: usize,
 }
 
 impl Detected {
@@ -87,17 +93,20 @@ impl Runtimes {
     /// The process's runtimes, in the order of the list.
     pub(super) fn in_process(&self, process: &Snapshot) -> Vec<Detected> {
         let Known { builds, instances, refused, .. } = &mut *self.lock();
-        let is_wanted = |runtime: &&dyn Runtime| {
+        let is_wanted = |runtime: &dyn Runtime| {
             self.options.disabled.is_none_or(|disabled| runtime.walker() != Some(disabled))
         };
         let (mut detected, mut last_file) = (Vec::new(), None);
         // A file's code may be in several mappings.
         for code in process.code().filter(|it| last_file.replace(it.file.id) != Some(it.file.id)) {
             let examine = || {
-                let wanted = list::all().filter(is_wanted);
-                wanted.filter_map(|runtime| Some((runtime, runtime.examine(&code)?))).collect()
+                let wanted = list::all().enumerate().filter(|&(_, runtime)| is_wanted(runtime));
+                let examined = |(rank, runtime): (_, &'static dyn Runtime)| {
+                    Some(Examined { runtime, rank, build: runtime.examine(&code)? })
+                };
+                wanted.filter_map(examined).collect()
             };
-            for (runtime, build) in builds.get_or_insert_with(code.file, examine) {
+            for Examined { runtime, rank, build } in builds.get_or_insert_with(code.file, examine) {
                 let (file, load_bias) = (code.file.id, code.load_bias);
                 let loaded = Loaded { runtime: runtime.name(), file, load_bias };
                 let instance =
@@ -110,10 +119,16 @@ impl Runtimes {
                     };
                 let walker = runtime.walker();
                 let host = host_support(*runtime, refused);
-                detected.push(Detected { walker, file: code.file.clone(), instance, host });
+                detected.push(Detected {
+                    walker,
+                    file: code.file.clone(),
+                    instance,
+                    host,
+                    rank: *rank,
+                });
             }
         }
-        detected.sort_by_key(|it| list::all().position(|runtime| runtime.walker() == it.walker));
+        detected.sort_by_key(|it| it.rank);
         detected
     }
 

@@ -27,11 +27,16 @@ pub struct RuntimeFrames {
     cache: FrameCache,
     /// Names the generated code that no runtime has replaced.
     pub jit: JitFrames,
-    /// The supported runtimes of each snapshot in this batch, by the snapshot's address.
-    supported: HashMap<usize, Arc<[Detected]>>,
-    /// The frame with its origin, for each snapshot's address and frame in this batch.
-    with_origin: HashMap<(usize, FrameId), FrameId>,
+    /// Emptied after each batch, which keeps its snapshots alive, so an address stands for one snapshot.
+    by_snapshot: HashMap<usize, InBatch>,
     sampled: BTreeSet<FoundRuntime>,
+}
+
+/// What one batch has worked out about one snapshot.
+struct InBatch {
+    supported: Arc<[Detected]>,
+    /// Each frame's copy that has its origin.
+    with_origin: HashMap<FrameId, FrameId>,
 }
 
 impl RuntimeFrames {
@@ -54,7 +59,8 @@ impl RuntimeFrames {
         profile: &mut Profile,
     ) -> Vec<Option<Replacement>> {
         // Around an exec, the sample may be from the walker of a runtime that the process no longer has.
-        let (runtimes, walker) = (self.supported_in(stack.process), stack.raw.native_walker());
+        let runtimes = self.in_batch(stack.process).supported.clone();
+        let walker = stack.raw.native_walker();
         let runtime = runtimes.iter().find(|it| walker.is_some() && it.walker == walker);
         runtime.map_or_else(Vec::new, |runtime| {
             runtime.instance.replace(stack, &mut self.namer(runtime, stack.raw.record.pid, profile))
@@ -68,7 +74,7 @@ impl RuntimeFrames {
         native: &[&[FrameId]],
         profile: &mut Profile,
     ) -> Option<Interleaved> {
-        let runtimes = self.supported_in(stack.process);
+        let runtimes = self.in_batch(stack.process).supported.clone();
         let runtime = runtimes.iter().find(|it| it.placement() == Some(Placement::Interleaved))?;
         let mut namer = self.namer(runtime, stack.raw.record.pid, profile);
         runtime.instance.interleave(stack, native, &mut namer)
@@ -81,11 +87,11 @@ impl RuntimeFrames {
         frames: &mut [FrameId],
         profile: &mut Profile,
     ) {
-        let runtimes = self.supported_in(process);
+        let InBatch { supported: runtimes, with_origin } = self.in_batch(process);
         if runtimes.is_empty() {
             return;
         }
-        let mut with_origin = |id| {
+        let mut add_origin = |id| {
             let frame = profile.frame(id);
             let is_asked = |runtime: &&Detected| match frame.role {
                 Role::Native => frame.file.as_ref() == Some(&runtime.file.shown_path),
@@ -97,8 +103,7 @@ impl RuntimeFrames {
             }
         };
         for id in frames {
-            let known = self.with_origin.entry((std::ptr::from_ref(process).addr(), *id));
-            *id = *known.or_insert_with(|| with_origin(*id));
+            *id = *with_origin.entry(*id).or_insert_with(|| add_origin(*id));
         }
     }
 
@@ -112,8 +117,7 @@ impl RuntimeFrames {
     /// Comes once the batch's samples are recorded, as it may change their stacks.
     pub fn end_batch(&mut self, profile: &mut Profile) {
         self.jit.finalize_names(false, profile);
-        self.supported.clear();
-        self.with_origin.clear();
+        self.by_snapshot.clear();
         self.runtimes.remove_unused();
         self.runtimes.compiled.end_batch();
     }
@@ -139,17 +143,20 @@ impl RuntimeFrames {
         self.runtimes.compiled.retire();
     }
 
-    fn supported_in(&mut self, process: &Snapshot) -> Arc<[Detected]> {
+    fn in_batch(&mut self, process: &Snapshot) -> &mut InBatch {
         let detect = || {
             let is_supported = |runtime: &Detected| {
                 let Some(found) = runtime.describe() else { return false };
                 let is_supported = found.is_supported();
-                list(&mut self.sampled, found);
+                if self.sampled.len() < MAX_LISTED {
+                    self.sampled.insert(found);
+                }
                 is_supported
             };
-            self.runtimes.in_process(process).into_iter().filter(is_supported).collect()
+            let supported = self.runtimes.in_process(process).into_iter().filter(is_supported);
+            InBatch { supported: supported.collect(), with_origin: HashMap::default() }
         };
-        self.supported.entry(std::ptr::from_ref(process).addr()).or_insert_with(detect).clone()
+        self.by_snapshot.entry(std::ptr::from_ref(process).addr()).or_insert_with(detect)
     }
 
     fn namer<'a>(
@@ -166,11 +173,5 @@ impl RuntimeFrames {
             cache: &mut self.cache,
             profile,
         }
-    }
-}
-
-fn list(sampled: &mut BTreeSet<FoundRuntime>, found: FoundRuntime) {
-    if sampled.len() < MAX_LISTED {
-        sampled.insert(found);
     }
 }

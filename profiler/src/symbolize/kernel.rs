@@ -12,7 +12,7 @@ use crate::text::printable;
 
 const KERNEL: &str = "[kernel]";
 /// kallsyms has no sizes. This far past a symbol, an address is in something that it does not list.
-const MAX_FUNCTION_BYTES: u64 = 128 << 10;
+const MAX_SYMBOL_OFFSET: u64 = 128 << 10;
 
 #[derive(Default)]
 pub struct KernelNames {
@@ -83,7 +83,7 @@ impl KernelNames {
         let question = Question { key, file: &file, table: NameSource::Kallsyms, addresses };
         let symbols = client.look_up(&question, &mut |_, _| None).ok()?;
         let name = |(symbol, address): (Option<Symbol>, &u64)| {
-            let symbol = symbol.filter(|it| address.wrapping_sub(it.start) < MAX_FUNCTION_BYTES)?;
+            let symbol = symbol.filter(|it| address.wrapping_sub(it.start) < MAX_SYMBOL_OFFSET)?;
             Some(printable(&symbol.functions.first()?.name))
         };
         Some(symbols.into_iter().zip(addresses).map(name).collect())

@@ -16,7 +16,7 @@ use crate::address::{ElfAddress, StackEntry};
 use crate::binary::elf::Elf;
 
 /// Start-up functions are short, so longer ones are not decoded.
-const MAX_FUNCTION_BYTES: u64 = 8192;
+const MAX_START_UP_BYTES: u64 = 8192;
 /// No start-up function calls more functions than this, or takes the addresses of more.
 const MAX_REFERENCES: usize = 64;
 const MAX_CALLS_OF_ENTRY: usize = 8;
@@ -172,7 +172,7 @@ impl ThreadStarts {
         // Decoding every culprit would cost more than all the rest of judging.
         let system_call: &[u8] =
             if self.elf.arch() == Arch::X86_64 { &[0x0f, 0x05] } else { &[1, 0, 0, 0xd4] };
-        if function.end.bytes_after(function.start) > MAX_FUNCTION_BYTES
+        if function.end.bytes_after(function.start) > MAX_START_UP_BYTES
             || memmem::find(&self.elf.bytes(function.clone()), system_call).is_none()
         {
             return false;
@@ -248,6 +248,6 @@ impl ThreadStarts {
 
     fn short_function(&self, function: Range<ElfAddress>) -> Vec<Action> {
         self.functions
-            .actions(function.start..function.end.min(function.start + MAX_FUNCTION_BYTES))
+            .actions(function.start..function.end.min(function.start + MAX_START_UP_BYTES))
     }
 }

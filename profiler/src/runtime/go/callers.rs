@@ -11,7 +11,8 @@ use crate::binary::{Elf, Gap, decode};
 
 /// A closure is at most this many functions after the one that makes it.
 const MAX_CLOSURES: usize = 16;
-const MAX_FUNCTION_BYTES: u64 = 64 << 10;
+/// How much of a function is searched for its calls.
+const MAX_SEARCHED_BYTES: u64 = 64 << 10;
 
 /// A call of a gap's frameless function.
 struct Call {
@@ -40,7 +41,7 @@ pub fn hidden_return_address(gap: Gap, elf: &Elf, table: &GoTable) -> Option<Elf
 
 fn calls_in(function: ElfAddress, gap: Gap, elf: &Elf, table: &GoTable) -> Option<Vec<Call>> {
     let range = table.function_at(function).filter(|_| elf.arch() == Arch::X86_64)?.range;
-    let code = elf.bytes(range.start..range.end.min(range.start + MAX_FUNCTION_BYTES));
+    let code = elf.bytes(range.start..range.end.min(range.start + MAX_SEARCHED_BYTES));
     let (mut calls, mut has_callee) = (Vec::new(), false);
     for instruction in decode(elf.arch(), &code, range.start) {
         match instruction.action {
