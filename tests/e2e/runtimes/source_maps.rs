@@ -45,7 +45,7 @@ fn assert_original_names(outcome: &Outcome) {
         (50, &["priceBasket"][..]),
         (2, &["applyDiscount"]),
         (2, &[&arrow, "Invoice"]),
-        (2, &[&arrow, "render", "#round"]),
+        (2, &[&arrow, "render", "_#round"]),
     ] {
         let callers =
             String::from_iter(callers.iter().map(|name| format!(";{name} (checkout.ts)")));

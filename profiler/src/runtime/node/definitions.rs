@@ -40,6 +40,17 @@ pub fn function_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Whether the function at `start` only returns a variable. A bundler makes one for each export, under the export's name.
+pub fn is_export_getter(text: &[u8], start: usize) -> bool {
+    let Some(mut rest) = text[start..].strip_prefix(b"()") else { return false };
+    for optional in ["=>", "(", "/* binding */", "{", "return "] {
+        rest = rest.trim_ascii_start();
+        rest = rest.strip_prefix(optional.as_bytes()).unwrap_or(rest);
+    }
+    let (variable, rest) = rest.split_at(rest.iter().take_while(|&&it| is_letter(it)).count());
+    !variable.is_empty() && rest.trim_ascii_start().first().is_some_and(|it| b",;)}".contains(it))
+}
+
 /// The words that name the function at `start`: its own name, or the path that it is assigned to.
 pub fn naming_words(text: &[u8], start: usize) -> Vec<Word> {
     let own = word_before(text, start);
@@ -128,6 +139,17 @@ mod tests {
         };
         let names = Vec::from_iter(function_starts(text.as_bytes()).map(name));
         assert_eq!(names, ["a", "b", "c.d", "h", "i", ""]);
+    }
+
+    #[test]
+    fn the_getters_of_esbuild_webpack_and_swc_are_recognized() {
+        let is_getter = |text: &str| is_export_getter(text.as_bytes(), text.find('(').unwrap());
+        for text in ["f:()=>c}", "f: () => (/* binding */ f),", "f: function() { return f; }"] {
+            assert!(is_getter(text), "{text}");
+        }
+        for text in ["f:()=>c(),", "f:(a)=>a,", "function f() { return a + 1; }", "f(){}"] {
+            assert!(!is_getter(text), "{text}");
+        }
     }
 
     #[test]

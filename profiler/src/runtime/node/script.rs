@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 
-use super::definitions::{Word, accessor_prefix, class_word, function_starts, naming_words};
+use super::definitions::{
+    Word, accessor_prefix, class_word, function_starts, is_export_getter, naming_words,
+};
 use super::functions::{ANONYMOUS, frame_of};
 use super::lines::{LineColumn, Lines, narrowed};
 use super::map_file::{MapFile, beside};
@@ -55,6 +57,8 @@ struct Outline {
     shared_names: HashSet<(Source, String)>,
     /// The lines on which several functions start.
     shared_lines: HashSet<(Source, u32)>,
+    /// Where the [getters](is_export_getter) start that have the name of what they export.
+    getters: HashSet<u32>,
     charge: Charge,
 }
 
@@ -126,6 +130,7 @@ impl Script {
             _ if function.name.is_empty() => with_place(ANONYMOUS, &place),
             Some(name)
                 if !name.contains('<')
+                    && !outline.getters.contains(&at)
                     && !outline.shared_names.contains(&(start.source, name.clone())) =>
             {
                 name
@@ -189,6 +194,7 @@ impl Script {
 
     fn find_namesakes(&self, text: &[u8], mapped: Option<&Mapped>, outline: &mut Outline) {
         let (mut names, mut lines) = (Tally::default(), Tally::default());
+        let mut getters = Vec::new();
         // The script's top level is a function too.
         count(&mut lines, (None, 0));
         if let Some(top) = mapped.and_then(|mapped| self.original_start(mapped, 0)) {
@@ -208,14 +214,21 @@ impl Script {
             if outline.charge.grow(2 * ENTRY_BYTES + name.len() as u64).is_err() {
                 break;
             }
-            count(&mut names, (start.source, name));
-            count(&mut lines, (start.source, start.place.line));
+            if is_export_getter(text, at) {
+                getters.push((at as u32, (start.source, name)));
+            } else {
+                count(&mut names, (start.source, name));
+                count(&mut lines, (start.source, start.place.line));
+            }
         }
+        getters.retain(|(_, name)| names.contains_key(name));
+        outline.getters = getters.into_iter().map(|(at, _)| at).collect();
         (outline.shared_names, outline.shared_lines) = (repeated(names), repeated(lines));
         let names = outline.shared_names.iter().map(|(_, name)| ENTRY_BYTES + name.len() as u64);
-        let _ = outline
-            .charge
-            .resize(names.sum::<u64>() + ENTRY_BYTES * outline.shared_lines.len() as u64);
+        let _ = outline.charge.resize(
+            names.sum::<u64>()
+                + ENTRY_BYTES * (outline.shared_lines.len() + outline.getters.len()) as u64,
+        );
     }
 
     fn own_start(&self, at: u32) -> Option<Start> {
