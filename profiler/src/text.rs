@@ -37,13 +37,14 @@ pub fn demangled(symbol: &str) -> String {
 /// The crates that a Rust function's name starts with: its own, or those of its type and its trait.
 /// None for a name of another language, such as a C++ name with its parameters.
 pub fn crates_of(name: &str) -> Option<Vec<&str>> {
+    const POINTERS: [&str; 5] = ["&", "*", "mut ", "const ", "dyn "];
     if !name.contains("::") || name.rfind(')') > name.rfind('>') {
         return None;
     }
     let mut paths = vec![name];
     if let Some(inner) = name.strip_prefix('<') {
         let mut depth = 0;
-        paths = vec![inner];
+        paths = vec![POINTERS.iter().fold(inner, |it, word| it.trim_start_matches(word))];
         for (at, character) in inner.char_indices() {
             match character {
                 '<' => depth += 1,

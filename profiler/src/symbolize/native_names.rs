@@ -54,10 +54,12 @@ impl FileState {
             return;
         };
         crates.retain(|name| !is_standard_crate(name));
+        // A trait's crate is often not listed, as it never panics. So the type's decides, unless the
+        // trait is of the crate that Cargo has named the binary after.
+        let program = file_name(frame.file.as_deref().unwrap_or_default()).replace('-', "_");
+        let Some(&first) = crates.first().filter(|_| !crates.contains(&&*program)) else { return };
         let read = || binary.elf.source.timed(|| binary.elf.registry_crates());
-        let mut is_listed =
-            |name: &&str| self.registry_crates.get_or_insert_with(read).contains(*name);
-        if !crates.is_empty() && crates.iter().all(&mut is_listed) {
+        if self.registry_crates.get_or_insert_with(read).contains(first) {
             frame.origin = Some(Origin::Library);
         }
     }

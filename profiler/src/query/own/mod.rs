@@ -129,14 +129,26 @@ fn by_default(profile: &Profile) -> ByFrame<Option<Origin>> {
     let with_source = profile.frames().filter(|it| it.role == Role::Native && it.source.is_some());
     let own = with_source.filter(|frame| rule.origin(frame) == Some(Origin::Program));
     let own = HashSet::from_iter(own.map(|frame| (&frame.name, &frame.file)));
+    // Libraries generate most code that has no file, but a program may be a string on the command line.
+    let is_in_own_file = |frame: &Frame| {
+        frame.is_script()
+            && !is_generated(frame)
+            && frame.language.is_some_and(|it| managed_origin(it, frame) == Origin::Program)
+    };
+    let has_own_file = profile.frames().any(is_in_own_file);
     profile.by_frame(|frame| match frame.source_language() {
         _ if !frame.is_code() => None,
         _ if frame.origin.is_some() => frame.origin,
+        Some(_) if has_own_file && is_generated(frame) => Some(Origin::Library),
         Some(language) => Some(managed_origin(language, frame)),
         None if frame.role != Role::Native => Some(Origin::Library),
         None if own.contains(&(&frame.name, &frame.file)) => Some(Origin::Program),
         None => rule.origin(frame),
     })
+}
+
+fn is_generated(frame: &Frame) -> bool {
+    frame.language.zip(frame.file.as_deref()).is_some_and(|(it, file)| it.is_generated(file))
 }
 
 fn managed_origin(language: Language, frame: &Frame) -> Origin {

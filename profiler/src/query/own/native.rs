@@ -175,7 +175,7 @@ fn is_library_name(name: &str) -> bool {
 fn by_import_path(names: &PackageNames, name: &str, source: Option<&str>) -> Option<Origin> {
     let path = name.split(['(', '[']).next()?;
     let has_host = path.split_once('/').is_some_and(|(first, _)| first.contains('.'));
-    match source {
+    match source.filter(|&source| source != names.generated_source) {
         _ if name.starts_with(names.main_prefix) => Some(Origin::Program),
         Some(source) if !names.source_endings.iter().any(|it| source.ends_with(it)) => {
             Some(Origin::Program)

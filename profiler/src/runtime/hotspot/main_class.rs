@@ -13,7 +13,8 @@ use crate::profile::{Origin, language};
 use crate::sys::blocking::{self, Subject};
 use crate::text::printable;
 
-const OWN_PACKAGES: usize = 2;
+/// A longer first package is the project's name, and no domain such as `com` or `io`.
+const MAX_DOMAIN_BYTES: usize = 3;
 const MANIFEST: &[u8] = b"META-INF/MANIFEST.MF";
 /// Build tools put the manifest first, after a launch script at most. The archive's index may be huge.
 const HEAD_BYTES: u64 = 128 << 10;
@@ -38,7 +39,8 @@ impl MainPackage {
 
     fn of_class(class: &str) -> Self {
         let packages = class.rsplit_once('.').map_or("", |(packages, _)| packages);
-        Self(Vec::from_iter(packages.split('.').take(OWN_PACKAGES)).join("."))
+        let is_domain = packages.split('.').next().is_some_and(|it| it.len() <= MAX_DOMAIN_BYTES);
+        Self(Vec::from_iter(packages.split('.').take(1 + usize::from(is_domain))).join("."))
     }
 
     pub fn origin(&self, method: &str) -> Origin {
@@ -109,6 +111,7 @@ mod tests {
         for (class, own, other) in [
             ("com.shop.web.Main", "com.shop.cart.Cart.total", "com.shopify.Api.get"),
             ("shop.Main", "shop.Main$Item.price", "java.util.Arrays.sort"),
+            ("shop.cli.Main", "shop.core.Orders.hash", "shopify.Api.get"),
             ("Main", "Cart.total", "org.json.Parser.parse"),
         ] {
             let origins = [own, other].map(|method| MainPackage::of_class(class).origin(method));
