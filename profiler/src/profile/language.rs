@@ -10,11 +10,30 @@ use std::path::Path;
 /// Every language, in the order of the summary's tables and of the legend.
 pub const ALL: &[Language] = &[PYTHON, JAVASCRIPT, JAVA];
 
-/// The programs that run a script, by which `--name` knows their processes. A version may follow each.
-pub const SCRIPT_RUNNERS: &[&str] = &[
-    "bash", "bun", "dash", "dotnet", "java", "lua", "luajit", "node", "nodejs", "perl", "php",
-    "pypy", "python", "ruby", "sh", "zsh",
+/// The programs that run a script, by which `--name` knows their processes, each with its options
+/// whose value is the next argument. A version may follow a program's name.
+pub const SCRIPT_RUNNERS: &[(&str, &str)] = &[
+    ("bash", "-o -O"),
+    ("bun", "-r --preload"),
+    ("dash", "-o"),
+    ("dotnet", ""),
+    (
+        "java",
+        "-cp -classpath --class-path -p --module-path --add-modules --add-opens --add-exports --add-reads --patch-module",
+    ),
+    ("lua", "-l"),
+    ("luajit", "-l"),
+    ("node", NODE_OPTIONS),
+    ("nodejs", NODE_OPTIONS),
+    ("perl", "-I"),
+    ("php", "-d"),
+    ("pypy", "-W -X"),
+    ("python", "-W -X"),
+    ("ruby", "-I -r -C"),
+    ("sh", "-o"),
+    ("zsh", "-o"),
 ];
+const NODE_OPTIONS: &str = "-r --require --import --loader --env-file -C --conditions";
 
 /// Go's frames are native ones, so its files are known by their functions' names.
 pub const PACKAGED: &[PackageNames] = &[PackageNames {

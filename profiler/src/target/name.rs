@@ -27,7 +27,7 @@ pub struct Named {
     pub skipped: Vec<u32>,
 }
 
-/// Selects the processes that run under `name`. A name with a slash may be an executable's path.
+/// Selects the processes that run under `name`. A name with a slash may be an executable's or a script's path.
 pub fn select_named(name: &str) -> Result<Named> {
     let ours = std::process::id();
     let parent = |&pid: &u32| Stat::of(pid).map(|stat| stat.parent);
@@ -40,7 +40,7 @@ pub fn select_named(name: &str) -> Result<Named> {
     let path = name.contains('/').then(|| resolved(Path::new(name)));
     let matching = |processes: &[ProcessNames]| {
         let is_match =
-            |it: &&ProcessNames| it.has(name) || (path.is_some() && it.executable == path);
+            |it: &&ProcessNames| it.has(name) || path.as_ref().is_some_and(|path| it.runs(path));
         Vec::from_iter(processes.iter().filter(is_match).map(|it| it.pid))
     };
     let (skipped, mut processes) = (matching(&ancestors), Vec::new());
@@ -96,6 +96,8 @@ struct ProcessNames {
     pid: u32,
     comm: Vec<u8>,
     executable: Option<String>,
+    /// The script's path, as the command line has it.
+    script: Option<PathBuf>,
     /// The names of the executable, of the program as it was called or has titled itself, and of its script.
     full: Vec<String>,
     /// The kernel may have cut `comm` short, and no other name says how it goes on.
@@ -118,21 +120,29 @@ impl ProcessNames {
         let arguments = Vec::from_iter(command_line.split(|&byte| byte == 0).map(printable));
         let (first, rest) = arguments.split_first().map_or(("", &[][..]), |(it, rest)| (it, rest));
         let programs = [executable.as_deref().map(file_name), Some(program_of(first))];
-        let script = script_of(rest).filter(|_| programs.into_iter().flatten().any(runs_scripts));
+        let script = programs.into_iter().flatten().find_map(|program| script_of(program, rest));
         // The kernel names a script with a `#!` line after its file, which follows that line's words.
         let is_cut = comm.len() == COMM_BYTES;
         let continues_comm = |name: &&str| is_cut && name.as_bytes().starts_with(&comm);
         let uncut = rest.iter().take(2).map(|it| file_name(it)).find(continues_comm);
-        let full = programs.into_iter().chain([script, uncut]).flatten();
+        let full = programs.into_iter().chain([script.map(file_name), uncut]).flatten();
         let full = Vec::from_iter(full.filter(|name| !name.is_empty()).map(str::to_owned));
         let is_comm_cut = is_cut && !full.iter().any(|name| continues_comm(&name.as_str()));
-        Self { pid: 0, comm, executable, full, is_comm_cut }
+        let script = script.map(PathBuf::from);
+        Self { pid: 0, comm, executable, script, full, is_comm_cut }
     }
 
     fn has(&self, name: &str) -> bool {
         self.comm == name.as_bytes()
             || self.full.iter().any(|it| it == name)
             || (self.is_comm_cut && name.as_bytes().starts_with(&self.comm))
+    }
+
+    /// Whether the absolute `path` is the executable or the script.
+    fn runs(&self, path: &str) -> bool {
+        let folder = || fs::read_link(format!("/proc/{}/cwd", self.pid)).unwrap_or_default();
+        self.executable.as_deref() == Some(path)
+            || self.script.as_ref().is_some_and(|script| folder().join(script) == Path::new(path))
     }
 
     fn all(&self) -> impl Iterator<Item = String> {
@@ -149,17 +159,19 @@ fn program_of(first: &str) -> &str {
     file_name(first.split(' ').next().unwrap_or(first)).trim_end_matches(':')
 }
 
-fn runs_scripts(program: &str) -> bool {
-    SCRIPT_RUNNERS
-        .contains(&program.split(|it: char| it.is_ascii_digit()).next().unwrap_or(program))
-}
-
-/// The first argument that is no option, unless that is the code itself.
-fn script_of(arguments: &[String]) -> Option<&str> {
-    let first = arguments.iter().position(|argument| !argument.starts_with('-'))?;
-    let takes_code =
-        |option: &String| ["-c", "-e", "-ec", "-lc", "--eval"].contains(&option.as_str());
-    (!arguments[..first].iter().any(takes_code)).then(|| file_name(&arguments[first]))
+/// The first argument that is no option or option's value. None unless `program` runs that as a script.
+fn script_of<'a>(program: &str, arguments: &'a [String]) -> Option<&'a str> {
+    let program = program.split(|it: char| it.is_ascii_digit()).next()?;
+    let (_, take_value) = SCRIPT_RUNNERS.iter().find(|(runner, _)| *runner == program)?;
+    let mut arguments = arguments.iter().map(String::as_str);
+    loop {
+        match arguments.next()? {
+            "-c" | "-e" | "-ec" | "-lc" | "--eval" => return None,
+            script if !script.starts_with('-') => return Some(script),
+            option if take_value.split(' ').any(|it| it == option) => drop(arguments.next()),
+            _ => {}
+        }
+    }
 }
 
 #[cfg(test)]
@@ -190,6 +202,9 @@ mod tests {
                 "b.py python3",
                 "c b python",
             ),
+            (process("java", "/bin/java", "java|-cp|a.jar|Shop|"), "Shop", "a.jar"),
+            (process("node", "/bin/node", "node|-r|./a.js|b.js|"), "b.js", "a.js"),
+            (process("python", "/bin/python", "python|-X|dev|b.py|"), "b.py", "dev"),
             (process("sh", "/bin/dash", "sh|-c|server|"), "sh dash", "server"),
             (process("vim", "/bin/vim", "vim|b.py|"), "vim", "b.py"),
         ];
@@ -197,6 +212,17 @@ mod tests {
             names.split(' ').for_each(|name| assert!(process.has(name), "{name}"));
             others.split(' ').for_each(|name| assert!(!process.has(name), "{name}"));
         }
+    }
+
+    #[test]
+    fn a_script_goes_by_its_path_too() {
+        let ours = |arguments| ProcessNames {
+            pid: std::process::id(),
+            ..process("sh", "/bin/sh", arguments)
+        };
+        let here = printable_path(&std::env::current_dir().unwrap().join("a.sh"));
+        assert!(ours("sh|./a.sh|").runs(&here) && ours("sh|/srv/a.sh|").runs("/srv/a.sh"));
+        assert!(!ours("sh|/srv/a.sh|").runs(&here));
     }
 
     #[test]
