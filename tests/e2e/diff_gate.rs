@@ -36,7 +36,30 @@ fn more_work_in_one_function_of_a_command_fails_the_check() {
     let same = diff("before.pb.gz twice.pb.gz --fail-above 1");
     assert_eq!((same.code, &same.summary["by"]), (Some(0), &"time".into()), "{same}");
     scratch.record("-F 999 -d 0.2 -o cut.pb.gz -- ./thirds 60 0");
-    assert_eq!(diff("before.pb.gz cut.pb.gz").summary["by"], "cores");
+    let cut = diff("before.pb.gz cut.pb.gz");
+    assert!(cut.summary["by"] == "cores" && cut.stderr.contains("use --by time"), "{cut}");
+
+    scratch.record("-F 999 -o crash.pb.gz -- sh -c './thirds 0.1 0; exit 1'");
+    diff("before.pb.gz crash.pb.gz --fail-above 10").failed(1, &["failed in crash.pb.gz"]);
+}
+
+#[test]
+fn functions_that_have_moved_are_compared_with_themselves() {
+    let scratch = Scratch::default();
+    // As py-spy writes them: with the lines that run, and with the samples that have no frame.
+    for (name, line, second) in [("a", 7, 3000), ("moved", 8, 3000), ("slower", 10, 5000)] {
+        let lambda =
+            |line| format!("py;<module> (app.py:{});<lambda:{line}> (app.py:{line})", line + 9);
+        let text = format!("{} 27000\n 3\n{} {second}\n", lambda(line), lambda(line + 1));
+        fs::write(scratch.path(name), text).unwrap();
+    }
+    let diff = |rest: &str| scratch.run(&format!("$BIN diff --fail-above 10 {rest}"));
+    let (moved, slower) = (diff("a moved"), diff("a slower"));
+    assert!(moved.code == Some(0) && moved.stdout.contains("No function's share"), "{moved}");
+    assert!(
+        slower.stderr.contains("1 function grew by more than 10%:\n  <lambda:11> (app.py) (+56"),
+        "{slower}"
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::args::DiffArguments;
 use super::output::{Format, OutputFile};
@@ -12,9 +12,12 @@ use super::{diff_gate, diff_table, unused_options};
 use crate::format::{Input, diff_summary, flame_graph, folded, input};
 use crate::profile::{Audience, Profile, View};
 use crate::query::Names;
-use crate::query::comparison::{Basis, Comparison};
+use crate::query::comparison::{Basis, Comparison, follow_moves};
 use crate::query::diff::{are_comparable, cpu_use, recording_difference, wholeness_difference};
 use crate::text::{file_name, printable_path};
+
+/// Recordings whose lengths differ by more than this factor may well be of one job, done slower.
+const ALIKE: f64 = 1.05;
 
 pub fn run(arguments: &DiffArguments) -> Result<Status> {
     let (destinations, summary) = check_outputs(arguments)?;
@@ -30,7 +33,7 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
         ensure!(profile.samples() > 0, "{} has no samples; record it again", printable_path(path));
         Ok(profile)
     };
-    let (before, after) = (read(&arguments.before)?, read(&arguments.after)?);
+    let (mut before, after) = (read(&arguments.before)?, read(&arguments.after)?);
     ensure!(
         are_comparable(&before, &after),
         "{} holds {} time and {} {} time, so their shares do not compare; record both in the same way",
@@ -43,6 +46,14 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
         .iter()
         .map(|it| note(it))
         .for_each(say);
+    if arguments.fail_above.is_some() && before.has_failed_run != after.has_failed_run {
+        let path = if before.has_failed_run { &arguments.before } else { &arguments.after };
+        bail!(
+            "the command has failed in {} alone, so the two did not do the same work; record it again",
+            printable_path(path)
+        );
+    }
+    follow_moves(&mut before, &after);
     let names = Names::of(&[&before, &after], arguments.display.full_names);
     let comparison = compare(arguments, [&before, &after], &names)?;
     let name = |path| file_name(&printable_path(path)).to_owned();
@@ -136,6 +147,16 @@ fn compare(
             "{}, so shares are compared, and one function's growth lowers the others'",
             lack(Basis::Cores)
         )));
+    }
+    let [before, after] = profiles.map(|profile| profile.duration.as_secs_f64());
+    if arguments.by.is_none()
+        && basis == Basis::Cores
+        && before.max(after) > ALIKE * before.min(after)
+    {
+        say(note(
+            "cores are compared, as these are not two launched commands that ran to their end; \
+             if both did the same work, use --by time",
+        ));
     }
     Comparison::new(profiles, basis, names).with_context(|| {
         let basis_name = basis.label();

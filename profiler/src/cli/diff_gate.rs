@@ -59,6 +59,12 @@ fn doubts(comparison: &Comparison, limit: f64) -> Vec<String> {
             )),
         });
     }
+    if comparison.basis == Basis::Share {
+        let most = 100.0 / (1.0 + limit / 100.0);
+        lines.push(note(&format!(
+            "a share understates growth, and one above {most:.0}% cannot fail the check"
+        )));
+    }
     let unclear = with_finding(comparison, limit, Finding::TooFewSamples);
     if let Some(likeliest) = unclear.iter().min_by_key(|change| comparison.samples_needed(change)) {
         lines.push(note(&format!(

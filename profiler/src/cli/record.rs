@@ -77,6 +77,8 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let gil_holders = outputs.gil_holders(&profile);
     let mut profile = if arguments.off_cpu { profile.in_mode(Mode::OffCpu) } else { profile };
     profile.command_runs = (launched.is_some() && ending == Ending::TargetExited).into();
+    profile.has_failed_run =
+        profile.command_runs > 0 && command.as_ref().is_some_and(|it| it.exit_code != Some(0));
     let new_notes = [
         profile.note_texts(Audience::Command),
         Vec::from_iter(orphans_note(&orphans)),

@@ -114,6 +114,7 @@ impl Profile {
             (0, _) | (_, 0) => 0,
             (ours, theirs) => ours.saturating_add(theirs),
         };
+        self.has_failed_run |= other.has_failed_run;
         let mut other_notes = other.notes.clone();
         let mut our_frames = other.by_frame(|_| None);
         let (mut our_labels, mut frames) = (vec![None; other.label_sets.iter().len()], Vec::new());

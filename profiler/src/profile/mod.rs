@@ -62,6 +62,8 @@ pub struct Profile {
     /// How many runs of a launched command the profile holds, each from its start to its exit. Zero if
     /// it holds anything else.
     pub command_runs: u32,
+    /// Whether one of those runs has ended with an error or by a signal.
+    pub has_failed_run: bool,
     pub notes: Notes,
 }
 

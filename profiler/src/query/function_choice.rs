@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use foldhash::{HashMap, HashSet};
 
-use super::names::Names;
+use super::names::{Names, short_native_name};
 use super::tables;
 use crate::profile::{Frame, Profile, percent};
 use crate::text::{file_name, printable};
@@ -62,7 +62,7 @@ pub fn choose<'a>(
 fn functions<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<ChosenFunction<'a>> {
     let code = || profile.frames().filter(|frame| frame.is_code());
     let row = |frame: &'a Frame| (names.function(frame), frame.file.as_deref());
-    // Overloads share a row of the summary. Where it has one start, a frame without any belongs to that.
+    // Java's overloads share a row of the summary. Where it has one start, a frame without any belongs to that.
     let mut starts = HashMap::<_, BTreeSet<u32>>::default();
     code().for_each(|frame| starts.entry(row(frame)).or_default().extend(frame.start_line));
     let key = |frame: &'a Frame| {
@@ -85,7 +85,8 @@ fn functions<'a>(profile: &'a Profile, names: &Names<'_>) -> Vec<ChosenFunction<
 
 fn spellings(shown: &str, frames: &[&Frame], start: Option<u32>) -> Vec<String> {
     let first = frames[0];
-    let bare = if first.is_script() { &first.name } else { shown };
+    let short = short_native_name(shown);
+    let bare = if first.is_script() { &*first.name } else { &short };
     let mut all = vec![shown.to_owned(), bare.to_owned(), first.title().into_owned()];
     all.extend(
         BTreeSet::from_iter(frames.iter().map(|it| &*it.name)).into_iter().map(String::from),

@@ -20,11 +20,14 @@ pub fn read(text: &str) -> Result<Profile> {
     let (mut known, mut stacks) = (IndexSet::<_, RandomState>::default(), Vec::new());
     let (mut total, mut has_one_count) = (0_u64, false);
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (line, number) in lines.map(str::trim).zip(1..) {
+    for (untrimmed, number) in lines.zip(1..) {
+        let line = untrimmed.trim();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let parts = line.rsplit_once([' ', '\t']);
+        // py-spy counts the samples that have no frame, too.
+        let frameless = untrimmed.starts_with(' ').then_some((Marker::Unverified.text(), line));
+        let parts = line.rsplit_once([' ', '\t']).or(frameless);
         let Some((labels, count)) = parts.filter(|(_, count)| is_number(count)) else {
             bail!(
                 "line {number} is not a folded stack, such as `main;work 12`; \

@@ -37,6 +37,8 @@ pub struct Profile {
     pub notes: Vec<Note>,
     #[prost(uint32, tag = "1010")]
     pub command_runs: u32,
+    #[prost(bool, tag = "1011")]
+    pub has_failed_run: bool,
 }
 
 /// The whole message is ours.

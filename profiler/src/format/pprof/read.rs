@@ -73,6 +73,7 @@ impl PprofReader<'_> {
         let mut profile = Profile::default();
         profile.lost = message.lost;
         profile.command_runs = message.command_runs;
+        profile.has_failed_run = message.has_failed_run;
         profile.notes = notes::decode(&message.notes);
         profile.duration = nanoseconds(message.duration_nanos);
         profile.started =

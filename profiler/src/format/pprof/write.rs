@@ -87,6 +87,7 @@ pub fn encode<'a>(
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
         command_runs: profile.command_runs,
+        has_failed_run: profile.has_failed_run,
         notes: if consumer == Consumer::Any { notes::encode(&profile.notes) } else { Vec::new() },
         mode: tables.optional(has_waits.then_some(profile.mode.into())),
         ..tables.finish()

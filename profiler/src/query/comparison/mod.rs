@@ -4,6 +4,7 @@
 
 mod basis;
 mod counts;
+mod moved;
 mod noise;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 pub use self::basis::Basis;
 use self::counts::{PairedCounts, lacks_frames, paired_counts};
+pub use self::moved::follow_moves;
 use self::noise::{Noise, SINGLE_TEST_SCORE, critical_score};
 use super::Names;
 use crate::profile::{Profile, percent};

@@ -1,10 +1,12 @@
 //! Names as people read them, for the graph and the terminal. Files for programs keep full names.
 
 mod native;
+mod overloads;
 mod packaged;
 mod scripts;
 
 pub(super) use self::native::short as short_native_name;
+use self::overloads::Overloads;
 pub(super) use self::packaged::PackagedFiles;
 use self::scripts::ScriptPaths;
 use crate::process::command_line::abridged;
@@ -20,6 +22,7 @@ pub struct Names<'a> {
     scripts: ScriptPaths<'a>,
     /// In these, `main.cold` is a function and no piece of `main`.
     packaged: PackagedFiles<'a>,
+    overloads: Overloads<'a>,
 }
 
 impl<'a> Names<'a> {
@@ -28,8 +31,13 @@ impl<'a> Names<'a> {
         if is_full {
             return Self { is_full, ..Self::default() };
         }
-        let frames = profiles.iter().flat_map(|profile| profile.frames());
-        Self { is_full, scripts: ScriptPaths::of(profiles), packaged: PackagedFiles::among(frames) }
+        let frames = || profiles.iter().flat_map(|profile| profile.frames());
+        Self {
+            is_full,
+            scripts: ScriptPaths::of(profiles),
+            packaged: PackagedFiles::among(frames()),
+            overloads: Overloads::among(frames()),
+        }
     }
 
     pub fn are_full(&self) -> bool {
@@ -42,6 +50,7 @@ impl<'a> Names<'a> {
             Some(file) if frame.is_script() => {
                 format!("{} ({})", frame.name, self.scripts.short(file))
             }
+            None if frame.is_script() => without_line(&frame.name),
             _ => self.name(frame),
         }
     }
@@ -56,6 +65,9 @@ impl<'a> Names<'a> {
 
     /// The name of the frame's function, with its line if it has one.
     pub fn frame(&self, frame: &Frame) -> String {
+        if frame.is_script() && frame.file.is_none() {
+            return frame.name.to_string();
+        }
         self.line(frame)
             .map_or_else(|| self.function(frame), |it| format!("{} ({it})", self.name(frame)))
     }
@@ -78,7 +90,9 @@ impl<'a> Names<'a> {
             || frame.name.ends_with(".cold") && self.packaged.names_of(frame).is_some();
         match frame.role {
             _ if self.is_full || frame.unnamed.is_some() => frame.name.to_string(),
-            Role::Native if !is_whole_name() => native::short(&frame.name),
+            Role::Native if !is_whole_name() => {
+                self.overloads.name(frame).unwrap_or_else(|| native::short(&frame.name))
+            }
             Role::Kernel => native::short(&frame.name),
             Role::Process if let Some((process, line)) = frame.name.split_once("): ") => {
                 format!("{process}): {}", abridged(line, COMMAND_WIDTH))
@@ -86,4 +100,11 @@ impl<'a> Names<'a> {
             _ => frame.name.to_string(),
         }
     }
+}
+
+/// Folded stacks have a script's file and line in the name, as in `total (cart.py:6)`.
+fn without_line(name: &str) -> String {
+    let parts = name.strip_suffix(')').and_then(|name| name.rsplit_once(':'));
+    let parts = parts.filter(|(head, line)| head.contains(" (") && line.parse::<u32>().is_ok());
+    parts.map_or(name.into(), |(head, _)| format!("{head})"))
 }

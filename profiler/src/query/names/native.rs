@@ -34,7 +34,7 @@ pub fn short(name: &str) -> String {
     format!("{thunk}{}{line}", if short.is_empty() { name } else { &short })
 }
 
-fn without_suffixes(name: &str) -> &str {
+pub fn without_suffixes(name: &str) -> &str {
     let name = name.split(" [clone ").next().unwrap_or(name);
     let is_suffix =
         |part: &str| SUFFIXES.contains(&part) || part.bytes().all(|it| it.is_ascii_digit());
@@ -47,7 +47,7 @@ fn without_suffixes(name: &str) -> &str {
     name.match_indices('.').map(|(at, _)| at).find(starts_suffixes).map_or(name, |at| &name[..at])
 }
 
-fn without_arguments(mut rest: &str) -> String {
+pub fn without_arguments(mut rest: &str) -> String {
     let mut short = String::new();
     // Where the return type ends, if the function turns out to be a template and so to have one.
     let (mut return_type, mut in_operator) = (0, false);
