@@ -28,7 +28,8 @@ impl ProfiledProgram {
     /// Fails if the file is known to be another build.
     pub fn open(path: &Path, build_id: Option<&str>, recorded: Option<SystemTime>) -> Result<Self> {
         let shown = printable_path(path);
-        let file = open_regular(path).map_err(|error| anyhow!("{shown}: {}", cause(&error)))?;
+        let file =
+            open_regular(path).map_err(|error| anyhow!("{shown}: {}", cause_as_caller(&error)))?;
         let changed = last_change(&file.metadata()?);
         let binary = Binary::open(file.into(), runtime::HOOKS)
             .map_err(|error| anyhow!("{shown}: {error}"))?;
@@ -104,4 +105,11 @@ impl ProfiledProgram {
             .or_else(|| by_site().filter(fits))
             .unwrap_or(address..end)
     }
+}
+
+/// Why a file of the profile could not be opened.
+pub(super) fn cause_as_caller(error: &std::io::Error) -> String {
+    let is_denied = error.kind() == std::io::ErrorKind::PermissionDenied;
+    cause(error)
+        + if is_denied { " (under sudo, files are read as the user who called it)" } else { "" }
 }

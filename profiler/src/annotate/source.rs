@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use anyhow::{Result, anyhow, bail, ensure};
 use md5::{Digest, Md5};
 
-use super::program::ProfiledProgram;
+use super::program::{ProfiledProgram, cause_as_caller};
 use crate::sys::regular_file::{last_change, open_regular};
-use crate::text::{cause, printable};
+use crate::text::printable;
 
 const MAX_BYTES: u64 = 32 << 20;
 const TAB_WIDTH: usize = 4;
@@ -29,7 +29,7 @@ pub enum Likeness {
 
 impl SourceText {
     pub fn read(path: &Path) -> Result<Self> {
-        let file = open_regular(path).map_err(|error| anyhow!(cause(&error)))?;
+        let file = open_regular(path).map_err(|error| anyhow!(cause_as_caller(&error)))?;
         let metadata = file.metadata()?;
         ensure!(metadata.len() <= MAX_BYTES, "it is past the limit of {} MiB", MAX_BYTES >> 20);
         // The files in `/proc` claim to be empty, and so are not read.
@@ -94,7 +94,7 @@ impl SourceText {
             }
             (_, Some(_)) => Likeness::Matches("is older than the binary and the recording"),
             (_, None) => Likeness::Matches(
-                "is older than the recording. It may not match if the process is older still, or in a container",
+                "is older than the recording. It may not match if it was edited after the program was built or started, or if that ran in a container",
             ),
         }
     }

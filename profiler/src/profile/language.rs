@@ -61,6 +61,7 @@ pub const PYTHON: Language = Language(&LanguageRow {
     built_in_files: &["<frozen "],
     typed_files: &["<stdin>", "<python-input", "<ipython-input"],
     library_names: &[],
+    missing_lines: None,
     interpreter: Some(Interpreter {
         program: "python",
         module_folder: "lib-dynload",
@@ -86,6 +87,7 @@ pub const JAVASCRIPT: Language = Language(&LanguageRow {
     built_in_files: &["node:"],
     typed_files: &[],
     library_names: &[],
+    missing_lines: Some("V8 has lines only for fully optimized code; let the process warm up"),
     interpreter: None,
 });
 
@@ -109,6 +111,10 @@ pub const JAVA: Language = Language(&LanguageRow {
         "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "java/", "javax/",
         "jdk/", "sun/",
     ],
+    missing_lines: Some(
+        "the JVM keeps few lines of compiled code; start it with \
+         -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
+    ),
     interpreter: None,
 });
 
@@ -150,6 +156,8 @@ pub struct LanguageRow {
     pub typed_files: &'static [&'static str],
     /// How the names of the standard library's functions start.
     pub library_names: &'static [&'static str],
+    /// Why samples may have no line, and the remedy. None if all have one.
+    pub missing_lines: Option<&'static str>,
     /// None unless the runtime's own files need advice on frame pointers.
     pub interpreter: Option<Interpreter>,
 }

@@ -54,6 +54,7 @@ pub fn listing(subject: &AnnotatedFunction<'_>) -> Result<Vec<String>> {
     }
     if let PlaceSamples { own, total: total @ 1.. } = samples.without_line {
         rows.push(format!("{}  {}         (no line is known)", share(own, all), share(total, all)));
+        rows.extend(subject.frame().language.and_then(|it| it.missing_lines).map(warning));
     }
     Ok(rows)
 }
@@ -66,7 +67,10 @@ fn why_no_lines(subject: &AnnotatedFunction<'_>) -> String {
             format!("add --asm, or build with -g and {RECORD}")
         }
         Role::Native => format!("{RECORD}; native code must be built with -g"),
-        _ => RECORD.into(),
+        _ => match subject.frame().language.and_then(|it| it.missing_lines) {
+            Some(cause) => format!("{cause}, and {RECORD}"),
+            None => RECORD.into(),
+        },
     };
     format!("the input has no lines for {}; {remedy}", subject.function.name)
 }
@@ -109,10 +113,13 @@ fn source_of(
         let by_time = source.likeness_by_time(subject.recorded, known.and_then(|it| it.built()));
         let likeness = match (by_checksum, by_time) {
             (Some(likeness), _) | (None, likeness @ Likeness::Doubtful(_)) => likeness,
-            _ if !is_recorded => Likeness::Doubtful("was found by its name"),
-            _ if program.is_some() && known.is_none() => {
-                Likeness::Doubtful("cannot be compared with its binary, which is gone or rebuilt")
+            _ if has_moved(subject, &source, lines) => {
+                Likeness::Doubtful("does not define the function on its recorded line")
             }
+            _ if !is_recorded => Likeness::Doubtful("was found by its name"),
+            _ if program.is_some() && known.is_none() => Likeness::Doubtful(
+                "cannot be compared with its binary, which is gone, rebuilt or unreadable",
+            ),
             (None, likeness) => likeness,
         };
         Ok((source, likeness))
@@ -126,6 +133,20 @@ fn source_of(
         }
     };
     Ok((source, remark))
+}
+
+/// Whether a script's function lacks its name where it starts. No binary shows such a file to be newer.
+fn has_moved(subject: &AnnotatedFunction<'_>, source: &SourceText, lines: &SampledLines) -> bool {
+    // The name may stand a line before the parameters, or after decorators.
+    const HEAD_LINES: u32 = 2;
+    let start = subject.frame().start_line.filter(|_| subject.frame().is_script());
+    let (Some(start), Some(word), Some(&first)) = (start, last_word(subject), lines.keys().next())
+    else {
+        return false;
+    };
+    let head =
+        source.lines(start.saturating_sub(1), (first.saturating_sub(start) + HEAD_LINES) as usize);
+    !head.iter().any(|line| line.contains(word) || line.contains("constructor"))
 }
 
 /// The part of the function's name that its source must have. None for a name that a compiler has
