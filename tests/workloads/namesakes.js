@@ -11,7 +11,7 @@ routes.push(async function () { return spin(); }); // the expression
 routes.push(() => spin(), () => spin()); // the pair
 
 class Cart {
-    render() { return spin(); } // the cart's
+    render(end = ")") { return spin(); } // the cart's
 }
 class List {
     render() { return spin(); } // the list's

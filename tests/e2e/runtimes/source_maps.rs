@@ -80,6 +80,20 @@ fn a_minified_bundle_has_its_original_names_and_lines() {
 }
 
 #[test]
+fn an_async_function_that_was_compiled_to_a_generator_keeps_its_name() {
+    needs!(root);
+    let Some(project) = Project::new() else { return };
+    project.bundle("server.js", "--minify --sourcemap --target=es2016");
+    let outcome = project.record(&format!("{} dist/server.js", project.node), "");
+    outcome.assert_share(2, |it| plain(it).contains(";applyDiscount (checkout.ts);computeQuote"));
+    let own = outcome.summary["hottest_own"].as_array().unwrap();
+    assert!(
+        own.iter().all(|it| it["file"].as_str().unwrap().ends_with("checkout.ts")),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn a_map_is_read_from_the_root_of_its_process() {
     needs!(root, "unshare");
     let Some(project) = Project::new() else { return };
@@ -103,6 +117,7 @@ fn a_map_that_cannot_be_trusted_leaves_the_bundles_names_and_a_note() {
         ("missing", "is missing"),
         ("corrupt", "is corrupt"),
         ("old", "is of another build"),
+        ("aged", "is of another build"),
         ("replaced", "is of another build"),
         ("large", "is too large"),
         ("private", "could not be read"),
@@ -116,7 +131,7 @@ fn a_map_that_cannot_be_trusted_leaves_the_bundles_names_and_a_note() {
     project.scratch.sh(&format!(
         r#"cd dist; for n in {names}; do sed s/good.js/$n.js/ good.js >$n.js; cp good.js.map $n.js.map; done
         rm missing.js.map pipe.js.map; mkfifo pipe.js.map; truncate -s 500 corrupt.js.map
-        cp next.js.map old.js.map; truncate -s 65M large.js.map; chown 1 private.js.map; chmod 600 private.js.map
+        touch -d yesterday aged.js.map; cp next.js.map old.js.map; truncate -s 65M large.js.map; chown 1 private.js.map; chmod 600 private.js.map
         echo 'const all = process.argv.slice(2).map((name) => require(`./${{name}}.js`)); console.log("ready");
               for (;;) for (const each of all) each.serveRound();' >all.js"#
     ));
@@ -162,7 +177,7 @@ fn the_summary_of_a_minified_bundle_leads_with_the_function_that_calls_the_libra
     needs!(root);
     let Some(project) = Project::new() else { return };
     project.scratch.sh("echo 'setTimeout(process.exit, 1200);' >>src/checkout.ts");
-    project.bundle("server.js", "--minify --sourcemap");
+    project.bundle("server.js", "--minify --sourcemap=external");
     let outcome = project.scratch.record(&format!("-r -- {} dist/server.js", project.node));
     let (_, row) = outcome.stderr.lines().find_map(|line| line.rsplit_once("%  ")).unwrap();
     println!("{}", outcome.stderr);

@@ -1,7 +1,7 @@
 //! Finds functions and their names in a script's text, without parsing it.
 //!
 //! V8 says where a function starts and what it is called, so no more is needed than the words just
-//! before that place. A definition in a string or a comment only gives a namesake a line that it did not need.
+//! before that place. Strings and comments can add or hide a definition, which only changes who needs a line.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ const MAX_NESTING: usize = 4096;
 const MAX_PATH_WORDS: usize = 16;
 /// A constructor's class is looked for this far back.
 const MAX_CLASS_BYTES: usize = 256 << 10;
+const MAX_ASYNC_HEAD_BYTES: usize = 512;
 const STATEMENTS: [&[u8]; 7] = [b"if", b"for", b"while", b"switch", b"catch", b"with", b"await"];
 /// The words of a path that V8 leaves out of the name that it infers.
 const UNNAMED_WORDS: [&[u8]; 2] = [b"prototype", b"this"];
@@ -49,6 +50,29 @@ pub fn is_export_getter(text: &[u8], start: usize) -> bool {
     }
     let (variable, rest) = rest.split_at(rest.iter().take_while(|&&it| is_letter(it)).count());
     !variable.is_empty() && rest.trim_ascii_start().first().is_some_and(|it| b",;)}".contains(it))
+}
+
+/// For the generator that a compiler has made of an async function's body, where that function starts:
+/// `load(id) { return __awaiter(this, void 0, void 0, function* () {`.
+pub fn async_function_of(text: &[u8], start: usize) -> Option<usize> {
+    let from = start.saturating_sub(MAX_ASYNC_HEAD_BYTES);
+    let head = text.get(from..start)?.trim_ascii_end().strip_suffix(b"*")?;
+    let head =
+        head.trim_ascii_end().strip_suffix(b"function")?.trim_ascii_end().strip_suffix(b",")?;
+    let call = head.iter().rposition(|it| b"(){};".contains(it)).filter(|&at| head[at] == b'(')?;
+    let head = head[..word_before(head, call).start].trim_ascii_end();
+    let head = match head.strip_suffix(b"=>") {
+        Some(head) => head,
+        None => head.strip_suffix(b"return")?.trim_ascii_end().strip_suffix(b"{")?,
+    };
+    let head = head.trim_ascii_end();
+    let parameters = match head.strip_suffix(b")") {
+        Some(rest) => {
+            rest.iter().rposition(|it| b"()".contains(it)).filter(|&at| rest[at] == b'(')?
+        }
+        None => word_before(head, head.len()).start,
+    };
+    Some(from + parameters)
 }
 
 /// The words that name the function at `start`: its own name, or the path that it is assigned to.
@@ -150,6 +174,14 @@ mod tests {
         for text in ["f:()=>c(),", "f:(a)=>a,", "function f() { return a + 1; }", "f(){}"] {
             assert!(!is_getter(text), "{text}");
         }
+    }
+
+    #[test]
+    fn a_compiled_async_body_leads_to_its_function() {
+        let start = |text: &str| async_function_of(text.as_bytes(), text.rfind('(').unwrap());
+        assert_eq!(start("function f(a) {\n return __awaiter(this, void 0, function* ("), Some(10));
+        assert_eq!(start("f=a=>u(null,null,function*("), Some(2));
+        assert_eq!(start("f=()=>{g();u(null,null,function*("), None);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -14,6 +15,8 @@ use crate::sys::budget::Charge;
 use crate::sys::confined_dir::ConfinedDir;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// One build or deployment writes a script and its map within this time.
+const MAX_MAP_AGE: Duration = Duration::from_mins(1);
 const DIRECTIVE: &[u8] = b" sourceMappingURL=";
 
 pub struct MapFile {
@@ -55,6 +58,13 @@ impl MapFile {
         };
         let root = root.filter(|_| path.starts_with('/')).ok_or(SourceMapFault::Missing)?;
         let (json, _charge) = read_charged(root, &path)?;
+        let modified =
+            |path: &str| root.open(Path::new(path)).ok()?.metadata().ok()?.modified().ok();
+        let age = || modified(&script)?.duration_since(modified(&path)?).ok();
+        // Renaming a function may leave a minified script as it was, so only the times show such a map.
+        if age().is_some_and(|age| age > MAX_MAP_AGE) {
+            return Err(SourceMapFault::Stale);
+        }
         // A build writes both files. The script is read last, so it also shows a build that has just begun.
         match read_charged(root, &script) {
             Ok((source, _)) if !is_start_of(text, &String::from_utf8_lossy(&source)) => {

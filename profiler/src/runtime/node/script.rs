@@ -1,27 +1,31 @@
 //! Makes the frames of one script's functions, each with a name that no other function of its file has.
 
-use std::hash::Hash;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::definitions::{
-    Word, accessor_prefix, class_word, function_starts, is_export_getter, naming_words,
+    Word, accessor_prefix, async_function_of, class_word, function_starts, is_export_getter,
+    naming_words,
 };
 use super::functions::{ANONYMOUS, frame_of};
 use super::lines::{LineColumn, Lines, narrowed};
 use super::map_file::{MapFile, beside};
 use super::source_map::OriginalSources;
-use crate::profile::{Frame, Note, SourceLine, SourceMapFault, language};
+use crate::profile::{Frame, Note, Origin, SourceLine, SourceMapFault, language};
 use crate::runtime::code_objects::DecodedCode;
 use crate::sys::budget::{Charge, NoRoom};
 use crate::sys::confined_dir::ConfinedDir;
-use crate::text::printable;
+use crate::text::{file_name, printable};
 
 /// Later functions of a script are not compared with the others.
 const MAX_FUNCTIONS: usize = 1 << 18;
 /// About what a name or a line takes in a set.
-const ENTRY_BYTES: u64 = 64;
+const ENTRY_BYTES: u64 = 48;
+/// V8 may have a function start at a keyword before its parameters.
+const KEYWORD_BYTES: u32 = 8;
 const PACKAGES: &str = "/node_modules/";
 
 /// A script as it was read from a process.
@@ -53,12 +57,10 @@ pub struct Script {
 struct Outline {
     mapped: Option<Mapped>,
     note: Option<Note>,
-    /// The names that several functions of one source have.
-    shared_names: HashSet<(Source, String)>,
+    /// Where the function of each name starts, by [`name_key`]. None if several have the name.
+    starts: HashMap<u64, Option<u32>>,
     /// The lines on which several functions start.
     shared_lines: HashSet<(Source, u32)>,
-    /// Where the [getters](is_export_getter) start that have the name of what they export.
-    getters: HashSet<u32>,
     charge: Charge,
 }
 
@@ -75,6 +77,16 @@ type Source = Option<u32>;
 struct Start {
     source: Source,
     place: LineColumn,
+}
+
+/// A function as its source has it.
+struct Definition {
+    /// Where the script has the function's head.
+    at: u32,
+    start: Start,
+    file: Arc<str>,
+    /// None if the original name is not known.
+    name: Option<String>,
 }
 
 impl Script {
@@ -106,16 +118,18 @@ impl Script {
 
     /// The function's frame, with all its lines. `character` is the one that runs.
     pub fn frame(&self, function: &DecodedCode, character: Option<u32>) -> Option<Frame> {
-        let (outline, at) = (self.outline(), function.start_character);
+        let outline = self.outline();
         let mapped = outline.mapped.as_ref();
-        let original = mapped.and_then(|mapped| {
-            let start = self.original_start(mapped, at)?;
-            Some((mapped, start, self.source_file(&mapped.map, start.source?)?))
-        });
-        let (start, file, name) = match original {
-            Some((mapped, start, file)) => (start, file, self.original_name(mapped, function)),
-            None => (self.own_start(at)?, self.file.clone(), Some(function.name.clone())),
-        };
+        let Definition { at, start, file, name } =
+            match mapped.and_then(|it| self.original(it, function)) {
+                Some(original) => original,
+                None => Definition {
+                    at: function.start_character,
+                    start: self.own_start(function.start_character)?,
+                    file: self.file.clone(),
+                    name: Some(function.name.clone()),
+                },
+            };
         let number = |place: LineColumn| {
             let offset = if start.source.is_none() { self.line_offset } else { 0 };
             place.line.checked_add(1)?.checked_add_signed(offset)
@@ -126,17 +140,21 @@ impl Script {
             true => format!("{start_line}:{}", start.place.column.saturating_add(1)),
             false => start_line.to_string(),
         };
-        let name = match name {
-            _ if function.name.is_empty() => with_place(ANONYMOUS, &place),
-            Some(name)
-                if !name.contains('<')
-                    && !outline.getters.contains(&at)
-                    && !outline.shared_names.contains(&(start.source, name.clone())) =>
-            {
-                name
-            }
-            name => with_place(name.as_ref().unwrap_or(&function.name), &place),
+        let is_only_one = |name: &str| {
+            let known = outline.starts.get(&name_key(start.source, name));
+            known.is_none_or(|only| only.is_some_and(|only| only.abs_diff(at) <= KEYWORD_BYTES))
         };
+        let name = match name {
+            Some(name) if !name.is_empty() && !name.contains('<') && is_only_one(&name) => name,
+            name => match name.as_ref().unwrap_or(&function.name).as_str() {
+                "" => with_place(ANONYMOUS, &place),
+                name => with_place(name, &place),
+            },
+        };
+        // Compilers and bundlers put their helpers first.
+        let is_helper = at > 0
+            && start.source.is_none()
+            && mapped.is_some_and(|it| it.map.starts_after(start.place));
         let running =
             character.and_then(|it| self.lines.place(it)).and_then(|place| match start.source {
                 // A minifier may have inlined code of another source.
@@ -149,6 +167,7 @@ impl Script {
             name: printable(name).into(),
             line: running.and_then(number).map(|number| SourceLine { file: file.clone(), number }),
             start_line: Some(start_line),
+            origin: is_helper.then_some(Origin::Library),
             file: (!file.is_empty()).then_some(file),
             ..Some(frame_of(function)).filter(|it| it.language == Some(language::JAVASCRIPT))?
         })
@@ -165,70 +184,79 @@ impl Script {
         &self,
         ScriptSource { text, map_url, root, mut charge, .. }: ScriptSource,
     ) -> Outline {
-        let map = map_url.map(|url| {
-            OriginalSources::parse(
-                &MapFile::read(&url, &self.file, &text, root.as_ref())?,
-                &text,
-                &self.lines,
-            )
-        });
+        // A build that hides its map still writes it beside the script.
+        let is_named = map_url.is_some();
+        let url = map_url.unwrap_or_else(|| format!("./{}.map", file_name(&self.file)));
+        let map = MapFile::read(&url, &self.file, &text, root.as_ref())
+            .and_then(|file| OriginalSources::parse(&file, &text, &self.lines));
         let mut outline = Outline::default();
         match map {
-            Some(Ok(map)) => {
+            Ok(map) => {
                 // Shrinking never fails.
                 let _ = charge.resize(text.len() as u64);
                 let mapped = Mapped { map, text, _charge: charge };
                 self.find_namesakes(&mapped.text, Some(&mapped), &mut outline);
                 return Outline { mapped: Some(mapped), ..outline };
             }
+            Err(SourceMapFault::Missing | SourceMapFault::Unreadable) if !is_named => {}
             // Many packages name a map and do not ship it, which their users cannot change.
-            Some(Err(SourceMapFault::Missing)) if self.file.contains(PACKAGES) => {}
-            Some(Err(fault)) => {
+            Err(SourceMapFault::Missing) if self.file.contains(PACKAGES) => {}
+            Err(fault) => {
                 outline.note = Some(Note::SourceMapUnused { file: self.file.clone(), fault })
             }
-            None => {}
         }
         self.find_namesakes(&text, None, &mut outline);
         outline
     }
 
     fn find_namesakes(&self, text: &[u8], mapped: Option<&Mapped>, outline: &mut Outline) {
-        let (mut names, mut lines) = (Tally::default(), Tally::default());
-        let mut getters = Vec::new();
         // The script's top level is a function too.
-        count(&mut lines, (None, 0));
-        if let Some(top) = mapped.and_then(|mapped| self.original_start(mapped, 0)) {
-            count(&mut lines, (top.source, 0));
-        }
+        let top = mapped.and_then(|mapped| self.original_start(mapped, 0));
+        let mut lines = HashSet::from_iter([(None, 0), (top.and_then(|it| it.source), 0)]);
         for at in function_starts(text).take(MAX_FUNCTIONS) {
+            // A getter leaves the plain name to the function that it exports.
+            if is_export_getter(text, at) {
+                continue;
+            }
             let original = mapped.and_then(|mapped| self.original_start(mapped, at as u32));
             let Some(start) = original.or_else(|| self.own_start(at as u32)) else { continue };
-            let map = mapped.filter(|_| original.is_some()).map(|mapped| &mapped.map);
-            let words = naming_words(text, at);
-            let spelling = |word: &Word| match map.and_then(|map| self.renamed(map, word)) {
-                Some(name) => name.into(),
-                None => String::from_utf8_lossy(&text[word.clone()]),
-            };
-            let prefix = words.first().map_or("", |word| accessor_prefix(text, word));
-            let name = prefix.to_owned() + &Vec::from_iter(words.iter().map(spelling)).join(".");
-            if outline.charge.grow(2 * ENTRY_BYTES + name.len() as u64).is_err() {
+            if outline.charge.grow(2 * ENTRY_BYTES).is_err() {
                 break;
             }
-            if is_export_getter(text, at) {
-                getters.push((at as u32, (start.source, name)));
-            } else {
-                count(&mut names, (start.source, name));
-                count(&mut lines, (start.source, start.place.line));
+            let map = mapped.filter(|_| original.is_some()).map(|mapped| &mapped.map);
+            let known =
+                outline.starts.entry(name_key(start.source, &self.written_name(text, map, at)));
+            known.and_modify(|only| *only = None).or_insert(Some(at as u32));
+            if !lines.insert((start.source, start.place.line)) {
+                outline.shared_lines.insert((start.source, start.place.line));
             }
         }
-        getters.retain(|(_, name)| names.contains_key(name));
-        outline.getters = getters.into_iter().map(|(at, _)| at).collect();
-        (outline.shared_names, outline.shared_lines) = (repeated(names), repeated(lines));
-        let names = outline.shared_names.iter().map(|(_, name)| ENTRY_BYTES + name.len() as u64);
-        let _ = outline.charge.resize(
-            names.sum::<u64>()
-                + ENTRY_BYTES * (outline.shared_lines.len() + outline.getters.len()) as u64,
-        );
+        let entries = outline.starts.len() + outline.shared_lines.len();
+        let _ = outline.charge.resize(ENTRY_BYTES * entries as u64);
+    }
+
+    /// The name that the text gives the function at `at`, as the source spells it. Empty if it has none.
+    fn written_name(&self, text: &[u8], map: Option<&OriginalSources>, at: usize) -> String {
+        let words = naming_words(text, at);
+        let spelling = |word: &Word| match map.and_then(|map| self.renamed(map, word)) {
+            Some(name) => name.into(),
+            None => String::from_utf8_lossy(&text[word.clone()]),
+        };
+        let prefix = words.first().map_or("", |word| accessor_prefix(text, word));
+        prefix.to_owned() + &Vec::from_iter(words.iter().map(spelling)).join(".")
+    }
+
+    fn original(&self, mapped: &Mapped, function: &DecodedCode) -> Option<Definition> {
+        let at = function.start_character;
+        let (at, start, name) = match self.original_start(mapped, at) {
+            Some(start) => (at, start, self.original_name(mapped, function)),
+            None => {
+                let outer = async_function_of(&mapped.text, at as usize)?;
+                let name = self.written_name(&mapped.text, Some(&mapped.map), outer);
+                (outer as u32, self.original_start(mapped, outer as u32)?, Some(name))
+            }
+        };
+        Some(Definition { at, start, file: self.source_file(&mapped.map, start.source?)?, name })
     }
 
     fn own_start(&self, at: u32) -> Option<Start> {
@@ -297,13 +325,6 @@ fn with_place(name: &str, place: &str) -> String {
     format!("{name}:{place}{bracket}")
 }
 
-/// Whether each key was counted more than once.
-type Tally<K> = HashMap<K, bool>;
-
-fn count<K: Eq + Hash>(tally: &mut Tally<K>, key: K) {
-    tally.entry(key).and_modify(|is_repeated| *is_repeated = true).or_insert(false);
-}
-
-fn repeated<K: Eq + Hash>(tally: Tally<K>) -> HashSet<K> {
-    tally.into_iter().filter_map(|(key, is_repeated)| is_repeated.then_some(key)).collect()
+fn name_key(source: Source, name: &str) -> u64 {
+    FixedState::default().hash_one((source, name))
 }

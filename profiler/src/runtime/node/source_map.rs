@@ -119,6 +119,14 @@ impl OriginalSources {
             .filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()))
     }
 
+    /// Whether all mappings are for code after `place`.
+    pub fn starts_after(&self, place: LineColumn) -> bool {
+        self.tokens
+            .iter()
+            .find(|it| it.get_source_id().is_some())
+            .is_some_and(|it| generated(it) > place)
+    }
+
     pub fn has_one_source(&self) -> bool {
         self.sources.len() == 1
     }
