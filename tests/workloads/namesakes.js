@@ -11,13 +11,14 @@ routes.push(async function () { return spin(); }); // the expression
 routes.push(() => spin(), () => spin()); // the pair
 
 class Cart {
-    render(end = ")") { return spin(); } // the cart's
+    render() { return spin(); } // the cart's
+    sort(end = ")") { return spin(); } // the bracket
 }
 class List {
     render() { return spin(); } // the list's
     sort() { return spin(); }
 }
-routes.push(Cart.prototype.render, List.prototype.render, List.prototype.sort);
+routes.push(Cart.prototype.render, Cart.prototype.sort, List.prototype.render, List.prototype.sort);
 
 require("node:fs").writeSync(1, "ready\n");
 for (;;) for (const route of routes) route();

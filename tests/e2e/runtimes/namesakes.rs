@@ -25,6 +25,7 @@ fn check_javascript(node: &str) {
         format!("(anonymous:{}:27)", line("the pair")),
         format!("render:{}", line("the cart's")),
         format!("render:{}", line("the list's")),
+        format!("sort:{}", line("the bracket")),
         "sort".into(),
     ];
     let path = |name| format!(";(anonymous:1) (namesakes.js);{name} (namesakes.js);spin (");
