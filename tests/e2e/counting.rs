@@ -23,6 +23,7 @@ fn assert_no_stack_repeats(outcome: &Outcome) {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn thousands_of_distinct_stacks_are_all_kept() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
@@ -35,6 +36,7 @@ fn thousands_of_distinct_stacks_are_all_kept() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn a_collision_costs_no_sample_and_no_stack() {
     needs!(root, "gcc");
     let scratch = Scratch::default();

@@ -33,6 +33,7 @@ fn samples_blamed_on(outcome: &Outcome, file: &str) -> u64 {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn a_python_service_blames_its_wheels_and_not_the_interpreter() {
     needs!(root);
     let Some(python) = python() else { return };

@@ -104,6 +104,7 @@ fn subroutines_without_a_calling_convention_are_crossed_or_marked() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn real_programs_reach_their_start() {
     needs!(root, "redis-server", "redis-benchmark", "python3.11", "rustc");
     let scratch = Scratch::default();

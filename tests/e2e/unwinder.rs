@@ -214,6 +214,7 @@ fn assert_mostly_whole(compared: &BTreeMap<String, u32>) {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn a_python_service_agrees_with_elfutils() {
     needs!(root, "eu-stack");
     let Some(python) = python() else { return };

@@ -7,6 +7,7 @@ use super::audit;
 const OMIT: &str = "-fomit-frame-pointer";
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn the_audit_foretells_what_the_judge_finds() {
     needs!(root, "gcc", "clang", "rustc");
     let scratch = Scratch::default();

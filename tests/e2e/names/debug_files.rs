@@ -178,6 +178,7 @@ fn a_path_in_dwarf_reaches_no_file_that_the_program_s_owner_could_not() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn names_that_dwz_has_moved_to_a_shared_file_are_read() {
     needs!(root, "gcc", "dwz");
     for form in ["-M $PWD/shared/common", "-r", "-5 -r"] {

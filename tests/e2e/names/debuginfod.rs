@@ -105,6 +105,7 @@ fn a_silent_server_is_given_up_on_and_holds_up_no_other() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn the_timeout_spares_a_download_that_goes_on_and_the_other_limits_do_not() {
     needs!(root, "gcc");
     let (scratch, id, file) = stripped();

@@ -112,6 +112,7 @@ fn code_in_a_shared_mapping_is_named_while_its_file_changes() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn unnamed_code_does_not_keep_equal_stacks_apart() {
     needs!(root, "gcc");
     let scratch = Scratch::default();

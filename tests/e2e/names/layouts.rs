@@ -6,6 +6,7 @@ use super::{assert_alpha, attach, start};
 use crate::GO_CACHE;
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn every_layout_has_right_names_and_whole_stacks() {
     needs!(root, "gcc", "ld.lld", "mold", "musl-gcc");
     let scratch = Scratch::default();

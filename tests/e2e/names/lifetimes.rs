@@ -105,6 +105,7 @@ fn missed_mapping_records_cost_names_but_never_give_wrong_ones() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn a_parallel_build_is_all_in_known_files() {
     needs!(root, "gcc", "make");
     let scratch = Scratch::default();

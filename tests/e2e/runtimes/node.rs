@@ -132,6 +132,7 @@ fn a_deoptimized_frame_keeps_the_inlined_calls_that_it_is_in() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn code_does_not_get_the_inlined_calls_of_its_recompilation() {
     needs!(root);
     node().iter().for_each(|node| check_recompilation(&format!("'{}'", node.display())));

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{Daemon, MONITORED, QUICK, configure, free_port, spin};
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn prometheus_scrapes_verdicts_and_culprits() {
     needs!(root, "gcc", "curl", "prometheus");
     let scratch = Scratch::default();

@@ -118,6 +118,7 @@ fn each_back_end_gets_all_of_the_store_whatever_becomes_of_the_other() {
 }
 
 #[test]
+#[ignore = "a long run; `cargo xtask test --full` runs it"]
 fn only_what_the_specification_allows_is_sent_again_and_no_sooner_than_asked() {
     needs!(root, "gcc", "curl");
     let (scratch, collector) = (Scratch::default(), Collector::start());
