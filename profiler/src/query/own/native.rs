@@ -14,6 +14,8 @@ const INTERPRETERS: &[&str] = &[
 /// Where the system keeps shared libraries. An executable there may well be what is profiled.
 const SYSTEM_FOLDERS: &[&str] =
     &["/lib/", "/lib64/", "/usr/lib", "/usr/local/lib", "/nix/store/", "/gnu/store/", "/snap/"];
+/// Where conda builds its packages, which keep their debug info.
+const PACKAGE_BUILDS: &[&str] = &["/src/conda/", "/conda-bld/", "/feedstock_root/"];
 /// Parts of the path of a dependency's binary or source.
 const DEPENDENCY_FOLDERS: &[&str] = &[
     "/vendor/",
@@ -113,7 +115,7 @@ impl<'a> NativeRule<'a> {
     /// None if neither the frame's binary nor its source is known, and its name says nothing.
     pub fn origin(&self, frame: &Frame) -> Option<Origin> {
         let (file, source) = (frame.file.as_deref(), frame.source.as_deref());
-        if file.is_some_and(|file| is_library_file(file, source.is_some()))
+        if file.is_some_and(|file| is_library_file(file, source))
             || source.is_some_and(is_library_source)
             || (is_library_name(&frame.name) && !source.is_some_and(|it| it.ends_with(".rs")))
         {
@@ -126,7 +128,7 @@ impl<'a> NativeRule<'a> {
     }
 }
 
-fn is_library_file(path: &str, has_source: bool) -> bool {
+fn is_library_file(path: &str, source: Option<&str>) -> bool {
     let name = file_name(path);
     let is_shared = name.contains(".so.") || name.ends_with(".so") || name.ends_with(".node");
     let program = name.strip_prefix("lib").filter(|_| is_shared).unwrap_or(name);
@@ -135,8 +137,9 @@ fn is_library_file(path: &str, has_source: bool) -> bool {
         && (is_shared || version.is_empty() || version.contains('.') || version.len() <= 2);
     // Other installations keep libraries in a `lib` too, and a JVM unpacks them into /tmp. What has
     // been built here tends to have its debug info.
+    let is_built_here = source.is_some_and(|source| !has_part(source, PACKAGE_BUILDS));
     let is_installed = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-        || (!has_source
+        || (!is_built_here
             && (has_part(path, &["/lib/", "/lib64/"]) || path.strip_prefix("/tmp/") == Some(name)));
     path.starts_with('[') || is_interpreter || (is_shared && (is_installed || is_dependency(path)))
 }

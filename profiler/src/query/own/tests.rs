@@ -52,7 +52,10 @@ fn an_installed_program_is_own_but_no_interpreter_or_installed_library() {
     assert_split(&own.map(in_file), &others.map(in_file));
     assert_split(
         &[native("f", "/home/a/build/lib/libcart.so", "/home/a/cart.c")],
-        &[native("f", "/usr/lib/libz.so.1", "./deflate.c")],
+        &[
+            native("f", "/usr/lib/libz.so.1", "./deflate.c"),
+            native("f", "/env/lib/libuv.so.1", "/usr/local/src/conda/libuv-1.52.1/async.c"),
+        ],
     );
 }
 
