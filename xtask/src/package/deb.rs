@@ -34,7 +34,8 @@ pub fn released() -> Result<PathBuf> {
         let archive = cmd!(sh, "git archive {RELEASED}").output()?.stdout;
         sh.change_dir(&source);
         cmd!(sh, "tar -x").stdin(archive).run()?;
-        cmd!(sh, "cargo xtask package").env_remove("CARGO_TARGET_DIR").run()?;
+        let arch = Arch::of_host().debian();
+        cmd!(sh, "cargo xtask package {arch}").env_remove("CARGO_TARGET_DIR").run()?;
         let mut built = sh.read_dir("target/package")?.into_iter();
         let deb = built.find(|path| path.extension() == Some("deb".as_ref()));
         sh.copy_file(deb.context("the release built no .deb")?, folder.join(NAME))?;
