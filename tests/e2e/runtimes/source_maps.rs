@@ -161,7 +161,7 @@ fn each_kind_of_bundle_is_mapped_in_each_version() {
     needs!(root);
     let Some(project) = Project::new() else { return };
     for flags in [
-        "--sourcemap",
+        "--sourcemap --keep-names",
         "--minify --keep-names --sourcemap=inline",
         "--minify --sourcemap --sources-content=false",
     ] {

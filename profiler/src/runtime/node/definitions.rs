@@ -75,6 +75,19 @@ pub fn async_function_of(text: &[u8], start: usize) -> Option<usize> {
     Some(from + parameters)
 }
 
+/// Where the call starts whose first argument is the function at `start`: `/* @__PURE__ */ __name((`.
+pub fn call_around(text: &[u8], start: usize) -> Option<usize> {
+    let callee = word_before(text, before_keywords(text.get(..start)?).strip_suffix(b"(")?.len());
+    let comment = text[..callee.start].trim_ascii_end().strip_suffix(b"/* @__PURE__ */");
+    (!callee.is_empty()).then(|| comment.map_or(callee.start, <[u8]>::len))
+}
+
+fn before_keywords(head: &[u8]) -> &[u8] {
+    [&b"*"[..], b"function", b"async"].iter().fold(head.trim_ascii_end(), |it, keyword| {
+        it.strip_suffix(*keyword).unwrap_or(it).trim_ascii_end()
+    })
+}
+
 /// The words that name the function at `start`: its own name, or the path that it is assigned to.
 pub fn naming_words(text: &[u8], start: usize) -> Vec<Word> {
     let own = word_before(text, start);
@@ -82,10 +95,7 @@ pub fn naming_words(text: &[u8], start: usize) -> Vec<Word> {
     if !is_keyword {
         return vec![own];
     }
-    let mut head = text[..start].trim_ascii_end();
-    for keyword in [&b"*"[..], b"function", b"async"] {
-        head = head.strip_suffix(keyword).unwrap_or(head).trim_ascii_end();
-    }
+    let head = before_keywords(&text[..start]);
     let mut rest = head.strip_suffix(b"=").or_else(|| head.strip_suffix(b":"));
     let path = std::iter::from_fn(|| {
         let word = Some(word_before(text, rest?.len())).filter(|word| !word.is_empty())?;

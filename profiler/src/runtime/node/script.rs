@@ -7,8 +7,8 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::definitions::{
-    Word, accessor_prefix, async_function_of, class_word, function_starts, is_export_getter,
-    naming_words,
+    Word, accessor_prefix, async_function_of, call_around, class_word, function_starts,
+    is_export_getter, naming_words,
 };
 use super::functions::{ANONYMOUS, frame_of};
 use super::lines::{LineColumn, Lines, narrowed};
@@ -248,15 +248,25 @@ impl Script {
 
     fn original(&self, mapped: &Mapped, function: &DecodedCode) -> Option<Definition> {
         let at = function.start_character;
-        let (at, start, name) = match self.original_start(mapped, at) {
-            Some(start) => (at, start, self.original_name(mapped, function)),
-            None => {
-                let outer = async_function_of(&mapped.text, at as usize)?;
-                let name = self.written_name(&mapped.text, Some(&mapped.map), outer);
-                (outer as u32, self.original_start(mapped, outer as u32)?, Some(name))
-            }
+        let written = |head: usize| {
+            let name = self.written_name(&mapped.text, Some(&mapped.map), head);
+            Some((head as u32, self.original_start(mapped, head as u32)?, Some(name)))
+        };
+        let wrapper = self.added_call(mapped, at).filter(|_| function.name.is_empty());
+        let (at, start, name) = match (wrapper, self.original_start(mapped, at)) {
+            (Some(wrapper), _) => written(wrapper)?,
+            (None, Some(start)) => (at, start, self.original_name(mapped, function)),
+            (None, None) => written(async_function_of(&mapped.text, at as usize)?)?,
         };
         Some(Definition { at, start, file: self.source_file(&mapped.map, start.source?)?, name })
+    }
+
+    /// A call around the function that the source lacks, as `--keep-names` adds. It hides the name from V8.
+    fn added_call(&self, Mapped { map, text, .. }: &Mapped, at: u32) -> Option<usize> {
+        let call = call_around(text, at as usize)?;
+        let place = self.lines.place(call as u32)?;
+        let (of_call, of_function) = (map.original(place)?, map.original(self.lines.place(at)?)?);
+        (of_call.generated == place && of_call.place == of_function.place).then_some(call)
     }
 
     fn own_start(&self, at: u32) -> Option<Start> {
