@@ -33,9 +33,10 @@ pub fn run(bytes: &[u8]) {
     else {
         return;
     };
-    function.name = "t".into();
-    for character in (0..length + 2).chain([u32::MAX]) {
-        function.start_character = character;
-        script.frame(&function, Some(character / 2));
+    for name in ["t", ""] {
+        for character in (0..length + 2).chain([u32::MAX]) {
+            (function.name, function.start_character) = (name.into(), character);
+            script.frame(&function, Some(character / 2));
+        }
     }
 }

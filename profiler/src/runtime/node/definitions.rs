@@ -109,6 +109,20 @@ pub fn naming_words(text: &[u8], start: usize) -> Vec<Word> {
     words
 }
 
+/// The name that the text gives the function at `start`, with the words that `renamed` replaces. Empty if it has none.
+pub fn written_name<'a>(
+    text: &'a [u8],
+    start: usize,
+    renamed: impl Fn(&Word) -> Option<&'a str>,
+) -> String {
+    let words = naming_words(text, start);
+    let spelling = |word: &Word| {
+        renamed(word).map_or_else(|| String::from_utf8_lossy(&text[word.clone()]), Into::into)
+    };
+    let prefix = words.first().map_or("", |word| accessor_prefix(text, word));
+    prefix.to_owned() + &Vec::from_iter(words.iter().map(spelling)).join(".")
+}
+
 /// `get ` or `set ` if the function called `word` is an accessor, as V8 then starts its name.
 pub fn accessor_prefix(text: &[u8], word: &Word) -> &'static str {
     match &text[word_before(text, word.start)] {

@@ -16,6 +16,8 @@ mod isolate;
 pub mod layout;
 pub mod lines;
 mod map_file;
+mod mapped;
+mod namesakes;
 pub mod optimized;
 pub mod place;
 pub mod positions;
