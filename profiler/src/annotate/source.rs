@@ -51,6 +51,13 @@ impl SourceText {
         self.text.lines().count() >= number as usize
     }
 
+    /// Whether none of these lines is empty or only a comment. The numbers are in order.
+    pub fn has_code_on(&self, numbers: impl Iterator<Item = u32>) -> bool {
+        let mut lines = (1..).zip(self.text.lines().map(str::trim));
+        let mut sampled = numbers.filter_map(|number| lines.find(|&(at, _)| at >= number));
+        sampled.all(|(_, it)| !(it.is_empty() || it.starts_with("//") || it.starts_with("# ")))
+    }
+
     pub fn mentions(&self, word: &str) -> bool {
         self.text.contains(word)
     }
@@ -115,6 +122,14 @@ mod tests {
         for saved in ["a\n\tb\x1b[2J\n", "\u{feff}a\r\n\tb\x1b[2J\r\n", "a\r\tb\x1b[2J"] {
             assert_eq!(read(saved.as_bytes()).lines(1, 9), ["a", "    b\u{fffd}[2J"]);
         }
+    }
+
+    #[test]
+    fn a_comment_is_no_code() {
+        let source = read(b"a();\n  // b\n\n# c\n#d();\n");
+        let has_code =
+            [[1, 5], [1, 2], [3, 5], [4, 5]].map(|it| source.has_code_on(it.into_iter()));
+        assert_eq!(has_code, [true, false, false, false]);
     }
 
     #[test]

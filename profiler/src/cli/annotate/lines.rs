@@ -9,13 +9,15 @@ use anyhow::{Context, Result, ensure};
 use super::subject::{AnnotatedFunction, gap, row, share, warning};
 use crate::annotate::{Likeness, SourceSearch, SourceText};
 use crate::cli::style::{STRONG, paint};
-use crate::profile::Role;
+use crate::profile::{Role, percent};
 use crate::query::annotation::PlaceSamples;
 use crate::text::{counted, printable_path, shortened};
 
 const LINE_WIDTH: usize = 160;
 /// A function's further files are those that it includes, or takes macros from.
 const MAX_FILES: usize = 16;
+/// From this percentage of samples without a line on, the cause is given.
+const MANY_WITHOUT_LINE: f64 = 10.0;
 
 type SampledLines = BTreeMap<u32, PlaceSamples>;
 
@@ -54,7 +56,8 @@ pub fn listing(subject: &AnnotatedFunction<'_>) -> Result<Vec<String>> {
     }
     if let PlaceSamples { own, total: total @ 1.. } = samples.without_line {
         rows.push(format!("{}  {}         (no line is known)", share(own, all), share(total, all)));
-        rows.extend(subject.frame().language.and_then(|it| it.missing_lines).map(warning));
+        let cause = subject.frame().language.and_then(|it| it.missing_lines);
+        rows.extend(cause.filter(|_| percent(total, all) >= MANY_WITHOUT_LINE).map(warning));
     }
     Ok(rows)
 }
@@ -115,6 +118,9 @@ fn source_of(
             (Some(likeness), _) | (None, likeness @ Likeness::Doubtful(_)) => likeness,
             _ if has_moved(subject, &source, lines) => {
                 Likeness::Doubtful("does not define the function on its recorded line")
+            }
+            _ if !source.has_code_on(lines.keys().copied()) => {
+                Likeness::Doubtful("has no code on a sampled line")
             }
             _ if !is_recorded => Likeness::Doubtful("was found by its name"),
             _ if program.is_some() && known.is_none() => Likeness::Doubtful(
