@@ -57,7 +57,7 @@ fn cost_of(rig: &Rig, script: &str) -> Result<[f64; 5]> {
     let (pid, wait) = (target.0.id(), SECONDS - WARM_SECONDS - 2);
     let script = format!(
         "fp-profile -s -p {pid} -d {SECONDS} --stats -o g.svg --summary s.json & agent=$!
-         spent() {{ for pid in $agent $(pgrep -P $agent); do cat /proc/$pid/task/*/schedstat; done |
+         spent() {{ for pid in $agent $(pgrep -P $agent) $(pgrep -P $(pgrep -d, -P $agent)); do cat /proc/$pid/task/*/schedstat; done |
              awk '{{ sum += $1 }} END {{ printf \"%.0f\", sum }}'; }}
          sleep {wait}; before=$(spent); sleep {WARM_SECONDS}; echo $(($(spent) - before)) >warm; wait"
     );
