@@ -54,7 +54,7 @@ impl Drop for Terminal<'_> {
     }
 }
 
-/// Of the table, below the three lines above it and its heading.
+/// A row of the table, below the three lines above it and its heading.
 fn row(screen: &str, index: usize) -> &str {
     screen.lines().nth(4 + index).unwrap_or_default()
 }
