@@ -1,6 +1,7 @@
 // Runs for a few percent of the time, in NAME, until it is killed.
 //   jit       also calls generated code
 //   map FILE  maps FILE as code, once a file named `map` exists
+//   locked    keeps its pages in memory
 //   leak      keeps mapping code at new addresses, and unmapping it
 #include <fcntl.h>
 #include <string.h>
@@ -28,6 +29,7 @@ static void *generate(void) {
 
 int main(int count, char **arguments) {
     const char *mode = count > 1 ? arguments[1] : "";
+    if (!strcmp(mode, "locked") && mlockall(MCL_CURRENT)) return 1;
     void (*generated)(void (*)(void)) = strcmp(mode, "jit") ? 0 : generate();
     int file = strcmp(mode, "map") ? -1 : open(arguments[2], O_RDONLY), has_mapped = 0;
     for (char *next = (char *)(1L << 36);; usleep(20000)) {

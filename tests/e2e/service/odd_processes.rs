@@ -85,8 +85,9 @@ impl<'a> HangingMount<'a> {
 
     /// One process runs from the mount, and the other maps a file of it once it hangs.
     fn users(&self) -> [Running; 2] {
+        // A page of code that the kernel has reclaimed would stop the process until the hang is over.
         let users =
-            ["mount/remote", "./remote map mount/library"].map(|it| start(self.scratch, it));
+            ["mount/remote locked", "./remote map mount/library"].map(|it| start(self.scratch, it));
         users.iter().for_each(|user| user.let_run(0.02));
         users
     }
