@@ -146,7 +146,10 @@ fn a_table_of_an_unknown_layout_gets_a_note_and_no_whole_stack() {
     let process = start(&scratch, "./shares");
     let outcome = attach(&scratch, &process, "", 0.2);
     assert!(outcome.stderr.contains("whose frames cannot be read"), "{outcome}");
-    outcome.assert_verdict("unverified", 100);
+    // A sample in a prologue has lost its caller too, which is a worse verdict.
+    outcome.assert_verdict("unverified", 90);
+    let verdicts = &outcome.summary["verdicts"];
+    assert!(verdicts["complete"] == 0 && verdicts["repaired"] == 0, "{outcome}");
     outcome.assert_share(50, |stack| stack.contains(";main.main;"));
 }
 
