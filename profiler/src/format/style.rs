@@ -123,6 +123,8 @@ pub fn state_color(state: State) -> [u8; 3] {
         State::Running => [244, 172, 74],
         State::Waiting(Reason::Cpu) => [217, 83, 79],
         State::Waiting(Reason::Lock) => [142, 124, 195],
+        State::Waiting(Reason::Condition) => [196, 186, 226],
+        State::Waiting(Reason::Channel) => [96, 110, 200],
         State::Waiting(Reason::Gil) => [208, 112, 184],
         State::Waiting(Reason::Sleep) => [169, 188, 207],
         State::Waiting(Reason::Network) => [74, 159, 224],

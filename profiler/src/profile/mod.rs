@@ -36,7 +36,7 @@ pub use self::rewrite::RARE_STACKS;
 pub use self::sample::{LabelsId, Sample, SampleKey, StackId};
 pub use self::stacks::Stack;
 use self::stacks::Stacks;
-pub use self::state::{Mode, Reason, State, TASKS};
+pub use self::state::{Mode, Reason, State, TASK_ROOTS, TASKS};
 pub use self::verdict::{Effect, Marker, Verdict};
 pub use self::window::Window;
 #[cfg(any(test, feature = "fuzz"))]
@@ -159,6 +159,12 @@ impl Profile {
 
     pub fn process_name(&self, stack: Stack<'_>) -> &str {
         stack.frames.first().map_or("", |&id| &self.frame(id).name)
+    }
+
+    /// The [root](TASK_ROOTS) of a task's stack. None for a thread's.
+    pub fn task_root(&self, stack: Stack<'_>) -> Option<&'static str> {
+        let second = self.frame(*stack.frames.get(1)?);
+        TASK_ROOTS.into_iter().find(|&root| second.role == Role::State && &*second.name == root)
     }
 
     /// The entries, in the order in which they were first added.

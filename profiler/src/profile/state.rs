@@ -7,6 +7,10 @@ use super::frame::{Frame, Role};
 
 /// The second frame of a suspended asyncio task.
 pub const TASKS: &str = "[tasks]";
+/// The second frame of a parked goroutine.
+pub const GOROUTINES: &str = "[goroutines]";
+/// A *task* is a light thread, which waits while its thread does something else.
+pub const TASK_ROOTS: [&str; 2] = [TASKS, GOROUTINES];
 const RUNNING: &str = "running";
 const UNKNOWN: &str = "running or waiting";
 
@@ -38,7 +42,12 @@ pub enum Reason {
     /// Runnable, but behind other work or throttled.
     #[strum(serialize = "CPU")]
     Cpu,
+    /// Contention, and whatever cannot be told from it.
     Lock,
+    /// A condition variable, queue, semaphore or `join`.
+    Condition,
+    /// One of Go's channels, or its `select`.
+    Channel,
     #[strum(serialize = "GIL")]
     Gil,
     Sleep,
