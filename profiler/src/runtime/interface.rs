@@ -8,6 +8,7 @@ use profiler_common::runtime::Reply;
 
 use super::compiled_code::{CompiledCode, SampledFrame};
 use super::found::FoundRuntime;
+use super::locks::{AwaitedLock, BlockedThread};
 use super::naming::{Interleaved, Namer, Replacement, SampledStack};
 use crate::binary::{Binary, BuiltIns, Elf, FunctionTable};
 use crate::process::{CodeMapping, Snapshot};
@@ -97,6 +98,13 @@ pub trait Instance: Send + Sync {
     /// language, or in the file that holds the runtime.
     fn origin(&self, frame: &Frame) -> Option<Origin> {
         frame.language.is_none().then_some(Origin::Library)
+    }
+
+    /// For each of the process's blocked threads, the runtime's lock that it waits for, or no answers
+    /// at all. Each call reads the process afresh, as a deadlock takes two readings that agree.
+    #[allow(dead_code, reason = "`dump` is the caller")]
+    fn awaited_locks(&self, _: &[BlockedThread]) -> Vec<Option<AwaitedLock>> {
+        Vec::new()
     }
 
     /// None unless the process has suspended tasks that can be read. Asked when its mappings change.

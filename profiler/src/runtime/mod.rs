@@ -22,6 +22,8 @@ mod inlining;
 mod interface;
 pub mod jit;
 mod list;
+#[allow(dead_code, reason = "`dump` is the reader")]
+mod locks;
 mod naming;
 pub mod node;
 mod options;
