@@ -142,13 +142,17 @@ async def changes():
         await right()
 
 
+class Subclass(asyncio.Task):
+    pass
+
+
 async def main():
     kinds = [plain, plain, plain, iterates, enters, wraps, delegates, changes, changes]
     kinds += [traced, slotted, stepped, concealed]
     python_kinds = [in_python_task, in_python_task, traced, finishes]
     if len(sys.argv) > 1:
-        kinds, python_kinds = [plain] * int(sys.argv[1]), []
-    tasks = [asyncio.create_task(kind()) for kind in kinds]
+        kinds, python_kinds = [plain] * (int(sys.argv[1]) - 1), []
+    tasks = [asyncio.create_task(kind()) for kind in kinds] + [Subclass(plain())]
     tasks += [asyncio.tasks._PyTask(kind()) for kind in python_kinds]
     await asyncio.sleep(0)
     open("ready", "w").close()

@@ -145,7 +145,7 @@ fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSp
     let usual_repair = if waits { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly };
     Ok(SamplingSpec {
         waits,
-        tasks: arguments.tasks,
+        tasks: waits && !arguments.sampling.no_tasks,
         kernel_stacks: !frames.no_kernel,
         python: !arguments.no_python,
         interpreter_frames: arguments.interpreter_frames,

@@ -1,7 +1,7 @@
 //! Notes on options that have no effect on the input.
 
 use super::args::{FrameFlags, RecordArguments};
-use crate::profile::{Frame, Profile, State, View};
+use crate::profile::{Frame, Profile, View};
 use crate::runtime::FoundRuntime;
 
 /// `input` is the detail that the profiles had as they were read.
@@ -28,16 +28,12 @@ pub fn of_recording(
     profile: &Profile,
     runtimes: &[FoundRuntime],
 ) -> Vec<String> {
-    let interpreters = || runtimes.iter().filter_map(|it| Some((it, it.known_interpreter()?)));
+    let interpreters = || runtimes.iter().filter_map(FoundRuntime::known_interpreter);
     let is_interpreted =
-        |frame: &Frame| interpreters().any(|(_, build)| frame.language == Some(build.language));
-    let too_old = interpreters().find_map(|(runtime, build)| Some((runtime, build.tasks_need?)));
-    let why_no_tasks = too_old
-        .map_or("no suspended asyncio task was found".into(), |(it, needs)| {
-            format!("it needs {needs}, and {} is {}", it.file, it.version)
-        });
+        |frame: &Frame| interpreters().any(|build| frame.language == Some(build.language));
+    let has_tasks = || profile.entries().any(|entry| profile.task_root(entry.stack).is_some());
     notes([
-        (arguments.tasks && profile.samples_in(State::TASK) == 0, "--tasks", &why_no_tasks),
+        (arguments.tasks && !has_tasks(), "--tasks", "no waiting goroutine or task was found"),
         (
             arguments.targets.subprocesses && arguments.targets.pid.is_empty(),
             "--subprocesses",

@@ -19,7 +19,7 @@ use crate::runtime::node::place::V8Place;
 use crate::runtime::node::script::Script;
 use crate::runtime::node::scripts::read_source;
 use crate::runtime::node::translations::Opcodes;
-use crate::runtime::python::coroutine_layout::{CoroutineLayout, ObjectLayout};
+use crate::runtime::python::coroutine_layout::{CoroutineLayout, ObjectLayout, StackTop};
 use crate::runtime::python::tasks::chain::{Chains, TaskState};
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 
@@ -68,10 +68,10 @@ fn read(bytes: &[u8]) -> [bool; 3] {
         frame: 56,
         state: 24,
         frame_bytes: 64,
-        stack_pointer: 8,
+        stack_top: StackTop::Pointer(8),
         awaited_depth: 8,
         suspended: 0,
-        last_awaiting: 2,
+        last_awaiting: Some(2),
     };
     let task = TaskState { coroutine: base, future: base };
     let chain = Chains::new(Default::default(), layout).read(&cached, task);

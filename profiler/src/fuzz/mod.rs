@@ -132,10 +132,12 @@ fn judge(bytes: &[u8]) {
 }
 
 fn python_walker(memory: &[u8]) {
-    python::coroutine_layout::CoroutineLayout::of(memory);
     python::lines::line_at(memory, plain(memory), memory.len() as u32);
     let versions =
         [0x030b_00f0, 0x030c_00f0].map(|hex| python::layout::Version::of(memory, || Some(hex)));
+    for version in versions.into_iter().flatten() {
+        python::coroutine_layout::CoroutineLayout::of(version, memory);
+    }
     for layout in versions.into_iter().filter_map(|version| version?.layout(memory)) {
         walkers::python(memory, layout);
     }

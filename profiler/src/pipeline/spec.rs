@@ -17,7 +17,7 @@ pub struct SamplingSpec {
     pub repair: RepairPolicy,
     /// Also samples the threads that are off a CPU.
     pub waits: bool,
-    /// Also samples suspended asyncio tasks.
+    /// Also samples parked goroutines and suspended asyncio tasks.
     pub tasks: bool,
 
     pub kernel_stacks: bool,

@@ -27,7 +27,7 @@ pub fn recording_difference(before: &Profile, after: &Profile) -> Option<&'stati
     let may_be_off_cpu = |it: &Profile| it.frequency_hz == 0 && it.only_waits();
     if has_tasks(before) != has_tasks(after) {
         return Some(
-            "only one has asyncio tasks, which add to the time of the threads; give --tasks to both or neither",
+            "only one has asyncio tasks, which add to the time of the threads; give --no-tasks to both or neither",
         );
     }
     ((may_be_off_cpu(before) && !after.only_waits()) || (may_be_off_cpu(after) && !before.only_waits()))

@@ -94,7 +94,8 @@ pub(super) fn place<'a>(
     };
     if let Some(innermost) = managed.first() {
         // A library's own task is best known by its outermost coroutine.
-        let otherwise = if profile.task_root(entry.stack).is_some() { managed.len() - 1 } else { 0 };
+        let otherwise =
+            if profile.task_root(entry.stack).is_some() { managed.len() - 1 } else { 0 };
         let depth = innermost_own(&managed).unwrap_or(otherwise);
         return (Some(frame(&managed[depth])), (depth > 0).then(|| frame(innermost)));
     }

@@ -32,8 +32,6 @@ pub enum Support {
 pub struct InterpreterBuild {
     pub language: Language,
     pub keeps_frame_pointers: bool,
-    /// The version that reading suspended tasks needs. None if this one will do.
-    pub tasks_need: Option<&'static str>,
 }
 
 impl FoundRuntime {

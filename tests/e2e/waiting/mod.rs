@@ -1,4 +1,4 @@
-//! `--wall`, `--off-cpu` and `--tasks`.
+//! `--wall` and `--off-cpu`.
 
 mod files;
 mod native;

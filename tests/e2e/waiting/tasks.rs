@@ -10,15 +10,7 @@ use super::{assert_threads, start, table};
 fn assert_chains(python: &str) {
     let scratch = Scratch::default();
     let process = start(&scratch, &format!("{python} $W/tasks.py"));
-    let outcome = scratch.record(&format!("--wall --tasks -F 999 -d 2 -p {}", process.pid()));
-    if ["3.11", "3.12", "3.13"].iter().any(|old| scratch.sh(&format!("{python} -V")).contains(old))
-    {
-        assert!(
-            outcome.stderr.contains("--tasks has no effect: it needs Python 3.14"),
-            "{outcome}"
-        );
-        return outcome.assert_none(|stack| stack.contains("[tasks]"));
-    }
+    let outcome = scratch.record(&format!("--wall -F 999 -d 2 -p {}", process.pid()));
     let chain = |frames: &[String]| {
         Vec::from_iter(frames.iter().filter_map(|it| it.split(' ').next())).join(" ")
     };
@@ -28,7 +20,7 @@ fn assert_chains(python: &str) {
     );
     for (chain, tasks) in [
         ("main", 1.0),
-        ("plain forever", 3.0),
+        ("plain forever", 4.0),
         ("iterates rows forever", 1.0),
         ("enters _AsyncGeneratorContextManager.__aenter__ connection forever", 1.0),
         ("wraps forever", 1.0),
@@ -57,6 +49,8 @@ fn every_kind_of_chain_is_whole_and_none_is_torn() {
     assert_chains(python.to_str().unwrap());
     assert_chains("/usr/bin/python3.11");
     Scratch::default().run("profile --tasks -- true").failed(2, &["required"]);
+    let outcome = Scratch::default().record("--wall --tasks -- sleep 0.1");
+    assert!(outcome.stderr.contains("--tasks has no effect"), "{outcome}");
 }
 
 #[test]
@@ -80,7 +74,7 @@ fn a_slow_endpoint_of_uvicorn_awaits_its_back_end() {
     wait_until("both listen", || {
         scratch.path("shop.sock").exists() && scratch.path("inventory.sock").exists()
     });
-    let profiler = scratch.start_recording(&format!("--wall --tasks -p {}", shop.pid()));
+    let profiler = scratch.start_recording(&format!("--wall -p {}", shop.pid()));
     let answers = scratch.sh("for i in 1 2 3 4 5; do curl -s --retry 9 --retry-all-errors --unix-socket shop.sock localhost/{health,checkout}; done");
     assert_eq!(answers, "ok\n3\n".repeat(5));
     let outcome = profiler.interrupt();
@@ -102,7 +96,7 @@ fn a_hundred_thousand_tasks_are_all_found_even_by_a_recording_that_ends_first() 
     let Some(python) = python() else { return };
     let scratch = Scratch::default();
     let process = start(&scratch, &format!("{} $W/tasks.py 100000", python.display()));
-    let outcome = scratch.record(&format!("--wall --tasks -F 999 -d 0.2 -p {}", process.pid()));
+    let outcome = scratch.record(&format!("--wall -F 999 -d 0.2 -p {}", process.pid()));
     let samples = outcome.waiting_in("plain (tasks.py)", "await");
     assert!(samples > 0 && samples.is_multiple_of(100_000), "{outcome}");
     assert_eq!(outcome.summary["dropped_tasks"], 0, "{outcome}");
@@ -114,11 +108,10 @@ fn a_slow_reading_of_many_tasks_stands_for_all_the_time_until_the_next() {
     let Some(python) = python() else { return };
     let scratch = Scratch::default();
     let process = start(&scratch, &format!("{} $W/tasks.py 5000", python.display()));
-    let outcome =
-        scratch.record(&format!("--wall --tasks -d 3 -o tasks.pb.gz -p {}", process.pid()));
+    let outcome = scratch.record(&format!("--wall -d 3 -o tasks.pb.gz -p {}", process.pid()));
     assert_threads(&outcome, outcome.waiting_in("plain (tasks.py)", "await"), 5000.0, 250.0);
 
-    scratch.record(&format!("--wall -d 0.2 -o threads.pb.gz -p {}", process.pid()));
+    scratch.record(&format!("--wall --no-tasks -d 0.2 -o threads.pb.gz -p {}", process.pid()));
     let diff = scratch.run("$BIN diff threads.pb.gz tasks.pb.gz");
     assert!(diff.stdout.contains("100.0   100.0    +0.0  waiting: poll"), "{}", diff.stdout);
     assert!(diff.stderr.contains("only one has asyncio tasks"), "{diff}");

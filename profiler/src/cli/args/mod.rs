@@ -128,8 +128,8 @@ pub struct RecordArguments {
     /// Sample only the threads that wait
     #[arg(long, group = "waits", help_heading = "Sampling")]
     pub off_cpu: bool,
-    /// With --wall or --off-cpu, also show what each suspended asyncio task awaits (Python 3.14 and later)
-    #[arg(long, requires = "waits", conflicts_with = "no_python", help_heading = "Sampling")]
+    /// Expect goroutines or asyncio tasks among the waits, and say so if there are none
+    #[arg(long, requires = "waits", conflicts_with = "no_tasks", help_heading = "Sampling")]
     pub tasks: bool,
 
     /// Also measure the CPU time of the eBPF program

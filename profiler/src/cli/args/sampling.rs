@@ -22,6 +22,9 @@ pub struct SamplingFlags {
     /// Sample every thread, whether it runs or waits, and say why it waits
     #[arg(long, group = "waits", help_heading = "Sampling")]
     pub wall: bool,
+    /// Leave parked goroutines and suspended asyncio tasks out of the waits
+    #[arg(long, requires = "waits", help_heading = "Sampling")]
+    pub no_tasks: bool,
 }
 
 impl SamplingFlags {
@@ -37,6 +40,7 @@ impl SamplingFlags {
         SamplingSpec {
             repair,
             waits: self.wall,
+            tasks: self.wall && !self.no_tasks,
             debuginfod: true,
             ..SamplingSpec::at_frequency(self.frequency)
         }

@@ -56,7 +56,6 @@ impl Instance for LoadedInterpreter {
         let build = InterpreterBuild {
             language: language::PYTHON,
             keeps_frame_pointers: interpreter.keeps_frame_pointers(binary),
-            tasks_need: interpreter.coroutines.is_none().then_some("Python 3.14 or later"),
         };
         FoundRuntime { support, interpreter: Some(build), ..interpreter.found.clone() }
     }

@@ -25,6 +25,7 @@ pub struct Interpreter {
     pub file: FileId,
     /// With a version such as `3.14.2t`, which no file before 3.11 exports.
     pub found: FoundRuntime,
+    pub version: Option<Version>,
     /// None if the interpreter's frames cannot be walked.
     pub layout: Option<Layout>,
     /// The file or a process has contradicted the layout of this version.
@@ -98,12 +99,13 @@ impl Interpreter {
         Some(Self {
             file: file.id,
             found: FoundRuntime::new(name, version.map(|version| version.to_string()), file),
+            version,
             layout: layout.filter(|_| !has_misfit),
             has_misfit: has_misfit.into(),
             is_confirmed: false.into(),
             keeps_frame_pointers: OnceLock::new(),
             code_type: types.code,
-            coroutines: CoroutineLayout::of(&header),
+            coroutines: version.and_then(|version| CoroutineLayout::of(version, &header)),
             is_standalone,
             runtime,
             evaluation: evaluation.unwrap_or(runtime..runtime),

@@ -26,6 +26,10 @@ impl Version {
         }
     }
 
+    pub fn minor(self) -> u8 {
+        self.hex.to_be_bytes()[1]
+    }
+
     /// None for a version that we do not know. Structures still change before a release candidate.
     pub fn layout(self, runtime: &[u8]) -> Option<Layout> {
         match self.hex.to_be_bytes() {

@@ -10,12 +10,14 @@ use profiler_common::python::{Layout, MAX_FRAMES, Position, REFERENCE_TAG};
 
 use super::objects::Objects;
 use crate::profile::Marker;
-use crate::runtime::python::coroutine_layout::CoroutineLayout;
+use crate::runtime::python::coroutine_layout::{CoroutineLayout, StackTop};
 
 const MAX_KNOWN_TYPES: usize = 1024;
 /// The most awaitables of libraries that are searched for one chain.
 const MAX_SEARCHED: usize = 16;
 const MAX_LOCALS: u64 = 256;
+/// The argument of `RESUME` after a `yield from`. After an `await` it is greater.
+const RESUME_AFTER_YIELD_FROM: u8 = 2;
 
 /// What a task runs, and what it waits for.
 #[derive(Clone, Copy)]
@@ -179,16 +181,15 @@ impl Chains {
                 Kind::Wrapper => object = objects.first_member(object)?,
                 Kind::Coroutine => {
                     let state: i8 = memory.field(object, layout.state)?;
-                    let is_awaiting = layout.awaiting().contains(&state);
-                    if !is_awaiting && state != layout.suspended {
+                    if !layout.suspended_states().contains(&state) {
                         return Some(End::NotSuspended);
                     }
                     let frame = object.wrapping_add(layout.frame.into());
                     let link =
                         Link { object, position: Position::of(&self.frames, memory, frame)? };
                     links.push(link);
-                    let top: u64 = memory.field(frame, layout.stack_pointer)?;
-                    if !is_awaiting {
+                    let top = self.stack_top(memory, frame)?;
+                    if !self.is_awaiting(memory, frame, state)? {
                         return self.at_yield(&objects, link, top);
                     }
                     object = memory.read::<u64>(top.wrapping_sub(layout.awaited_depth))?
@@ -197,6 +198,26 @@ impl Chains {
             }
         }
         Some(End::TooDeep)
+    }
+
+    fn stack_top(&self, memory: &impl Memory, frame: u64) -> Option<u64> {
+        match self.layout.stack_top {
+            StackTop::Pointer(offset) => memory.field(frame, offset),
+            StackTop::Index(offset) => {
+                let index = u64::from(memory.field::<u32>(frame, offset)?);
+                Some(frame.wrapping_add(u64::from(self.layout.frame_bytes) + 8 * index))
+            }
+        }
+    }
+
+    /// Whether a suspended frame is in an `await` or a `yield from`, as `_PyGen_yf` tells it.
+    fn is_awaiting(&self, memory: &impl Memory, frame: u64, state: i8) -> Option<bool> {
+        if self.layout.last_awaiting.is_some() {
+            return Some(state != self.layout.suspended);
+        }
+        let instruction = memory.field(frame, self.frames.frame_instruction)?;
+        let [_yield, _, _resume, argument]: [u8; 4] = memory.read(instruction)?;
+        Some(argument >= RESUME_AFTER_YIELD_FROM)
     }
 
     /// A generator at a plain `yield` is one of asyncio's two, or may pass on what another yields.
@@ -221,7 +242,12 @@ impl Chains {
         }
         // A class of the program's own is a heap type, and can have any name without a dot.
         let kind = match (objects.is_heap_type(of_type)?, &objects.type_name(of_type)?[..]) {
-            (false, b"coroutine" | b"generator" | b"async_generator") => Kind::Coroutine,
+            // Cython 0.29 gives its types the same names, but they hold no frame.
+            (false, b"coroutine" | b"generator" | b"async_generator")
+                if objects.has_variable_size(of_type)? =>
+            {
+                Kind::Coroutine
+            }
             (
                 false,
                 b"coroutine_wrapper"
@@ -229,7 +255,7 @@ impl Chains {
                 | b"async_generator_athrow"
                 | b"anext_awaitable",
             ) => Kind::Wrapper,
-            (true, b"_asyncio.FutureIter") => Kind::FutureIterator,
+            (_, b"_asyncio.FutureIter") => Kind::FutureIterator,
             // A compiled coroutine, such as Cython's, has a frame that cannot be shown.
             (true, name) if !name.contains(&b'.') && objects.is_awaitable(of_type)? => {
                 Kind::Awaitable

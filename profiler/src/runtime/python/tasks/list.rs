@@ -1,13 +1,14 @@
-//! Finds a process's tasks. `_asyncio` links those of its own class into lists. Any other class,
-//! such as asyncio's pure-Python one, registers its tasks in a weak set.
+//! Finds a process's tasks. From 3.14, `_asyncio` links those of its own class into lists. All others,
+//! such as those of asyncio's pure-Python class, are in a weak set.
 
 use std::time::Duration;
 
+use foldhash::HashMap;
 use profiler_common::Memory;
 use profiler_common::python::Process;
 
 use super::chain::TaskState;
-use super::layout::TaskLayout;
+use super::layout::{LinkedTasks, NativeTasks, TaskLayout};
 use super::objects::Objects;
 use crate::runtime::python::coroutine_layout::ObjectLayout;
 use crate::sys::clock::Time;
@@ -17,6 +18,7 @@ use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 const MAX_TASKS: usize = 1 << 17;
 const MAX_LISTS: usize = 1 << 16;
 const MAX_INTERPRETERS: usize = 256;
+const MAX_BASE_CLASSES: usize = 16;
 /// A list that keeps changing is taken as far as it has held.
 const LIST_ATTEMPTS: usize = 3;
 /// Finding a weak set takes a search of all modules, so its address is kept for this long.
@@ -26,7 +28,7 @@ const SET_LIFETIME: Duration = Duration::from_secs(1);
 pub enum Task {
     /// An `_asyncio.Task`.
     Native(u64),
-    /// A weak reference to a task of another class.
+    /// A weak reference to a task of any class.
     Registered(u64),
 }
 
@@ -37,19 +39,34 @@ pub struct TaskList {
     /// `asyncio.tasks._scheduled_tasks.data` of each interpreter.
     sets: Vec<u64>,
     sets_found: Time,
+    /// How many modules there were then. Until there are more, a search that has failed would again.
+    modules: u64,
+    /// For each class of this round's tasks, the instance size of `_asyncio.Task` if that is a base.
+    native_bases: HashMap<u64, Option<u64>>,
 }
 
 impl TaskList {
     pub fn new(python: Process, layout: TaskLayout, objects: ObjectLayout) -> Self {
-        Self { python, layout, objects, sets: Vec::new(), sets_found: Time(0) }
+        let native_bases = HashMap::default();
+        Self {
+            python,
+            layout,
+            objects,
+            sets: Vec::new(),
+            sets_found: Time(0),
+            modules: 0,
+            native_bases,
+        }
     }
 
     /// Also returns how many lists were cut short.
     pub fn read(&mut self, memory: RemoteMemory) -> (Vec<Task>, u64) {
-        let (mut tasks, mut cut) = self.native_tasks(memory);
-        if self.sets.is_empty() || Time::now().since(self.sets_found) > SET_LIFETIME {
-            (self.sets, self.sets_found) = (self.find_sets(memory), Time::now());
-        }
+        let (mut tasks, mut cut) = match self.layout.native_tasks {
+            NativeTasks::Linked(lists) => self.linked_tasks(memory, lists),
+            NativeTasks::InWeakSet { .. } => Default::default(),
+        };
+        self.native_bases.clear();
+        self.refresh_sets(memory);
         let objects = Objects { layout: &self.objects, memory: &memory };
         for &set in &self.sets {
             let (members, room) = (objects.set_members(set), MAX_TASKS - tasks.len());
@@ -64,17 +81,26 @@ impl TaskList {
     }
 
     /// The coroutine is zero if the task is done.
-    pub fn state(&self, memory: &impl Memory, task: Task) -> Option<TaskState> {
+    pub fn state(&mut self, memory: &impl Memory, task: Task) -> Option<TaskState> {
         let objects = Objects { layout: &self.objects, memory };
+        let of_native = |task: u64| {
+            // `task_fut_waiter` precedes `task_coro`.
+            let [future, coroutine] = memory.field(task.wrapping_sub(8), self.layout.coroutine)?;
+            Some(TaskState { coroutine, future })
+        };
         let task = match task {
-            Task::Native(task) => {
-                // `task_fut_waiter` precedes `task_coro`.
-                let [future, coroutine] =
-                    memory.field(task.wrapping_sub(8), self.layout.coroutine)?;
-                return Some(TaskState { coroutine, future });
-            }
+            Task::Native(task) => return of_native(task),
             Task::Registered(reference) => objects.first_member(reference)?,
         };
+        if let NativeTasks::InWeakSet { task_bytes } = self.layout.native_tasks {
+            let class = objects.type_of(task)?;
+            match *self.native_bases.entry(class).or_insert_with(|| native_base(&objects, class)) {
+                Some(bytes) if bytes == task_bytes => return of_native(task),
+                // A task is no coroutine, so its stack is only a marker.
+                Some(_) => return Some(TaskState { coroutine: task, future: 0 }),
+                None => {}
+            }
+        }
         let attributes = objects.attributes(task)?;
         let attribute = |name| objects.find(&attributes, name);
         let is_done = match attribute("_state") {
@@ -87,6 +113,26 @@ impl TaskList {
         Some(TaskState { coroutine, future: attribute("_fut_waiter").unwrap_or(0) })
     }
 
+    fn refresh_sets(&mut self, memory: RemoteMemory) {
+        let objects = Objects { layout: &self.objects, memory: &memory };
+        let interpreters = self.python.interpreters(&memory).take(MAX_INTERPRETERS);
+        let counts = interpreters
+            .filter_map(|it| objects.first_member(memory.field(it, self.objects.modules)?));
+        let is_due = match self.sets[..] {
+            [] => {
+                let modules = counts.fold(0, u64::wrapping_add);
+                std::mem::replace(&mut self.modules, modules) != modules
+            }
+            _ => {
+                self.modules = 0;
+                Time::now().since(self.sets_found) > SET_LIFETIME
+            }
+        };
+        if is_due {
+            (self.sets, self.sets_found) = (self.find_sets(memory), Time::now());
+        }
+    }
+
     fn find_sets(&self, memory: RemoteMemory) -> Vec<u64> {
         let memory = &CachedMemory::for_objects(memory.tid);
         let objects = Objects { layout: &self.objects, memory };
@@ -94,15 +140,15 @@ impl TaskList {
         let set_of = |interpreter| {
             let module =
                 in_dict(memory.field(interpreter, self.objects.modules)?, "asyncio.tasks")?;
-            let weak_set = in_dict(objects.first_member(module)?, "_scheduled_tasks")?;
+            let weak_set = in_dict(objects.first_member(module)?, self.layout.weak_set)?;
             let set = objects.find(&objects.attributes(weak_set)?, "data")?;
             (objects.type_name(objects.type_of(set)?)? == b"set").then_some(set)
         };
         self.python.interpreters(memory).take(MAX_INTERPRETERS).filter_map(set_of).collect()
     }
 
-    fn native_tasks(&self, memory: RemoteMemory) -> (Vec<Task>, u64) {
-        let (python, layout, states) = (&self.python, self.layout, &CachedMemory::new(memory.tid));
+    fn linked_tasks(&self, memory: RemoteMemory, layout: LinkedTasks) -> (Vec<Task>, u64) {
+        let (python, states) = (&self.python, &CachedMemory::new(memory.tid));
         let heads = python.interpreters(states).flat_map(|interpreter| {
             let of_threads = python
                 .thread_states(states, interpreter)
@@ -120,6 +166,13 @@ impl TaskList {
         }
         (nodes.into_iter().map(|node| Task::Native(node.wrapping_sub(layout.node))).collect(), cut)
     }
+}
+
+/// The instance size of `_asyncio.Task`, if `class` is that or derives from it.
+fn native_base(objects: &Objects<'_, impl Memory>, class: u64) -> Option<u64> {
+    let classes = std::iter::successors(Some(class), |&class| objects.base_of(class));
+    let is_native = |&it: &u64| objects.type_name(it).is_some_and(|name| name == b"_asyncio.Task");
+    objects.instance_bytes(classes.take(MAX_BASE_CLASSES).find(is_native)?)
 }
 
 /// Appends the nodes of a circular, doubly linked list. None if a node does not link back.

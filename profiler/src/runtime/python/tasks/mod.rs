@@ -1,8 +1,8 @@
-//! The suspended asyncio tasks of CPython 3.14 and later, read while the process runs.
+//! Suspended asyncio tasks, read while the process runs.
 //!
 //! ```text
-//! thread state -> task -> task -> ...
-//!                  `-> coroutine -> coroutine -> future
+//! list or weak set -> task, task, ...
+//!                      `-> coroutine -> coroutine -> future
 //! ```
 //!
 //! Nothing holds the process still, and a task has no version number. So a chain of coroutines is
@@ -40,7 +40,7 @@ const READINGS: usize = 8;
 /// The readings of a chain that was confirmed in the round before. Its frames are named between the two.
 const RENEWAL_READINGS: usize = 2;
 
-/// A process that has loaded `_asyncio`.
+/// A process that may have asyncio tasks.
 pub struct AsyncProcess {
     loaded: LoadedInterpreter,
     with_lines: bool,
@@ -97,10 +97,10 @@ impl TaskReader for AsyncProcess {
 }
 
 impl AsyncProcess {
-    /// None unless the process has `_asyncio`, in a version whose tasks can be read.
+    /// None if the process can have no tasks that can be read.
     pub fn new(loaded: LoadedInterpreter, process: &Snapshot, with_lines: bool) -> Option<Self> {
         let (layout, coroutines) = (loaded.interpreter.layout?, loaded.interpreter.coroutines?);
-        let tasks = process.code().find_map(|code| TaskLayout::of(code.binary))?;
+        let tasks = TaskLayout::of(loaded.interpreter.version?, process)?;
         let python = python::Process { runtime: loaded.runtime, pid_namespace: [0; 2], layout };
         Some(Self {
             loaded,
@@ -113,7 +113,8 @@ impl AsyncProcess {
     }
 
     fn read_chain(&mut self, memory: &CachedMemory, task: Task) -> Option<Reading> {
-        self.chains.read(memory, self.list.state(memory, task)?)
+        let state = self.list.state(memory, task)?;
+        self.chains.read(memory, state)
     }
 
     /// The first reading. Later ones show that each chain has kept its code alive while it was named.

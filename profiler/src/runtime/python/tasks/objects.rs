@@ -2,15 +2,17 @@
 
 use profiler_common::Memory;
 
-use crate::runtime::python::coroutine_layout::ObjectLayout;
+use crate::runtime::python::coroutine_layout::{AttributeValues, ObjectLayout};
 
 /// `Py_TPFLAGS_INLINE_VALUES`, `Py_TPFLAGS_MANAGED_DICT` and `Py_TPFLAGS_HEAPTYPE`
 const INLINE_VALUES: u64 = 1 << 2;
 const MANAGED_DICT: u64 = 1 << 4;
 const HEAP_TYPE: u64 = 1 << 9;
-/// The distances from `tp_name` to `tp_basicsize` and to `tp_iter`.
+/// The distances from `tp_name` to `tp_basicsize`, `tp_itemsize`, `tp_iter` and `tp_base`.
 const TYPE_SIZE: u64 = 8;
+const TYPE_ITEM_SIZE: u64 = 16;
 const TYPE_ITER: u64 = 192;
+const TYPE_BASE: u64 = 232;
 /// From the end of `PyTypeObject` in a heap type: `ht_cached_keys`. `am_await` comes first there.
 const CACHED_KEYS: u64 = 464;
 /// The most entries that are read of a dictionary, or of a set's table.
@@ -43,6 +45,15 @@ impl<M: Memory> Objects<'_, M> {
         Some(self.flags(of_type)? & HEAP_TYPE != 0)
     }
 
+    pub fn base_of(&self, of_type: u64) -> Option<u64> {
+        self.memory.field(of_type.wrapping_add(TYPE_BASE), self.layout.type_name)
+    }
+
+    pub fn has_variable_size(&self, of_type: u64) -> Option<bool> {
+        let item_size = of_type.wrapping_add(TYPE_ITEM_SIZE);
+        Some(self.memory.field::<u64>(item_size, self.layout.type_name)? != 0)
+    }
+
     /// Whether a heap type has `__await__` or `__iter__`.
     pub fn is_awaitable(&self, of_type: u64) -> Option<bool> {
         let iterate: u64 =
@@ -50,7 +61,7 @@ impl<M: Memory> Objects<'_, M> {
         Some(iterate != 0 || self.memory.field::<u64>(of_type, self.layout.type_bytes)? != 0)
     }
 
-    /// The first member of an object: a module's dictionary, or what a weak reference refers to.
+    /// The first member of an object: a module's dictionary, a length, or what a weak reference refers to.
     pub fn first_member(&self, object: u64) -> Option<u64> {
         self.memory.field(object, self.layout.object_bytes)
     }
@@ -79,20 +90,31 @@ impl<M: Memory> Objects<'_, M> {
     pub fn attributes(&self, object: u64) -> Option<Vec<Item>> {
         let of_type = self.type_of(object)?;
         let flags = self.flags(of_type)?;
+        let with_shared_keys = |values| {
+            let keys = of_type.wrapping_add(CACHED_KEYS);
+            self.items(self.memory.field(keys, self.layout.type_bytes)?, values)
+        };
         if flags & INLINE_VALUES != 0 {
             let values = object.wrapping_add(self.instance_bytes(of_type)?);
             let [_, _, _, is_valid]: [u8; 4] = self.memory.read(values)?;
             if is_valid != 0 {
-                let keys = of_type.wrapping_add(CACHED_KEYS);
-                return self.items(self.memory.field(keys, self.layout.type_bytes)?, values);
+                return with_shared_keys(values);
             }
         }
         if flags & MANAGED_DICT == 0 {
             return Some(Vec::new());
         }
-        match self.memory.read(object.wrapping_sub(self.layout.dict_before_object.into()))? {
-            0 => Some(Vec::new()),
-            dict => self.dict_items(dict),
+        let pointer = object.wrapping_sub(self.layout.dict_before_object.into());
+        let dict: u64 = self.memory.read(pointer)?;
+        let values = match self.layout.attribute_values {
+            AttributeValues::BesideDict => self.memory.read(pointer.wrapping_sub(8))?,
+            AttributeValues::InPlaceOfDict if dict & 1 != 0 => dict.wrapping_add(1),
+            _ => 0,
+        };
+        match (values, dict) {
+            (0, 0) => Some(Vec::new()),
+            (0, _) => self.dict_items(dict),
+            _ => with_shared_keys(values),
         }
     }
 
@@ -132,8 +154,13 @@ impl<M: Memory> Objects<'_, M> {
         let entries = entries.chunks(width as usize).filter_map(|it| it.last_chunk().copied());
         let mut items: Vec<Item> = entries.collect();
         if values != 0 {
-            let capacity = self.memory.read::<u8>(values)?.into();
-            let values = self.words(values.wrapping_add(8), count.min(capacity), capacity)?;
+            let (values, count) = match self.layout.attribute_values {
+                AttributeValues::Inline => {
+                    (values.wrapping_add(8), count.min(self.memory.read::<u8>(values)?.into()))
+                }
+                _ => (values, count),
+            };
+            let values = self.words(values, count, u8::MAX.into())?;
             items = items.iter().zip(values).map(|(&[key, _], value)| [key, value]).collect();
         }
         items.retain(|&[key, value]| key != 0 && value != 0);
@@ -144,7 +171,7 @@ impl<M: Memory> Objects<'_, M> {
         self.memory.field(of_type, self.layout.type_flags)
     }
 
-    fn instance_bytes(&self, of_type: u64) -> Option<u64> {
+    pub fn instance_bytes(&self, of_type: u64) -> Option<u64> {
         self.memory.field(of_type.wrapping_add(TYPE_SIZE), self.layout.type_name)
     }
 }
