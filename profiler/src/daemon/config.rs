@@ -42,6 +42,7 @@ pub struct Config {
     repair: bool,
     /// Keeps its place in the file, for the error if the target is the whole host.
     wall: Spanned<bool>,
+    tasks: bool,
 
     pub pids: Vec<NonZeroU32>,
     pub subprocesses: bool,
@@ -69,6 +70,7 @@ impl Default for Config {
             python: true,
             repair: false,
             wall: Spanned::new(0..0, false),
+            tasks: true,
             pids: Vec::new(),
             subprocesses: false,
             cgroups: Vec::new(),
@@ -116,6 +118,7 @@ impl Config {
         SamplingSpec {
             repair: if self.repair { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly },
             waits: self.wall(),
+            tasks: self.wall() && self.tasks,
             python: self.python,
             inlined: self.debug_info,
             lines: self.debug_info,

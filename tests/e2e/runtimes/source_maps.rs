@@ -156,6 +156,24 @@ fn a_map_that_cannot_be_trusted_leaves_the_bundles_names_and_a_note() {
 }
 
 #[test]
+fn the_map_of_a_build_with_every_word_in_the_same_place_is_refused() {
+    needs!(root);
+    let Some(project) = Project::new() else { return };
+    project.bundle("number.js", "--minify --sourcemap");
+    project.bundle("id.js", "--minify --sourcemap");
+    project.scratch.sh("sed -i 's/1e5/2e5/; s/priceBasket/priceOther/' src/checkout.ts");
+    project.bundle("twin.js", "--minify --sourcemap");
+    project.scratch.sh(r#"cd dist; cp twin.js.map number.js.map
+        sed -i '$i //# debugId=1' id.js; sed -i '1s/{/{"debugId":"2",/' id.js.map"#);
+    for script in ["number.js", "id.js"] {
+        let outcome = project.record(&format!("{} dist/{script}", project.node), "");
+        let said = Vec::from_iter(outcome.stderr.split_whitespace()).join(" ");
+        assert!(said.contains(&format!("/dist/{script} is of another build")), "{outcome}");
+        outcome.assert_none(|stack| stack.contains("checkout.ts"));
+    }
+}
+
+#[test]
 #[ignore = "a full run has the other versions"]
 fn each_kind_of_bundle_is_mapped_in_each_version() {
     needs!(root);

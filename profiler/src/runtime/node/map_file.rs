@@ -1,9 +1,9 @@
 //! Finds the source map that a script names, and reads it with the rights of the process's user.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -57,39 +57,46 @@ impl MapFile {
             None => beside(&script, &decoded(url.split(['?', '#']).next().unwrap_or(url))),
         };
         let root = root.filter(|_| path.starts_with('/')).ok_or(SourceMapFault::Missing)?;
-        let (json, _charge) = read_charged(root, &path)?;
-        let modified =
-            |path: &str| root.open(Path::new(path)).ok()?.metadata().ok()?.modified().ok();
-        let age = || modified(&script)?.duration_since(modified(&path)?).ok();
-        // Renaming a function may leave a minified script as it was, so only the times show such a map.
-        if age().is_some_and(|age| age > MAX_MAP_AGE) {
+        let map = WholeFile::read(root, &path)?;
+        // A build writes both files. The script is read last, so it also shows a build that has just begun.
+        let is_stale = match WholeFile::read(root, &script) {
+            // Renaming a function may leave a minified script as it was, so only the times show such a map.
+            Ok(script) => {
+                script.modified.duration_since(map.modified).is_ok_and(|age| age > MAX_MAP_AGE)
+                    || !is_start_of(text, &String::from_utf8_lossy(&script.bytes))
+            }
+            Err(SourceMapFault::Missing | SourceMapFault::Unreadable) => false,
+            Err(fault) => return Err(fault),
+        };
+        if is_stale {
             return Err(SourceMapFault::Stale);
         }
-        // A build writes both files. The script is read last, so it also shows a build that has just begun.
-        match read_charged(root, &script) {
-            Ok((source, _)) if !is_start_of(text, &String::from_utf8_lossy(&source)) => {
-                Err(SourceMapFault::Stale)
-            }
-            Ok(_) | Err(SourceMapFault::Missing | SourceMapFault::Unreadable) => {
-                Ok(Self { json, path, _charge })
-            }
-            Err(fault) => Err(fault),
-        }
+        Ok(Self { json: map.bytes, path, _charge: map.charge })
     }
 }
 
-fn read_charged(root: &ConfinedDir, path: &str) -> Result<(Vec<u8>, Charge), SourceMapFault> {
-    let fault = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => SourceMapFault::Missing,
-        io::ErrorKind::FileTooLarge => SourceMapFault::TooLarge,
-        _ => SourceMapFault::Unreadable,
-    };
-    let size = root.open(Path::new(path)).and_then(|file| file.metadata()).map_err(fault)?.len();
-    if size > MAX_FILE_BYTES {
-        return Err(SourceMapFault::TooLarge);
+struct WholeFile {
+    bytes: Vec<u8>,
+    modified: SystemTime,
+    charge: Charge,
+}
+
+impl WholeFile {
+    fn read(root: &ConfinedDir, path: &str) -> Result<Self, SourceMapFault> {
+        let fault = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => SourceMapFault::Missing,
+            _ => SourceMapFault::Unreadable,
+        };
+        let file = root.open(Path::new(path)).map_err(fault)?;
+        let metadata = file.metadata().map_err(fault)?;
+        if metadata.len() > MAX_FILE_BYTES {
+            return Err(SourceMapFault::TooLarge);
+        }
+        let charge = Charge::new(metadata.len())?;
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.reader_at(0).take(metadata.len()).read_to_end(&mut bytes).map_err(fault)?;
+        Ok(Self { bytes, modified: metadata.modified().map_err(fault)?, charge })
     }
-    let charge = Charge::new(size)?;
-    Ok((root.read(Path::new(path), size).map_err(fault)?, charge))
 }
 
 /// What follows `data:` is a media type, a comma and the contents.

@@ -15,6 +15,7 @@ mod instance;
 mod isolate;
 pub mod layout;
 pub mod lines;
+mod literals;
 mod map_file;
 mod mapped;
 mod namesakes;

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::definitions::is_letter;
 use super::lines::{LineColumn, Lines};
+use super::literals;
 use super::map_file::{MapFile, beside, has_scheme, path_of_url};
 use crate::profile::SourceMapFault;
 use crate::sys::budget::Charge;
@@ -81,7 +82,11 @@ impl OriginalSources {
         let map = oxc_sourcemap::SourceMap::from_json_string(json)
             .map_err(|_| SourceMapFault::Corrupt)?;
         let map = map.into_parts();
-        if !fits(&map.tokens, text, lines) {
+        let ids = debug_id(text).zip(map.debug_id.as_deref());
+        if ids.is_some_and(|(ours, its)| !ours.starts_with(its.as_bytes()))
+            || !fits(&map.tokens, text, lines)
+            || !literals::agree(&map.tokens, &map.source_contents, text, lines)
+        {
             return Err(SourceMapFault::Stale);
         }
         let names = Vec::from_iter(map.names.into_iter().map(Cow::into_owned));
@@ -154,7 +159,13 @@ fn generated(token: &Token) -> LineColumn {
     LineColumn { line: token.get_dst_line(), column: token.get_dst_col() }
 }
 
-/// Whether the mappings start where this script's words do. A map says nothing else about its script.
+/// The script from its debug id on, which some builds put in both files.
+fn debug_id(text: &[u8]) -> Option<&[u8]> {
+    const COMMENT: &[u8] = b"\n//# debugId=";
+    text.get(memchr::memmem::rfind(text, COMMENT)? + COMMENT.len()..)
+}
+
+/// Whether the mappings start where this script's words do.
 fn fits(tokens: &[Token], text: &[u8], lines: &Lines) -> bool {
     let is_misfit = |[before, token]: &[Token; 2]| {
         let (before, place) = (generated(before), generated(token));
