@@ -116,7 +116,13 @@ impl SamplingSpec {
 
     pub(super) fn for_runtimes(&self) -> FrameOptions {
         let Self { inlined, lines, interpreter_frames, .. } = *self;
-        FrameOptions { inlined, lines, interpreter_frames, disabled: self.disabled_walker() }
+        FrameOptions {
+            inlined,
+            lines,
+            interpreter_frames,
+            waits: self.waits,
+            disabled: self.disabled_walker(),
+        }
     }
 
     pub(super) fn for_resolver(&self) -> ResolveOptions {

@@ -71,6 +71,12 @@ impl Detected {
         })
     }
 
+    /// A note on the process's waiting tasks, if those cannot be read. `found` describes the runtime.
+    pub fn unread_tasks(&self, found: &FoundRuntime) -> Option<Note> {
+        let tasks = found.unread_tasks.filter(|_| self.instance.may_have_tasks())?;
+        Some(Note::TasksUnread { runtime: found.to_string(), tasks: tasks.into() })
+    }
+
     pub fn placement(&self) -> Option<Placement> {
         Some(self.walker?.facts().placement)
     }

@@ -14,6 +14,8 @@ pub struct FoundRuntime {
     pub support: Support,
     /// None unless the runtime's frames are interleaved with native ones.
     pub interpreter: Option<InterpreterBuild>,
+    /// What the runtime calls its light threads that wait, if those cannot be read.
+    pub unread_tasks: Option<&'static str>,
 }
 
 /// Whether a runtime's frames can be read, or why not.
@@ -43,11 +45,17 @@ impl FoundRuntime {
             file: file.shown_path.clone(),
             support: Support::Supported,
             interpreter: None,
+            unread_tasks: None,
         }
     }
 
     pub fn needing(self, instead: &'static str) -> Self {
         Self { support: Support::Needs(instead), ..self }
+    }
+
+    /// `tasks` is a plural, such as `parked goroutines`.
+    pub fn unable_to_read(self, tasks: &'static str) -> Self {
+        Self { unread_tasks: Some(tasks), ..self }
     }
 
     pub fn is_supported(&self) -> bool {

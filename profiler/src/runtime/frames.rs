@@ -13,7 +13,7 @@ use super::jit::JitFrames;
 use super::naming::{FrameCache, Interleaved, Namer, Replacement, SampledStack};
 use super::tasks::TaskSample;
 use crate::process::Snapshot;
-use crate::profile::{Frame, FrameId, Profile, Role};
+use crate::profile::{Frame, FrameId, Note, Profile, Role};
 use crate::sampler::CodeKey;
 
 /// Past this many, the runtimes of a long run are no longer listed.
@@ -30,6 +30,7 @@ pub struct RuntimeFrames {
     /// Emptied after each batch, which keeps its snapshots alive, so an address stands for one snapshot.
     by_snapshot: HashMap<usize, InBatch>,
     sampled: BTreeSet<FoundRuntime>,
+    unread_tasks: BTreeSet<Note>,
 }
 
 /// What one batch has worked out about one snapshot.
@@ -128,7 +129,8 @@ impl RuntimeFrames {
         self.jit.finalize_names(true, profile);
         let sampled = Vec::from_iter(std::mem::take(&mut self.sampled));
         let unsupported = sampled.iter().filter_map(FoundRuntime::note);
-        unsupported.chain(self.runtimes.take_postponed()).for_each(|note| profile.add_note(note));
+        let notes = unsupported.chain(std::mem::take(&mut self.unread_tasks));
+        notes.chain(self.runtimes.take_postponed()).for_each(|note| profile.add_note(note));
         sampled
     }
 
@@ -148,6 +150,9 @@ impl RuntimeFrames {
             let is_supported = |runtime: &Detected| {
                 let Some(found) = runtime.describe() else { return false };
                 let is_supported = found.is_supported();
+                if self.runtimes.options.waits && self.unread_tasks.len() < MAX_LISTED {
+                    self.unread_tasks.extend(runtime.unread_tasks(&found));
+                }
                 if self.sampled.len() < MAX_LISTED {
                     self.sampled.insert(found);
                 }

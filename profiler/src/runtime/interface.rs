@@ -107,6 +107,12 @@ pub trait Instance: Send + Sync {
         Vec::new()
     }
 
+    /// False if the process surely has none of the [`FoundRuntime::unread_tasks`], which then need
+    /// no note. Asked for each batch that has a sample of the process.
+    fn may_have_tasks(&self) -> bool {
+        true
+    }
+
     /// None unless the process has suspended tasks that can be read. Asked when its mappings change.
     fn task_reader(&self, _: &Snapshot, _with_lines: bool) -> Option<Box<dyn TaskReader>> {
         None

@@ -9,6 +9,8 @@ pub struct FrameOptions {
     pub lines: bool,
     /// Shows an interpreter's own functions that only pass a call on.
     pub interpreter_frames: bool,
+    /// Waits are sampled, so a runtime says which of them it cannot show.
+    pub waits: bool,
     /// The runtime of this walker is left to be sampled as native code.
     pub disabled: Option<Walker>,
 }

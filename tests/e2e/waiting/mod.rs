@@ -4,6 +4,7 @@ mod files;
 mod native;
 mod python;
 mod tasks;
+mod unread;
 mod vfork;
 
 use std::process::Stdio;

@@ -10,7 +10,7 @@ use self::functions::FunctionTables;
 pub use self::rows::{Length, WIDTH};
 use super::style::note;
 use crate::format::summary::{CommandEnd, Run};
-use crate::profile::{Mode, Profile};
+use crate::profile::{Audience, Mode, Profile};
 use crate::query::Names;
 
 pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) -> Vec<String> {
@@ -28,11 +28,15 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
     // Where a program waits is the question of a profile that has waits.
     let (own_first, own_later) =
         if running.is_none() { (own, Vec::new()) } else { (Vec::new(), own) };
+    let leading = profile.notes.leading().texts(profile.mode, profile.duration, Audience::Command);
+    let leading = Vec::from_iter(leading.iter().map(|text| note(text)));
+    let remarks = remarks(run).into_iter().filter(|line| !leading.contains(line)).collect();
     let first = [
         [
             program::cpu_use(profile),
             program::runtimes(run, length),
             problems::wholeness(profile, run),
+            leading,
             program::idleness(profile, run),
         ]
         .concat(),
@@ -43,7 +47,7 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         functions.of_all_code(),
         problems::culprits(profile, names, length),
         problems::unnamed(profile, length),
-        remarks(run),
+        remarks,
     ];
     let sections = (first.into_iter().chain(waiting::sections(profile, run, names, length)))
         .chain([own_later])

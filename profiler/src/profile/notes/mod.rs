@@ -70,6 +70,16 @@ impl Notes {
         self.0.iter().map(|(note, &extent)| (note, extent))
     }
 
+    /// The notes that belong in a summary's first lines.
+    pub fn leading(&self) -> Self {
+        Self(
+            self.iter()
+                .filter(|(note, _)| note.leads())
+                .map(|(note, it)| (note.clone(), it))
+                .collect(),
+        )
+    }
+
     /// The notes in words, for a profile of this mode and duration.
     pub fn texts(&self, mode: Mode, duration: Duration, audience: Audience) -> Vec<String> {
         let shown = self.iter().filter(|(note, _)| mode != Mode::Cpu || !note.is_about_waits());
@@ -135,6 +145,18 @@ mod tests {
         assert_eq!(texts[MAX_PER_CODE], wording::MORE);
         windows.reverse();
         assert_eq!(sum(&windows), texts);
+    }
+
+    #[test]
+    fn unread_tasks_lead_and_say_nothing_of_cpu_time() {
+        let mut notes = Notes::default();
+        let unread = Note::TasksUnread { runtime: "Go 1.18".into(), tasks: "goroutines".into() };
+        [unread, Note::CpuCameOnline].into_iter().for_each(|it| notes.add(it, Extent::default()));
+        let leading = |mode| notes.leading().texts(mode, WINDOW, Audience::Command);
+        assert!(
+            matches!(&leading(Mode::Wall)[..], [only] if only.contains("goroutines of Go 1.18"))
+        );
+        assert!(leading(Mode::Cpu).is_empty());
     }
 
     #[test]

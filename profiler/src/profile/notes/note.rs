@@ -124,6 +124,11 @@ pub enum Note {
     WalksShortened,
     /// Ticks were missed, to keep the walkers within their share of the CPU.
     TicksMissed,
+    /// `runtime` has the version too, and `tasks` is what it calls its light threads that wait.
+    TasksUnread {
+        runtime: String,
+        tasks: String,
+    },
     WaitsWithoutStack,
     /// Counts the most threads at one time.
     WaitsLeftOut {
@@ -184,6 +189,17 @@ impl Note {
 
     /// Whether the note says nothing about CPU time.
     pub(super) fn is_about_waits(&self) -> bool {
-        matches!(self, Self::NoSchedExit | Self::WaitsWithoutStack | Self::WaitsLeftOut { .. })
+        matches!(
+            self,
+            Self::NoSchedExit
+                | Self::WaitsWithoutStack
+                | Self::WaitsLeftOut { .. }
+                | Self::TasksUnread { .. }
+        )
+    }
+
+    /// Whether the profile misleads a reader who has not seen the note first.
+    pub(super) fn leads(&self) -> bool {
+        matches!(self, Self::TasksUnread { .. })
     }
 }

@@ -174,6 +174,9 @@ impl Note {
             Self::TicksMissed => {
                 format!("{SLOW_WALKS}, so some ticks were missed, and count as lost; {slower}")
             }
+            Self::TasksUnread { runtime, tasks } => {
+                format!("the {tasks} of {runtime} cannot be read, so their waits are not shown")
+            }
             Self::WaitsWithoutStack => format!(
                 "the target's threads wake too often for each wait's stack to be walked, so some waits \
                  have none; {slower}, or profile fewer processes"

@@ -37,6 +37,7 @@ impl Runtime for Go {
         let table = is_go(&code.binary.elf).then(|| code.binary.runtime.table())??;
         let info = BuildInfo::of(&code.binary.elf);
         let found = FoundRuntime::new(self.name(), info.version.clone(), code.file);
+        let found = found.unable_to_read("parked goroutines");
         let found = if table.is_readable() { found } else { found.needing(SUPPORTED) };
         Some(Arc::new(GoProgram { found, info }))
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use profiler_common::Walker;
 use profiler_common::runtime::{self, Reply, hotspot};
 
+use super::classes::Classes;
 use super::java_code::{JavaCode, JavaPlace};
 use super::layout::{self, Jvm};
 use super::main_class::MainPackage;
 use super::method::frame_of;
 use super::structs::{Exports, Structs};
+use super::virtual_threads::{self, VirtualThreads};
 use crate::address::StackEntry;
 use crate::binary::Binary;
 use crate::process::{CodeMapping, Snapshot};
@@ -20,6 +22,7 @@ use crate::runtime::inlining::Calls;
 use crate::runtime::interface::{Build, Instance, Runtime, may_hold_compiler};
 use crate::runtime::naming::{Namer, Replacement, SampledStack};
 use crate::stack::Step;
+use crate::sys::remote_memory::RemoteMemory;
 
 pub struct HotSpot;
 
@@ -54,15 +57,23 @@ impl Build for Exports {
         let structs = Structs::read(process.key().pid, &self, code.load_bias)?;
         let version = layout::version(&structs);
         let shown = version.map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
-        let found = FoundRuntime::new(HotSpot.name(), shown, code.file);
+        let mut found = FoundRuntime::new(HotSpot.name(), shown, code.file);
+        if version.is_some_and(|[major, ..]| major >= virtual_threads::FIRST_VERSION) {
+            found = found.unable_to_read("parked virtual threads");
+        }
         let private =
             |owner: &str, name: &str| Some(code.load_bias.wrapping_add(self.private(owner, name)?));
         Some(match version.map(|[major, ..]| major).filter(|it| layout::VERSIONS.contains(it)) {
             None => Arc::new(found.needing("JDK 11 to 25")),
             Some(major) => match Jvm::of(&structs, private, major) {
-                Some(jvm) => {
-                    Arc::new(RunningJvm { found, jvm, main: MainPackage::of(&structs, process) })
-                }
+                Some(jvm) => Arc::new(RunningJvm {
+                    found,
+                    jvm,
+                    main: MainPackage::of(&structs, process),
+                    memory: RemoteMemory { tid: process.key().pid },
+                    classes: Classes::of(&structs),
+                    virtual_threads: VirtualThreads::default(),
+                }),
                 None => Arc::new(found.needing("OpenJDK's own structures")),
             },
         })
@@ -73,6 +84,9 @@ struct RunningJvm {
     found: FoundRuntime,
     jvm: Jvm,
     main: Option<MainPackage>,
+    memory: RemoteMemory,
+    classes: Option<Classes>,
+    virtual_threads: VirtualThreads,
 }
 
 impl Instance for RunningJvm {
@@ -98,6 +112,11 @@ impl Instance for RunningJvm {
             Some(it) if it == language::JAVA => Some(self.main.as_ref()?.origin(&frame.name)),
             Some(_) => None,
         }
+    }
+
+    fn may_have_tasks(&self) -> bool {
+        let classes = self.classes.as_ref();
+        classes.is_none_or(|classes| self.virtual_threads.may_exist(classes, self.memory))
     }
 
     fn read_ahead(&self, at: SampledFrame<'_>, compiled: &CompiledCode) -> Option<Reply> {

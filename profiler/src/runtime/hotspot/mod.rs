@@ -4,6 +4,7 @@
 //! lines, are read afterwards, if the compiled method with that id is still there.
 
 mod assumptions;
+mod classes;
 pub mod compiled;
 mod frame_size;
 mod instance;
@@ -16,5 +17,6 @@ pub mod source_map;
 pub mod stream;
 pub mod structs;
 mod stubs;
+mod virtual_threads;
 
 pub use self::instance::HotSpot;

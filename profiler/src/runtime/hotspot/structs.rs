@@ -49,6 +49,7 @@ pub struct Structs {
     /// By `Type::member`: its offset, or its address if it is static. Then the address of its type's name.
     members: HashMap<String, (u64, u64)>,
     sizes: HashMap<String, u64>,
+    constants: HashMap<String, u64>,
 }
 
 impl Structs {
@@ -77,7 +78,14 @@ impl Structs {
         let [name, size] = ["TypeName", "Size"].map(|it| exported(&format!("TypeEntry{it}Offset")));
         let sizes =
             entries("Type")?.map_while(|entry| Some((text(entry, name?)?, word(entry, size?)?)));
-        Some(Self { members: members.collect(), sizes: sizes.collect(), memory })
+        let mut constants = HashMap::default();
+        for (kind, mask) in [("IntConstant", u32::MAX.into()), ("LongConstant", u64::MAX)] {
+            let [name, value] =
+                ["Name", "Value"].map(|it| exported(&format!("{kind}Entry{it}Offset")));
+            let constant = |entry| Some((text(entry, name?)?, word(entry, value?)? & mask));
+            constants.extend(entries(kind).into_iter().flatten().map_while(constant));
+        }
+        Some(Self { members: members.collect(), sizes: sizes.collect(), constants, memory })
     }
 
     /// The offset of the first of these members that exists.
@@ -101,6 +109,10 @@ impl Structs {
 
     pub fn size(&self, name: &str) -> Option<u16> {
         (*self.sizes.get(name)?).try_into().ok()
+    }
+
+    pub fn constant(&self, name: &str) -> Option<u64> {
+        self.constants.get(name).copied()
     }
 
     pub fn value<T: bytemuck::Pod>(&self, name: &str) -> Option<T> {

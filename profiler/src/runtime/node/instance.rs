@@ -45,7 +45,8 @@ impl Runtime for Node {
         let constants = layout::Constants::of(&code.binary.elf);
         let version @ (major, minor) = constants.version()?;
         let shown = format!("with V8 {major}.{minor}");
-        let found = FoundRuntime::new(self.name(), Some(shown), code.file);
+        let found = FoundRuntime::new(self.name(), Some(shown), code.file)
+            .unable_to_read("suspended awaits and callbacks");
         Some(match constants.v8(code.file.id, version) {
             Some(v8) => Arc::new(NodeBuild { found, v8, scripts: SharedScripts::default() }),
             None => Arc::new(found.needing(SUPPORTED)),

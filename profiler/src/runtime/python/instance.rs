@@ -57,7 +57,13 @@ impl Instance for LoadedInterpreter {
             language: language::PYTHON,
             keeps_frame_pointers: interpreter.keeps_frame_pointers(binary),
         };
-        FoundRuntime { support, interpreter: Some(build), ..interpreter.found.clone() }
+        let unread_tasks = interpreter.coroutines.is_none().then_some("suspended asyncio tasks");
+        FoundRuntime {
+            support,
+            interpreter: Some(build),
+            unread_tasks,
+            ..interpreter.found.clone()
+        }
     }
 
     fn layout(&self) -> Option<Box<[u8]>> {
