@@ -31,9 +31,8 @@ pub fn of_recording(
     let interpreters = || runtimes.iter().filter_map(FoundRuntime::known_interpreter);
     let is_interpreted =
         |frame: &Frame| interpreters().any(|build| frame.language == Some(build.language));
-    let has_tasks = || profile.entries().any(|entry| profile.task_root(entry.stack).is_some());
     notes([
-        (arguments.tasks && !has_tasks(), "--tasks", "no waiting goroutine or task was found"),
+        (arguments.tasks && !profile.has_tasks(), "--tasks", "no waiting goroutine or task was found"),
         (
             arguments.targets.subprocesses && arguments.targets.pid.is_empty(),
             "--subprocesses",

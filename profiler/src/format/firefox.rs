@@ -85,8 +85,9 @@ fn is_shown(frame: &Frame) -> bool {
 fn ticks(profile: &Profile, sample: &Sample) -> impl Iterator<Item = (Duration, u32)> {
     const MAX_PARTS: u32 = 32;
     let (end, period, weight) = (profile.offset_of(sample), profile.period(), sample.weight);
-    // The weight of asyncio tasks also counts how many there are.
-    let parts = if sample.state == State::TASK { 1 } else { weight.min(MAX_PARTS) };
+    // The weight of tasks also counts how many there are.
+    let is_task = profile.task_root(profile.stack(sample.stack)).is_some();
+    let parts = if is_task { 1 } else { weight.min(MAX_PARTS) };
     let up_to = move |part: u32| (u64::from(weight) * u64::from(part) / u64::from(parts)) as u32;
     (1..=parts).map(move |part| {
         (end.saturating_sub(period * (weight - up_to(part))), up_to(part) - up_to(part - 1))

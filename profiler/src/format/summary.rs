@@ -84,6 +84,8 @@ struct Summary<'a> {
     samples: u64,
     running: u64,
     waiting: BTreeMap<&'static str, u64>,
+    /// The part of `waiting` that is the time of tasks, and of no thread.
+    waiting_tasks: BTreeMap<&'static str, u64>,
     lost: u64,
     frequency_hz: u32,
     duration_s: f64,
@@ -166,6 +168,11 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
             .map(|&it| (it.into(), profile.samples_in(State::Waiting(it))))
             // With `running`, these must add up to `samples`.
             .chain(unknown.map(|state| (state.name(), profile.samples_in(state))))
+            .collect(),
+        waiting_tasks: Reason::VARIANTS
+            .iter()
+            .map(|&reason| State::Waiting(reason))
+            .map(|it| (it.name(), profile.samples_in(it) - profile.thread_samples_in(it)))
             .collect(),
         lost: profile.lost,
         frequency_hz: profile.frequency_hz,

@@ -36,7 +36,7 @@ pub use self::rewrite::RARE_STACKS;
 pub use self::sample::{LabelsId, Sample, SampleKey, StackId};
 pub use self::stacks::Stack;
 use self::stacks::Stacks;
-pub use self::state::{Mode, Reason, State, TASK_ROOTS, TASKS};
+pub use self::state::{GOROUTINES, Mode, Reason, State, TASK_ROOTS, TASKS};
 pub use self::verdict::{Effect, Marker, Verdict};
 pub use self::window::Window;
 #[cfg(any(test, feature = "fuzz"))]
@@ -242,6 +242,25 @@ impl Profile {
 
     pub fn samples_in(&self, state: State) -> u64 {
         self.entries.iter().filter(|(key, _)| key.state == state).map(|(_, samples)| samples).sum()
+    }
+
+    /// The entries that are not those of [tasks](Self::task_root).
+    pub fn thread_entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.entries().filter(|entry| self.task_root(entry.stack).is_none())
+    }
+
+    /// The samples of threads alone. A task waits while its thread does something else.
+    pub fn thread_samples(&self) -> u64 {
+        self.thread_entries().map(|entry| entry.samples).sum()
+    }
+
+    /// As [`Self::samples_in`], but of threads alone.
+    pub fn thread_samples_in(&self, state: State) -> u64 {
+        self.thread_entries().filter(|it| it.state == state).map(|it| it.samples).sum()
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.entries().any(|entry| self.task_root(entry.stack).is_some())
     }
 
     /// Whether no sample is running. An off-CPU profile reads as wall-clock from folded stacks.

@@ -51,10 +51,12 @@ impl Profile {
         let marker = self.intern(Marker::TooDeep.into());
         self.rewrite(|profile, draft| {
             if draft.frames.len() > limit {
-                let kept = draft.frames.len() + 2 - limit;
+                let stack = Stack { verdict: draft.verdict, frames: &draft.frames };
+                let roots = 1 + usize::from(profile.task_root(stack).is_some());
+                let kept = draft.frames.len() + roots + 1 - limit;
                 let is_inlined = |&&id: &&FrameId| profile.frame(id).is_inlined;
                 let orphaned = draft.frames[kept..].iter().take_while(is_inlined).count();
-                draft.frames.splice(1..kept + orphaned, [marker]);
+                draft.frames.splice(roots..kept + orphaned, [marker]);
                 draft.verdict = draft.verdict.max(Verdict::TooDeep);
             }
         });
@@ -114,8 +116,10 @@ impl Profile {
         !plain.is_empty()
     }
 
-    /// Keeps the first `depth` frames, the markers, the culprits and the leaf.
+    /// Keeps the first `depth` frames, a task's root, the markers, the culprits and the leaf.
     fn cut_middle(&self, frames: &mut Vec<FrameId>, depth: usize, gap: FrameId) {
+        let is_task = self.task_root(Stack { verdict: Verdict::Complete, frames }).is_some();
+        let depth = if is_task { depth.max(2) } else { depth };
         let depth = frames.iter().take(depth).take_while(|&&id| id != gap).count();
         let [middle @ .., _leaf] = &frames[depth..] else { return };
         let is_kept = |&id: &FrameId| {

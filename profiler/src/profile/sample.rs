@@ -10,7 +10,7 @@ pub struct Sample {
     pub time: Time,
     /// Zero for interrupt work on an idle CPU, as is `tid`.
     pub pid: u32,
-    /// Zero for an asyncio task, which has no thread.
+    /// Zero for a task, such as a parked goroutine, which has no thread.
     pub tid: u32,
     pub state: State,
     /// How many sampling periods the sample stands for.

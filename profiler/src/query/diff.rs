@@ -7,9 +7,7 @@ pub const WHOLENESS_GAP: f64 = 10.0;
 
 /// Each state's share of the threads' time, before and after. Empty for CPU profiles.
 pub fn states(before: &Profile, after: &Profile) -> Vec<(State, [f64; 2])> {
-    let share = |it: &Profile, state| {
-        percent(it.samples_in(state), it.samples() - it.samples_in(State::TASK))
-    };
+    let share = |it: &Profile, state| percent(it.thread_samples_in(state), it.thread_samples());
     let has_states = before.mode != Mode::Cpu && !before.lacks_states() && !after.lacks_states();
     let all = State::of_threads().filter(|_| has_states);
     let shares = all.map(|state| (state, [share(before, state), share(after, state)]));
@@ -23,11 +21,10 @@ pub fn are_comparable(before: &Profile, after: &Profile) -> bool {
 
 /// Says why two comparable profiles may still not have been recorded in the same way.
 pub fn recording_difference(before: &Profile, after: &Profile) -> Option<&'static str> {
-    let has_tasks = |it: &Profile| it.samples_in(State::TASK) > 0;
     let may_be_off_cpu = |it: &Profile| it.frequency_hz == 0 && it.only_waits();
-    if has_tasks(before) != has_tasks(after) {
+    if before.has_tasks() != after.has_tasks() {
         return Some(
-            "only one has asyncio tasks, which add to the time of the threads; give --no-tasks to both or neither",
+            "only one has asyncio tasks or goroutines, which add to the time of the threads; give --no-tasks to both or neither",
         );
     }
     ((may_be_off_cpu(before) && !after.only_waits()) || (may_be_off_cpu(after) && !before.only_waits()))

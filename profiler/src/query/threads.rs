@@ -5,15 +5,17 @@ use std::cmp::Reverse;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::profile::{Profile, Sample, State, TASKS};
+use crate::profile::{Profile, Sample, State};
 
 pub struct ThreadSamples<'a> {
     pub pid: u32,
-    /// Zero for samples that overlap in time: a process's asyncio tasks, or idle CPUs' interrupts.
+    /// Zero for samples that overlap in time: a process's tasks, or idle CPUs' interrupts.
     pub tid: u32,
     /// The last name that the process had, as `name` is the thread's last.
     pub process: &'a str,
     pub name: &'a str,
+    /// The samples are those of a process's tasks, and of no thread.
+    pub is_tasks: bool,
     /// The thread's samples in order of time.
     pub samples: Vec<Sample>,
 }
@@ -37,7 +39,8 @@ pub fn all(profile: &Profile) -> Vec<ThreadSamples<'_>> {
     let thread = |((pid, tid), samples): (_, Vec<Sample>)| {
         let last = samples.last()?;
         let process = profile.process_name(profile.stack(last.stack));
-        Some(ThreadSamples { pid, tid, process, name: name(profile, last), samples })
+        let is_tasks = profile.task_root(profile.stack(last.stack)).is_some();
+        Some(ThreadSamples { pid, tid, process, name: name(profile, last), is_tasks, samples })
     };
     let mut threads = Vec::from_iter(by_thread.into_iter().filter_map(thread));
     threads.sort_by_cached_key(|thread| (Reverse(thread.running()), thread.pid, thread.tid));
@@ -46,9 +49,6 @@ pub fn all(profile: &Profile) -> Vec<ThreadSamples<'_>> {
 
 /// The name of a logged sample's thread.
 pub fn name<'a>(profile: &'a Profile, sample: &Sample) -> &'a str {
-    if sample.state == State::TASK {
-        TASKS
-    } else {
-        profile.thread_name(sample.pid, sample.tid).unwrap_or_default()
-    }
+    let root = profile.task_root(profile.stack(sample.stack));
+    root.or_else(|| profile.thread_name(sample.pid, sample.tid)).unwrap_or_default()
 }

@@ -48,7 +48,9 @@ impl Timeline {
         let step = self.steps.entry(start).or_default();
         let seconds = |samples| samples as f64 / f64::from(profile.frequency_hz.max(1));
         let mut total = 0;
-        for Entry { stack, samples, .. } in profile.entries().filter(|it| mode.includes(it.state)) {
+        for Entry { stack, samples, .. } in
+            profile.thread_entries().filter(|it| mode.includes(it.state))
+        {
             total += samples;
             let process = profile.process_name(stack).to_owned();
             *step.cpu_seconds_by_process.entry(process).or_default() += seconds(samples);

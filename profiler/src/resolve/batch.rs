@@ -30,8 +30,7 @@ impl Batch {
     /// About how much memory the batch holds.
     pub fn bytes(&self) -> u64 {
         let samples = self.samples.iter().map(|(sample, _)| sample.bytes());
-        let tasks =
-            self.tasks.iter().map(|task| size_of_val(task) + size_of_val(&*task.stack.frames));
+        let tasks = self.tasks.iter().map(|task| size_of_val(task) + task.stack.heap_bytes());
         samples.chain(tasks).chain(self.code_objects.iter().map(|it| it.len())).sum::<usize>()
             as u64
     }
@@ -53,6 +52,7 @@ impl Batch {
     pub(super) fn files(&self) -> Vec<&MappedFile> {
         let (mut processes, mut files) = (HashSet::default(), HashSet::default());
         let sampled = self.samples.iter().map(|(_, process)| process);
+        let sampled = sampled.chain(self.tasks.iter().map(|task| &task.process));
         let mapped =
             sampled.filter(|it| processes.insert(Arc::as_ptr(it))).flat_map(|it| it.files());
         mapped.filter(|file| files.insert(file.id)).map(|file| &**file).collect()

@@ -3,6 +3,7 @@
 mod batch;
 mod reason;
 mod resolver;
+mod task_frames;
 mod user_frames;
 
 pub use self::batch::Batch;

@@ -1,19 +1,21 @@
 //! Builds each sample's stack from the judge's steps, the symbolizer's frames and the runtimes'.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use profiler_common::SampleRecord;
 
 use super::batch::Batch;
 use super::reason;
+use super::task_frames;
 use super::user_frames::UserFrames;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot};
 use crate::profile::{
-    Frame, FrameId, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, TASKS, Verdict,
-    label,
+    Frame, FrameId, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, Verdict, label,
 };
-use crate::runtime::{FoundRuntime, RuntimeFrames, SampledStack, TaskSample};
+use crate::runtime::{FoundRuntime, RuntimeFrames, SampledStack, TaskSample, TaskStack};
 use crate::sampler::{Periods, RawSample};
 use crate::stack::UserStack;
 use crate::symbolize::{Symbolizer, placeholder};
@@ -73,9 +75,14 @@ impl Resolver {
         let stacks = Vec::from_iter(stacks);
         let judged = || batch.samples.iter().zip(&stacks);
 
-        let in_files = judged().flat_map(|((_, process), user)| {
+        // Most stacks of tasks are in each round of the batch.
+        let distinct_tasks = HashMap::from_iter(batch.tasks.iter().map(|it| (task_key(it), it)));
+
+        let of_threads = judged().map(|((_, process), user)| (process, user.steps()));
+        let of_tasks = distinct_tasks.values().map(|task| (&task.process, &*task.stack.native));
+        let in_files = of_threads.chain(of_tasks).flat_map(|(process, steps)| {
             let locator = process.locator();
-            user.steps().iter().filter_map(move |step| match locator.locate(step.entry()?) {
+            steps.iter().filter_map(move |step| match locator.locate(step.entry()?) {
                 Location::Binary { file, binary, entry } => Some((file, binary, entry)),
                 _ => None,
             })
@@ -88,7 +95,12 @@ impl Resolver {
         for ((raw, process), user) in judged() {
             self.add_samples(&mut samples, SampledStack { raw, process, user }, profile);
         }
-        samples.extend(batch.tasks.iter().map(|task| self.task_sample(task, profile)));
+        let mut resolved = HashMap::default();
+        for task in &batch.tasks {
+            let first =
+                resolved.entry(task_key(task)).or_insert_with(|| self.task_sample(task, profile));
+            samples.push(Sample { time: task.time, weight: task.weight, ..*first });
+        }
         samples
     }
 
@@ -173,27 +185,23 @@ impl Resolver {
 
     fn task_sample(&mut self, task: &TaskSample, profile: &mut Profile) -> Sample {
         let TaskSample { time, pid, weight, ref process, .. } = *task;
-        let roots = [
-            Frame::new(Role::Process, process.name.clone().unwrap_or_default()),
-            Frame::new(Role::State, TASKS),
-        ];
-        let mut frames = Vec::from(roots.map(|frame| profile.intern(frame)));
-        let chain = self.runtimes.of_task(task, profile).unwrap_or_default();
-        frames.extend(&chain);
-        let marker = match chain[..] {
-            [] => Some(Marker::Unverified),
-            _ => task.stack.marker,
-        };
-        let leaves = marker.map(Frame::from).into_iter().chain([Reason::Await.frame()]);
-        frames.extend(leaves.map(|frame| profile.intern(frame)));
-        let verdict = marker.map_or(Verdict::Complete, Marker::verdict);
+        let (verdict, frames) =
+            task_frames::of(task, &mut self.symbolizer, &mut self.runtimes, profile);
         let mut labels = self.labels.of_process(pid);
         labels.extend(process.command_line.clone().map(|line| (label::COMMAND_LINE, line)));
         let (stack, labels) = (
             profile.intern_stack(Stack { verdict, frames: &frames }),
             profile.intern_labels(&labels),
         );
-        Sample { time, pid, tid: 0, state: State::Waiting(Reason::Await), weight, stack, labels }
+        Sample {
+            time,
+            pid,
+            tid: 0,
+            state: State::Waiting(task.stack.reason),
+            weight,
+            stack,
+            labels,
+        }
     }
 
     fn labels(&mut self, raw: &RawSample, process: &Snapshot, profile: &mut Profile) -> LabelsId {
@@ -254,6 +262,11 @@ impl Resolver {
         }
         (verdict, frames)
     }
+}
+
+/// The same for the tasks of a batch whose samples differ only in time and weight.
+fn task_key(task: &TaskSample) -> (*const Snapshot, &TaskStack) {
+    (Arc::as_ptr(&task.process), &task.stack)
 }
 
 /// The addresses to look up in a kernel walk, which is trusted as it stands.

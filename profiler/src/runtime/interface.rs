@@ -12,8 +12,9 @@ use super::locks::{AwaitedLock, BlockedThread};
 use super::naming::{Interleaved, Namer, Replacement, SampledStack};
 use crate::binary::{Binary, BuiltIns, Elf, FunctionTable};
 use crate::process::{CodeMapping, Snapshot};
-use crate::profile::{Frame, FrameId, Marker, Origin};
+use crate::profile::{Frame, FrameId, Marker, Origin, Reason, TASKS};
 use crate::sampler::CodeRecords;
+use crate::stack::Step;
 
 /// No smaller file holds a JIT compiler, and reading a file's exports takes a while.
 const MIN_COMPILER_BYTES: u64 = 4 << 20;
@@ -118,6 +119,11 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// The second frame of the tasks' stacks, one of [`TASK_ROOTS`](crate::profile::TASK_ROOTS).
+    fn task_root(&self) -> &'static str {
+        TASKS
+    }
+
     /// Names a frame that the [`TaskReader`] has found.
     fn task_frame(&self, _: TaskFrame, _: &mut Namer<'_>) -> Option<FrameId> {
         None
@@ -144,6 +150,24 @@ pub struct TaskStack {
     pub frames: Vec<TaskFrame>,
     /// Stands for the inner frames that could not be followed.
     pub marker: Option<Marker>,
+    /// The stack of a task that runs native code, innermost first. Such a task has no `frames`.
+    pub native: Arc<[Step]>,
+    pub reason: Reason,
+}
+
+impl TaskStack {
+    /// A chain of coroutines that awaits something.
+    pub fn awaiting(frames: Vec<TaskFrame>, marker: Option<Marker>) -> Self {
+        Self { frames, marker, native: Arc::default(), reason: Reason::Await }
+    }
+
+    pub fn native(native: Arc<[Step]>, reason: Reason) -> Self {
+        Self { frames: Vec::new(), marker: None, native, reason }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.frames) + size_of_val(&*self.native)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

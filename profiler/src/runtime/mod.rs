@@ -35,7 +35,7 @@ mod walked;
 pub use self::detection::Runtimes;
 pub use self::found::{FoundRuntime, Support};
 pub use self::frames::RuntimeFrames;
-pub use self::interface::Runtime;
+pub use self::interface::{Runtime, TaskStack};
 pub use self::list::{HOOKS, all};
 pub use self::naming::{Replacement, SampledStack};
 pub use self::options::FrameOptions;

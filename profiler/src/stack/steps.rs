@@ -3,7 +3,7 @@
 use crate::address::StackEntry;
 use crate::profile::{Effect, Marker};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Frame { entry: StackEntry, blame: Option<Effect> },
     Marker(Marker),

@@ -39,7 +39,7 @@ fn assert_chains(python: &str) {
     chains.remove("changes right right_inner sleep __sleep0");
     assert!(chains.is_empty(), "torn chains: {chains:#?}");
     assert!(outcome.summary["dropped_tasks"].as_u64().unwrap() > 0, "{outcome}");
-    assert!(outcome.stderr.contains("the await chain changed while it was read"), "{outcome}");
+    assert!(outcome.stderr.contains("the stack changed while it was read"), "{outcome}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::rows::{Length, SHARE_WIDTH, WIDTH, section, share};
 use crate::cli::style::{FAINT, STRONG, paint};
 use crate::format::summary::Run;
 use crate::process::command_line::abridged;
-use crate::profile::{Mode, Profile, Reason, Role, State};
+use crate::profile::{Mode, Profile, Role};
 use crate::query::tables::{self, ProcessRow};
 use crate::runtime::FoundRuntime;
 use crate::text::counted;
@@ -18,7 +18,7 @@ pub fn cpu_use(profile: &Profile) -> Vec<String> {
     let samples = counted(profile.samples(), "sample");
     let (seconds, hertz, lost) =
         (profile.duration.as_secs_f64(), profile.frequency_hz, profile.lost);
-    let of_threads = profile.samples() - profile.samples_in(State::Waiting(Reason::Await));
+    let of_threads = profile.thread_samples();
     let cores = profile.cores().map(|cores| format!("{cores:.2} cores"));
     let usage = match (profile.mode, profile.threads_for(of_threads)) {
         (Mode::Cpu, _) | (_, None) => cores,

@@ -121,7 +121,7 @@ impl TopTable {
 pub fn heading(arguments: &TopArguments, recent: &Recent) -> [String; 2] {
     let sum = &recent.sum;
     let end = recent.end().and_then(|end| Timestamp::try_from(end).ok());
-    let threads = sum.threads_for(sum.samples()).filter(|_| sum.mode == Mode::Wall);
+    let threads = sum.threads_for(sum.thread_samples()).filter(|_| sum.mode == Mode::Wall);
     let first = format!(
         "{}: {}{:.2} cores, {} in {:.1} s{}",
         title::subject(&arguments.targets, sum),
@@ -195,11 +195,14 @@ fn callers(profile: &Profile, own: &OwnRule, path: &[Key]) -> Vec<Row> {
     rows.into_iter().filter_map(row).collect()
 }
 
-/// A row for each thread or each process. CPU is in percent of one core.
+/// A row for each thread or each process. CPU is in percent of one core. Tasks have a row among the
+/// threads, with a share of the tasks' time.
 fn tasks(recent: &Recent, listing: Listing) -> Vec<Row> {
     let (sum, mut rows) = (&recent.sum, BTreeMap::<Key, (Row, BTreeSet<u32>)>::new());
-    let all = sum.samples();
-    for thread in recent.intervals.iter().flat_map(threads::all) {
+    let of_threads = sum.thread_samples();
+    let of_tasks = sum.samples() - of_threads;
+    let all = recent.intervals.iter().flat_map(threads::all);
+    for thread in all.filter(|it| !it.is_tasks || listing == Listing::Threads) {
         let key = if listing == Listing::Threads {
             Key::Thread(thread.tid)
         } else {
@@ -210,7 +213,8 @@ fn tasks(recent: &Recent, listing: Listing) -> Vec<Row> {
         let (row, tids) = rows.entry(key).or_insert((new, BTreeSet::new()));
         tids.insert(thread.tid);
         row.shares[0] += 100.0 * sum.threads_for(thread.running() as u64).unwrap_or_default();
-        row.shares[1] += percent(thread.weight(), all);
+        row.shares[1] +=
+            percent(thread.weight(), if thread.is_tasks { of_tasks } else { of_threads });
         let process = format!("{} (pid {})", thread.process, thread.pid);
         (row.name, row.place) = match listing {
             Listing::Threads => (format!("{} (tid {})", thread.name, thread.tid), process),

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 pub use self::read::read;
 pub(super) use self::table::{FoldedTable, too_large};
-use crate::profile::{Frame, Marker, Profile, Role, Scale, State, TASKS};
+use crate::profile::{Frame, Marker, Profile, Role, Scale, State, TASK_ROOTS};
 use crate::text::file_name;
 
 const SUFFIXES: [&str; 4] = ["_[k]", "_[i]", "_[j]", "_[w]"];
@@ -53,8 +53,8 @@ pub(super) fn label(frame: &Frame) -> String {
         text = format!("{name}_{number}");
     }
     let reads_as_marker = frame.role != Role::Marker && Marker::of_text(&text).is_some();
-    let reads_as_state =
-        frame.role != Role::State && (text == TASKS || State::of_frame(&text).is_some());
+    let reads_as_state = frame.role != Role::State
+        && (TASK_ROOTS.contains(&&*text) || State::of_frame(&text).is_some());
     if text.is_empty() || reads_as_marker || reads_as_state || text.starts_with('#') {
         text.insert(0, '_');
     }
@@ -103,6 +103,21 @@ mod tests {
     }
 
     #[test]
+    fn a_task_is_no_thread_whatever_its_reason() {
+        let mut profile = read(
+            "app;main;[waiting: lock] 3\n\
+             app;[goroutines];a;b;c;d;[waiting: lock] 50\n\
+             app;[tasks];f;[waiting: await] 700",
+        )
+        .unwrap();
+        let lock = State::Waiting(crate::profile::Reason::Lock);
+        assert_eq!([profile.samples_in(lock), profile.thread_samples_in(lock)], [53, 3]);
+        profile.limit_depth(5);
+        assert!(text(&profile).contains("app;[goroutines];[too deep];d;[waiting: lock] 50\n"));
+        assert_eq!(profile.thread_samples(), 3);
+    }
+
+    #[test]
     fn a_line_without_a_whole_count_is_refused_by_its_number() {
         for (last_line, error) in [
             ("app;ma", "line 2 is not a folded stack"),
@@ -134,6 +149,7 @@ mod tests {
             ("  ", "_"),
             ("[truncated]", "_[truncated]"),
             ("[waiting: GIL]", "_[waiting: GIL]"),
+            ("[goroutines]", "_[goroutines]"),
             ("fake_[k]", "fake_[k]_"),
         ];
         for (name, expected) in cases {

@@ -8,7 +8,7 @@ use super::languages;
 use crate::format::{MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
     Blame, Effect, Frame, Labels, Language, Marker, Mode, Profile, RARE_STACKS, Role, SampleKey,
-    Stack, State, TASKS, Verdict,
+    Stack, State, TASK_ROOTS, Verdict,
 };
 use crate::text::printable;
 
@@ -50,7 +50,9 @@ pub fn read(text: &str) -> Result<Profile> {
             verdict = verdict.max(marker.map_or(verdict, Marker::verdict));
             let place = match std::mem::replace(&mut above, marker) {
                 _ if marker.is_some() || label == RARE_STACKS => Place::Marker,
-                _ if depth > 0 && (label == TASKS || State::of_frame(label).is_some()) => {
+                _ if depth > 0
+                    && (TASK_ROOTS.contains(&label) || State::of_frame(label).is_some()) =>
+                {
                     Place::State
                 }
                 Some(Marker::Truncated) => Place::BelowCut,

@@ -78,7 +78,7 @@ impl Note {
                 remedy("use --cgroup", "use `cgroups` or `units`")
             ),
             Self::TasksDropped => format!(
-                "{} of asyncio tasks dropped, as the await chain changed while it was read",
+                "{} of tasks or goroutines dropped, as the stack changed while it was read",
                 counted(count, "sample")
             ),
             Self::CpuCameOnline => {
@@ -186,7 +186,7 @@ impl Note {
                 counted(count, "thread")
             ),
             Self::FewTaskReadings => {
-                "reading this many asyncio tasks is slow, so one reading stands for \
+                "reading this many tasks or goroutines is slow, so one reading stands for \
                  more than a second; sample for longer to get more readings"
                     .into()
             }

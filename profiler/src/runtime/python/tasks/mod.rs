@@ -164,7 +164,7 @@ impl AsyncProcess {
                 round.found.changed += (before - candidates.len()) as u64;
             }
             for it in candidates.extract_if(.., |it| it.readings_needed == reading) {
-                let stack = TaskStack { frames: it.frames, marker: it.chain.marker };
+                let stack = TaskStack::awaiting(it.frames, it.chain.marker);
                 *round.found.stacks.entry(stack).or_default() += 1;
                 self.confirmed.insert(it.task, it.hash);
             }

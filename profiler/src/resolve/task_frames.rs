@@ -1,0 +1,48 @@
+//! Names the stack of a suspended task.
+
+use crate::process::Location;
+use crate::profile::{Frame, FrameId, Marker, Profile, Role, Verdict};
+use crate::runtime::{RuntimeFrames, TaskSample};
+use crate::stack::Step;
+use crate::symbolize::{Symbolizer, placeholder};
+
+/// The frames from the process's name to the reason. The symbolizer has looked up the native ones.
+pub fn of(
+    task: &TaskSample,
+    symbolizer: &mut Symbolizer,
+    runtimes: &mut RuntimeFrames,
+    profile: &mut Profile,
+) -> (Verdict, Vec<FrameId>) {
+    let TaskSample { process, stack, runtime, .. } = task;
+    let (mut code, mut verdict, locator) = (Vec::new(), Verdict::Complete, process.locator());
+    for &step in stack.native.iter().rev() {
+        let frame = match step {
+            Step::Marker(marker) => {
+                verdict = verdict.max(marker.verdict());
+                marker.into()
+            }
+            Step::Frame { entry, blame } => match locator.locate(entry) {
+                Location::Binary { file, binary, entry } => {
+                    code.extend(symbolizer.native_frames(file, binary, entry, blame, profile));
+                    continue;
+                }
+                Location::Opaque { file, reason } => placeholder::unusable_file(file, reason),
+                Location::Generated | Location::Unmapped => placeholder::unmapped(),
+            },
+        };
+        code.push(profile.intern(frame));
+    }
+    runtimes.add_origins(process, &mut code, profile);
+    code.extend(runtimes.of_task(task, profile).unwrap_or_default());
+    let marker = if code.is_empty() { Some(Marker::Unverified) } else { stack.marker };
+
+    let roots = [
+        Frame::new(Role::Process, process.name.clone().unwrap_or_default()),
+        Frame::new(Role::State, runtime.instance.task_root()),
+    ];
+    let mut frames = Vec::from(roots.map(|frame| profile.intern(frame)));
+    frames.extend(code);
+    let leaves = marker.map(Frame::from).into_iter().chain([stack.reason.frame()]);
+    frames.extend(leaves.map(|frame| profile.intern(frame)));
+    (marker.map_or(verdict, |marker| verdict.max(marker.verdict())), frames)
+}
