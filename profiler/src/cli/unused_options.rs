@@ -32,7 +32,11 @@ pub fn of_recording(
     let is_interpreted =
         |frame: &Frame| interpreters().any(|build| frame.language == Some(build.language));
     notes([
-        (arguments.tasks && !profile.has_tasks(), "--tasks", "no waiting goroutine or task was found"),
+        (
+            arguments.tasks && !profile.has_tasks(),
+            "--tasks",
+            "no waiting goroutine or task was found",
+        ),
         (
             arguments.targets.subprocesses && arguments.targets.pid.is_empty(),
             "--subprocesses",

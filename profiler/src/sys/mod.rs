@@ -13,6 +13,7 @@ pub mod panics;
 pub mod procfs;
 pub mod regular_file;
 pub mod remote_memory;
+pub mod remote_ranges;
 pub mod seccomp;
 pub mod target_file;
 pub mod usage;

@@ -1,6 +1,7 @@
 //! `--wall` and `--off-cpu`.
 
 mod files;
+mod goroutines;
 mod native;
 mod python;
 mod tasks;

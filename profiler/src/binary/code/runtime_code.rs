@@ -1,5 +1,6 @@
 //! Code in a file that follows a runtime's own conventions, which only that runtime can explain.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use super::boundary::Boundary;
@@ -9,7 +10,7 @@ use crate::binary::unwind::UnwindEntry;
 use crate::binary::unwind::rule::FrameRule;
 
 /// A runtime's own table of a file's functions. It stands in for symbols, DWARF and unwind data.
-pub trait FunctionTable: Send + Sync {
+pub trait FunctionTable: Any + Send + Sync {
     /// False for a table of an unknown layout, which then answers nothing.
     fn is_readable(&self) -> bool;
 

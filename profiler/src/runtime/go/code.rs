@@ -1,5 +1,6 @@
 //! What Go's function table and a function's prologue say about a frame-pointer walk.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +12,7 @@ use crate::address::{ElfAddress, StackEntry};
 use crate::binary::instruction::{Action, Destination};
 use crate::binary::rule::{Cfa, FrameRule, Link, Slot, WalkRegisters};
 use crate::binary::{
-    Boundary, Elf, FunctionTable, Gap, MAX_FUNCTION_BYTES, Memo, SourceFrame, TableSite,
+    Binary, Boundary, Elf, FunctionTable, Gap, MAX_FUNCTION_BYTES, Memo, SourceFrame, TableSite,
     UnwindEntry, borrows_frame_pointer, decode, final_call,
 };
 
@@ -71,6 +72,11 @@ impl GoCode {
     pub fn new(elf: Arc<Elf>) -> Self {
         let (cache, gaps, prologues) = (Memo::new(&elf), Memo::new(&elf), Memo::new(&elf));
         Self { elf, table: OnceLock::new(), cache, gaps, prologues }
+    }
+
+    /// None unless the file has a table of Go's that can be read.
+    pub fn table_of(binary: &Binary) -> Option<&GoTable> {
+        (binary.runtime.table()? as &dyn Any).downcast_ref::<Self>()?.table()
     }
 
     fn table(&self) -> Option<&GoTable> {
