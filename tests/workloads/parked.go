@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -117,6 +118,8 @@ func crowd(started *sync.WaitGroup) {
 }
 
 func still(crowded int) {
+	// The collector would move stacks.
+	debug.SetGCPercent(-1)
 	mutex.Lock()
 	readWrite.Lock()
 	group.Add(1)

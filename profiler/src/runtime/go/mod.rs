@@ -16,6 +16,7 @@ mod module;
 mod table;
 mod task_reader;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use self::build_info::BuildInfo;
@@ -42,7 +43,6 @@ impl Runtime for Go {
         let table = is_go(&code.binary.elf).then(|| code.binary.runtime.table())??;
         let info = BuildInfo::of(&code.binary.elf);
         let found = FoundRuntime::new(self.name(), info.version.clone(), code.file);
-        let found = found.unable_to_read("parked goroutines");
         let found = if table.is_readable() { found } else { found.needing(SUPPORTED) };
         Some(Arc::new(GoProgram { found, info, candidates: OnceLock::new() }))
     }
@@ -84,7 +84,11 @@ impl Build for GoProgram {
 
 impl Instance for GoProcess {
     fn describe(&self, _: &Binary) -> FoundRuntime {
-        self.program.found.clone()
+        let found = self.program.found.clone();
+        if found.is_supported() && !self.loaded.is_unreadable.load(Relaxed) {
+            return found;
+        }
+        found.unable_to_read("parked goroutines")
     }
 
     fn origin(&self, frame: &Frame) -> Option<Origin> {

@@ -52,7 +52,7 @@ impl Copies {
 
     /// Whether the copies prove the stack. `ranges` have been read.
     pub fn judge<'a>(&self, ranges: &'a RemoteRanges, layout: RecordLayout) -> Reading<'a> {
-        let record_in = |copy| layout.parse(self.address, &ranges[copy]);
+        let record_in = |copy: CopyId| layout.parse(self.address, &ranges[copy]);
         let Some(record) = record_in(self.first_record) else { return Reading::Ended };
         if record.parked().is_none() {
             return Reading::OnThread;
@@ -61,7 +61,7 @@ impl Copies {
             let used = used_stack(&record)?;
             let start = used.start.checked_sub(self.stack.start)? as usize;
             let stack_in =
-                |copy| ranges[copy].get(start..)?.get(..(used.end - used.start) as usize);
+                |copy: CopyId| ranges[copy].get(start..)?.get(..(used.end - used.start) as usize);
             let first = stack_in(self.pairs.first()?[0])?;
             let agrees = |&[stack, after]: &[CopyId; 2]| {
                 stack_in(stack) == Some(first) && record_in(after).as_ref() == Some(&record)

@@ -119,6 +119,6 @@ fn is_list(memory: RemoteMemory, slice: u64) -> bool {
     };
     // The very last entry may not have been stored yet.
     (2..=capacity).contains(&length)
-        && capacity <= u32::MAX.into()
+        && capacity <= u64::from(u32::MAX)
         && [0, length - 2].into_iter().all(|index| has_record_at(index) == Some(true))
 }
