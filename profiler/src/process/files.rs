@@ -109,7 +109,7 @@ pub fn open_jitdump(
 ) -> Option<Arc<TargetFile>> {
     let name = record.original_path().file_name()?.to_str()?;
     name.strip_prefix("jit-")?.strip_suffix(".dump")?.parse::<u32>().ok()?;
-    // It is still being written.
+    // A jitdump file is still being written.
     find(thread, root, record, SystemTime::now() + Duration::from_hours(1)).ok().map(Arc::new)
 }
 

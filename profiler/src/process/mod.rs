@@ -253,7 +253,7 @@ impl Processes {
         for pid in living.map(|(&pid, _)| pid).collect::<Vec<_>>() {
             let fresh = self.read(pid);
             let timeline = self.tracked.entry(pid).or_default();
-            // It may have started another program meanwhile.
+            // The process may have started another program meanwhile.
             timeline.set_command_line(None);
             timeline.was_sampled = false;
             timeline

@@ -203,7 +203,7 @@ fn roots(path: &Path) -> Result<RootCerts> {
 
 fn read(key: &str, path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| {
-        // It may be the secret itself.
+        // What was given as a path may be the secret itself.
         let is_path = path.is_absolute() || path.exists();
         let shown = if is_path { format!(" {}", printable_path(path)) } else { String::new() };
         anyhow!("cannot read the `{key}`{shown}: {}; check its path and mode", cause(&error))

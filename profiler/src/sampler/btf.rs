@@ -134,7 +134,7 @@ impl<'a> Btf<'a> {
     fn task_offsets(&self) -> Option<TaskOffsets> {
         let of_task = |member| self.offset("task_struct", member);
         Some(TaskOffsets {
-            // It was renamed in Linux 5.14.
+            // The member was renamed in Linux 5.14.
             state: of_task("__state").or_else(|| of_task("state"))?,
             on_cpu: of_task("on_cpu")?,
             parent: of_task("real_parent")?,

@@ -21,7 +21,7 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 pub(super) fn remove_partial_files(directory: &Path) {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
-            // It is harmless if it stays.
+            // A partial file is harmless if it stays.
             let _ = fs::remove_file(entry.path());
         }
     }

@@ -282,7 +282,7 @@ fn table_functions(binary: &Binary, entry: StackEntry<ElfAddress>) -> Option<Vec
 
 /// A symbol without a size matches every address after it, its stripped neighbours included.
 fn covers(symbol: &Symbol, binary: &Binary, at: ElfAddress) -> bool {
-    // It may also be a label within a function, or one of arm64's marks of code and data.
+    // A symbol may also be a label within a function, or one of arm64's marks of code and data.
     let is_label = || {
         binary.elf.bounds().at(at).is_some_and(|function| !function.is_empty())
             || symbol.functions.first().is_some_and(|function| function.name.starts_with('$'))

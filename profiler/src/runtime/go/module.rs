@@ -48,7 +48,7 @@ impl Module {
 
     fn parse(elf: &Elf, words: &[u64]) -> Option<Self> {
         let at = |index: usize| ElfAddress(words[index]);
-        // It starts with the address of the table's header, and a slice of the names right after that.
+        // A module starts with the address of the table's header, and a slice of the names right after that.
         if !(1..=4096).contains(&at(1).bytes_after(at(0))) || words[2] != words[3] {
             return None;
         }

@@ -66,7 +66,7 @@ impl GoTable {
         let index: Vec<[u32; 2]> = (elf.bytes(module.index.clone()).as_chunks::<8>().0.iter())
             .map(|&pair| bytemuck::cast(pair))
             .collect();
-        // They differ if the linker has put trampolines into the code, which shift all after them.
+        // The two ends differ if the linker has put trampolines into the code, which shift all after them.
         let is_contiguous = module.text + index.last()?[0].into() == module.code_end;
         let _charge = elf.source.charge(size_of_val(&index[..]) as u64).ok()?;
         let mut table = Self { elf, module, index, _charge };
@@ -275,7 +275,7 @@ impl GoFunction<'_> {
     ) -> impl Iterator<Item = (Range<ElfAddress>, i32)> {
         let module = &self.table.module;
         let start = module.value_tables + offset.into();
-        // Its length is not recorded. No instruction takes more than a few bytes of it.
+        // The table's length is not recorded. No instruction takes more than a few bytes of it.
         let length = 64 + 4 * until.bytes_after(self.range.start).min(MAX_VALUE_TABLE_BYTES);
         let bytes = if offset == 0 { vec![] } else { self.table.elf.bytes(start..start + length) };
         let mut rest = std::io::Cursor::new(bytes);

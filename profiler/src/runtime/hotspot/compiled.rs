@@ -66,7 +66,7 @@ impl Compiled {
         };
         let addresses = table(memory, addresses)?;
         let addresses = addresses.as_chunks::<16>().0.iter().map(|&entry| bytemuck::cast(entry));
-        // Those without a scope only mark the ends.
+        // Entries without a scope only mark the ends.
         let addresses = addresses
             .filter_map(|[offset, scope, ..]: [u32; 4]| (scope != 0).then_some((offset, scope)));
         Some(Self {
@@ -124,7 +124,7 @@ impl Compiled {
     /// whose loop that is. The next entry, which is usually taken, may be of any method nearby.
     /// None if that proves no inlined method.
     pub fn around(&mut self, offset: u32) -> Option<Vec<Scope>> {
-        // Its loop has at least one of the entries on either side of it.
+        // An instruction's loop has at least one of the two entries beside it.
         let next = self.first_from(offset);
         let is_inlined = |entry| self.scopes_at(entry).is_some_and(|scopes| scopes.len() > 1);
         (next.saturating_sub(1)..=next).any(is_inlined).then_some(())?;

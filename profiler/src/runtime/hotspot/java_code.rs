@@ -99,7 +99,7 @@ impl JavaCode {
         let options = self.options;
         let calls = match hotspot::Detail::of(place.detail) {
             hotspot::Detail::Interpreted { method, index } if options.lines => {
-                // Its class may have been unloaded since the sample.
+                // The method's class may have been unloaded since the sample.
                 let method = Method::read(jvm, memory.now(), method, true)
                     .filter(|it| it.key == place.function);
                 method.map_or(Calls::Plain, |it| {

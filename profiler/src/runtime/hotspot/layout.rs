@@ -42,7 +42,7 @@ pub enum Methods {
 }
 
 pub struct MethodLayout {
-    /// This and the next are members of `ConstMethod`.
+    /// `flags` and `words` are members of `ConstMethod`.
     pub flags: u16,
     pub words: u16,
     pub source_file: SourceFile,

@@ -48,7 +48,7 @@ const PREFIXES: &[&str] = &[
     "PyIter_Send",
     "PyGen_am_send",
 ];
-/// These end the names of constructors, which do work of their own.
+/// The names of constructors end so, and a constructor does work of its own.
 const WORKING_SUFFIX: &str = "_vectorcall";
 const FORWARDERS: &[&str] = &["method", "partial", "type"];
 
