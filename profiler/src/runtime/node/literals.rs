@@ -43,8 +43,8 @@ impl<'a> Literal<'a> {
     fn contradicts(&self, source: &[u8]) -> bool {
         let Some((original, rest)) = Literal::at_start_of(source) else { return false };
         // A constant expression is folded into one literal, which gets the place of its first.
-        let next = rest.iter().take(MAX_LITERAL_BYTES).find(|it| !b" \t\r\n)".contains(it));
-        next.is_some_and(|next| b",;]}{".contains(next))
+        let next = rest.iter().take(MAX_LITERAL_BYTES).find(|it| !b" \t\r\n".contains(it));
+        next.is_some_and(|next| b",;:?)]}".contains(next))
             && match (self, original) {
                 (Self::Number(ours), Literal::Number(theirs)) => ours.total_cmp(&theirs).is_ne(),
                 // `typeof x == "undefined"` becomes `typeof x > "u"`.
@@ -97,7 +97,6 @@ mod tests {
         for (script, source) in [
             ("1e3", "1_000;"),
             ("6e4", "60 * 1000;"),
-            ("6e4", "60) * 1000;"),
             ("8", "010;"),
             ("0", "undefined;"),
             ("\"u\"", "'undefined') {"),
