@@ -14,6 +14,7 @@ mod format;
 #[doc(hidden)]
 pub mod fuzz;
 mod host;
+mod locks;
 mod pipeline;
 mod process;
 mod profile;

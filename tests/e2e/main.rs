@@ -9,6 +9,7 @@ mod by_name;
 mod command_line;
 mod counting;
 mod diff_gate;
+mod dump;
 mod files;
 mod flame_graph;
 mod install;

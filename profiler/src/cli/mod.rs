@@ -9,6 +9,7 @@ mod diff;
 mod diff_gate;
 mod diff_table;
 mod doctor;
+mod dump;
 mod generate;
 mod output;
 mod record;
@@ -61,6 +62,10 @@ fn perform(action: Action) -> Result<Status> {
         Action::Top(arguments) => {
             log_if(arguments.verbose);
             runtime()?.block_on(top::run(&arguments))
+        }
+        Action::Dump(arguments) => {
+            log_if(arguments.verbose);
+            runtime()?.block_on(async { dump::run(&arguments) })
         }
         Action::View(arguments) => {
             let runtime = runtime()?;

@@ -1,9 +1,8 @@
 //! `fp-profile record`: resolves the arguments against this machine, samples, and reports.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::args::{DEFAULT_GRAPH, RecordArguments};
 use super::output::Format;
@@ -20,7 +19,7 @@ use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
 use crate::target::{Command, Target, set_memory_budget};
-use crate::text::{counted, printable, printable_path};
+use crate::text::{counted, printable};
 
 /// How long a launched command may act on Ctrl-C, which reaches it too, before it gets SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
@@ -132,15 +131,6 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
 }
 
 fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSpec> {
-    let directory = |path: &PathBuf| {
-        let found = path.canonicalize().ok().filter(|found| found.is_dir());
-        found.with_context(|| {
-            format!(
-                "--debug-dir {} is not a directory; name one that holds debug files",
-                printable_path(path)
-            )
-        })
-    };
     let (frames, waits) = (&arguments.frames, arguments.mode() != Mode::Cpu);
     let usual_repair = if waits { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly };
     Ok(SamplingSpec {
@@ -154,7 +144,7 @@ fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSp
         instructions: outputs.keep_instructions(),
         thread_names: frames.threads,
         addresses: arguments.addresses,
-        debug_directories: arguments.debug_dir.iter().map(directory).collect::<Result<_>>()?,
+        debug_directories: targets::debug_directories(&arguments.debug_dir)?,
         by_process: arguments.results.processes,
         keeps_log: outputs.use_log(),
         polling: if waits || !arguments.command.is_empty() { Polling::Fast } else { Polling::Slow },

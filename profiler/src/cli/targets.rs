@@ -1,14 +1,16 @@
 //! Resolves what is to be sampled against this machine.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::args::Targets;
 use super::style::{note, say};
 use crate::host::checks;
 use crate::sys::procfs::kernel_setting;
 use crate::target::{Cgroup, Named, RunningProcess, Selection, Target, select_named};
+use crate::text::printable_path;
 
 pub fn check_host(frequency_hz: u32) -> Result<()> {
     if let Some(problem) = checks::first_blocking_problem(checks::settings()) {
@@ -48,4 +50,18 @@ pub fn open(targets: &Targets) -> Result<Target> {
         }
         Target::Selected(selection)
     })
+}
+
+/// The absolute paths of what `--debug-dir` names.
+pub fn debug_directories(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let directory = |path: &PathBuf| {
+        let found = path.canonicalize().ok().filter(|found| found.is_dir());
+        found.with_context(|| {
+            format!(
+                "--debug-dir {} is not a directory; name one that holds debug files",
+                printable_path(path)
+            )
+        })
+    };
+    paths.iter().map(directory).collect()
 }

@@ -8,6 +8,7 @@
 mod analysis;
 mod attachment;
 mod code_reader;
+mod dump;
 mod events;
 mod pace;
 mod queue;
@@ -25,6 +26,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use self::attachment::Attachment;
+pub use self::dump::Dump;
 use self::events::{EventSource, Then};
 use self::pace::Pace;
 pub use self::pace::Polling;
@@ -37,6 +39,7 @@ use self::tracker::{Applied, Polled, Take, Tracker};
 use self::workers::Workers;
 use crate::process::Procfs;
 use crate::profile::{Mode, Note};
+use crate::resolve::Batch;
 use crate::sampler::{Counts, Sampler};
 use crate::sys::blocking::PATIENCE_OF_MAIN_THREAD;
 use crate::sys::clock::Time;
@@ -216,6 +219,11 @@ impl Pipeline {
     }
 
     fn poll(&mut self, take: Take, then: Then) -> Result<()> {
+        let batch = self.take_batch(take, then)?;
+        self.workers.analyze(batch)
+    }
+
+    fn take_batch(&mut self, take: Take, then: Then) -> Result<Batch> {
         if self.spec.waits && take != Take::Samples {
             // The stack of an open wait can only be walked once the maps have its process.
             self.adopt(self.target().members());
@@ -229,7 +237,7 @@ impl Pipeline {
             self.tracker.poll(take, then, &mut self.attachment)?;
         self.pace.note_poll(time);
         self.workers.update(updates);
-        self.workers.analyze(batch)
+        Ok(batch)
     }
 
     /// Ends the window at the last poll.

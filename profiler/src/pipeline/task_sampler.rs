@@ -96,6 +96,14 @@ impl TaskSampler {
         let _ = passed.recv();
     }
 
+    /// Waits for one round, and returns it with one sample for each task.
+    pub fn read_once(&self) -> Tasks {
+        self.begin();
+        self.finish();
+        let Rounds { last, counted, .. } = &mut *lock(&self.rounds);
+        Tasks { code: std::mem::take(&mut counted.code), ..std::mem::take(last) }
+    }
+
     /// The samples since the last call.
     pub fn take(&self) -> Tasks {
         let mut rounds = lock(&self.rounds);

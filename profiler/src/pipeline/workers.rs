@@ -13,12 +13,13 @@ use super::tracker::ProcessUpdate;
 use super::walker_sync::{Fence, WalkerSync};
 use crate::repair::RepairReport;
 use crate::resolve::{Batch, Resolver};
-use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, WalkedProcesses};
+use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, Tasks, WalkedProcesses};
 use crate::sampler::Handles;
 use crate::symbolize::Symbolizer;
 
 pub struct Workers {
     pub queue: Queue,
+    pub runtimes: Runtimes,
     walker_sync: WalkerSync,
     task_sampler: Option<TaskSampler>,
     read_ahead: ReadAhead,
@@ -37,13 +38,15 @@ impl Workers {
         let read_ahead = ReadAhead::new(&runtimes);
         let walked = WalkedProcesses::new(handles.walkers, runtimes.clone(), read_ahead.clone());
         let start_reader = |places| CodeReader::start(places, read_ahead.clone());
-        let start_tasks = || TaskSampler::start(spec.frequency_hz, TaskReaders::new(runtimes));
+        let start_tasks =
+            || TaskSampler::start(spec.frequency_hz, TaskReaders::new(runtimes.clone()));
         Ok(Self {
             queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
             walker_sync: WalkerSync::start(walked, handles.tables, handles.repairs_all)?,
             task_sampler: spec.tasks.then(start_tasks).transpose()?,
             _code_reader: handles.new_places.map(start_reader).transpose()?,
             read_ahead,
+            runtimes,
             dropped_tasks: 0,
             oldest_tasks: Duration::ZERO,
         })
@@ -63,8 +66,17 @@ impl Workers {
     }
 
     /// Queues the batch for analysis, with the tasks that were sampled since the last one.
-    pub fn analyze(&mut self, mut batch: Batch) -> Result<()> {
-        if let Some(tasks) = self.task_sampler.as_ref().map(TaskSampler::take) {
+    pub fn analyze(&mut self, batch: Batch) -> Result<()> {
+        self.analyze_with(batch, TaskSampler::take)
+    }
+
+    /// Queues one sample of each task, in place of [`Self::begin_tasks`].
+    pub fn analyze_tasks_once(&mut self) -> Result<()> {
+        self.analyze_with(Batch::default(), TaskSampler::read_once)
+    }
+
+    fn analyze_with(&mut self, mut batch: Batch, take: fn(&TaskSampler) -> Tasks) -> Result<()> {
+        if let Some(tasks) = self.task_sampler.as_ref().map(take) {
             self.dropped_tasks += tasks.dropped;
             self.oldest_tasks = self.oldest_tasks.max(tasks.oldest);
             batch.code_objects.extend(tasks.code.into_records());

@@ -29,7 +29,7 @@ pub use self::process_cache::ProcessCache;
 use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};
 pub use self::table::{ProcessTable, Procfs};
-use self::thread::Thread;
+pub use self::thread::Thread;
 use self::timeline::Timeline;
 use self::titles::ReadLine;
 use crate::binary::{RuntimeHooks, Trouble};

@@ -6,6 +6,7 @@ pub mod callers;
 pub mod comparison;
 pub mod culprits;
 pub mod diff;
+pub mod dump;
 mod filter;
 pub mod function_choice;
 mod group;

@@ -10,6 +10,7 @@ use super::compiled_code::CompiledCode;
 use super::found::{FoundRuntime, Support};
 use super::interface::{Build, Instance, Runtime};
 use super::list;
+use super::locks::{AwaitedLock, BlockedThread};
 use super::options::FrameOptions;
 use crate::process::{FileCache, FileId, MappedFile, ProcessCache, Snapshot};
 use crate::profile::Note;
@@ -94,6 +95,18 @@ impl Runtimes {
 
     pub fn describe(&self, process: &Snapshot) -> Vec<FoundRuntime> {
         self.in_process(process).iter().filter_map(Detected::describe).collect()
+    }
+
+    /// By tid, the lock of a runtime that each of the process's threads waits for.
+    pub fn awaited_locks(
+        &self,
+        process: &Snapshot,
+        threads: &[BlockedThread],
+    ) -> HashMap<u32, AwaitedLock> {
+        let runtimes = self.in_process(process);
+        let answers =
+            runtimes.iter().flat_map(|it| threads.iter().zip(it.instance.awaited_locks(threads)));
+        answers.filter_map(|(thread, lock)| Some((thread.tid, lock?))).collect()
     }
 
     /// The process's runtimes, in the order of the list.

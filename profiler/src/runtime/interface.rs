@@ -103,7 +103,6 @@ pub trait Instance: Send + Sync {
 
     /// For each of the process's blocked threads, the runtime's lock that it waits for, or no answers
     /// at all. Each call reads the process afresh, as a deadlock takes two readings that agree.
-    #[allow(dead_code, reason = "`dump` is the caller")]
     fn awaited_locks(&self, _: &[BlockedThread]) -> Vec<Option<AwaitedLock>> {
         Vec::new()
     }

@@ -10,6 +10,7 @@ pub struct BlockedThread {
     /// The address that the thread waits on, if it is in a futex call.
     pub futex: Option<u64>,
     /// Whether that call has a time-out.
+    #[allow(dead_code, reason = "HotSpot is the reader")]
     pub has_timeout: bool,
 }
 

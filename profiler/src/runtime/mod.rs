@@ -22,7 +22,6 @@ mod inlining;
 mod interface;
 pub mod jit;
 mod list;
-#[allow(dead_code, reason = "`dump` is the reader")]
 mod locks;
 mod naming;
 pub mod node;
@@ -37,6 +36,7 @@ pub use self::found::{FoundRuntime, Support};
 pub use self::frames::RuntimeFrames;
 pub use self::interface::{Runtime, TaskStack};
 pub use self::list::{HOOKS, all};
+pub use self::locks::BlockedThread;
 pub use self::naming::{Replacement, SampledStack};
 pub use self::options::FrameOptions;
 pub use self::read_ahead::ReadAhead;

@@ -11,6 +11,8 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use rustix::process::Signal;
+
 use super::clock::since_boot;
 
 const MAX_COMMAND_LINE_BYTES: u64 = 128 << 10;
@@ -138,6 +140,25 @@ pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
     numbered_entries(format!("/proc/{pid}/task"))
 }
 
+/// The numbers of the descriptors that the thread's process has open.
+pub fn descriptors(tid: u32) -> impl Iterator<Item = u32> {
+    numbered_entries(format!("/proc/{tid}/fd"))
+}
+
+/// The children of all the process's threads, in order.
+pub fn children(pid: u32) -> Vec<u32> {
+    let list_of = |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
+    let mut children = match threads(pid).map(list_of).collect::<Option<String>>() {
+        Some(lists) => lists.split_whitespace().filter_map(|it| it.parse().ok()).collect(),
+        // The kernel lacks `CONFIG_PROC_CHILDREN`.
+        None => Vec::from_iter(
+            processes().filter(|&it| Stat::of(it).is_some_and(|it| it.parent == pid)),
+        ),
+    };
+    children.sort_unstable();
+    children
+}
+
 fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
@@ -189,6 +210,18 @@ impl Status {
         self.last_number("NStgid:").or_else(|| self.process())
     }
 
+    /// The thread's id in each PID namespace, from ours down to its own.
+    pub fn tids(&self) -> Vec<u32> {
+        let ids = self.values("NSpid:").or_else(|| self.values("Pid:")).unwrap_or_default();
+        ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    }
+
+    /// Whether the process has a handler for the signal.
+    pub fn catches(&self, signal: Signal) -> bool {
+        let mask = self.values("SigCgt:").and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
+        mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 != 0)
+    }
+
     /// The user who owns the files that the process creates.
     pub fn file_owner(&self) -> Option<u32> {
         self.last_number("Uid:")
@@ -220,8 +253,11 @@ impl Status {
     }
 
     fn last_number(&self, key: &str) -> Option<u32> {
-        let values = self.0.lines().find_map(|line| line.strip_prefix(key))?;
-        values.split_whitespace().rev().find_map(|value| value.parse().ok())
+        self.values(key)?.split_whitespace().rev().find_map(|value| value.parse().ok())
+    }
+
+    fn values(&self, key: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(key))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The command line. Parsing it has no side effects.
 
 mod annotate;
+mod dump;
 mod labels;
 mod only;
 mod own;
 mod sampling;
+mod targets;
 mod tip;
 mod values;
 
@@ -17,14 +19,15 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 pub use self::annotate::AnnotateArguments;
+pub use self::dump::DumpArguments;
 use self::labels::LabelFilters;
 pub use self::only::Only;
 use self::own::OwnFlags;
 use self::sampling::{OverrideFlags, SamplingFlags};
+pub use self::targets::Targets;
 pub use self::tip::with_tip;
 use self::values::{
-    address, difference_output, duration, growth, interval, percentage, pid, process_name,
-    profile_output, rows,
+    address, difference_output, duration, growth, interval, percentage, pid, profile_output, rows,
 };
 use super::output::ProfileOutput;
 use crate::profile::{Mode, View};
@@ -62,6 +65,8 @@ pub enum Action {
     Record(Box<RecordArguments>),
     /// Show the hottest functions live, in the terminal
     Top(TopArguments),
+    /// Print what every thread and task is doing now, with the holders of locks, and deadlocks
+    Dump(DumpArguments),
     /// Explore files or the service's history in a browser
     View(ViewArguments),
     /// Find binaries that lack frame pointers, without running them
@@ -84,28 +89,6 @@ pub enum Action {
     },
     #[command(name = WORKER_COMMAND, hide = true)]
     SymbolizeWorker,
-}
-
-#[derive(Args)]
-pub struct Targets {
-    /// Profile these processes: all their threads, and children forked from now on
-    #[arg(short, long, group = "target", value_delimiter = ',', value_parser = pid, help_heading = "Target")]
-    pub pid: Vec<u32>,
-    /// With --pid, also profile the descendants that already exist, such as a server's workers
-    #[arg(short, long, help_heading = "Target")]
-    pub subprocesses: bool,
-    /// Profile each process with this name, executable or script, and all its descendants
-    #[arg(long, group = "target", value_parser = process_name, help_heading = "Target")]
-    pub name: Option<String>,
-    /// Profile a cgroup and those below it
-    #[arg(long, group = "target", value_name = "PATH", help_heading = "Target")]
-    pub cgroup: Option<PathBuf>,
-    /// Profile a systemd unit
-    #[arg(long, group = "target", value_name = "NAME", help_heading = "Target")]
-    pub unit: Option<String>,
-    /// Profile the whole host
-    #[arg(long, group = "target", help_heading = "Target")]
-    pub all: bool,
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use profiler_common::{Walker, python};
 
 use super::frames::{self, function_frame};
+use super::gil;
 use super::interpreter::{Interpreter, LoadedInterpreter};
 use super::tasks::AsyncProcess;
 use crate::binary::Binary;
@@ -12,6 +13,7 @@ use crate::process::{CodeMapping, Snapshot};
 use crate::profile::{FrameId, language};
 use crate::runtime::found::{FoundRuntime, InterpreterBuild, Support};
 use crate::runtime::interface::{Build, Instance, Runtime, TaskFrame, TaskReader};
+use crate::runtime::locks::{AwaitedLock, BlockedThread};
 use crate::runtime::naming::{Interleaved, Namer, SampledStack};
 use crate::sys::procfs;
 
@@ -82,6 +84,10 @@ impl Instance for LoadedInterpreter {
         namer: &mut Namer<'_>,
     ) -> Option<Interleaved> {
         frames::interleave(self, stack, native, namer)
+    }
+
+    fn awaited_locks(&self, threads: &[BlockedThread]) -> Vec<Option<AwaitedLock>> {
+        gil::awaited(self, threads).unwrap_or_default()
     }
 
     fn task_reader(&self, process: &Snapshot, with_lines: bool) -> Option<Box<dyn TaskReader>> {

@@ -12,6 +12,7 @@ pub mod coroutine_layout;
 mod debug_offsets;
 mod forwarding;
 mod frames;
+mod gil;
 mod instance;
 mod interpreter;
 pub mod layout;
