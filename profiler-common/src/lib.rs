@@ -22,6 +22,7 @@ mod stage;
 pub mod title;
 pub mod unwind;
 pub mod wait;
+pub mod wait_detail;
 mod walker;
 
 pub use assignment::{Assignment, AssignmentKey, RuntimeWalker};

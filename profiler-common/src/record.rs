@@ -11,6 +11,8 @@ pub enum RecordKind {
     Wait,
     /// A [`CodeObject`](crate::CodeObject), which its line table follows.
     Code,
+    /// A [`WaitDetail`](crate::wait_detail::WaitDetail).
+    WaitDetail,
 }
 
 /// The first member of each type of record.
@@ -32,7 +34,9 @@ impl RecordHeader {
     /// The kind of a record. None unless the record is as long as its header says.
     pub fn kind_of(record: &[u8]) -> Option<RecordKind> {
         let header: Self = bytemuck::pod_read_unaligned(record.get(..size_of::<Self>())?);
-        let mut kinds = [RecordKind::Sample, RecordKind::Wait, RecordKind::Code].into_iter();
+        let mut kinds =
+            [RecordKind::Sample, RecordKind::Wait, RecordKind::Code, RecordKind::WaitDetail]
+                .into_iter();
         kinds.find(|&kind| kind as u32 == header.kind && header.bytes as usize == record.len())
     }
 }

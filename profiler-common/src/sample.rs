@@ -80,6 +80,9 @@ impl SampleRecord {
     pub const HOLDS_GIL: u32 = 128;
     /// Another thread waits for that GIL.
     pub const GIL_IS_WANTED: u32 = 256;
+    /// The thread does not wait, but ends the wait of a [`WokenThread`](crate::wait_detail::WokenThread).
+    /// The sample is laid out as that wait's, and stands for no time.
+    pub const WAKER: u32 = 512;
 
     /// The walker of that placement whose frames the sample has.
     pub fn walker(&self, placement: Placement) -> Option<Walker> {

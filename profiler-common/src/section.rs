@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::title::RawTitle;
 use crate::wait::WaitCause;
+use crate::wait_detail::WokenThread;
 use crate::{python, runtime};
 
 /// The type of a section's items, which are made of whole words.
@@ -33,6 +34,7 @@ section_kinds! {
     5 => python::Frame,
     6 => python::Walked,
     7 => RawTitle,
+    8 => WokenThread,
 }
 
 /// An address on the kernel stack.

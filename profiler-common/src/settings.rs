@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::Arch;
 use crate::title::TitleOffsets;
 use crate::wait::{TaskOffsets, WalkAt};
+use crate::wait_detail::{CallKinds, DetailOffsets};
 
 /// The epoch while sampling is off. Otherwise its lowest bit picks the stack map.
 pub const EPOCH_OFF: u32 = 0;
@@ -53,6 +54,12 @@ pub struct KernelSettings {
     pub pid_offsets: PidOffsets,
     /// Only used with `waits`.
     pub task_offsets: TaskOffsets,
+    /// Non-zero to read what waits are on.
+    pub wait_details: u32,
+    /// Only used with `wait_details`.
+    pub detail_offsets: DetailOffsets,
+    /// Only used with `wait_details`.
+    pub call_kinds: CallKinds,
     /// All zero unless each sample is to carry its process's title.
     pub title_offsets: TitleOffsets,
 }

@@ -66,7 +66,8 @@ impl WaitRecord {
     pub const HEADER: RecordHeader = RecordHeader::new(RecordKind::Wait, size_of::<Self>());
 }
 
-/// What the task iterator writes for a waiting thread. A sample without user frames follows it.
+/// What the task iterator writes for a waiting thread. A sample without user frames follows it, and
+/// then a [`WaitDetail`](crate::wait_detail::WaitDetail).
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct OpenWait {

@@ -51,6 +51,12 @@ pub fn admit_wait(sample: &mut SampleRecord) -> Option<()> {
     this_cpus(Slot::Wait)?.limit(sample)
 }
 
+/// Wakers are paid for from the share of waits, and leave half of its credit to the waits' own stacks.
+#[inline(always)]
+pub fn has_time_for_waker(now: u64) -> Option<bool> {
+    Some(this_cpus(Slot::Wait)?.paid_until <= now.saturating_sub(BURST_NS / 2))
+}
+
 impl Budget {
     #[inline(always)]
     fn limit(&self, sample: &mut SampleRecord) -> Option<()> {

@@ -32,6 +32,12 @@ pub fn field<T>(structure: u64, offset: u32) -> Option<T> {
     unsafe { bpf_probe_read_kernel(structure.wrapping_add(offset.into()) as *const T) }.ok()
 }
 
+/// The value of what the verifier knows to be a pointer, on which it would allow little arithmetic.
+#[inline(always)]
+pub fn as_number(pointer: u64) -> Option<u64> {
+    field(&raw const pointer as u64, 0)
+}
+
 /// The function by which `bpf_loop` calls a closure of this type.
 #[inline(always)]
 fn callback_for<F: FnMut() -> Option<()>>(_: &F) -> *mut c_void {

@@ -107,6 +107,14 @@ pub fn wait_switched(context: RawTracePointContext) -> u32 {
     0
 }
 
+/// Only attached if wakers are wanted.
+#[raw_tracepoint(tracepoint = "sched_waking")]
+pub fn wait_waking(context: RawTracePointContext) -> u32 {
+    waits::waker::sample(&context);
+    0
+}
+
+/// `sched_waking` cannot replace this tracepoint, as it may come before the thread has left its CPU.
 #[raw_tracepoint(tracepoint = "sched_wakeup")]
 pub fn wait_woken(context: RawTracePointContext) -> u32 {
     waits::tracking::wake(context.arg(0));

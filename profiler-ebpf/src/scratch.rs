@@ -9,7 +9,8 @@ use profiler_common::wait::WaitRecord;
 static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 
 /// An index of the per-CPU maps that hold work in progress. A tick can interrupt the walk of a wait,
-/// and either can interrupt the task iterator, but none of them interrupts itself.
+/// and either can interrupt the task iterator, but none of them interrupts itself. A waker borrows
+/// the slot of waits, unless that [is in use](Scratch::is_in_use).
 #[derive(Clone, Copy)]
 pub enum Slot {
     Tick,
@@ -26,6 +27,8 @@ pub struct Scratch {
     pub salt: u64,
     /// The wait whose stack the sample is.
     pub wait: WaitRecord,
+    /// Non-zero from the start of a wait's sample to its end.
+    pub is_in_use: u64,
 }
 
 impl Scratch {

@@ -8,6 +8,8 @@
 //!                `-> the kernel's own walk ---'
 //! ```
 //!
+//! A thread that ends a long wait is sampled through the stages of waits too.
+//!
 //! A walker takes long to verify, and a kernel refuses a program that so much as names a feature
 //! that it lacks. So each walker is a program of its own, which the agent loads when it is needed.
 //! A tail call of a stage that is not loaded does nothing, and the next choice is taken. On Linux 5.10

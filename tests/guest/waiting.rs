@@ -138,3 +138,39 @@ fn it_works_inside_a_pid_namespace() {
         "{outcome}"
     );
 }
+
+#[test]
+fn a_wait_names_its_object_and_its_waker() {
+    let machine = Machine::enter();
+    machine.change("ip link set lo up", ":");
+    for mode in ["objects", "locks"] {
+        machine.sh("rm -f ready done go; mkfifo go");
+        let workload = machine.start(&format!("exec /workloads/wakers {mode} <>go"));
+        wait_until("the workload is ready", || machine.path("ready").exists());
+        let target = format!("--subprocesses -p {}", workload.pid());
+        let profiler = machine.start_recording(&format!("{QUICK} --wall -o {mode}.pb.gz {target}"));
+        machine.sh("echo >go");
+        wait_until("the workload is done", || machine.path("done").exists());
+        profiler.interrupt();
+    }
+    let labelled = |mode: &str, label: &str| {
+        machine
+            .run(&format!("exec $BIN report --wall {mode}.pb.gz -o out.folded --label '{label}'"))
+    };
+    if is_linux_5_10() {
+        labelled("locks", "ended_by_process=wakers").failed(1, &["no samples match"]);
+        return;
+    }
+    let objects = machine.read("objects.txt");
+    let objects = objects.lines().filter_map(|line| line.split_once(' '));
+    for (function, object) in objects.filter(|&(_, object)| object != "-") {
+        let outcome = labelled("objects", &format!("waits_on={object}"));
+        assert!(outcome.count(|stack| stack.contains(function)) > 0, "{function}\n{outcome}");
+    }
+    let by_peer = labelled("objects", "ended_by_function=answer");
+    assert!(by_peer.waiting_in("on_pipe", "pipe") > 0, "{by_peer}");
+    let by_red = labelled("locks", "ended_by_function=hold_red");
+    assert!(by_red.waiting_in("wait_for_red", "lock") > 0, "{by_red}");
+    by_red.assert_none(|stack| stack.contains("wait_for_blue"));
+    labelled("locks", "ended_by_process=wakers").assert_none(|stack| stack.ends_with("sleep]"));
+}

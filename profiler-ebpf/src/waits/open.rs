@@ -9,8 +9,9 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use profiler_common::wait::{OpenWait, Wait};
 
+use super::object::{self, Caller, Reader};
 use super::{task, tracking};
-use crate::helpers::field;
+use crate::helpers::{as_number, field};
 use crate::maps::settings;
 use crate::scratch::{Scratch, Slot};
 use crate::{filter, pid, stacks};
@@ -54,9 +55,16 @@ pub fn list(context: &Context) -> Option<()> {
     if settings().kernel_stacks != 0 {
         stacks::walk_task(task, draft);
     }
-    // If the output fills up, the kernel takes both back and calls us again for this task.
+    let detail = object::begin(Reader::Iterator, open.record.tid, &wait)?;
+    if settings().wait_details != 0 {
+        // SAFETY: the task is the iterator's own.
+        let registers = as_number(unsafe { bpf_task_pt_regs(task) as u64 })?;
+        object::describe(detail, Caller { task: address, registers }, &wait);
+    }
+    // If the output fills up, the kernel takes all three back and calls us again for this task.
     write(context, bytemuck::bytes_of(&open));
     write(context, draft.finish());
+    write(context, detail.finish());
     Some(())
 }
 

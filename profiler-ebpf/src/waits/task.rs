@@ -52,20 +52,27 @@ pub fn describe(
             sample.flags |= SampleRecord::HAS_REGISTERS;
             let number = field(saved, 8 * Registers::system_call_index(arch()) as u32);
             cause.system_call = number.unwrap_or(-1);
-            cause.file_mode =
-                file_mode(task, sample.registers.arguments(arch())[0] as u32).unwrap_or(0);
+            let descriptor = sample.registers.arguments(arch())[0] as u32;
+            cause.file_mode = file(task, descriptor).and_then(mode).unwrap_or(0);
         }
     }
     draft.add_section(cause);
 }
 
+/// The `struct file` that a descriptor stands for now.
 #[inline(always)]
-fn file_mode(task: u64, descriptor: u32) -> Option<u16> {
+pub fn file(task: u64, descriptor: u32) -> Option<u64> {
     let offsets = &settings().task_offsets;
     let table = field(field(task, offsets.files)?, offsets.file_table)?;
     if descriptor >= field(table, offsets.file_count)? {
         return None;
     }
-    let file = field(field(table, offsets.file_array)?, descriptor.wrapping_mul(8))?;
+    field(field(table, offsets.file_array)?, descriptor.wrapping_mul(8))
+}
+
+/// A file's `i_mode`.
+#[inline(always)]
+pub fn mode(file: u64) -> Option<u16> {
+    let offsets = &settings().task_offsets;
     field(field(file, offsets.inode)?, offsets.mode)
 }

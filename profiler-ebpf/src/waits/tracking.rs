@@ -52,11 +52,12 @@ pub fn switch(is_preempted: bool, previous: u64, next: u64) -> Option<(u32, Wait
     Some((pid, begun))
 }
 
+/// Returns the task's wait, if the task was blocked until now.
 #[inline(always)]
-pub fn wake(task: u64) {
-    if let Some(wait) = wait_of(task).filter(|wait| wait.woken == 0) {
-        wait.woken = now();
-    }
+pub fn wake(task: u64) -> Option<Wait> {
+    let wait = wait_of(task).filter(|wait| wait.woken == 0)?;
+    wait.woken = now();
+    Some(*wait)
 }
 
 /// Runs in the parent. A new task waits for a CPU.

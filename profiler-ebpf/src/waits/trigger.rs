@@ -1,11 +1,13 @@
 //! The trigger that samples the running thread's wait, which is just beginning or just over.
 
+use core::hint::black_box;
+
 use aya_ebpf::bindings::BPF_F_USER_STACK;
 use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::section::{KernelEntry, UserEntry};
-use profiler_common::{EPOCH_OFF, SampleDraft, Trouble};
+use profiler_common::{EPOCH_OFF, SampleDraft, SampleRecord, Trouble};
 
 use super::{task, tracking};
 use crate::helpers::UserMemory;
@@ -22,6 +24,11 @@ pub fn sample(context: &RawTracePointContext) -> Option<()> {
         return None;
     }
     let report = task::report(pid::current_task(), wait, tracking::now())?;
+    Scratch::of(Slot::Wait).map(|scratch| {
+        scratch.is_in_use = 1;
+        // The mark must be in memory before anything else is written.
+        black_box(scratch)
+    })?;
     let scratch = Scratch::begin(Slot::Wait, report.pid)?;
     scratch.wait = report;
     let draft = &mut scratch.draft;
@@ -67,8 +74,10 @@ impl Trigger for RawTracePointContext {
     /// A wait whose sample was not sent is still reported, and counted without a stack.
     #[inline(always)]
     fn conclude(scratch: &mut Scratch) {
-        if tracking::walks_at_end() && tracking::send(&scratch.wait).is_none() {
+        let is_wait = scratch.draft.record.flags & SampleRecord::WAKER == 0;
+        if is_wait && tracking::walks_at_end() && tracking::send(&scratch.wait).is_none() {
             scratch.draft.mark(Trouble::WaitDropped);
         }
+        scratch.is_in_use = 0;
     }
 }

@@ -15,6 +15,7 @@ use crate::format::summary::{CommandEnd, Run};
 use crate::host::limits;
 use crate::pipeline::{Pipeline, Polling, Recording, RepairPolicy, SamplingSpec, Stopped};
 use crate::profile::{Audience, Mode, Profile};
+use crate::query::wakers;
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
@@ -70,9 +71,11 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         );
     }
     let ending = ending?;
-    let Recording { profile, counts, symbolizer_usage, runtimes, table_bytes } =
+    let Recording { mut profile, counts, symbolizer_usage, runtimes, table_bytes } =
         stopped?.finish()?.wait()?;
 
+    let results = &arguments.results;
+    wakers::name_functions(&mut profile, &results.own.rule(), results.display.full_names);
     let gil_holders = outputs.gil_holders(&profile);
     let mut profile = if arguments.off_cpu { profile.in_mode(Mode::OffCpu) } else { profile };
     profile.command_runs = (launched.is_some() && ending == Ending::TargetExited).into();
@@ -135,6 +138,8 @@ fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSp
     let usual_repair = if waits { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly };
     Ok(SamplingSpec {
         waits,
+        wait_objects: waits,
+        wakers: waits,
         tasks: waits && !arguments.sampling.no_tasks,
         kernel_stacks: !frames.no_kernel,
         python: !arguments.no_python,

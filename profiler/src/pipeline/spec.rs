@@ -17,6 +17,11 @@ pub struct SamplingSpec {
     pub repair: RepairPolicy,
     /// Also samples the threads that are off a CPU.
     pub waits: bool,
+    /// Says what each open wait is on. The daemon must not, as it may keep no address or path.
+    pub wait_objects: bool,
+    /// With `wait_objects`, says that of each long wait, and who has ended it. The profile then needs
+    /// `query::wakers::name_functions`.
+    pub wakers: bool,
     /// Also samples parked goroutines and suspended asyncio tasks.
     pub tasks: bool,
 
@@ -73,6 +78,8 @@ impl SamplingSpec {
             frequency_hz,
             repair: RepairPolicy::RuntimesOnly,
             waits: false,
+            wait_objects: false,
+            wakers: false,
             tasks: false,
             kernel_stacks: true,
             python: true,
@@ -103,6 +110,8 @@ impl SamplingSpec {
             repair_runtimes: self.repair != RepairPolicy::Never,
             new_places: self.lines || self.inlined,
             waits: self.waits,
+            wait_objects: self.wait_objects,
+            wakers: self.wakers,
             titles: self.by_process,
             target_may_change: self.target_may_change,
             measure_run_time: self.measure_run_time,

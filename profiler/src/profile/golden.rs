@@ -83,7 +83,16 @@ impl ProfileSketch {
             let stack = profile.intern_stack(Stack { verdict, frames: &frames });
             profile.duration += profile.period() * samples;
             let time = Time(profile.duration.as_nanos() as u64);
-            profile.record(Sample { time, pid, tid: pid, state, weight: samples, stack, labels });
+            profile.record(Sample {
+                time,
+                pid,
+                tid: pid,
+                state,
+                weight: samples,
+                stack,
+                labels,
+                waker: 0,
+            });
             profile.name_thread(pid, pid, words[0].as_bytes());
         }
         profile

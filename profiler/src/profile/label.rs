@@ -23,6 +23,15 @@ pub const COMMAND_LINE: &str = "command_line";
 pub const GIL_HOLDER: &str = "gil_holder";
 /// [`TRUE`] if the thread did not run from the profile's start to its end.
 pub const NEVER_RAN: &str = "never_ran";
+/// The peer's address, the file, the pipe or the lock of a wait.
+pub const WAITS_ON: &str = "waits_on";
+/// The process of the thread that ended a wait.
+pub const ENDED_BY_PROCESS: &str = "ended_by_process";
+/// The function in which that thread ended the wait.
+pub const ENDED_BY_FUNCTION: &str = "ended_by_function";
+
+/// Ties a wait to its waker's stack until that has become [`ENDED_BY_FUNCTION`]. No file has this key.
+pub const WAKER_STACK: &str = "waker_stack";
 
 /// The only value of a label that says yes or no.
 pub const TRUE: &str = "true";

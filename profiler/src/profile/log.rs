@@ -15,8 +15,8 @@ pub const MAX_LOGGED_SAMPLES: usize = 4 << 20;
 #[derive(Default)]
 pub struct SampleLog {
     records: Vec<Record>,
-    /// Each distinct pid, tid and weight.
-    threads: IndexSet<[u32; 3], RandomState>,
+    /// Each distinct pid, tid, weight and waker.
+    threads: IndexSet<[u32; 4], RandomState>,
     /// The last name of each thread, by pid and tid.
     pub(super) names: HashMap<[u32; 2], Arc<str>>,
     /// When the profile started.
@@ -39,7 +39,8 @@ impl SampleLog {
             self.omitted += 1;
             return;
         }
-        let (thread, _) = self.threads.insert_full([sample.pid, sample.tid, sample.weight]);
+        let (thread, _) =
+            self.threads.insert_full([sample.pid, sample.tid, sample.weight, sample.waker]);
         // A sample from another CPU can arrive a little late, so its place is near the end.
         let later = self.records.iter().rev().take_while(|it| it.time > sample.time).count();
         let record = Record { time: sample.time, entry: entry as u32, thread: thread as u32 };
@@ -52,9 +53,9 @@ impl SampleLog {
         key_of: impl Fn(usize) -> SampleKey,
     ) -> impl Iterator<Item = (Sample, usize)> {
         self.records.iter().map(move |&Record { time, entry, thread }| {
-            let [pid, tid, weight] = self.threads[thread as usize];
+            let [pid, tid, weight, waker] = self.threads[thread as usize];
             let SampleKey { stack, labels, state, .. } = key_of(entry as usize);
-            (Sample { time, pid, tid, state, weight, stack, labels }, entry as usize)
+            (Sample { time, pid, tid, state, weight, stack, labels, waker }, entry as usize)
         })
     }
 

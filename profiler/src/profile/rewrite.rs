@@ -6,8 +6,8 @@ use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Entry, Frame, FrameId, KnownLabel, LabelsId, Marker, Profile, Role, SampleKey, Stack, Verdict,
-    label,
+    Entry, Frame, FrameId, KnownLabel, Labels, LabelsId, Marker, Profile, Role, SampleKey, Stack,
+    Verdict, View, label,
 };
 
 /// Stands where the frames in which rare stacks differed have been taken out.
@@ -67,6 +67,20 @@ impl Profile {
         self.rewrite(|_, draft| {
             draft.frames.iter_mut().for_each(|id| *id = *replacements.get(id).unwrap_or(id));
         });
+    }
+
+    /// Gives each entry the labels that `change` makes of its own.
+    pub fn relabel(&mut self, change: impl Fn(&Labels) -> Labels) {
+        let old = std::mem::take(&mut self.label_sets);
+        let new = Vec::from_iter(old.iter().map(|labels| self.intern_labels(&change(labels))));
+        self.rewrite(|_, draft| draft.labels = new[draft.labels.0 as usize]);
+    }
+
+    /// Drops the entries that have no samples, and the frames that only they have. Frame ids change.
+    pub fn drop_empty_entries(&mut self) {
+        let kept = self.select(View::ALL, |entry| entry.samples > 0);
+        let notes = std::mem::take(&mut self.notes);
+        *self = Self { notes, ..kept };
     }
 
     pub(super) fn merge_rare_stacks_past(&mut self, limit: usize) -> bool {

@@ -17,6 +17,8 @@ pub struct Sample {
     pub weight: u32,
     pub stack: StackId,
     pub labels: LabelsId,
+    /// The thread that has ended this wait. Zero if none is known.
+    pub waker: u32,
 }
 
 /// Identifies a stack until its profile merges or replaces stacks.

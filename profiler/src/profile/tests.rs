@@ -13,6 +13,7 @@ fn sample(profile: &mut Profile, time: u32, stack: &str) -> Sample {
     let frames = stack.split(';').map(|name| profile.intern(Frame::new(Role::Native, name)));
     let frames = Vec::from_iter(frames);
     Sample {
+        waker: 0,
         time: Time(time.into()),
         pid: 7,
         tid: time,

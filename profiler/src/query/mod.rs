@@ -20,6 +20,7 @@ pub mod threads;
 mod timeline;
 pub mod unnamed;
 pub mod waits;
+pub mod wakers;
 
 pub use self::answer::{Answer, AnswerParts, Query, bounds, extent};
 pub use self::filter::Filter;

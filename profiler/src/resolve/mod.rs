@@ -5,6 +5,7 @@ mod reason;
 mod resolver;
 mod task_frames;
 mod user_frames;
+mod wait_labels;
 
 pub use self::batch::Batch;
 pub use self::resolver::{ResolveOptions, Resolver};

@@ -10,10 +10,12 @@ use super::batch::Batch;
 use super::reason;
 use super::task_frames;
 use super::user_frames::UserFrames;
+use super::wait_labels::WaitLabels;
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::process::{Location, Snapshot};
 use crate::profile::{
-    Frame, FrameId, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, Verdict, label,
+    Frame, FrameId, Labels, LabelsId, Marker, Profile, Reason, Role, Sample, Stack, State, Verdict,
+    label,
 };
 use crate::runtime::{FoundRuntime, RuntimeFrames, SampledStack, TaskSample, TaskStack};
 use crate::sampler::{Periods, RawSample};
@@ -40,11 +42,18 @@ pub struct Resolver {
     symbolizer: Symbolizer,
     runtimes: RuntimeFrames,
     labels: CgroupLabels,
+    wait_labels: WaitLabels,
 }
 
 impl Resolver {
     pub fn new(symbolizer: Symbolizer, runtimes: RuntimeFrames, options: ResolveOptions) -> Self {
-        Self { options, symbolizer, runtimes, labels: CgroupLabels::default() }
+        Self {
+            options,
+            symbolizer,
+            runtimes,
+            labels: CgroupLabels::default(),
+            wait_labels: WaitLabels::default(),
+        }
     }
 
     /// Interns the samples' stacks and labels in `profile`, and leaves it to the caller to record them.
@@ -91,6 +100,7 @@ impl Resolver {
         let in_kernel = batch.samples.iter().flat_map(|(sample, _)| instructions(sample));
         self.symbolizer.look_up_kernel(in_kernel, profile);
 
+        self.wait_labels.begin_batch();
         let mut samples = Vec::with_capacity(batch.samples.len());
         for ((raw, process), user) in judged() {
             self.add_samples(&mut samples, SampledStack { raw, process, user }, profile);
@@ -112,6 +122,7 @@ impl Resolver {
 
     /// Gives every frame its final name, and returns the runtimes since the last call.
     pub fn end_window(&mut self, profile: &mut Profile) -> Vec<FoundRuntime> {
+        self.wait_labels = WaitLabels::default();
         self.runtimes.end_window(profile)
     }
 
@@ -138,8 +149,10 @@ impl Resolver {
     ) {
         let SampledStack { raw, process, .. } = stack;
         let (verdict, mut frames) = self.frames(stack, profile);
-        let (SampleRecord { pid, tid, .. }, labels) =
-            (raw.record, self.labels(raw, process, profile));
+        if raw.woken_thread().is_some() {
+            return self.wait_labels.add_waker(raw, Stack { verdict, frames: &frames }, profile);
+        }
+        let SampleRecord { pid, tid, .. } = raw.record;
         profile.name_thread(pid, tid, raw.thread_name());
         let Some(wait) = raw.wait else {
             let stack = profile.intern_stack(Stack { verdict, frames: &frames });
@@ -150,7 +163,8 @@ impl Resolver {
                 state: State::Running,
                 weight: 1,
                 stack,
-                labels,
+                labels: self.labels(raw, process, Labels::new(), profile),
+                waker: 0,
             });
         };
         let kernel = frames.iter().rev().map(|&id| profile.frame(id));
@@ -167,6 +181,10 @@ impl Resolver {
             [(blocked, wait.time.blocked), (Reason::Cpu, wait.time.runnable)]
         {
             if weight > 0 {
+                let (of_wait, waker) = match reason {
+                    Reason::Cpu => (Labels::new(), None),
+                    _ => (self.wait_labels.of_blocked(raw, reason), raw.waker.as_ref()),
+                };
                 frames.push(profile.intern(reason.frame()));
                 let stack = profile.intern_stack(Stack { verdict, frames: &frames });
                 samples.push(Sample {
@@ -176,7 +194,8 @@ impl Resolver {
                     state: State::Waiting(reason),
                     weight,
                     stack,
-                    labels,
+                    labels: self.labels(raw, process, of_wait, profile),
+                    waker: waker.map_or(0, |waker| waker.tid),
                 });
                 frames.pop();
             }
@@ -201,10 +220,17 @@ impl Resolver {
             weight,
             stack,
             labels,
+            waker: 0,
         }
     }
 
-    fn labels(&mut self, raw: &RawSample, process: &Snapshot, profile: &mut Profile) -> LabelsId {
+    fn labels(
+        &mut self,
+        raw: &RawSample,
+        process: &Snapshot,
+        of_wait: Labels,
+        profile: &mut Profile,
+    ) -> LabelsId {
         const GIL_HOLDER: u32 = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
         let mut labels = Cow::Borrowed(self.labels.get(raw.record.cgroup_id, raw.record.pid));
         let more = [
@@ -218,7 +244,8 @@ impl Resolver {
                 raw.wait.filter(|wait| wait.time.never_ran).map(|_| label::TRUE.into()),
             ),
         ];
-        for (key, value) in more.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        let more = more.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        for (key, value) in more.chain(of_wait) {
             labels.to_mut().insert(key, value);
         }
         profile.intern_labels(&labels)

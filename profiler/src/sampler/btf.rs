@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use profiler_common::PidOffsets;
 use profiler_common::title::TitleOffsets;
 use profiler_common::wait::TaskOffsets;
+use profiler_common::wait_detail::DetailOffsets;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const KIND_POINTER: u32 = 2;
@@ -43,6 +44,8 @@ pub fn title_offsets() -> Option<TitleOffsets> {
 pub struct WaitSupport {
     pub pid_offsets: PidOffsets,
     pub task_offsets: TaskOffsets,
+    /// None if this kernel's structures are not as expected.
+    pub detail_offsets: Option<DetailOffsets>,
     /// Whether the kernel has the tracepoint `sched_exit_tp`, from Linux 6.16.
     pub has_sched_exit: bool,
     /// The id of the function that a task iterator is attached to.
@@ -58,6 +61,7 @@ pub fn wait_support_in(bytes: &[u8]) -> Option<WaitSupport> {
     Some(WaitSupport {
         pid_offsets: btf.pid_offsets()?,
         task_offsets: btf.task_offsets()?,
+        detail_offsets: btf.detail_offsets(),
         has_sched_exit: btf.id_of(KIND_TYPEDEF, "btf_trace_sched_exit_tp").is_some(),
         task_iterator: btf.id_of(KIND_FUNCTION, TASK_ITERATOR)?,
     })
@@ -83,6 +87,8 @@ pub fn with_task_iterator(id: u32) -> Vec<u8> {
 struct Btf<'a> {
     /// The type with id N is at N - 1.
     types: Vec<Type<'a>>,
+    /// The indexes of the structs, which are a tenth of the types.
+    structs: Vec<usize>,
     strings: &'a [u8],
 }
 
@@ -117,7 +123,8 @@ impl<'a> Btf<'a> {
             types.push(Type { name, kind, members });
             words = rest;
         }
-        Some(Self { types, strings: body.get(strings_at..)? })
+        let structs = (0..types.len()).filter(|&index| types[index].kind == KIND_STRUCT).collect();
+        Some(Self { types, structs, strings: body.get(strings_at..)? })
     }
 
     fn pid_offsets(&self) -> Option<PidOffsets> {
@@ -154,6 +161,59 @@ impl<'a> Btf<'a> {
         })
     }
 
+    fn detail_offsets(&self) -> Option<DetailOffsets> {
+        let at = |structure, member| self.offset(structure, member);
+        let of_task = |member| at("task_struct", member);
+        let of_sock = |member| Some(at("sock", "__sk_common")? + at("sock_common", member)?);
+        let arm64_stack_pointer =
+            || Some(at("thread_struct", "cpu_context")? + at("cpu_context", "sp")?);
+        let preempt_count = || Some(of_task("thread_info")? + at("thread_info", "preempt_count")?);
+        let poll_entry = at("poll_wqueues", "inline_entries")?;
+        let poll_wait = poll_entry + at("poll_table_entry", "wait")?;
+        let (path, mount) = (at("file", "f_path")?, at("mount", "mnt")?);
+        Some(DetailOffsets {
+            stack: of_task("stack")?,
+            stack_pointer: of_task("thread")?
+                + at("thread_struct", "sp").or_else(arm64_stack_pointer)?,
+            task_flags: of_task("flags")?,
+            pending_signals: of_task("pending")? + at("sigpending", "signal")?,
+            softirq_count: of_task("softirq_disable_cnt").or_else(preempt_count).unwrap_or(0),
+            polling_task: at("poll_wqueues", "polling_task")?,
+            poll_count: at("poll_wqueues", "inline_index")?,
+            polled_file: poll_entry + at("poll_table_entry", "filp")?,
+            poll_owner: poll_wait + at("wait_queue_entry", "private")?,
+            poll_link: poll_wait + at("wait_queue_entry", "entry")?,
+            ready_list: at("eventpoll", "rdllist")?,
+            ready_link: at("epitem", "rdllink")?,
+            // The file is the first member of that key, whose type has been renamed.
+            ready_file: at("epitem", "ffd")?,
+            private_data: at("file", "private_data")?,
+            path_mount: path + at("path", "mnt")?,
+            path_entry: path + at("path", "dentry")?,
+            inode_number: at("inode", "i_ino")?,
+            entry_parent: at("dentry", "d_parent")?,
+            entry_name: at("dentry", "d_name")? + at("qstr", "name")?,
+            mount_in_mount: mount,
+            mount_root: mount + at("vfsmount", "mnt_root")?,
+            mount_parent: at("mount", "mnt_parent")?,
+            mount_point: at("mount", "mnt_mountpoint")?,
+            sock: at("socket", "sk")?,
+            family: of_sock("skc_family")?,
+            address: of_sock("skc_rcv_saddr")?,
+            peer_address: of_sock("skc_daddr")?,
+            address_v6: of_sock("skc_v6_rcv_saddr").unwrap_or(0),
+            peer_address_v6: of_sock("skc_v6_daddr").unwrap_or(0),
+            port: of_sock("skc_num")?,
+            peer_port: of_sock("skc_dport")?,
+            protocol: at("sock", "sk_protocol")?,
+            backlog: at("sock", "sk_max_ack_backlog")?,
+            unix_address: at("unix_sock", "addr").unwrap_or(0),
+            unix_peer: at("unix_sock", "peer").unwrap_or(0),
+            unix_length: at("unix_address", "len").unwrap_or(0),
+            unix_name: at("unix_address", "name").unwrap_or(0),
+        })
+    }
+
     fn id_of(&self, kind: u32, name: &str) -> Option<u32> {
         let index =
             self.types.iter().position(|it| it.kind == kind && self.is_named(it.name, name))?;
@@ -165,7 +225,7 @@ impl<'a> Btf<'a> {
     }
 
     fn bit_offset(&self, structure: &str, member: &str) -> Option<u32> {
-        let mut structs = self.types.iter().filter(|each| each.kind == KIND_STRUCT);
+        let mut structs = self.structs.iter().map(|&index| &self.types[index]);
         self.offset_in(structs.find(|each| self.is_named(each.name, structure))?, member)
     }
 

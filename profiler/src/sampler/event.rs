@@ -6,10 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::section::{SectionItem, Sections};
 use profiler_common::wait::{WaitCause, WaitRecord};
+use profiler_common::wait_detail::WokenThread;
 use profiler_common::{
     Arch, CodeObject, Memory, Placement, RecordHeader, RecordKind, SampleRecord, Walker,
 };
 
+use super::wait_detail::{RawDetail, WaitObject, Waker};
 use crate::sys::clock::Time;
 use crate::sys::procfs::MappingRecord;
 
@@ -23,6 +25,10 @@ pub struct RawSample {
     pub sections: Box<[u64]>,
     /// None if the thread was on a CPU.
     pub wait: Option<RawWait>,
+    /// Set for a listed thread, and by the tracker for a wait that it has counted.
+    pub waits_on: Option<WaitObject>,
+    /// Set by the tracker, which puts the waker's sample before this one.
+    pub waker: Option<Waker>,
     /// The process's command line at the time. None until the tracker has set it, and if it is not known.
     pub title: Option<Arc<str>>,
 }
@@ -60,6 +66,8 @@ pub struct RawBatch {
     /// A wait's stack comes no later than its first report.
     pub samples: Vec<RawSample>,
     pub ended_waits: Vec<WaitRecord>,
+    /// A wait's detail comes before its end.
+    pub wait_details: Vec<RawDetail>,
     /// Each [`CodeObject`] with its line table, which arrives before the samples that need it.
     pub code_objects: Vec<Box<[u8]>>,
     /// Grows by one with each batch.
@@ -125,7 +133,16 @@ impl RawSample {
     /// A sample of a running thread, without any frames.
     pub fn new(record: SampleRecord) -> Self {
         let (user, kernel, sections) = Default::default();
-        Self { record, user, kernel, sections, wait: None, title: None }
+        Self {
+            record,
+            user,
+            kernel,
+            sections,
+            wait: None,
+            waits_on: None,
+            waker: None,
+            title: None,
+        }
     }
 
     /// The items of one type that the walkers of runtimes have added. Frames are innermost first.
@@ -142,6 +159,11 @@ impl RawSample {
     /// The walker that has added an interpreter's frames, if the sample has any.
     pub fn interpreter(&self) -> Option<Walker> {
         self.record.walker(Placement::Interleaved)
+    }
+
+    /// The thread whose wait this sample's thread ends. None unless the sample is of a waker.
+    pub fn woken_thread(&self) -> Option<u32> {
+        self.section().first().map(|&WokenThread(tid)| tid as u32)
     }
 
     pub fn time(&self) -> Time {

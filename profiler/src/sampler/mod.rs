@@ -20,6 +20,7 @@ mod remote_walk;
 mod samples;
 mod target_maps;
 mod unwind_maps;
+mod wait_detail;
 mod wait_lister;
 mod walker_maps;
 
@@ -38,9 +39,11 @@ use profiler_common::{Counter, Follow};
 use self::clocks::Clocks;
 pub use self::counts::Counts;
 use self::cpu::Ticks;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::event::Walk;
 pub use self::event::{
     Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
-    RawWait, WaitTime, Walk,
+    RawWait, WaitTime,
 };
 pub use self::kernel_log::KERNEL_LOG_TARGET;
 use self::kernel_log::KernelLog;
@@ -53,6 +56,7 @@ use self::program::Program;
 use self::samples::Samples;
 use self::target_maps::TargetMaps;
 pub use self::unwind_maps::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
+pub use self::wait_detail::{RawDetail, WaitObject, Waker};
 pub use self::wait_lister::OpenWaits;
 use self::wait_lister::WaitLister;
 pub use self::walker_maps::{NoWalker, WalkerMaps};
@@ -117,7 +121,7 @@ impl Sampler {
         let wait_lister =
             program.task_iterator.map(|id| WaitLister::load(&mut program, id)).transpose()?;
         if options.waits {
-            program.track_waits()?;
+            program.track_waits(options)?;
         }
         let may_name = options.kernel_stacks && checks::may_read_kernel_symbols();
         let namer = may_name.then(|| KernelNamer::load(&mut program).ok()).flatten();

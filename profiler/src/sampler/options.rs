@@ -17,6 +17,10 @@ pub struct SamplerOptions {
     pub new_places: bool,
     /// Also reports the time that threads are off a CPU.
     pub waits: bool,
+    /// With `waits`, reads what each open wait is on.
+    pub wait_objects: bool,
+    /// With `wait_objects`, reads that for each long wait, and samples the thread that ends it.
+    pub wakers: bool,
     /// Adds the start of its process's command line to each sample, if the kernel has BTF.
     pub titles: bool,
     /// Leaves room for [`retarget`](super::Sampler::retarget).

@@ -51,7 +51,10 @@ pub fn features(walkers: &[Walker]) -> KernelFeatures {
         true => Outcome::Fine("available".into()),
         false => lacking(&Note::NoRepair, "boot Linux 6.1 or later"),
     };
-    let waits = match Sampler::load(&target, &SamplerOptions { waits: true, ..options }) {
+    let waits = match Sampler::load(
+        &target,
+        &SamplerOptions { waits: true, wait_objects: true, wakers: true, ..options },
+    ) {
         Err(error) => {
             let Problem { cause, remedy } = diagnose(&error);
             Outcome::reduced(&cause, &remedy)

@@ -18,7 +18,7 @@ use profiler_common::{
 use super::kernel_log::KernelLog;
 use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::walker_maps::{LoadedWalkers, MAX_ASSIGNMENTS, NoWalker};
-use super::{SamplerOptions, btf, loading};
+use super::{SamplerOptions, btf, loading, wait_detail};
 use crate::host::namespace;
 use crate::sys::procfs::kernel_setting;
 use crate::sys::seccomp;
@@ -85,6 +85,10 @@ impl Program {
             Some(_) => WalkAt::Start,
         };
         let task_iterator = waits.as_ref().map(|waits| waits.task_iterator);
+        // Without the registers, nothing says which call a thread is in.
+        let wants_details = options.wait_objects && has_task_registers;
+        let detail_offsets =
+            waits.as_ref().filter(|_| wants_details).and_then(|it| it.detail_offsets);
         let (pid_offsets, task_offsets) = match (waits, pid_namespace) {
             (Some(waits), _) => (waits.pid_offsets, waits.task_offsets),
             (None, Some(_)) => (btf::pid_offsets()?, TaskOffsets::default()),
@@ -111,6 +115,9 @@ impl Program {
             secret,
             pid_offsets,
             task_offsets,
+            wait_details: detail_offsets.is_some().into(),
+            detail_offsets: detail_offsets.unwrap_or_default(),
+            call_kinds: wait_detail::call_kinds(),
             title_offsets: options.titles.then(btf::title_offsets).flatten().unwrap_or_default(),
         };
         let has_tables = options.repair || (options.repair_runtimes && has_replacing_walkers());
@@ -193,9 +200,12 @@ impl Program {
     }
 
     /// The programs of one tracepoint run in the order in which they were attached.
-    pub fn track_waits(&mut self) -> Result<()> {
+    pub fn track_waits(&mut self, options: &SamplerOptions) -> Result<()> {
         self.attach("wait_freed", "sched_process_free")?;
         self.attach("wait_woken", "sched_wakeup")?;
+        if options.wakers && self.settings.wait_details != 0 {
+            self.attach("wait_waking", "sched_waking")?;
+        }
         self.attach("wait_switched", "sched_switch")?;
         self.attach("wait_forked", "sched_process_fork")?;
         self.attach(
@@ -280,7 +290,10 @@ mod tests {
     /// Before Linux 6.0, arm64 refuses a program that has both a tail call and a function.
     #[test]
     fn a_trigger_calls_no_function() {
-        assert_eq!(["tick", "wait", "tick_python"].map(calls_a_function), [false, false, true]);
+        assert_eq!(
+            ["tick", "wait", "wait_waking", "tick_python"].map(calls_a_function),
+            [false, false, false, true]
+        );
     }
 
     #[test]

@@ -15,6 +15,7 @@ use profiler_common::{EPOCH_OFF, RecordHeader, RecordKind};
 use super::event::{RawBatch, RawSample, Walk};
 use super::maps::take_map;
 use super::parse::parse_sample;
+use super::wait_detail::RawDetail;
 use crate::sys::fd_watcher::FdWatcher;
 
 pub struct Samples {
@@ -81,6 +82,7 @@ impl Samples {
                     RecordKind::Wait => {
                         ready.ended_waits.push(try_pod_read_unaligned(&bytes).ok()?)
                     }
+                    RecordKind::WaitDetail => ready.wait_details.push(RawDetail::parse(&bytes)?),
                     RecordKind::Sample => match parse_sample(&bytes, self.depth)? {
                         // A wait uses no stack map.
                         sample if sample.wait.is_some() => ready.samples.push(sample),

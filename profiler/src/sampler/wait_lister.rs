@@ -19,6 +19,7 @@ use super::maps::{Plain, take_map};
 use super::parse::parse_sample;
 use super::program::Program;
 use super::remote_walk::RemoteWalker;
+use super::wait_detail::{RawDetail, WaitObject};
 
 const PROGRAM: &str = "open_waits";
 /// The kernel's own buffer for one read.
@@ -102,8 +103,9 @@ impl WaitLister {
         code: &mut CodeRecords,
     ) -> Result<Vec<RawSample>> {
         let mut process = self.walker.for_process(&threads[0].thread, code);
-        let walk = |ListedThread { thread, sample }: &ListedThread| {
-            parse_sample(process.complete(thread, sample)?, self.depth)
+        let walk = |ListedThread { thread, sample, waits_on }: &ListedThread| {
+            let sample = parse_sample(process.complete(thread, sample)?, self.depth)?;
+            Some(RawSample { waits_on: waits_on.clone(), ..sample })
         };
         let mut samples: Vec<_> = threads
             .iter()
@@ -124,22 +126,30 @@ struct ListedThread {
     thread: OpenWait,
     /// The bytes of a sample that has no user frames.
     sample: Vec<u8>,
+    waits_on: Option<WaitObject>,
 }
 
 impl ListedThread {
     fn read(input: &mut impl Read) -> Result<Self> {
-        let (mut thread, mut header) = (OpenWait::zeroed(), RecordHeader::zeroed());
+        let mut thread = OpenWait::zeroed();
         input.read_exact(bytemuck::bytes_of_mut(&mut thread))?;
-        input.read_exact(bytemuck::bytes_of_mut(&mut header))?;
-        let mut sample = bytemuck::bytes_of(&header).to_vec();
-        sample.resize(sample.len().max(header.bytes as usize), 0);
-        input.read_exact(&mut sample[size_of::<RecordHeader>()..])?;
-        Ok(Self { thread, sample })
+        let sample = read_record(input)?;
+        let detail = RawDetail::parse(&read_record(input)?).context("a listed wait is cut off")?;
+        Ok(Self { thread, sample, waits_on: detail.object })
     }
 
     fn pid(&self) -> u32 {
         self.thread.record.pid
     }
+}
+
+fn read_record(input: &mut impl Read) -> Result<Vec<u8>> {
+    let mut header = RecordHeader::zeroed();
+    input.read_exact(bytemuck::bytes_of_mut(&mut header))?;
+    let mut record = bytemuck::bytes_of(&header).to_vec();
+    record.resize(record.len().max(header.bytes as usize), 0);
+    input.read_exact(&mut record[size_of::<RecordHeader>()..])?;
+    Ok(record)
 }
 
 fn start_iterator(ebpf: &Mutex<Ebpf>) -> Result<File> {

@@ -1,6 +1,8 @@
 //! `wall = true`
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use fp_profile_tests::{Running, Scratch, needs, wait_until};
 
@@ -87,4 +89,26 @@ fn the_whole_host_is_refused_with_its_line() {
     let scratch = Scratch::default();
     fs::write(scratch.path("config.toml"), "repair = true\nwall = true\n").unwrap();
     scratch.run("$BIN daemon --check --config config.toml").failed(1, &["line 2", "`pids`"]);
+}
+
+#[test]
+fn no_address_or_path_of_a_wait_is_stored() {
+    needs!(root, "gcc", "curl");
+    let scratch = Scratch::default();
+    scratch.build("wakers");
+    let workload = Running::start(scratch.command("./wakers").arg("objects").stdin(Stdio::piped()));
+    wait_until("the workload is ready", || scratch.path("ready").exists());
+    configure(&scratch, &[&workload], &format!("{QUICK}\nwall = true\nrepair = true"));
+    let daemon = Daemon::start(&scratch);
+    daemon.wait_for_windows(2);
+    workload.0.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+    wait_until("the waits are over", || scratch.path("done").exists());
+    daemon.stop();
+    // What is pushed is read from the store.
+    let stored = scratch.sh("find store -name '*.pb.gz' -exec zcat {} + | tr -cd '[:print:]'");
+    assert!(stored.contains("on_flock"), "{stored}");
+    for secret in ["waits_on", "ended_by", "waker_stack", "127.0.0.1", "flock.lock", "wakers.sock"]
+    {
+        assert!(!stored.contains(secret), "{secret}");
+    }
 }

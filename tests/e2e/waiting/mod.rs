@@ -7,6 +7,7 @@ mod python;
 mod tasks;
 mod unread;
 mod vfork;
+mod wakers;
 
 use std::process::Stdio;
 

@@ -55,6 +55,7 @@ fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
     }
     compile("borrowed.c", "borrowed", &[])?;
     compile("waits.c", "waits", &[])?;
+    compile("wakers.c", "wakers", &[])?;
     sh.copy_file("tests/workloads/waits.py", folder)?;
     cmd!(sh, "go build '-ldflags=-s -w' -o {folder}/goroutine tests/workloads/goroutine.go")
         .env("GOARCH", arch.debian())

@@ -97,6 +97,7 @@ impl<'a> PageBuilder<'a, '_> {
             let time = profile.offset_of(&sample).as_micros() as u64;
             log.microseconds.push(time - std::mem::replace(&mut last, time));
             log.weight.push(sample.weight);
+            log.waker.push(sample.waker);
         }
         for (entry, samples) in unlogged.into_iter().enumerate().filter(|it| it.1 > 0) {
             let group = self.groups.insert_full(Group::of(profile, entries[entry])).0;

@@ -102,7 +102,7 @@ pub struct PageSum<'a> {
     pub log: Option<PageLog>,
 }
 
-/// Single samples in order of time, in three columns.
+/// Single samples in order of time, in four columns.
 #[derive(Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PageLog {
@@ -110,4 +110,6 @@ pub struct PageLog {
     pub microseconds: Vec<u64>,
     pub row: Vec<usize>,
     pub weight: Vec<u32>,
+    /// The thread that has ended the wait. Zero if none is known.
+    pub waker: Vec<u32>,
 }

@@ -142,7 +142,7 @@ impl Tracker {
     ) -> Result<Polled> {
         let mut listing = self.list_open_waits(take, source)?;
         let time = source.now();
-        let RawBatch { mut samples, mut ended_waits, mut code_objects, epoch } =
+        let RawBatch { mut samples, mut ended_waits, wait_details, mut code_objects, epoch } =
             source.take_samples(then)?;
         if let Some(WaitListing { open, .. }) = &mut listing {
             samples.append(&mut open.stacks);
@@ -163,7 +163,7 @@ impl Tracker {
         let mut samples = self.with_processes(samples);
         if let Some(waits) = &mut self.waits {
             let process_at = |pid, time| self.processes.at(pid, time).cloned().unwrap_or_default();
-            waits.update(&mut samples, ended_waits, listing, process_at);
+            waits.update(&mut samples, ended_waits, wait_details, listing, process_at);
         }
         let expiring = self.waits.as_ref().filter(|_| code_objects::is_expiry(epoch));
         let batch = Batch {

@@ -2,6 +2,7 @@
 //!
 //! A wait's stack and its time arrive apart. The stack comes when the wait begins, when it ends, or
 //! when the agent finds it open. The time is reported when it ends, and at each window's end.
+//! Its waker comes just before its end, so the parts in earlier windows have none.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,7 +14,9 @@ use profiler_common::SampleRecord;
 use profiler_common::wait::{Wait, WaitCause, WaitRecord, ticks_between};
 
 use crate::process::Snapshot;
-use crate::sampler::{CodeKey, OpenWaits, Periods, RawSample, RawWait, WaitTime, Walk};
+use crate::sampler::{
+    CodeKey, OpenWaits, Periods, RawDetail, RawSample, RawWait, WaitObject, WaitTime, Waker,
+};
 use crate::sys::clock::Time;
 
 /// A stack keeps the mappings of its time, however long its wait lasts.
@@ -62,11 +65,19 @@ struct LatestWait {
     since: u64,
     counted_until: u64,
     stack: Option<Stack>,
+    object: Option<WaitObject>,
+    waker: Option<Waker>,
+    waker_stack: Option<Box<Stack>>,
 }
 
 enum WaitEvent {
+    /// The stack of a wait, or of its waker.
     Stack(Box<Stack>),
-    Report { report: WaitRecord, is_over: bool },
+    Detail(RawDetail),
+    Report {
+        report: WaitRecord,
+        is_over: bool,
+    },
 }
 
 impl Waits {
@@ -79,6 +90,7 @@ impl Waits {
         &mut self,
         samples: &mut Vec<Stack>,
         ended: Vec<WaitRecord>,
+        details: Vec<RawDetail>,
         listing: Option<WaitListing>,
         process_at: impl Fn(u32, Time) -> Arc<Snapshot>,
     ) {
@@ -87,7 +99,8 @@ impl Waits {
         let open = listing.iter().filter(|it| it.ends_window).flat_map(|it| &it.open.reports);
         let open = open.map(|&report| WaitEvent::Report { report, is_over: false });
         let ended = ended.into_iter().map(|report| WaitEvent::Report { report, is_over: true });
-        let events = stacks.chain(open).chain(ended).collect();
+        let details = details.into_iter().map(WaitEvent::Detail);
+        let events = stacks.chain(details).chain(open).chain(ended).collect();
         samples.extend(self.count(events, process_at));
 
         let Some(WaitListing { open, time, ends_window }) = listing else { return };
@@ -123,7 +136,8 @@ impl Waits {
 
     /// The code objects that the open waits' stacks name.
     pub fn code_in_use(&self) -> HashSet<CodeKey> {
-        let stacks = self.threads.values().filter_map(|wait| wait.stack.as_ref());
+        let stacks =
+            self.threads.values().flat_map(|it| it.stack.iter().chain(it.waker_stack.as_deref()));
         stacks.flat_map(|(stack, _)| stack.code_objects()).collect()
     }
 
@@ -141,14 +155,24 @@ impl Waits {
     ) -> Vec<Stack> {
         events.sort_by_cached_key(|event| match event {
             WaitEvent::Stack(stack) => (since(&stack.0), stack.0.record.time_ns),
+            WaitEvent::Detail(detail) => (detail.since, 0),
             WaitEvent::Report { report, .. } => (report.until, 0),
         });
         let mut samples = Vec::new();
         for event in events {
             match event {
-                WaitEvent::Stack(stack) => {
+                WaitEvent::Detail(RawDetail { tid, since, object, waker }) => {
+                    let wait = self.wait_of(tid, since);
+                    (wait.object, wait.waker) = (object.or(wait.object.take()), waker);
+                }
+                WaitEvent::Stack(stack) if let Some(woken) = stack.0.woken_thread() => {
+                    let wait = self.wait_of(woken, since(&stack.0));
+                    wait.waker_stack = Some(stack);
+                }
+                WaitEvent::Stack(mut stack) => {
                     let is_interpreted = stack.0.interpreter().is_some();
                     let wait = self.wait_of(stack.0.record.tid, since(&stack.0));
+                    wait.object = wait.object.take().or(stack.0.waits_on.take());
                     // An interpreter that exits frees the frames of the threads that still wait.
                     if is_interpreted
                         || wait
@@ -178,6 +202,9 @@ impl Waits {
         let wait = self.wait_of(report.tid, since);
         let from = since.max(start).max(wait.counted_until).min(until);
         wait.counted_until = until;
+        let (object, waker_stack) = (wait.object.clone(), wait.waker_stack.clone());
+        let sampled = waker_stack.as_ref().map(|stack| stack.0.time());
+        let waker = wait.waker.clone().map(|waker| Waker { sampled, ..waker });
         let stack = match is_over {
             true => self.threads.remove(&report.tid).and_then(|wait| wait.stack),
             false => wait.stack.clone(),
@@ -201,6 +228,7 @@ impl Waits {
             if stack.is_none() { time_of(from, until).blocked.count.into() } else { 0 };
         let mut stack =
             stack.unwrap_or_else(|| (without_stack(report), process_at(report.pid, Time(until))));
+        (stack.0.waits_on, stack.0.waker) = (object, waker);
 
         let wanted =
             self.gil_wanted_since(&stack.0, report).map_or(from, |it| it.clamp(from, until));
@@ -213,7 +241,8 @@ impl Waits {
         stack.0.wait.iter_mut().for_each(|wait| wait.time = time_of(wanted, until));
         parts.push(stack);
         parts.retain(|(sample, _)| sample.weight() > 0);
-        parts
+        let waker_stack = waker_stack.filter(|_| !parts.is_empty());
+        waker_stack.map(|stack| *stack).into_iter().chain(parts).collect()
     }
 
     /// Notes a wait for the GIL. For a wait of its holder, says since when others have wanted it.
@@ -257,22 +286,9 @@ pub(super) fn without_stack(report: &WaitRecord) -> RawSample {
     let WaitRecord { until: time_ns, cgroup_id, pid, tid, comm, .. } = *report;
     let flags = SampleRecord::WAITING | SampleRecord::IN_KERNEL;
     let cause = WaitCause { system_call: -1, ..WaitCause::default() };
-    RawSample {
-        record: SampleRecord {
-            time_ns,
-            cgroup_id,
-            pid,
-            tid,
-            comm,
-            flags,
-            ..SampleRecord::zeroed()
-        },
-        user: Walk::default(),
-        kernel: Walk::default(),
-        sections: Box::default(),
-        title: None,
-        wait: Some(RawWait { cause, ..RawWait::default() }),
-    }
+    let record =
+        SampleRecord { time_ns, cgroup_id, pid, tid, comm, flags, ..SampleRecord::zeroed() };
+    RawSample { wait: Some(RawWait { cause, ..RawWait::default() }), ..RawSample::new(record) }
 }
 
 #[cfg(test)]
@@ -324,6 +340,24 @@ mod tests {
         );
         assert_eq!(count(&mut waits, vec![], vec![report(5, 75, 95)], vec![]), [(1, 2, 2, false)]);
         assert!(waits.threads.is_empty());
+    }
+
+    #[test]
+    fn a_waker_is_kept_for_its_own_wait_until_that_is_reported() {
+        let mut waits = Waits::new(1000);
+        waits.open_window(Time(0));
+        let mut count = |events| waits.count(events, |_, _| Arc::default());
+        let woken = |report: &WaitRecord| {
+            let waker = Some(Waker { tid: 9, process: "holder".into(), sampled: None });
+            WaitEvent::Detail(RawDetail { tid: 7, since: report.wait.since, object: None, waker })
+        };
+        let ended = |report| WaitEvent::Report { report, is_over: true };
+        let wakers = |samples: Vec<Stack>| {
+            Vec::from_iter(samples.into_iter().map(|(sample, _)| sample.waker.map(|it| it.tid)))
+        };
+        let (first, lost, last) = (report(5, 25, 26), report(30, 45, 46), report(50, 75, 76));
+        assert!(count(vec![woken(&first)]).is_empty());
+        assert_eq!(wakers(count(vec![ended(first), woken(&lost), ended(last)])), [Some(9), None]);
     }
 
     #[test]

@@ -202,13 +202,17 @@ standIn: number,
 absent: number, };
 
 /**
- * Single samples in order of time, in three columns.
+ * Single samples in order of time, in four columns.
  */
 export type PageLog = {
 /**
  * The time from the sample before to this one's last period. Small numbers compress well.
  */
-microseconds: Array<number>, row: Array<number>, weight: Array<number>, };
+microseconds: Array<number>, row: Array<number>, weight: Array<number>,
+/**
+ * The thread that has ended the wait. Zero if none is known.
+ */
+waker: Array<number>, };
 
 /**
  * A profile. Its rows are in the columns `stack`, `group` and `samples`.

@@ -11,12 +11,24 @@ import {
   TASK,
 } from "./data.ts";
 import { type Filter, matches, rowInChart } from "./filter.ts";
-import type { Bar, Chart, Lane, Question, Source } from "./source.ts";
+import type { Bar, Chart, Lane, Question, Source, Wake } from "./source.ts";
 
 const MAX_BARS = 300;
 /** With fewer, a bar's height would mostly be chance. */
 const PERIODS_PER_BAR = 10;
 const MAX_LANES = 200;
+
+interface LoggedSample {
+  row: number;
+  /** The time of the sample's last period, and how many periods it lasts. */
+  end: number;
+  periods: number;
+  weight: number;
+  /** The thread that has ended the wait, or zero. */
+  waker: number;
+}
+
+const nameOf = (group: Group) => group.thread || group.process;
 
 /** The text is gzipped JSON in Base64. */
 export async function unpack(text: string): Promise<Source> {
@@ -83,24 +95,28 @@ class Recording implements Source {
       busiest.slice(0, MAX_LANES).map(([tid, { group }]) => {
         const [running, waited] = [new Float32Array(columns), new Float32Array(columns)];
         const reasons = new Array<string | undefined>(columns);
-        return [tid, { tid, name: group.thread || group.process, running, reasons, waited }];
+        const wakes = new Array<Wake | undefined>(columns);
+        return [tid, { tid, name: nameOf(group), running, reasons, wakes, waited }];
       }),
     );
     const laneOf = groups.map((group) => (isShown(group) ? lanes.get(group.tid ?? 0) : undefined));
-    this.#spread(shown, columns, (group, column, share) => {
+    const names = new Map(groups.map((group) => [group.tid, nameOf(group)]));
+    this.#spread(shown, columns, (group, column, share, { end, periods, waker }) => {
       const [lane, { state }] = [laneOf[group], at(groups, group)];
       if (lane && state === RUNNING) {
         lane.running[column] = at(lane.running, column) + share;
       } else if (lane && share > at(lane.waited, column)) {
         lane.waited[column] = share;
         lane.reasons[column] = state;
+        const name = waker ? names.get(waker) : undefined;
+        const range: Range = [Math.floor(end - periods * this.#period), Math.ceil(end)];
+        lane.wakes[column] = name === undefined ? undefined : { tid: waker, name, range };
       }
     });
     return { lanes: [...lanes.values()], threads: threads.size };
   }
 
-  /** `end` is the time of a sample's last period. `periods` is how many it lasts. */
-  #forEachSample(visit: (row: number, end: number, periods: number, weight: number) => void): void {
+  #forEachSample(visit: (sample: LoggedSample) => void): void {
     let microseconds = 0;
     this.#sum.log?.row.forEach((row, index) => {
       const log = this.#sum.log as NonNullable<PageSum["log"]>;
@@ -108,7 +124,8 @@ class Recording implements Source {
       microseconds += at(log.microseconds, index);
       // The weight of asyncio tasks also counts how many there are.
       const isTask = at(this.#data.groups, at(this.#sum.group, row)).state === TASK;
-      visit(row, microseconds / 1000, isTask ? 1 : weight, weight);
+      const waker = at(log.waker, index);
+      visit({ row, end: microseconds / 1000, periods: isTask ? 1 : weight, weight, waker });
     });
   }
 
@@ -120,7 +137,7 @@ class Recording implements Source {
       since <= 0 ? -Infinity : since,
       until >= 1000 * sum.seconds ? Infinity : until,
     ];
-    this.#forEachSample((row, end, periods, weight) => {
+    this.#forEachSample(({ row, end, periods, weight }) => {
       const from = (time: number) =>
         Math.max(0, Math.min(periods, Math.floor((end - time) / this.#period) + 1));
       samples[row] = at(samples, row) + ((from(first) - from(last)) * weight) / periods;
@@ -134,10 +151,11 @@ class Recording implements Source {
   #spread(
     [since, until]: Range,
     columns: number,
-    add: (group: number, column: number, share: number) => void,
+    add: (group: number, column: number, share: number, sample: LoggedSample) => void,
   ): void {
     const scale = columns / (until - since);
-    this.#forEachSample((row, end, periods, weight) => {
+    this.#forEachSample((sample) => {
+      const { row, end, periods, weight } = sample;
       const [left, right] = [(end - periods * this.#period - since) * scale, (end - since) * scale];
       for (
         let column = Math.max(0, Math.floor(left));
@@ -145,7 +163,7 @@ class Recording implements Source {
         column++
       ) {
         const covered = Math.min(right, column + 1) - Math.max(left, column);
-        add(at(this.#sum.group, row), column, (covered * weight) / periods);
+        add(at(this.#sum.group, row), column, (covered * weight) / periods, sample);
       }
     });
   }

@@ -35,6 +35,15 @@ export interface Lane {
   /** For each column: the share of it in which the thread ran, and what it mostly waited for. */
   running: Float32Array;
   reasons: (string | undefined)[];
+  /** For each column: the end of that wait, if a thread of the profile has brought it about. */
+  wakes: (Wake | undefined)[];
+}
+
+/** The thread that has ended a wait, and the time of that wait. */
+export interface Wake {
+  tid: number;
+  name: string;
+  range: Range;
 }
 
 export interface Source {

@@ -5,7 +5,7 @@ import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { css, stateLook } from "../model/colors.ts";
 import { at, type Policies, type Range, RUNNING } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
-import type { Lane, Source } from "../model/source.ts";
+import type { Lane, Source, Wake } from "../model/source.ts";
 import { count } from "../model/text.ts";
 import { beginDrawing, type Choose, useWidth } from "./hooks.ts";
 import { Legend } from "./Messages.tsx";
@@ -14,13 +14,15 @@ import { Legend } from "./Messages.tsx";
 const LANE_PX = 18;
 const COLUMN_PX = 2;
 
+export type WakeAt = (event: PointerEvent) => Wake | undefined;
+
 interface Props {
   source: Source;
   policies: Policies;
   shown: Range;
   filter: Filter;
-  /** Wraps a drawing, so that ranges can be selected on it. */
-  plot(children: ComponentChildren): JSX.Element;
+  /** Wraps a drawing, so that ranges can be selected on it, and waits be followed to their wakers. */
+  plot(children: ComponentChildren, wakeAt: WakeAt): JSX.Element;
   choose: Choose;
 }
 
@@ -46,6 +48,11 @@ export function Lanes({
     if (canvas.current)
       draw(beginDrawing(canvas.current, width, lanes.length * LANE_PX), lanes, policies);
   }, [lanes, width, policies]);
+  const wakeAt: WakeAt = ({ clientX, clientY, currentTarget }) => {
+    const { left, top } = (currentTarget as Element).getBoundingClientRect();
+    const lane = lanes[Math.floor((clientY - top) / LANE_PX)];
+    return lane?.wakes[Math.floor((clientX - left) / COLUMN_PX)];
+  };
   return (
     <>
       <div class="lanes">
@@ -66,7 +73,7 @@ export function Lanes({
               );
             })}
           </div>
-          {plot(<canvas ref={canvas} />)}
+          {plot(<canvas ref={canvas} />, wakeAt)}
         </div>
         {threads > lanes.length && (
           <p class="faint">

@@ -4,12 +4,12 @@ import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
 import { type Policies, type Range, TASK } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
-import type { Selection } from "../model/selection.ts";
-import type { Chart, Source } from "../model/source.ts";
+import { NO_FILTERS, type Selection } from "../model/selection.ts";
+import type { Chart, Source, Wake } from "../model/source.ts";
 import { counted, moment } from "../model/text.ts";
 import { Area, Axis } from "./Area.tsx";
 import type { Answer, Choose } from "./hooks.ts";
-import { Lanes } from "./Lanes.tsx";
+import { Lanes, type WakeAt } from "./Lanes.tsx";
 import { RangeControls } from "./RangeControls.tsx";
 
 /** A shorter drag is a click. */
@@ -49,6 +49,7 @@ export function Timeline({
 }: Props): JSX.Element {
   const [drag, setDrag] = useState<Drag | null>(null);
   const [pointer, setPointer] = useState<number | null>(null);
+  const [pointedWake, setPointedWake] = useState<Wake | undefined>(undefined);
   const shown = selection.shown ?? extent;
   const [since, length] = [shown[0], shown[1] - shown[0]];
   const bars = chart.value?.bars ?? [];
@@ -72,16 +73,19 @@ export function Timeline({
       to: timeOf(event),
     });
   };
-  const onPointerMove = (event: PointerEvent) => {
+  const onPointerMove = (event: PointerEvent, wake: Wake | undefined) => {
+    setPointedWake(wake);
     const time = timeOf(event);
     setPointer(time);
     setDrag((old) => old && { ...old, to: time });
   };
-  const onPointerUp = (event: PointerEvent) => {
+  const onPointerUp = (event: PointerEvent, wake: Wake | undefined) => {
     if (!drag) return;
     const bar = barAt(drag.from);
     if (Math.abs(event.clientX - drag.startX) >= LEAST_DRAG_PX)
       choose({ [drag.what]: snapped(between(drag.from, timeOf(event))) });
+    else if (wake && drag.what === "range")
+      choose({ ...NO_FILTERS, zoom: [], thread: String(wake.tid), range: wake.range });
     else if (bar) choose({ [drag.what]: between(bar.start, bar.end) });
     setDrag(null);
   };
@@ -106,10 +110,13 @@ export function Timeline({
   };
   const isInSight = (range: Range | null): range is Range =>
     range !== null && range[1] > shown[0] && range[0] < shown[1];
-  const plot = (children: ComponentChildren) => (
+  const plot = (children: ComponentChildren, wakeAt?: WakeAt) => (
     <div
       class="plot"
-      {...{ onPointerDown, onPointerMove, onPointerUp }}
+      style={{ cursor: wakeAt && pointedWake ? "pointer" : undefined }}
+      onPointerDown={onPointerDown}
+      onPointerMove={(event) => onPointerMove(event, wakeAt?.(event))}
+      onPointerUp={(event) => onPointerUp(event, wakeAt?.(event))}
       onPointerCancel={() => setDrag(null)}
       onPointerLeave={() => setPointer(null)}
     >
@@ -133,7 +140,9 @@ export function Timeline({
   const readout =
     pointer === null
       ? (chart.error ?? status)
-      : `${moment(pointer, isStore)}${pointed ? `: ${pointed.running.toFixed(2)} cores` : ""}${pointed && hasWaits ? `, ${pointed.waiting.toFixed(1)} waiting` : ""}`;
+      : pointedWake
+        ? `This wait was ended by ${pointedWake.name} (${pointedWake.tid}). Click for what that did.`
+        : `${moment(pointer, isStore)}${pointed ? `: ${pointed.running.toFixed(2)} cores` : ""}${pointed && hasWaits ? `, ${pointed.waiting.toFixed(1)} waiting` : ""}`;
   return (
     <section class="timeline" aria-label="Time">
       <RangeControls {...{ extent, isStore, selection, choose, readout }} />
