@@ -37,7 +37,7 @@ fn line_of(comment: &str) -> usize {
 fn check_each_wait(scratch: &Scratch) {
     let process = start(scratch, "./parked still 0");
     let arguments = format!("-d 0.3 -p {}", process.pid());
-    let has_goroutines = |outcome: &Outcome| outcome.count(|stack| stack.contains(ROOT)) > 0;
+    let has_goroutines = |outcome: &Outcome| outcome.count(|it| it.contains("[goroutines]")) > 0;
     let outcome = record(scratch, &arguments, has_goroutines);
     // Every round finds the same, so all counts are multiples of one goroutine's.
     let one = outcome.waiting_in("main.sleeps", "sleep");

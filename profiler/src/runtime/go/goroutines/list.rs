@@ -69,10 +69,7 @@ impl Candidates {
     /// None also while the runtime is starting.
     pub fn find(&self, memory: RemoteMemory, load_bias: u64) -> Option<GoroutineList> {
         let loaded = |address: &ElfAddress| address.0.wrapping_add(load_bias);
-        // Some versions reach the slice's pointer through the address of its length.
-        let starts = self.list.iter().flat_map(|it| [*it, it.back(8)]);
-        let starts = BTreeSet::from_iter(starts.map(|it| loaded(&it)));
-        let mut lists = starts.into_iter().filter(|&slice| is_list(memory, slice));
+        let mut lists = self.list.iter().map(loaded).filter(|&slice| is_list(memory, slice));
         let slice = lists.next().filter(|_| lists.next().is_none())?;
 
         let first = entries(memory, slice, 0..CHECKED_GOROUTINES)?;
