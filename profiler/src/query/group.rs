@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::tables::is_unjudged;
-use crate::profile::{Entry, KnownLabel, Labels, Profile, Role, State, Verdict, label};
+use crate::profile::{Entry, Frame, KnownLabel, Labels, Profile, Role, State, Verdict, label};
 
 /// The samples that every filter treats alike.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
@@ -15,7 +15,7 @@ pub struct Group {
     pub process: Arc<str>,
     pub pid: Option<u32>,
     pub thread: Option<Arc<str>>,
-    /// Known only for a logged sample.
+    /// Known only for a logged sample. Zero for a task, whose root is its `thread`.
     pub tid: Option<u32>,
     /// All labels but the command line, which may hold a secret.
     #[serde(serialize_with = "with_short_names")]
@@ -46,11 +46,13 @@ struct GroupLabel<'a> {
 impl Group {
     pub fn of(profile: &Profile, entry: Entry<'_>) -> Self {
         let frame = |depth: usize| entry.stack.frames.get(depth).map(|&id| profile.frame(id));
+        let task_root = profile.task_root(entry.stack);
+        let names_thread = |it: &&Frame| it.role == Role::Thread || task_root.is_some();
         Self {
             process: frame(0).map(|it| it.name.clone()).unwrap_or_default(),
             pid: entry.pid,
-            thread: frame(1).filter(|it| it.role == Role::Thread).map(|it| it.name.clone()),
-            tid: None,
+            thread: frame(1).filter(names_thread).map(|it| it.name.clone()),
+            tid: task_root.map(|_| 0),
             labels: entry.labels.only(|key| key != label::COMMAND_LINE),
             state: entry.state,
             verdict: entry.stack.verdict,

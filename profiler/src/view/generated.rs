@@ -50,12 +50,9 @@ fn the_pages_types_are_current() {
     let head = format!(
         "// Generated from the Rust types by `cargo xtask build-web`. Do not edit.\n\n\
          export const RUNNING = {:?};\n\
-         /** The state of an asyncio task, which is no thread. */\n\
-         export const TASK = {:?};\n\
          /** The state in another tool's wall-clock profile. */\n\
          export const UNKNOWN_STATE = {:?};",
         State::Running.name(),
-        State::TASK.name(),
         State::Unknown.name(),
     );
     let text = Vec::from_iter([head].into_iter().chain(types.by_name.into_values())).join("\n\n");

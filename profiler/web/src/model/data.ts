@@ -1,6 +1,7 @@
 // What fp-profile sends. The types are generated from Rust's, and the rules come with the data.
 
-import type { PageData, PageSum, ServerOverview } from "./generated.ts";
+import type { Group, PageData, PageSum, ServerOverview } from "./generated.ts";
+import { RUNNING } from "./generated.ts";
 
 export * from "./generated.ts";
 
@@ -13,6 +14,9 @@ export type Overview = ServerOverview | { kind: "recording"; extent: Range };
 
 /** The profile that is shown, as opposed to the one that it is compared with. */
 export const shownSum = (data: PageData): PageSum => at(data.sums, 0);
+
+/** A task, such as a parked goroutine, waits and has no thread. */
+export const isTask = (group: Group): boolean => group.tid === 0 && group.state !== RUNNING;
 
 /** The item at an index that came with the data, and so is in range. */
 export function at<T>(items: ArrayLike<T>, index: number): T {

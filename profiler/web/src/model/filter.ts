@@ -1,6 +1,6 @@
 // Which groups of samples a selection is about.
 
-import { type Group, type GroupLabel, RUNNING, TASK } from "./data.ts";
+import { at, type Group, type GroupLabel, isTask, RUNNING } from "./data.ts";
 import { FILTERS, type FilterName, type LabelChoice, type Selection } from "./selection.ts";
 
 export type Filter = Record<FilterName, string> & { labels: LabelChoice[] };
@@ -39,10 +39,23 @@ export function filterOf(selection: Selection, isStore: boolean): Filter {
   return { process, pid, thread, verdict, labels, state: state || (isStore ? RUNNING : "all") };
 }
 
-/** The chart always has CPU time, and the waits of threads unless one reason is chosen. */
-export function rowInChart(filter: Filter, group: Group): "running" | "waiting" | null {
+type ChartRow = "running" | "waiting" | null;
+
+/** Tasks' time is not threads' time, so the chart has that of tasks only if the filter leaves no thread's wait. */
+export function rowsInChart(
+  filter: Filter,
+  groups: Group[],
+): { rows: ChartRow[]; ofTasks: boolean } {
+  const rows = groups.map((group) => rowInChart(filter, group));
+  const ofTasks = groups.every((group, index) => rows[index] !== "waiting" || isTask(group));
+  const isLeftOut = (index: number) => !ofTasks && isTask(at(groups, index));
+  return { rows: rows.map((row, index) => (isLeftOut(index) ? null : row)), ofTasks };
+}
+
+/** The chart always has CPU time, and all waits unless one reason is chosen. */
+function rowInChart(filter: Filter, group: Group): ChartRow {
   if (!matches({ ...filter, state: "all" }, group)) return null;
   if (group.state === RUNNING) return "running";
   const isOneReason = ![RUNNING, "all", "waiting"].includes(filter.state);
-  return (isOneReason ? group.state === filter.state : group.state !== TASK) ? "waiting" : null;
+  return !isOneReason || group.state === filter.state ? "waiting" : null;
 }

@@ -1,8 +1,6 @@
 // Generated from the Rust types by `cargo xtask build-web`. Do not edit.
 
 export const RUNNING = "running";
-/** The state of an asyncio task, which is no thread. */
-export const TASK = "await";
 /** The state in another tool's wall-clock profile. */
 export const UNKNOWN_STATE = "running or waiting";
 
@@ -35,7 +33,7 @@ export type Effect = "truncates" | "skips";
  */
 export type Group = { process: string, pid: number | null, thread: string | null,
 /**
- * Known only for a logged sample.
+ * Known only for a logged sample. Zero for a task, whose root is its `thread`.
  */
 tid: number | null,
 /**

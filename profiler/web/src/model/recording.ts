@@ -3,14 +3,14 @@
 import {
   at,
   type Group,
+  isTask,
   type PageData,
   type PageSum,
   type Range,
   RUNNING,
   shownSum,
-  TASK,
 } from "./data.ts";
-import { type Filter, matches, rowInChart } from "./filter.ts";
+import { type Filter, matches, rowsInChart } from "./filter.ts";
 import type { Bar, Chart, Lane, Question, Source, Wake } from "./source.ts";
 
 const MAX_BARS = 300;
@@ -71,12 +71,12 @@ class Recording implements Source {
       const start = since + index * step;
       return { start, end: start + step, running: 0, waiting: 0, peak: 0 };
     });
-    const rows = this.#data.groups.map((group) => rowInChart(filter, group));
+    const { rows, ofTasks } = rowsInChart(filter, this.#data.groups);
     this.#spread([since, until], count, (group, column, share) => {
       const row = rows[group];
       if (row) at(bars, column)[row] += share;
     });
-    return { bars, states: this.#data.groups.map((group) => group.state), pending: 0 };
+    return { bars, ofTasks, states: this.#data.groups.map((group) => group.state), pending: 0 };
   }
 
   lanes(shown: Range, filter: Filter, columns: number): { lanes: Lane[]; threads: number } {
@@ -122,10 +122,10 @@ class Recording implements Source {
       const log = this.#sum.log as NonNullable<PageSum["log"]>;
       const weight = at(log.weight, index);
       microseconds += at(log.microseconds, index);
-      // The weight of asyncio tasks also counts how many there are.
-      const isTask = at(this.#data.groups, at(this.#sum.group, row)).state === TASK;
+      // The weight of tasks also counts how many there are.
+      const group = at(this.#data.groups, at(this.#sum.group, row));
       const waker = at(log.waker, index);
-      visit({ row, end: microseconds / 1000, periods: isTask ? 1 : weight, weight, waker });
+      visit({ row, end: microseconds / 1000, periods: isTask(group) ? 1 : weight, weight, waker });
     });
   }
 

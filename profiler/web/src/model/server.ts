@@ -1,7 +1,7 @@
 // Asks `fp-profile view`.
 
 import type { HistoryChart, Overview, PageData } from "./data.ts";
-import { rowInChart } from "./filter.ts";
+import { matches, rowsInChart } from "./filter.ts";
 import type { Bar, Source } from "./source.ts";
 
 type Parameters = Record<string, string | number | boolean | undefined>;
@@ -42,10 +42,8 @@ export const server: Source = {
 
   async chart([since, until], filter, signal) {
     const { groups, bars, pending } = await ask<HistoryChart>("chart", { since, until }, signal);
-    const rows = groups.map((group) => rowInChart(filter, group));
-    const isFiltered = groups.some(
-      (group) => !rowInChart({ ...filter, state: group.state }, group),
-    );
+    const { rows, ofTasks } = rowsInChart(filter, groups);
+    const isFiltered = groups.some((group) => !matches({ ...filter, state: "all" }, group));
     const filtered = bars.map(({ start, end, observed, peak, seconds }) => {
       const bar: Bar = { start, end, running: 0, waiting: 0, peak: isFiltered ? 0 : peak };
       for (const [group, spent] of Object.entries(seconds)) {
@@ -54,6 +52,6 @@ export const server: Source = {
       }
       return bar;
     });
-    return { bars: filtered, states: groups.map((group) => group.state), pending };
+    return { bars: filtered, ofTasks, states: groups.map((group) => group.state), pending };
   },
 };

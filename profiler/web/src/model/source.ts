@@ -23,6 +23,8 @@ export interface Bar {
 
 export interface Chart {
   bars: Bar[];
+  /** Whether what waits in the bars is tasks, and not threads. */
+  ofTasks: boolean;
   /** The states that any sample has, filtered or not. */
   states: string[];
   /** How many windows are yet to be read. While any are, asking again gives more. */

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { type Policies, type Range, TASK } from "../model/data.ts";
+import type { Policies, Range } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
 import { NO_FILTERS, type Selection } from "../model/selection.ts";
 import type { Chart, Source, Wake } from "../model/source.ts";
@@ -157,7 +157,7 @@ export function Timeline({
         <div class="track">
           <div class="labels">
             {(hasRunning || !hasWaits) && <span>CPU cores</span>}
-            {hasWaits && <span>Waiting {filter.state === TASK ? "tasks" : "threads"}</span>}
+            {hasWaits && <span>Waiting {chart.value?.ofTasks ? "tasks" : "threads"}</span>}
           </div>
           {plot(
             <>

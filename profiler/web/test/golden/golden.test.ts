@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { changeColor, legend } from "../../src/model/colors.ts";
 import { culpritFiles } from "../../src/model/culprits.ts";
 import { at, type Color, type PageData, shownSum } from "../../src/model/data.ts";
-import { filterOf } from "../../src/model/filter.ts";
+import { filterOf, rowsInChart } from "../../src/model/filter.ts";
 import { functionRows } from "../../src/model/functions.ts";
 import { type Profile, select, wholeShare } from "../../src/model/profile.ts";
 import { fromHash, toHash } from "../../src/model/selection.ts";
@@ -87,4 +87,19 @@ test("the legend has the colours that are drawn", () => {
 
 test("a culprit's file selects the stacks that it has left broken", () => {
   assert.equal(selected("shop", { culprit: "/lib/libbridge.so" }).samples, 13);
+});
+
+test("the chart never adds the waits of tasks to those of threads", () => {
+  const group = at(selected("shop").data.groups, 0);
+  const groups = [
+    { ...group, tid: 7, state: "lock" },
+    { ...group, tid: 0, state: "lock" },
+    { ...group, tid: 0, state: "channel" },
+  ];
+  const chart = (hash: string) => rowsInChart(filterOf(fromHash(hash), false), groups);
+  for (const hash of ["#", "#state=lock"]) {
+    assert.deepEqual(chart(hash), { rows: ["waiting", null, null], ofTasks: false });
+  }
+  assert.deepEqual(chart("#state=channel"), { rows: [null, null, "waiting"], ofTasks: true });
+  assert.deepEqual(chart("#thread=0"), { rows: [null, "waiting", "waiting"], ofTasks: true });
 });
