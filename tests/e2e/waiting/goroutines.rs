@@ -41,7 +41,7 @@ fn check_each_wait(scratch: &Scratch) {
     let outcome = record(scratch, &arguments, has_goroutines);
     // Every round finds the same, so all counts are multiples of one goroutine's.
     let one = outcome.waiting_in("main.sleeps", "sleep");
-    assert!(one > 0, "{outcome}");
+    assert!(one > 0 && !outcome.stderr.contains("cannot be read"), "{outcome}");
     for (frames, reason, goroutines) in [
         ("main.sends;main.inlinedSend_[i];runtime.chansend1", "channel", 1),
         ("main.receives;runtime.chanrecv1", "channel", 1),
@@ -105,13 +105,12 @@ fn check_no_stack_is_mixed(scratch: &Scratch, seconds: f64) -> u64 {
     outcome.count(is_checked)
 }
 
-fn check_callback(go: &Path) {
-    let scratch = Scratch::default();
-    build(&scratch, go, "parked_in_callback", STRIPPED);
-    let process = start(&scratch, "./parked_in_callback");
+fn check_callback(scratch: &Scratch, go: &Path) {
+    build(scratch, go, "parked_in_callback", STRIPPED);
+    let process = start(scratch, "./parked_in_callback");
     let is_parked = |stack: &str| stack.contains("[goroutines]") && stack.contains("time.Sleep");
     let outcome =
-        record(&scratch, &format!("-d 0.3 -p {}", process.pid()), |it| it.count(is_parked) > 0);
+        record(scratch, &format!("-d 0.3 -p {}", process.pid()), |it| it.count(is_parked) > 0);
     let is_marked = |stack: &str| {
         stack.contains(&format!("{ROOT}runtime.main;main.main;"))
             && stack.contains(";runtime.cgocall;[caller missing];runtime.cgocallback;")
@@ -140,8 +139,23 @@ fn each_version_and_kind_of_file_has_its_goroutines() {
             check_each_wait(&scratch);
         }
         assert!(check_no_stack_is_mixed(&scratch, 5.0) > 0);
-        check_callback(&go);
+        check_callback(&scratch, &go);
     }
+}
+
+#[test]
+#[ignore = "a runtime is given two seconds to start"]
+fn a_list_that_cannot_be_found_gets_a_note() {
+    needs!(root, "go");
+    let scratch = Scratch::default();
+    build(&scratch, Path::new("go"), "parked", STRIPPED);
+    // The runtime never reads this name.
+    scratch.sh("LC_ALL=C sed -i 's/runtime.allgadd/runtime.unknown/' parked");
+    let process = start(&scratch, "./parked still 0");
+    let outcome = record(&scratch, &format!("-d 3 -p {}", process.pid()), |outcome| {
+        outcome.stderr.contains("the parked goroutines of Go")
+    });
+    outcome.assert_none(|stack| stack.contains("[goroutines]"));
 }
 
 #[test]
