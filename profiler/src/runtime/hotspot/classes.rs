@@ -5,9 +5,13 @@ use std::iter::successors;
 use profiler_common::Memory;
 
 use super::structs::Structs;
+use crate::text::printable_java;
 
 /// No list of classes is followed further, as the process may have written a cycle.
 const MAX_RELATIVES: usize = 4096;
+/// An ancestor is only sought for classes of the JDK.
+const MAX_ANCESTORS: usize = 8;
+const MAX_NAME_BYTES: u16 = 1024;
 
 /// The address of a `Klass`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +23,7 @@ pub struct Classes {
     name: u16,
     symbol_length: u16,
     symbol_body: u16,
+    parent: u16,
     first_subclass: u16,
     next_sibling: u16,
     state: u16,
@@ -36,6 +41,7 @@ impl Classes {
             name: structs.offset("Klass::_name")?,
             symbol_length: structs.offset("Symbol::_length")?,
             symbol_body: structs.offset("Symbol::_body")?,
+            parent: structs.offset("Klass::_super")?,
             first_subclass: structs.offset("Klass::_subklass")?,
             next_sibling: structs.offset("Klass::_next_sibling")?,
             state: structs.offset("InstanceKlass::_init_state")?,
@@ -59,6 +65,18 @@ impl Classes {
         memory.field(class.0, self.name).is_some_and(|symbol| self.spells(memory, symbol, name))
     }
 
+    /// As the source spells it, and printable. A hidden class's address is left out.
+    pub fn name(&self, memory: &impl Memory, class: Class) -> Option<String> {
+        let name = printable_java(&self.symbol(memory, memory.field(class.0, self.name)?)?);
+        Some(name.split("+0x").next()?.replace('/', "."))
+    }
+
+    /// The class itself, or a class that it extends.
+    pub fn ancestor(&self, memory: &impl Memory, class: Class, name: &str) -> Option<Class> {
+        let all = successors(Some(class), |class| class_at(memory, class.0, self.parent));
+        all.take(MAX_ANCESTORS).find(|&class| self.is_named(memory, class, name))
+    }
+
     /// A direct subclass.
     pub fn subclass(&self, memory: &impl Memory, parent: Class, name: &str) -> Option<Class> {
         let first = class_at(memory, parent.0, self.first_subclass);
@@ -71,13 +89,16 @@ impl Classes {
         Some(u64::from(memory.field::<u8>(class.0, self.state)?) >= self.being_initialized)
     }
 
-    fn spells(&self, memory: &impl Memory, symbol: u64, text: &str) -> bool {
+    /// Whether the `Symbol` at that address has this text.
+    pub fn spells(&self, memory: &impl Memory, symbol: u64, text: &str) -> bool {
         memory.field::<u16>(symbol, self.symbol_length).map(usize::from) == Some(text.len())
             && self.symbol(memory, symbol).is_some_and(|bytes| bytes == text.as_bytes())
     }
 
     fn symbol(&self, memory: &impl Memory, symbol: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; memory.field::<u16>(symbol, self.symbol_length)?.into()];
+        let length =
+            memory.field(symbol, self.symbol_length).filter(|&it: &u16| it <= MAX_NAME_BYTES)?;
+        let mut bytes = vec![0; length.into()];
         memory.read_into(symbol.wrapping_add(self.symbol_body.into()), &mut bytes)?;
         Some(bytes)
     }

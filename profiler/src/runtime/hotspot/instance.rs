@@ -1,6 +1,6 @@
 //! HotSpot behind the runtime interface.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use profiler_common::Walker;
 use profiler_common::runtime::{self, Reply, hotspot};
@@ -8,6 +8,7 @@ use profiler_common::runtime::{self, Reply, hotspot};
 use super::classes::Classes;
 use super::java_code::{JavaCode, JavaPlace};
 use super::layout::{self, Jvm};
+use super::locks::LockLayout;
 use super::main_class::MainPackage;
 use super::method::frame_of;
 use super::structs::{Exports, Structs};
@@ -20,6 +21,7 @@ use crate::runtime::compiled_code::{CompiledCode, SampledFrame};
 use crate::runtime::found::FoundRuntime;
 use crate::runtime::inlining::Calls;
 use crate::runtime::interface::{Build, Instance, Runtime, may_hold_compiler};
+use crate::runtime::locks::{AwaitedLock, BlockedThread};
 use crate::runtime::naming::{Namer, Replacement, SampledStack};
 use crate::stack::Step;
 use crate::sys::remote_memory::RemoteMemory;
@@ -73,6 +75,9 @@ impl Build for Exports {
                     memory: RemoteMemory { tid: process.key().pid },
                     classes: Classes::of(&structs),
                     virtual_threads: VirtualThreads::default(),
+                    exports: self.clone(),
+                    load_bias: code.load_bias,
+                    locks: OnceLock::new(),
                 }),
                 None => Arc::new(found.needing("OpenJDK's own structures")),
             },
@@ -87,6 +92,10 @@ struct RunningJvm {
     memory: RemoteMemory,
     classes: Option<Classes>,
     virtual_threads: VirtualThreads,
+    exports: Arc<Exports>,
+    load_bias: u64,
+    /// Only read once it is needed, as a profile has no use for it.
+    locks: OnceLock<Option<LockLayout>>,
 }
 
 impl Instance for RunningJvm {
@@ -112,6 +121,13 @@ impl Instance for RunningJvm {
             Some(it) if it == language::JAVA => Some(self.main.as_ref()?.origin(&frame.name)),
             Some(_) => None,
         }
+    }
+
+    fn awaited_locks(&self, blocked: &[BlockedThread]) -> Vec<Option<AwaitedLock>> {
+        let memory = self.memory;
+        let read = || LockLayout::of(&Structs::read(memory.tid, &self.exports, self.load_bias)?);
+        let layout = self.locks.get_or_init(read).as_ref();
+        layout.map_or_else(Vec::new, |layout| layout.awaited(&self.jvm, memory, blocked))
     }
 
     fn may_have_tasks(&self) -> bool {

@@ -6,17 +6,23 @@
 mod assumptions;
 mod classes;
 pub mod compiled;
+mod fields;
 mod frame_size;
+mod heap;
 mod instance;
 mod java_code;
 pub mod layout;
+mod locks;
 mod loops;
 mod main_class;
 pub mod method;
+mod monitors;
 pub mod source_map;
 pub mod stream;
 pub mod structs;
 mod stubs;
+mod synchronizers;
+mod threads;
 mod virtual_threads;
 
 pub use self::instance::HotSpot;

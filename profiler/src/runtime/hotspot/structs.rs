@@ -119,6 +119,11 @@ impl Structs {
         self.memory.read(self.address(name)?)
     }
 
+    /// A member of the structure at `address`.
+    pub fn member<T: bytemuck::Pod>(&self, address: u64, name: &str) -> Option<T> {
+        self.memory.field(address, self.offset(name)?)
+    }
+
     /// The start of the string that a static member points to.
     pub fn text(&self, name: &str) -> Option<String> {
         let start: u64 = self.value(name)?;

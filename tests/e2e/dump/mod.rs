@@ -1,5 +1,7 @@
 //! `fp-profile dump`, on programs whose threads are blocked for good.
 
+mod java;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::process::CommandExt;
