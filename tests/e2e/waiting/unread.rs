@@ -22,7 +22,10 @@ fn the_first_lines_say_that_nodes_awaits_are_missing() {
     let node = start(&scratch, &format!("node -e \"{script}\""));
     let recorded = scratch.record(&format!("--wall -p {} -d 0.3 -o wall.pb.gz", node.pid()));
     assert!(recorded.summary["notes"].to_string().contains(NOT_SHOWN), "{recorded}");
-    for outcome in [recorded, scratch.run("$BIN report wall.pb.gz -o wall.folded").succeeded()] {
+    for outcome in [
+        recorded,
+        scratch.run("$BIN report wall.pb.gz -o out.folded --summary summary.json").succeeded(),
+    ] {
         let summary = &outcome.stderr;
         assert!(first_lines(summary).contains("awaits and callbacks of Node"), "{outcome}");
         assert_eq!(summary.matches(NOT_SHOWN).count(), 1, "{outcome}");
