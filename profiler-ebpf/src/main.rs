@@ -107,10 +107,12 @@ pub fn wait_switched(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Only attached if wakers are wanted.
-#[raw_tracepoint(tracepoint = "sched_waking")]
-pub fn wait_waking(context: RawTracePointContext) -> u32 {
-    waits::waker::sample(&context);
+/// Only attached if wakers are wanted. aya's macro would wrap a body of this size in a function that
+/// is not inlined, and a trigger must call none.
+#[unsafe(link_section = "raw_tp/sched_waking")]
+#[unsafe(no_mangle)]
+pub extern "C" fn wait_waking(context: *mut core::ffi::c_void) -> u32 {
+    waits::waker::sample(&RawTracePointContext::new(context));
     0
 }
 
