@@ -51,6 +51,11 @@ fn an_open_wait_names_its_peer_file_pipe_or_lock() {
     scratch.record(&format!("--wall -d 0.2 -o out.pb.gz -p {}", workload.pid()));
     assert_objects(&scratch);
     labelled(&scratch, "ended_by_process=peer").failed(1, &["no samples match"]);
+
+    let dump = scratch.sh(&format!("$BIN dump --pid {}", workload.pid()));
+    let objects = scratch.read("objects.txt");
+    let peer = objects.lines().find_map(|line| line.strip_prefix("on_poll ")).unwrap();
+    assert!(dump.contains(&format!("on {peer}")), "{dump}");
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub fn run(arguments: &DumpArguments) -> Result<Status> {
     let spec = SamplingSpec {
         repair: RepairPolicy::Requested,
         waits: true,
+        wait_objects: true,
         tasks: !arguments.no_tasks,
         inlined: true,
         lines: true,
