@@ -1,11 +1,15 @@
 //! The languages whose frames are read, one row each. No other file outside `runtime/` names one,
 //! except for a released flag or field.
 
+pub mod waits;
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::path::Path;
+
+use self::waits::WaitFrames;
 
 /// Every language, in the order of the summary's tables and of the legend.
 pub const ALL: &[Language] = &[PYTHON, JAVASCRIPT, JAVA];
@@ -62,6 +66,7 @@ pub const PYTHON: Language = Language(&LanguageRow {
     typed_files: &["<stdin>", "<python-input", "<ipython-input"],
     library_names: &[],
     missing_lines: None,
+    waits: &waits::PYTHON,
     interpreter: Some(Interpreter {
         program: "python",
         module_folder: "lib-dynload",
@@ -88,6 +93,7 @@ pub const JAVASCRIPT: Language = Language(&LanguageRow {
     typed_files: &[],
     library_names: &[],
     missing_lines: Some("V8 has lines only for fully optimized code; let the process warm up"),
+    waits: &waits::JAVASCRIPT,
     interpreter: None,
 });
 
@@ -115,6 +121,7 @@ pub const JAVA: Language = Language(&LanguageRow {
         "the JVM keeps few lines of compiled code; start it with \
          -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
     ),
+    waits: &waits::JAVA,
     interpreter: None,
 });
 
@@ -158,6 +165,8 @@ pub struct LanguageRow {
     pub library_names: &'static [&'static str],
     /// Why samples may have no line, and the remedy. None if all have one.
     pub missing_lines: Option<&'static str>,
+    /// What the language's functions say about a wait.
+    pub waits: &'static WaitFrames,
     /// None unless the runtime's own files need advice on frame pointers.
     pub interpreter: Option<Interpreter>,
 }

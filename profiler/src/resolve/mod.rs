@@ -4,6 +4,7 @@ mod batch;
 mod reason;
 mod resolver;
 mod task_frames;
+mod settled_reason;
 mod user_frames;
 mod wait_labels;
 

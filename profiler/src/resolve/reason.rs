@@ -18,6 +18,28 @@ const WAITING_LOCK_COMMANDS: [u32; 2] = [7, 38];
 const PIPE_FUNCTIONS: [&str; 3] = ["pipe_", "anon_pipe_", "fifo_pipe_"];
 const SOCKET_FUNCTIONS: [&str; 7] = ["sock_", "sk_", "tcp_", "udp", "unix_", "inet", "__skb_"];
 
+/// Where `pt_regs` has a system call's third argument: `rdx` or `x2`.
+const THIRD_ARGUMENT: usize = if matches!(Arch::HOST, Arch::X86_64) { 12 } else { 2 };
+const FUTEX_COMMAND_MASK: u32 = 0x7f;
+const FUTEX_WAIT_BITSET: u32 = 9;
+const FUTEX_PRIVATE_FLAG: u32 = 0x80;
+
+/// What the kernel says about a wait. Its user frames may say more.
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    pub reason: Reason,
+    /// Some if the reason is `lock` only because the call is `futex`.
+    pub futex: Option<Futex>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Futex {
+    pub has_bitset: bool,
+    pub is_private: bool,
+    /// The value that the word had when the wait began.
+    pub expected: u32,
+}
+
 /// `state` is the thread's `task_struct.__state`, and `kernel_functions` are innermost first.
 pub fn of_blocked<'a>(
     record: &SampleRecord,
@@ -25,7 +47,7 @@ pub fn of_blocked<'a>(
     state: u64,
     is_kernel_thread: bool,
     kernel_functions: impl Iterator<Item = &'a str>,
-) -> Reason {
+) -> Blocked {
     // 32-bit code numbers its system calls differently.
     let is_known = !is_kernel_thread && !record.registers.in_32_bit_mode(Arch::HOST);
     let number = usize::try_from(cause.system_call).ok().filter(|_| is_known);
@@ -35,7 +57,7 @@ pub fn of_blocked<'a>(
         file: FileType::from_raw_mode(cause.file_mode.into()),
         is_at_gil: record.flags & SampleRecord::AT_GIL != 0,
     };
-    match state {
+    let reason = match state {
         _ if state & STOPPED != 0 => Reason::Stopped,
         // `wait_for_vfork_done` sets `frozen` too, whichever call has made the child. The freezer's
         // own wait is interruptible.
@@ -45,7 +67,13 @@ pub fn of_blocked<'a>(
         _ if cause.is_io != 0 && call.name != "io_uring_enter" => Reason::Disk,
         _ if state & UNINTERRUPTIBLE != 0 => call.uninterruptible(),
         _ => call.interruptible(kernel_functions),
-    }
+    };
+    let futex = (reason == Reason::Lock && call.name == "futex").then(|| Futex {
+        has_bitset: call.arguments[1] & FUTEX_COMMAND_MASK == FUTEX_WAIT_BITSET,
+        is_private: call.arguments[1] & FUTEX_PRIVATE_FLAG != 0,
+        expected: record.registers.0[THIRD_ARGUMENT] as u32,
+    });
+    Blocked { reason, futex }
 }
 
 /// The system call that a thread is in. Each architecture has different calls, so names are compared.
@@ -70,9 +98,8 @@ impl Call {
     fn interruptible<'a>(&self, kernel_functions: impl Iterator<Item = &'a str>) -> Reason {
         match self.name {
             "futex" if self.is_at_gil => Reason::Gil,
-            "futex" | "futex_wait" | "futex_waitv" | "flock" | "semop" | "semtimedop" => {
-                Reason::Lock
-            }
+            "futex" | "futex_wait" | "futex_waitv" | "flock" => Reason::Lock,
+            "semop" | "semtimedop" => Reason::Condition,
             "fcntl" if WAITING_LOCK_COMMANDS.contains(&self.arguments[1]) => Reason::Lock,
             "nanosleep" | "clock_nanosleep" | "pause" => Reason::Sleep,
             "select" | "pselect6" if self.arguments[0] == 0 => Reason::Sleep,

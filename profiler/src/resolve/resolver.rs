@@ -9,6 +9,7 @@ use profiler_common::SampleRecord;
 use super::batch::Batch;
 use super::reason;
 use super::task_frames;
+use super::settled_reason::ReasonRules;
 use super::user_frames::UserFrames;
 use super::wait_labels::WaitLabels;
 use crate::address::{RuntimeAddress, StackEntry};
@@ -43,17 +44,13 @@ pub struct Resolver {
     runtimes: RuntimeFrames,
     labels: CgroupLabels,
     wait_labels: WaitLabels,
+    reasons: ReasonRules,
 }
 
 impl Resolver {
     pub fn new(symbolizer: Symbolizer, runtimes: RuntimeFrames, options: ResolveOptions) -> Self {
-        Self {
-            options,
-            symbolizer,
-            runtimes,
-            labels: CgroupLabels::default(),
-            wait_labels: WaitLabels::default(),
-        }
+        let (labels, wait_labels, reasons) = Default::default();
+        Self { options, symbolizer, runtimes, labels, wait_labels, reasons }
     }
 
     /// Interns the samples' stacks and labels in `profile`, and leaves it to the caller to record them.
@@ -134,6 +131,7 @@ impl Resolver {
     pub fn clear_frames(&mut self) {
         self.symbolizer.clear_frames();
         self.runtimes.clear();
+        self.reasons = ReasonRules::default();
     }
 
     pub fn symbolizer_usage(&self) -> Usage {
@@ -177,6 +175,7 @@ impl Resolver {
             process.is_kernel_thread,
             kernel,
         );
+        let blocked = self.reasons.settle(blocked, &frames, profile);
         for (reason, Periods { count: weight, end: time }) in
             [(blocked, wait.time.blocked), (Reason::Cpu, wait.time.runnable)]
         {

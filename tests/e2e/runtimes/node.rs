@@ -72,7 +72,7 @@ fn check_calls(node: &str) {
         .unwrap()
         .iter()
         .find(|it| it["function"] == "Nap (calls.js)");
-    assert!(first_wait.is_some_and(|wait| wait["reason"] == "lock"), "{outcome}");
+    assert!(first_wait.is_some_and(|wait| wait["reason"] == "condition"), "{outcome}");
 }
 
 /// V8 changes the return address of such a frame, and V8 14 also overwrites its code.
