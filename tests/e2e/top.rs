@@ -192,3 +192,20 @@ fn a_pipe_gets_a_plain_table_for_each_interval() {
     scratch.run("$BIN top -p 2000000000").failed(1, &["no such process"]);
     scratch.run("$BIN top -i 0 -p 2000000000").failed(2, &["at least 0.1s"]);
 }
+
+#[test]
+fn idle_waits_can_be_hidden() {
+    needs!(root, "python3.11");
+    let scratch = Scratch::default();
+    let process = Running::start(scratch.command("python3.11").arg(workload("reasons.py")));
+    wait_until("it is ready", || scratch.path("ready").exists());
+    let top =
+        |flag| scratch.sh(&format!("$BIN top --wall {flag} -d 0.2 --top 999 -p {}", process.pid()));
+    let mut busy = String::new();
+    wait_until("the pool's thread has gone idle, and is hidden", || {
+        busy = top("--hide-idle");
+        !busy.contains("_worker (")
+    });
+    assert!(top("").contains("_worker ("));
+    assert!(busy.contains("condition_queue"), "{busy}");
+}

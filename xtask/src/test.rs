@@ -108,7 +108,8 @@ impl Tests {
             sh.set_var("FP_PROFILE_FULL", "1");
             sh.set_var("FP_PROFILE_OTHER_PYTHONS", env::join_paths(&self.others)?);
             let programs = runtimes::install_all()?.into_iter().chain(peers::install()?);
-            let programs = programs.chain([runtimes::install(runtimes::DOTNET)?]);
+            let programs =
+                programs.chain([runtimes::install(runtimes::DOTNET)?, python::install_servers()?]);
             sh.set_var("FP_PROFILE_RUNTIMES", env::join_paths(programs)?);
         }
         self.packages.iter().for_each(|folder| sh.set_var("FP_PROFILE_PACKAGES", folder));

@@ -19,7 +19,7 @@ use crate::query::wakers;
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
 use crate::sys::user::UserIds;
-use crate::target::{Command, Target, set_memory_budget};
+use crate::target::{Command, CpuWaitWatch, Target, set_memory_budget};
 use crate::text::{counted, printable};
 
 /// How long a launched command may act on Ctrl-C, which reaches it too, before it gets SIGTERM.
@@ -53,10 +53,13 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let startup = invoked.elapsed();
     log::debug!("sampling started after {startup:?}");
     let mut launched = command.map(|command| pipeline.launch(&command)).transpose()?;
-    let ending =
-        session::run(&mut pipeline, launched.as_mut(), arguments.duration, &mut signals).await;
+    let is_cpu = arguments.mode() == Mode::Cpu;
+    let mut watch = (!arguments.targets.all).then(|| CpuWaitWatch::new(is_cpu));
+    let (command, duration) = (launched.as_mut(), arguments.duration);
+    let ending = session::run(&mut pipeline, command, duration, &mut signals, watch.as_mut()).await;
     let map_bytes = own_map_bytes();
     let stopped = pipeline.stop();
+    let cpu_waits = watch.map(|it| it.finish(stopped.iter().flat_map(Stopped::living_pids)));
     // The command ends before the names are final, as a JVM only writes its perf map on exit.
     let (mut command, mut orphans) = (None, Vec::new());
     if let Some(launched) = &mut launched {
@@ -112,7 +115,8 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         repairs_runtimes: repair != RepairPolicy::Never,
         gil_holders,
         dropped_tasks: counts.dropped_tasks,
-        suggests_wall: arguments.mode() == Mode::Cpu && !arguments.targets.all,
+        suggests_wall: is_cpu && !arguments.targets.all,
+        cpu_waits: cpu_waits.unwrap_or_default(),
         by_process: arguments.results.processes,
         own: arguments.results.own.rule(),
         notes: new_notes,
@@ -121,9 +125,10 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         let has_left_out = left_out.is_some()
             && !arguments.targets.subprocesses
             && arguments.targets.name.is_none();
-        let why = match has_left_out {
-            true => IDLE_WITHOUT_DESCENDANTS.into(),
-            false => why_no_samples(ending, &profile),
+        let why = match summary::wait_for_cpu(&profile, &run) {
+            Some(phrase) => format!("no samples: the target {phrase}; see where with --wall"),
+            None if has_left_out => IDLE_WITHOUT_DESCENDANTS.into(),
+            None => why_no_samples(ending, &profile),
         };
         summary::remarks(&run).iter().for_each(say);
         run.notes = [notes, vec![why.clone()]].concat();

@@ -10,7 +10,7 @@ use tokio::time::sleep_until;
 
 use super::style::live_line;
 use crate::pipeline::{Pipeline, Progress};
-use crate::target::{Launched, Target};
+use crate::target::{CpuWaitWatch, Launched, Target};
 use crate::text::counted;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,10 +51,12 @@ pub async fn run(
     mut command: Option<&mut Launched>,
     duration: Option<Duration>,
     signals: &mut StopSignals,
+    mut cpu_waits: Option<&mut CpuWaitWatch>,
 ) -> Result<Ending> {
     let deadline = duration.map(|duration| pipeline.started() + duration);
     let line = live_line("{wide_msg}");
     loop {
+        cpu_waits.iter_mut().for_each(|watch| watch.read_if_due(pipeline.living_pids()));
         line.set_message(status(pipeline.started().elapsed(), duration, &pipeline.progress()));
         tokio::select! {
             advanced = pipeline.advance(|_| false) => advanced?,

@@ -16,9 +16,10 @@ use crate::query::culprits::{self, Culprit};
 use crate::query::own::{HotOwnFunction, OwnRule};
 use crate::query::tables::{self, HotFunction, ProcessRow};
 use crate::query::unnamed::{self, UnnamedFrames};
-use crate::query::waits::{self, GilHolder, WaitPlace};
+use crate::query::waits::{self, GilHolder, WaitRow};
 use crate::runtime::FoundRuntime;
 use crate::sys::usage::Usage;
+use crate::target::CpuWaits;
 
 const HOTTEST: usize = 20;
 const WAITS: usize = 100;
@@ -45,6 +46,7 @@ pub struct Run {
     pub dropped_tasks: u64,
     /// Whether a mostly idle target should be pointed to `--wall`.
     pub suggests_wall: bool,
+    pub cpu_waits: CpuWaits,
     /// `--processes`
     pub by_process: bool,
     pub own: OwnRule,
@@ -98,7 +100,7 @@ struct Summary<'a> {
     /// `hottest_python` and the like.
     #[serde(flatten)]
     hottest_by_language: IndexMap<String, Vec<HotFunction<'a>>>,
-    waits: Vec<WaitPlace<'a>>,
+    waits: Vec<WaitRow<'a>>,
     gil_holders: &'a [GilHolder],
     dropped_tasks: u64,
     python: Vec<PythonEntry<'a>>,
@@ -236,7 +238,7 @@ mod tests {
     }
 
     #[test]
-    fn the_counts_add_up_and_each_table_has_its_largest_row_first() {
+    fn the_counts_add_up_and_each_table_is_in_order() {
         let summary = summary_of(&golden::profile("shop"));
         assert_eq!((&summary["mode"], &summary["samples"]), (&json!("wall"), &json!(100)));
         assert_eq!((total(&summary["verdicts"]), total(&summary["waiting"])), (100, 26));
@@ -255,9 +257,11 @@ mod tests {
         assert_eq!(summary["culprits"][0], culprit);
         let wait = json!({
             "process": "worker", "reason": "network", "function": "total (cart.py:7)",
-            "callee": "get (api.py)", "never_ran": true, "samples": 20,
+            "callee": "get (api.py)", "never_ran": true, "samples": 20, "own": true,
+            "task": false, "idle": false, "callers": [], "on": null, "ended_by": null,
         });
-        assert_eq!(summary["waits"][0], wait);
+        assert_eq!(summary["waits"][0]["reason"], "lock");
+        assert_eq!(summary["waits"][1], wait);
     }
 
     #[test]

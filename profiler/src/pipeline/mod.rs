@@ -139,6 +139,10 @@ impl Pipeline {
         self.window_opened.as_instant().into()
     }
 
+    pub fn living_pids(&self) -> impl Iterator<Item = u32> {
+        self.tracker.living_pids()
+    }
+
     pub fn progress(&self) -> Progress {
         self.workers.queue.progress()
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::standing::Standings;
 use super::tables::is_unjudged;
 use crate::profile::{Entry, Frame, KnownLabel, Labels, Profile, Role, State, Verdict, label};
 
@@ -24,6 +25,8 @@ pub struct Group {
     /// `running`, or the reason for a wait.
     #[cfg_attr(test, ts(type = "string"))]
     pub state: State,
+    /// Whether the wait is that of an idle pool, an event loop or housekeeping.
+    pub is_idle: bool,
     pub verdict: Verdict,
     pub is_whole: bool,
     /// Whether the stack is from a file that does not say if it is whole.
@@ -44,7 +47,7 @@ struct GroupLabel<'a> {
 }
 
 impl Group {
-    pub fn of(profile: &Profile, entry: Entry<'_>) -> Self {
+    pub fn of(profile: &Profile, entry: Entry<'_>, standings: &Standings<'_>) -> Self {
         let frame = |depth: usize| entry.stack.frames.get(depth).map(|&id| profile.frame(id));
         let task_root = profile.task_root(entry.stack);
         let names_thread = |it: &&Frame| it.role == Role::Thread || task_root.is_some();
@@ -55,6 +58,7 @@ impl Group {
             tid: task_root.map(|_| 0),
             labels: entry.labels.only(|key| key != label::COMMAND_LINE),
             state: entry.state,
+            is_idle: standings.is_idle(entry),
             verdict: entry.stack.verdict,
             is_whole: entry.stack.verdict.is_whole(),
             is_unjudged: is_unjudged(profile, entry),

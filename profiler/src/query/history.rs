@@ -11,7 +11,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::group::Group;
+use super::own::OwnRule;
 use super::range::TimeRange;
+use super::standing::Standings;
 use crate::profile::{Profile, State, Window};
 
 const MAX_BARS: i64 = 400;
@@ -58,6 +60,7 @@ impl History {
         all: &[Window],
         range: TimeRange,
         patience: Duration,
+        rule: &OwnRule,
         read: impl Fn(&Window) -> Result<Option<Profile>> + Sync,
     ) -> HistoryChart {
         let stored = HashSet::from_iter(all.iter().map(|window| window.number));
@@ -68,7 +71,7 @@ impl History {
         for batch in missing.chunks(BATCH).take_while(|_| began.elapsed() < patience) {
             let totals = batch
                 .par_iter()
-                .map(|window| read(window).ok().flatten().map(|it| seconds_by_group(&it)));
+                .map(|window| read(window).ok().flatten().map(|it| seconds_by_group(&it, rule)));
             for (window, totals) in batch.iter().zip(totals.collect::<Vec<_>>()) {
                 let intern = |(group, seconds)| (self.groups.insert_full(group).0 as u32, seconds);
                 let totals = totals.map(|totals| totals.into_iter().map(intern).collect());
@@ -115,11 +118,12 @@ impl History {
     }
 }
 
-fn seconds_by_group(profile: &Profile) -> HashMap<Group, f32> {
+fn seconds_by_group(profile: &Profile, rule: &OwnRule) -> HashMap<Group, f32> {
     let mut totals = HashMap::default();
+    let standings = Standings::of(profile, &rule.apply(profile));
     for entry in profile.entries() {
         let seconds = entry.samples as f32 * profile.period().as_secs_f32();
-        *totals.entry(Group::of(profile, entry).for_chart()).or_default() += seconds;
+        *totals.entry(Group::of(profile, entry, &standings).for_chart()).or_default() += seconds;
     }
     totals
 }

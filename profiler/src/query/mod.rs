@@ -2,6 +2,7 @@
 
 pub mod annotation;
 mod answer;
+mod call_paths;
 pub mod callers;
 pub mod comparison;
 pub mod culprits;
@@ -15,6 +16,7 @@ mod merge;
 mod names;
 pub mod own;
 mod range;
+pub mod standing;
 pub mod tables;
 pub mod threads;
 mod timeline;

@@ -3,8 +3,8 @@
 mod batch;
 mod reason;
 mod resolver;
-mod task_frames;
 mod settled_reason;
+mod task_frames;
 mod user_frames;
 mod wait_labels;
 

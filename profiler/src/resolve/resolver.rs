@@ -8,8 +8,8 @@ use profiler_common::SampleRecord;
 
 use super::batch::Batch;
 use super::reason;
-use super::task_frames;
 use super::settled_reason::ReasonRules;
+use super::task_frames;
 use super::user_frames::UserFrames;
 use super::wait_labels::WaitLabels;
 use crate::address::{RuntimeAddress, StackEntry};

@@ -84,14 +84,14 @@ impl ViewSource {
         })
     }
 
-    pub(super) fn chart(&self, question: &Question) -> Result<HistoryChart> {
+    pub(super) fn chart(&self, question: &Question, own: &OwnRule) -> Result<HistoryChart> {
         let Self::Store { store, filter, history, .. } = self else {
             bail!("only a store has a history")
         };
         let (range, windows) = (range(question.since, question.until)?, store.windows()?);
         let mut history = history.lock().unwrap_or_else(PoisonError::into_inner);
         let read = |window: &_| Ok(store.read(window)?.map(|profile| filter.apply(profile)));
-        Ok(history.chart(&windows, range, CHART_PATIENCE, read))
+        Ok(history.chart(&windows, range, CHART_PATIENCE, own, read))
     }
 
     /// The sums, as JSON. The rest of the work is skipped once `is_abandoned` is set.

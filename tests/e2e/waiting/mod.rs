@@ -4,6 +4,8 @@ mod files;
 mod goroutines;
 mod native;
 mod python;
+mod reasons;
+mod servers;
 mod tasks;
 mod unread;
 mod vfork;

@@ -102,11 +102,13 @@ fn assert_pool(threads: u32) {
     let process = start(&scratch, &format!("./waits pool {threads}"));
     let outcome = scratch.record(&format!("--wall -d 2 -p {}", process.pid()));
     let threads = f64::from(threads);
-    assert_threads(&outcome, outcome.waiting_in("wait_for_job", "lock"), threads, threads / 20.0);
-    let (active, idle) =
-        (table(&outcome, "Longest waits"), table(&outcome, "Waits of threads that never ran"));
-    assert!(active[0].contains("poll     slow_request, in poll"), "{outcome}");
-    assert!(idle.len() == 1 && idle[0].contains("lock     wait_for_job"), "{outcome}");
+    let waiting = outcome.waiting_in("wait_for_job", "condition");
+    assert_threads(&outcome, waiting, threads, threads / 20.0);
+    let rows = table(&outcome, "Longest waits");
+    assert!(rows[0].contains("poll       slow_request, in poll"), "{outcome}");
+    let pool = Vec::from_iter(rows.iter().filter(|row| row.contains("wait_for_job")));
+    assert!(pool.iter().any(|row| row.ends_with("(never ran)")), "{outcome}");
+    assert_eq!(outcome.summary["waits"][0]["function"], "slow_request");
     assert_eq!(outcome.summary["lost"], 0);
     assert!(!outcome.stderr.contains("left out"), "{outcome}");
 }
@@ -203,7 +205,7 @@ fn a_wait_that_nothing_explains_is_other_and_an_idle_target_gets_advice() {
     let process = start(&scratch, &format!("python3.11 -c \"{script}\""));
     let outcome = scratch.record(&format!("--wall -F 999 -d 0.3 -p {}", process.pid()));
     outcome.assert_share(90, |stack| stack.ends_with("[waiting: other]"));
-    let mostly_idle = scratch.record("-F 999 -- python3.11 -c 'import time; time.sleep(1)'");
+    let mostly_idle = scratch.record("-F 999 -- python3.11 -S -c 'import time; time.sleep(1)'");
     assert!(
         mostly_idle.stderr.contains("mostly idle. To see where it waits, add --wall"),
         "{mostly_idle}"

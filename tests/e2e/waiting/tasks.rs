@@ -83,9 +83,7 @@ fn a_slow_endpoint_of_uvicorn_awaits_its_back_end() {
     assert!(outcome.waiting_in(chain, "await") >= 90, "{outcome}");
     outcome.assert_none(|stack| stack.contains("[tasks]") && stack.contains("health"));
     assert!(
-        table(&outcome, "Suspended asyncio tasks")
-            .iter()
-            .any(|row| row.contains("ask_inventory (shop.py)")),
+        table(&outcome, "Longest waits").iter().any(|row| row.contains("ask_inventory (shop.py)")),
         "{outcome}"
     );
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::cmd;
 
-use super::conda;
+use super::{apt, conda};
 use crate::host;
 
 /// conda-forge builds this version with frame pointers.
 const SPECS: &[&str] = &["python=3.15.1", "pip", "setuptools"];
 const RUFF: &str = "ruff==0.17.5";
 const REQUIREMENTS: &str = "tests/workloads/requirements.txt";
+const SERVER_REQUIREMENTS: &str = "tests/workloads/servers/requirements.txt";
 
 /// Returns the interpreter.
 pub fn install() -> Result<PathBuf> {
@@ -24,6 +25,19 @@ pub fn install() -> Result<PathBuf> {
             .run()?)
     })?;
     Ok(prefix.join("bin/python"))
+}
+
+/// Installs the servers of `tests/workloads/servers`. Returns the folder of `gunicorn` and its Python.
+pub fn install_servers() -> Result<PathBuf> {
+    apt::install(&[("libjetty9-java", None), ("postgresql", None)])?;
+    let sh = host::shell()?;
+    let prefix = host::cached("servers", &sh.read_file(SERVER_REQUIREMENTS)?, |prefix| {
+        conda::create(prefix, &["python=3.12", "pip"])?;
+        Ok(cmd!(sh, "{prefix}/bin/python -m pip install -q -r {SERVER_REQUIREMENTS}")
+            .env("PIP_ROOT_USER_ACTION", "ignore")
+            .run()?)
+    })?;
+    Ok(prefix.join("bin"))
 }
 
 /// Returns the interpreters of the supported versions between Debian's and the newest.

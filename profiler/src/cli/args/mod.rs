@@ -175,6 +175,9 @@ pub struct TopArguments {
     /// List only this code: own, native, or a language such as python [default: all, or own with --own]
     #[arg(long, value_name = "CODE", help_heading = "Output")]
     pub only: Option<Only>,
+    /// Leave out the waits of idle pools, event loops and housekeeping
+    #[arg(long, requires = "wall", help_heading = "Output")]
+    pub hide_idle: bool,
     #[command(flatten)]
     pub own: OwnFlags,
     /// Log what fp-profile and its eBPF program do. The table is only live if stderr is redirected

@@ -4,10 +4,12 @@ mod functions;
 mod problems;
 mod program;
 mod rows;
+mod starvation;
 mod waiting;
 
 use self::functions::FunctionTables;
 pub use self::rows::{Length, WIDTH};
+pub use self::starvation::wait_for_cpu;
 use super::style::note;
 use crate::format::summary::{CommandEnd, Run};
 use crate::profile::{Audience, Mode, Profile};
@@ -37,10 +39,11 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
             program::runtimes(run, length),
             problems::wholeness(profile, run),
             leading,
-            program::idleness(profile, run),
+            starvation::lines(profile, run),
         ]
         .concat(),
         own_first,
+        waiting::table(profile, run, names, length),
         program::processes(profile, run, length),
     ];
     let last = [
@@ -49,7 +52,7 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         problems::unnamed(profile, length),
         remarks,
     ];
-    let sections = (first.into_iter().chain(waiting::sections(profile, run, names, length)))
+    let sections = (first.into_iter().chain(waiting::details(profile, run, length)))
         .chain([own_later])
         .chain(functions.of_each_language(run))
         .chain(last);

@@ -12,7 +12,6 @@ use crate::runtime::FoundRuntime;
 use crate::text::counted;
 
 const PROCESSES: usize = 5;
-const IDLE_CORES: f64 = 0.25;
 
 pub fn cpu_use(profile: &Profile) -> Vec<String> {
     let samples = counted(profile.samples(), "sample");
@@ -54,12 +53,6 @@ pub fn runtimes(run: &Run, length: Length) -> Vec<String> {
     let names = Vec::from_iter(IndexSet::<_>::from_iter(compiled.map(name)));
     let line = || length.fit(&format!("Runtimes: {}", names.join(", ")), WIDTH);
     Vec::from_iter((!names.is_empty()).then(line))
-}
-
-pub fn idleness(profile: &Profile, run: &Run) -> Vec<String> {
-    let is_idle = run.suggests_wall && profile.cores().is_some_and(|cores| cores < IDLE_CORES);
-    let advice = "The target was mostly idle. To see where it waits, add --wall.";
-    Vec::from_iter(is_idle.then(|| paint(STRONG, advice)))
 }
 
 pub fn processes(profile: &Profile, run: &Run, length: Length) -> Vec<String> {

@@ -6,7 +6,7 @@ use super::recent::Scope;
 use super::table::{Key, Listing, Order, Row, TableChoice};
 
 pub const HELP: &str =
-    "Tab view  Enter callers  Esc back  o own  s sort  / filter  p pause  w save  q quit";
+    "Tab view  Enter callers  Esc back  o own  i idle  s sort  / filter  p pause  w save  q quit";
 const PAGE_ROWS: isize = 10;
 
 pub enum Request {
@@ -48,6 +48,7 @@ impl Controls {
             KeyCode::Enter if self.is_typing => self.is_typing = false,
             KeyCode::Char('q') => return Request::Quit,
             KeyCode::Char('o') => return Request::OtherCode,
+            KeyCode::Char('i') => settings.hides_idle = !settings.hides_idle,
             KeyCode::Char('w') => return Request::Save,
             KeyCode::Char('/') => self.is_typing = true,
             KeyCode::Char('p' | ' ') => self.is_paused = !self.is_paused,
@@ -64,8 +65,9 @@ impl Controls {
                     Listing::Threads => Listing::Processes,
                     Listing::Processes => Listing::Functions,
                 };
-                let TableChoice { order, only, own, .. } = std::mem::take(settings);
-                *settings = TableChoice { listing, order, only, own, ..TableChoice::default() };
+                let TableChoice { order, only, own, hides_idle, .. } = std::mem::take(settings);
+                *settings =
+                    TableChoice { listing, order, only, own, hides_idle, ..TableChoice::default() };
                 self.selected = None;
             }
             KeyCode::Enter | KeyCode::Right => {

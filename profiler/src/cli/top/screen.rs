@@ -133,6 +133,7 @@ impl<'a> Screen<'a> {
         });
         let remarks = [
             (self.controls.is_paused, "paused".into()),
+            (settings.hides_idle && settings.listing == Listing::Functions, "no idle waits".into()),
             (settings.scope != Scope::All, format!("in {}", self.controls.scope_name)),
             (!settings.filter.is_empty(), format!("matching \"{}\"", settings.filter)),
             (

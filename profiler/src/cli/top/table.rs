@@ -9,9 +9,10 @@ use jiff::tz::TimeZone;
 use super::recent::{Recent, Scope};
 use crate::cli::args::{Only, TopArguments};
 use crate::cli::title;
-use crate::profile::{Frame, Language, Mode, Profile, Role, percent};
+use crate::profile::{Frame, Language, Mode, Profile, Role, View, percent};
 use crate::query::callers::{self, Callers};
 use crate::query::own::OwnRule;
+use crate::query::standing::Standings;
 use crate::query::{Names, culprits, tables, threads};
 use crate::text::{counted, file_name};
 
@@ -39,6 +40,8 @@ pub struct TableChoice {
     pub scope: Scope,
     pub only: Only,
     pub own: OwnRule,
+    /// Whether functions and callers leave out the idle waits.
+    pub hides_idle: bool,
     /// The callers of a function, then of each caller that has been opened.
     pub callers_of: Vec<Key>,
 }
@@ -47,7 +50,8 @@ impl TableChoice {
     pub fn of(arguments: &TopArguments) -> Self {
         let own = arguments.own.rule();
         let usual = if own.patterns.is_empty() { Only::All } else { Only::Own };
-        Self { only: arguments.only.unwrap_or(usual), own, ..Self::default() }
+        let only = arguments.only.unwrap_or(usual);
+        Self { only, own, hides_idle: arguments.hide_idle, ..Self::default() }
     }
 }
 
@@ -77,6 +81,11 @@ impl TopTable {
     pub fn of(recent: &Recent, settings: &TableChoice) -> Self {
         let scoped = (settings.scope != Scope::All).then(|| recent.sum_of(settings.scope));
         let profile = scoped.as_ref().unwrap_or(&recent.sum);
+        let without_idle = settings.hides_idle.then(|| {
+            let standings = Standings::of(profile, &settings.own.apply(profile));
+            profile.select(View::ALL, |entry| !standings.is_idle(entry))
+        });
+        let profile = without_idle.as_ref().unwrap_or(profile);
         let function = settings.only.heading();
         let (headings, mut rows) = match (settings.listing, &settings.callers_of[..]) {
             (Listing::Functions, []) => {

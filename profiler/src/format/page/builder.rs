@@ -13,6 +13,7 @@ use crate::format::style::{Style, rgb};
 use crate::profile::{Entry, Frame, FrameId, Language, Profile, Role, Sample, language};
 use crate::query::culprits::{self, Culprit};
 use crate::query::own::{OwnCode, OwnRule};
+use crate::query::standing::Standings;
 use crate::query::{Group, Names, threads};
 
 /// A profile that is shown, or that it is compared with.
@@ -83,6 +84,8 @@ impl<'a> PageBuilder<'a, '_> {
         let first_stack = self.stacks.len();
         let own = rule.apply(profile);
         entries.iter().for_each(|&entry| self.add_stack(profile, &own, entry));
+        let standings = Standings::of(profile, &own);
+        let group_of = |entry: usize| Group::of(profile, entries[entry], &standings);
 
         let mut rows = IndexMap::<_, (usize, u64), RandomState>::default();
         let mut unlogged = Vec::from_iter(entries.iter().map(|entry| entry.samples));
@@ -90,7 +93,7 @@ impl<'a> PageBuilder<'a, '_> {
         for (sample, entry) in profile.logged_entries() {
             let row = rows.entry((entry, Some([sample.pid, sample.tid])));
             log.row.push(row.index());
-            let group = || group_of_thread(profile, entries[entry], &sample);
+            let group = || group_of_thread(profile, group_of(entry), &sample);
             let (_, samples) = row.or_insert_with(|| (self.groups.insert_full(group()).0, 0));
             *samples += u64::from(sample.weight);
             unlogged[entry] -= u64::from(sample.weight);
@@ -100,7 +103,7 @@ impl<'a> PageBuilder<'a, '_> {
             log.waker.push(sample.waker);
         }
         for (entry, samples) in unlogged.into_iter().enumerate().filter(|it| it.1 > 0) {
-            let group = self.groups.insert_full(Group::of(profile, entries[entry])).0;
+            let group = self.groups.insert_full(group_of(entry)).0;
             rows.insert((entry, None), (group, samples));
         }
         let since_epoch = profile.started.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
@@ -203,12 +206,12 @@ impl<'a> PageBuilder<'a, '_> {
     }
 }
 
-fn group_of_thread(profile: &Profile, entry: Entry<'_>, sample: &Sample) -> Group {
+fn group_of_thread(profile: &Profile, group: Group, sample: &Sample) -> Group {
     Group {
         pid: Some(sample.pid),
         tid: Some(sample.tid),
         thread: Some(threads::name(profile, sample).into()),
-        ..Group::of(profile, entry)
+        ..group
     }
 }
 

@@ -9,6 +9,7 @@ use super::functions::FunctionIndex;
 use crate::format::style::{CHANGE_SCALE, rgb};
 use crate::profile::{Mode, Profile, Role, State, View, golden};
 use crate::query::own::OwnRule;
+use crate::query::standing::Standings;
 use crate::query::{Filter, Names, culprits, tables};
 
 #[derive(Deserialize)]
@@ -34,12 +35,14 @@ struct GoldenCase {
 fn select(profile: &Profile, parameters: &BTreeMap<String, String>) -> Profile {
     let (mut filter, mut mode, mut state, mut verdict) =
         (Filter::default(), profile.mode, None, None);
+    let mut hides_idle = false;
     for (name, value) in parameters {
         match (name.as_str(), value.as_str()) {
             ("process", _) => filter.names.push(value.clone()),
             ("pid", _) => filter.pids.push(value.parse().unwrap()),
             ("state", "running") => mode = Mode::Cpu,
             ("state", "waiting") => mode = Mode::OffCpu,
+            ("state", "busy") => hides_idle = true,
             ("state", reason) => state = Some(State::of_name(reason)),
             ("frames", _) => {}
             ("verdict", wanted) => verdict = Some(wanted),
@@ -49,13 +52,17 @@ fn select(profile: &Profile, parameters: &BTreeMap<String, String>) -> Profile {
             }
         }
     }
-    filter.select(profile, View::ALL, mode).select(View::ALL, |entry| {
+    let filtered = filter.select(profile, View::ALL, mode);
+    let standings = Standings::of(&filtered, &OwnRule::default().apply(&filtered));
+    filtered.select(View::ALL, |entry| {
         let has_verdict = |wanted| match wanted {
             "whole" => entry.stack.verdict.is_whole(),
             "broken" => !entry.stack.verdict.is_whole(),
             name => name.parse() == Ok(entry.stack.verdict),
         };
-        state.is_none_or(|state| entry.state == state) && verdict.is_none_or(has_verdict)
+        state.is_none_or(|state| entry.state == state)
+            && verdict.is_none_or(has_verdict)
+            && !(hides_idle && standings.is_idle(entry))
     })
 }
 

@@ -3,6 +3,9 @@
 import { at, type Group, type GroupLabel, isTask, RUNNING } from "./data.ts";
 import { FILTERS, type FilterName, type LabelChoice, type Selection } from "./selection.ts";
 
+/** The value of the state filter that leaves out the idle waits. */
+export const BUSY = "busy";
+
 export type Filter = Record<FilterName, string> & { labels: LabelChoice[] };
 
 /** The value that picks this group, or null if it has none. */
@@ -26,6 +29,7 @@ export function matches(filter: Filter, group: Group): boolean {
   return FILTERS.every((name) => {
     const wanted = filter[name];
     if (name === "state" && wanted === "all") return true;
+    if (name === "state" && wanted === BUSY) return !group.isIdle;
     if (name === "state" && wanted === "waiting") return group.state !== RUNNING;
     if (name === "verdict" && wanted === "whole") return group.isWhole;
     if (name === "verdict" && wanted === "broken") return !group.isWhole;
@@ -56,6 +60,7 @@ export function rowsInChart(
 function rowInChart(filter: Filter, group: Group): ChartRow {
   if (!matches({ ...filter, state: "all" }, group)) return null;
   if (group.state === RUNNING) return "running";
-  const isOneReason = ![RUNNING, "all", "waiting"].includes(filter.state);
+  if (filter.state === BUSY && group.isIdle) return null;
+  const isOneReason = ![RUNNING, "all", BUSY, "waiting"].includes(filter.state);
   return !isOneReason || group.state === filter.state ? "waiting" : null;
 }

@@ -43,7 +43,11 @@ labels: Array<GroupLabel>,
 /**
  * `running`, or the reason for a wait.
  */
-state: string, verdict: Verdict, isWhole: boolean,
+state: string,
+/**
+ * Whether the wait is that of an idle pool, an event loop or housekeeping.
+ */
+isIdle: boolean, verdict: Verdict, isWhole: boolean,
 /**
  * Whether the stack is from a file that does not say if it is whole.
  */

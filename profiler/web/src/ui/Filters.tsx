@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { stateLook } from "../model/colors.ts";
 import { at, type Group, type PageData, RUNNING, shownSum, UNKNOWN_STATE } from "../model/data.ts";
-import { type Filter, filterValue, labelOf } from "../model/filter.ts";
+import { BUSY, type Filter, filterValue, labelOf } from "../model/filter.ts";
 import { NATIVE, OWN, type Profile } from "../model/profile.ts";
 import { chosenFilters, type FilterName, NO_FILTERS, type Selection } from "../model/selection.ts";
 import { fileName } from "../model/text.ts";
@@ -105,7 +105,8 @@ function stateOptions({ groups, policies }: PageData, more: string[], isStore: b
   if (reasons.has(UNKNOWN_STATE)) return [all];
   if (reasons.size === 0) return [isStore ? running : all];
   const each = [...reasons].sort().map((it): Option => [it, stateLook(policies, it).label]);
-  return [...(isStore ? [running, all] : [all, running]), ["waiting", "waiting"], ...each];
+  const busy: Option = [BUSY, "all but idle waits"];
+  return [...(isStore ? [running, all] : [all, running]), busy, ["waiting", "waiting"], ...each];
 }
 
 /** The options of every list but those of the state and the frames. */
