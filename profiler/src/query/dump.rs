@@ -13,7 +13,7 @@ use super::own::{OwnCode, OwnRule};
 use super::waits::place;
 use crate::locks::{Awaited, AwaitedKind, Cycle, Holder};
 use crate::pipeline::Dump;
-use crate::profile::{Entry, Frame, FrameId, Marker, Reason, Role, State, Verdict};
+use crate::profile::{Entry, Frame, FrameId, Marker, Reason, Role, State, Verdict, label};
 
 #[derive(Serialize)]
 pub struct DumpReport<'a> {
@@ -312,5 +312,5 @@ impl<'a> StackGroup<'a> {
 
 fn on_of<'a>(awaited: Option<&'a Awaited>, entry: Entry<'a>) -> Option<&'a str> {
     let named = awaited.filter(|it| it.kind != AwaitedKind::Child).map(|it| &*it.name);
-    named.or(entry.labels.value("waits_on"))
+    named.or(entry.labels.value(label::WAITS_ON))
 }

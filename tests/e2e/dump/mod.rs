@@ -259,6 +259,19 @@ fn the_gil_has_its_holder_and_tasks_are_counted() {
     assert_eq!((&tasks["count"], &tasks["frames"][0]), (&json!(3), &json!("[tasks]")));
 }
 
+#[test]
+fn a_wait_on_a_socket_names_its_peer() {
+    needs!(root, "python3.11");
+    let scratch = Scratch::default();
+    let script = "import socket; server = socket.create_server(('127.0.0.1', 0)); \
+                  client = socket.create_connection(server.getsockname()); \
+                  open('port', 'w').write(str(server.getsockname()[1])); open('ready', 'w'); client.recv(1)";
+    let workload = Workload::blocked(&scratch, &format!("/usr/bin/python3.11 -c \"{script}\""), 1);
+    let stack = &workload.dump(&scratch).0["stacks"][0];
+    let peer = format!("127.0.0.1:{}", scratch.read("port"));
+    assert!(stack["on"].as_str().is_some_and(|on| on.contains(&peer)), "{peer}: {stack:#}");
+}
+
 /// Returns the functions of all the stacks.
 fn check_busy_program(dumps: usize) -> BTreeSet<String> {
     let scratch = Scratch::default();
