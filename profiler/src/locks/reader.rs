@@ -64,9 +64,9 @@ impl LockReader {
     ) -> HashMap<u32, Awaited> {
         let pid = process.key().pid;
         let threads = Vec::from_iter(calls.iter().filter_map(|(sample, call)| {
-            let (tid, FutexWait { address, has_timeout, .. }) = (sample.record.tid, call.futex()?);
+            let (tid, futex) = (sample.record.tid, call.futex()?.address);
             let own_tid = self.ids.own_tid(pid, tid)?;
-            Some(BlockedThread { tid, own_tid, futex: Some(address), has_timeout })
+            Some(BlockedThread { tid, own_tid, futex: Some(futex) })
         }));
         let locks = self.runtimes.awaited_locks(process, &threads).into_iter();
         let awaited = locks.map(|(tid, lock)| {

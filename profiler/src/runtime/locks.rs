@@ -9,9 +9,6 @@ pub struct BlockedThread {
     pub own_tid: u32,
     /// The address that the thread waits on, if it is in a futex call.
     pub futex: Option<u64>,
-    /// Whether that call has a time-out.
-    #[allow(dead_code, reason = "HotSpot is the reader")]
-    pub has_timeout: bool,
 }
 
 /// The lock that a blocked thread wants. Two readings agree if they are equal.
