@@ -125,6 +125,8 @@ pub enum CallKind {
     Epoll,
     /// The first argument is a futex.
     Futex,
+    /// The call sends a signal.
+    Signal,
 }
 
 /// The [`CallKind`] of each system call, in four bits. The agent knows its architecture's numbers.

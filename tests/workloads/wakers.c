@@ -242,6 +242,18 @@ FRAME static void answer(struct wait *wait) {
 
 FRAME static void release(void) { CHECK(!pthread_mutex_unlock(&mutex)); }
 
+static atomic_int was_interrupted;
+
+static void note_signal(int number) { was_interrupted = number; }
+
+// The wait begins again once the handler has run.
+FRAME static void interrupt(struct wait *wait) {
+    signal(SIGUSR1, note_signal);
+    CHECK(!pthread_kill(wait->thread, SIGUSR1));
+    while (!was_interrupted) usleep(1000);
+    await_blocked(&wait->tid);
+}
+
 static void objects(void) {
     int start[2];
     char byte;
@@ -266,6 +278,9 @@ static void objects(void) {
         if (wait->block == on_reused) dup2(silent[0], wait->own);
     }
     await_line();
+    usleep(2 * HOLD_US);
+    for (struct wait *wait = waits; wait < waits + wait_count; wait++)
+        if (wait->block == on_pipe) interrupt(wait);
     usleep(2 * HOLD_US);
     CHECK(write(start[1], "", 1) == 1);
     release();

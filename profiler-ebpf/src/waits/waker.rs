@@ -74,7 +74,11 @@ fn check_waker(
         let file = waker.file_of_argument().filter(|_| call == CallKind::Descriptor as u32)?;
         return socket::check_peer(&detail.socket, socket::sock_of(object::socket_of(file)?)?);
     }
-    // A signal releases no lock. A thread's exit wakes the futex that `join` waits on.
+    // A signal only interrupts a wait for some object, which then mostly begins again.
+    if call == CallKind::Signal as u32 && !is(ObjectKind::Unknown) {
+        return None;
+    }
+    // Only a futex call releases a lock, but a thread's exit wakes the futex that `join` waits on.
     if is(ObjectKind::Futex) && call != CallKind::Futex as u32 && flags & PF_EXITING == 0 {
         return None;
     }

@@ -2,6 +2,8 @@
 //!
 //! The rule reads nothing but the profile, so a stored profile gives the recording's answer.
 
+use std::net::SocketAddr;
+
 use foldhash::HashSet;
 
 use super::own::OwnCode;
@@ -64,6 +66,9 @@ struct Facts {
     is_join: bool,
     is_event_loop: bool,
     is_runtime_thread: bool,
+    is_request: bool,
+    /// From [`WaitFrames::awaits`].
+    awaited: Option<Reason>,
     /// The patterns of [`WaitFrames::idle`] that start with this frame.
     idle_calls: Vec<&'static str>,
 }
@@ -72,12 +77,15 @@ impl<'a> Standings<'a> {
     pub fn of(profile: &'a Profile, own: &OwnCode<'_>) -> Self {
         let mut facts = profile.by_frame(|_| Facts::default());
         let (mut is_known, mut understood) = (profile.by_frame(|_| false), HashSet::default());
+        // Native code of unknown origin beside managed code is most likely the runtime's.
+        let has_managed = profile.frames().any(|frame| frame.language.is_some());
+        let may_be_own = |id| if has_managed { own.is_own(id) } else { !own.is_library(id) };
         for entry in profile.entries().filter(|entry| matches!(entry.state, State::Waiting(_))) {
             let mut is_understood = false;
             for &id in entry.stack.frames {
                 let frame = profile.frame(id);
                 if is_user_code(frame) && !std::mem::replace(&mut is_known[id], true) {
-                    facts[id] = Facts { may_be_own: !own.is_library(id), ..Facts::of(frame) };
+                    facts[id] = Facts { may_be_own: may_be_own(id), ..Facts::of(frame) };
                 }
                 is_understood |= facts[id].may_be_own || frame.language.is_some();
             }
@@ -93,14 +101,23 @@ impl<'a> Standings<'a> {
     /// None unless the entry is a wait.
     pub fn of_wait(&self, entry: Entry<'_>) -> Option<Standing> {
         let State::Waiting(reason) = entry.state else { return None };
-        let is_held_up =
-            matches!(reason, Reason::Lock | Reason::Gil | Reason::Disk | Reason::Stopped);
-        let may_be_idle = !is_held_up && reason != Reason::Cpu;
-        let never_ran = !is_held_up && entry.labels.has(label::NEVER_RAN);
         let user = entry.stack.frames.iter().copied();
         let (managed, native): (Vec<_>, Vec<_>) = user
             .filter(|&id| is_user_code(self.profile.frame(id)))
             .partition(|&id| self.profile.frame(id).language.is_some());
+        let awaited = managed.last().and_then(|&id| self.facts[id].awaited);
+        let is_for_work = matches!(
+            reason,
+            Reason::Condition | Reason::Channel | Reason::Sleep | Reason::Poll | Reason::Await
+        ) || (reason == Reason::Other
+            && self.profile.task_root(entry.stack).is_some());
+        let reason = awaited.filter(|_| reason == Reason::Await).unwrap_or(reason);
+        let is_held_up =
+            matches!(reason, Reason::Lock | Reason::Gil | Reason::Disk | Reason::Stopped);
+        let may_be_idle = !is_held_up && reason != Reason::Cpu;
+        // A thread whose server does not answer never runs either.
+        let awaits_server = awaits_server(entry);
+        let never_ran = !is_held_up && !awaits_server && entry.labels.has(label::NEVER_RAN);
         let any = |is_it: fn(&Facts) -> bool| {
             managed.iter().chain(&native).any(|&id| is_it(&self.facts[id]))
         };
@@ -108,16 +125,12 @@ impl<'a> Standings<'a> {
             return Some(Standing::Idle);
         }
         if !any(|it| it.may_be_own) {
-            let is_task = self.profile.task_root(entry.stack).is_some();
-            let is_for_work = matches!(
-                reason,
-                Reason::Condition | Reason::Channel | Reason::Sleep | Reason::Poll | Reason::Await
-            ) || (is_task && reason == Reason::Other);
+            let is_at_work = awaits_server || any(|it| it.is_request);
             // A stack that is not whole may have lost its own frames.
             let is_library = entry.stack.verdict.is_whole()
                 && (self.understood.contains(self.profile.process_name(entry.stack))
                     || any(|it| it.is_runtime_thread));
-            return Some(match is_for_work && is_library {
+            return Some(match is_for_work && is_library && !is_at_work {
                 true => Standing::Idle,
                 false => Standing::Library { never_ran },
             });
@@ -173,9 +186,20 @@ impl Facts {
             is_join: any_matches(table.joins, &title),
             is_event_loop: any_matches(waits::EVENT_LOOPS, &title),
             is_runtime_thread: any_matches(waits::RUNTIME_THREADS, &title),
+            is_request: is_request(frame),
+            awaited: table.awaits.iter().find(|it| matches(it.0, &title)).map(|it| it.1),
             idle_calls: table.idle.iter().copied().filter(starts_here).collect(),
         }
     }
+}
+
+/// Only a connection that the process has made is named by an address and a port.
+fn awaits_server(entry: Entry<'_>) -> bool {
+    entry.labels.value(label::WAITS_ON).is_some_and(|peer| peer.parse::<SocketAddr>().is_ok())
+}
+
+pub(super) fn is_request(frame: &Frame) -> bool {
+    any_matches(table_of(frame).requests, &frame.title())
 }
 
 fn table_of(frame: &Frame) -> &'static WaitFrames {

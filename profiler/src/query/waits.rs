@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::call_paths::{self, Forks, Part, Weighted};
 use super::names::Names;
 use super::own::{OwnCode, OwnRule};
-use super::standing::{Standing, Standings, is_in_c_library, is_starter, is_user_code};
+use super::standing::{Standing, Standings, is_in_c_library, is_request, is_starter, is_user_code};
 use super::tables::ranked;
 use crate::profile::language::waits::NATIVE;
 use crate::profile::{Entry, Frame, FrameId, Profile, Reason, State, label};
@@ -38,6 +38,7 @@ pub struct WaitRow<'a> {
     pub is_brief: bool,
     /// What more than half of the waiting was on.
     pub on: Option<&'a str>,
+    pub on_samples: u64,
     pub ended_by: Option<EndedBy<'a>>,
 }
 
@@ -47,7 +48,7 @@ pub struct WaitPlace<'a> {
     pub reason: State,
     /// The innermost function of the program's own. None if the stack has no user frames.
     pub function: Option<String>,
-    /// The function that `function` waits in, if that is another one.
+    /// What `function` has called, if the wait is not in `function` itself.
     pub callee: Option<String>,
     /// Whether the waiting threads did not run during the recording, or during a window of a store.
     pub never_ran: bool,
@@ -59,7 +60,7 @@ pub struct WaitPlace<'a> {
     standing: Standing,
 }
 
-/// Whoever ended most of a row's waiting.
+/// Whoever ended most of a row's waiting on [`WaitRow::on`], or else most of all of it.
 #[derive(Serialize)]
 pub struct EndedBy<'a> {
     pub process: &'a str,
@@ -142,11 +143,13 @@ impl<'a> WaitRow<'a> {
         let samples = entries.iter().map(|entry| entry.samples).sum::<u64>();
         let objects =
             entries.iter().filter_map(|it| Some((it.labels.value(label::WAITS_ON)?, it.samples)));
-        let wakers = entries.iter().filter_map(|entry| {
+        let on = ranked(objects).into_iter().next().filter(|&(_, on_it)| on_it > samples / 2);
+        let (on, on_samples) = on.unzip();
+        let is_on_it = |it: &&Entry<'_>| on.is_none() || it.labels.value(label::WAITS_ON) == on;
+        let wakers = entries.iter().filter(is_on_it).filter_map(|entry| {
             let process = entry.labels.value(label::ENDED_BY_PROCESS)?;
             Some(((process, entry.labels.value(label::ENDED_BY_FUNCTION)), entry.samples))
         });
-        let on = ranked(objects).into_iter().next().filter(|&(_, on_it)| on_it > samples / 2);
         let ended_by = ranked(wakers).into_iter().next();
         Self {
             idle: place.standing == Standing::Idle,
@@ -154,7 +157,8 @@ impl<'a> WaitRow<'a> {
             place,
             callers,
             samples,
-            on: on.map(|(object, _)| object),
+            on,
+            on_samples: on_samples.unwrap_or(0),
             ended_by: ended_by.map(|((process, function), samples)| EndedBy {
                 process,
                 function,
@@ -239,15 +243,15 @@ impl<'a> Located<'a> {
             .position(|id| is_servers_reason(frame(id)))
             .or_else(|| innermost(&|&id| own.is_own(id)))
             .or_else(|| innermost(&|&id| !own.is_library(id)))
+            .or_else(|| innermost(&|id| is_request(frame(id))))
             .or_else(of_task)
             .or_else(|| innermost(&|id| !is_in_c_library(frame(id))))
             .unwrap_or(0);
         let function = frames.get(depth).map(frame);
-        let callee = depth.checked_sub(1).map(|callee| if managed.is_empty() { callee } else { 0 });
         let is_other = |id: &FrameId| function.is_some_and(|it| it.title() != frame(id).title());
         Self {
             function,
-            callee: callee.map(|depth| frame(&frames[depth])),
+            callee: depth.checked_sub(1).map(|depth| frame(&frames[depth])),
             above: frames.iter().skip(depth + 1).copied().filter(is_other).collect(),
         }
     }

@@ -13,7 +13,7 @@ use crate::text::printable;
 const IPPROTO_UDP: u16 = 17;
 
 /// Each architecture has different calls, so they are given by name.
-const CALLS: [(CallKind, &str); 4] = [
+const CALLS: [(CallKind, &str); 5] = [
     (
         CallKind::Descriptor,
         "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 sendfile getdents64 \
@@ -23,6 +23,7 @@ const CALLS: [(CallKind, &str); 4] = [
     (CallKind::Poll, "poll ppoll select pselect6"),
     (CallKind::Epoll, "epoll_wait epoll_pwait epoll_pwait2"),
     (CallKind::Futex, "futex futex_wait futex_wake futex_requeue"),
+    (CallKind::Signal, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"),
 ];
 
 /// What is known about the wait of thread `tid` that began at `since`.

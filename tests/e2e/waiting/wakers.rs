@@ -72,6 +72,7 @@ fn an_ended_wait_names_its_object_and_the_function_of_a_waker_in_the_target() {
                 .map(|label| labelled(&scratch, &format!("ended_by_{label}")));
         assert!(samples_in(&by_release, "on_mutex") > 0, "{by_release}");
         by_release.assert_none(|stack| !stack.contains("on_mutex"));
+        labelled(&scratch, "ended_by_function=interrupt").failed(1, &["no samples match"]);
         // Under load, the kernel may leave a packet to another thread, which is rightly not named.
         let over_ip = ["on_tcp", "on_accepted", "on_udp", "on_poll", "on_select", "on_epoll"];
         assert!(over_ip.iter().any(|function| samples_in(&by_peer, function) > 0), "{by_peer}");

@@ -10,6 +10,8 @@ use crate::text::counted;
 
 const WAITS: usize = 8;
 const GIL_HOLDERS: usize = 5;
+/// A row gives no share for what this many percent of it are on.
+const NEARLY_ALL: f64 = 95.0;
 /// What the columns before the function take.
 const COLUMNS_WIDTH: usize = 31;
 const PLACE_WIDTH: usize = WIDTH - COLUMNS_WIDTH;
@@ -40,7 +42,8 @@ pub fn table(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         false => "threads",
     };
     let heading = time_heading(profile);
-    section(&format!("{heading}  {waiters:>7}  reason     Longest waits, own code first"), rows)
+    let order = if all.iter().any(|wait| wait.place.own) { ", own code first" } else { "" };
+    section(&format!("{heading}  {waiters:>7}  reason     Longest waits{order}"), rows)
 }
 
 /// The tables of states and of the GIL's holders.
@@ -85,7 +88,10 @@ impl WaitTable<'_> {
 
     /// The lines below a row: what it waits on, and who has ended the waits.
     fn cause(&self, wait: &WaitRow<'_>) -> Vec<String> {
-        let on = wait.on.map(|object| format!("on {object}"));
+        let on = wait.on.map(|object| match percent(wait.on_samples, wait.samples) {
+            share @ ..NEARLY_ALL => format!("{share:.0}% on {object}"),
+            _ => format!("on {object}"),
+        });
         let ended_by = wait.ended_by.as_ref().map(|waker| {
             let who = match waker.function {
                 Some(function) if waker.process == wait.place.process => function.to_owned(),

@@ -2,6 +2,8 @@
 //!
 //! A pattern is a frame's title, in which `*` stands for any text.
 
+use crate::profile::state::Reason;
+
 /// What a frame proves about the futex wait beneath it.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Proof {
@@ -27,6 +29,10 @@ pub struct WaitFrames {
     /// Calls that wait for work, even with own code above or beneath them. A `;` separates a caller
     /// from its callee, and a last `;` says that no frame follows.
     pub idle: &'static [&'static str],
+    /// Calls that prove a request to be under way, even without own code.
+    pub requests: &'static [&'static str],
+    /// A task's innermost function, and the reason that a thread would have in its place.
+    pub awaits: &'static [(&'static str, Reason)],
     /// What starts a thread or a program. Code that such a function calls is no handler.
     pub starters: &'static [&'static str],
     /// Closures and generated functions, which often only pass a thread's arguments on.
@@ -145,6 +151,13 @@ pub const NATIVE: WaitFrames = WaitFrames {
         "ngx_epoll_process_events",
         "ngx_process_events_and_timers;epoll_wait",
     ],
+    requests: &[
+        "net/http.serverHandler.ServeHTTP",
+        "net/http.(*Transport).roundTrip",
+        "database/sql.(*DB).conn",
+        "*grpc.(*Server).processUnaryRPC",
+    ],
+    awaits: &[],
     starters: &[
         "_*",
         "start*",
@@ -153,6 +166,7 @@ pub const NATIVE: WaitFrames = WaitFrames {
         "*core::*",
         "*alloc::*",
         "runtime.*",
+        "*.gowrap*",
         "sync.*",
         "golang.org/x/sync/*",
     ],
@@ -194,6 +208,17 @@ pub(super) const PYTHON: WaitFrames = WaitFrames {
         // Starlette's middleware waits for the endpoint, which is a task of its own.
         "BaseHTTPMiddleware.__call__.<locals>.call_next (base.py)",
     ],
+    requests: &["HTTPConnection.getresponse (client.py)"],
+    awaits: &[
+        ("Lock.acquire (locks.py)", Reason::Lock),
+        ("Stream*.* (streams.py)", Reason::Network),
+        ("FlowControlMixin._drain_helper (streams.py)", Reason::Network),
+        // The work is under way in another thread.
+        ("to_thread (threads.py)", Reason::Pipe),
+        ("Queue.get (queues.py)", Reason::Condition),
+        ("Event.wait (locks.py)", Reason::Condition),
+        ("Condition.wait (locks.py)", Reason::Condition),
+    ],
     starters: &[
         "* (threading.py)",
         "* (thread.py)",
@@ -212,6 +237,8 @@ pub(super) const JAVASCRIPT: WaitFrames = WaitFrames {
     reasons: &[],
     reach: 0,
     idle: &[],
+    requests: &[],
+    awaits: &[],
     starters: &[],
     wrappers: &[],
     mains: &[],
@@ -250,6 +277,8 @@ pub(super) const JAVA: WaitFrames = WaitFrames {
         "java.util.concurrent.ThreadPoolExecutor.getTask",
         "java.util.concurrent.ForkJoinPool.awaitWork",
     ],
+    requests: &["*.servlet.http.HttpServlet.service", "org.eclipse.jetty.server.Server.handle"],
+    awaits: &[],
     starters: &[
         "java.lang.*",
         "java.util.concurrent.*",

@@ -75,6 +75,34 @@ fn work_leads_a_pool_in_use_and_a_brief_wait_leads_nothing() {
 }
 
 #[test]
+fn threads_whose_server_does_not_answer_lead_a_busy_poller() {
+    let lines = "start_thread;+consume;+next;pthread_cond_timedwait condition 1
+        start_thread;+job;+query;recv network 4 never_ran waits_on=127.0.0.1:5432";
+    assert_eq!(order(lines), "query next");
+}
+
+#[test]
+fn a_request_in_a_library_is_not_idle() {
+    let lines = "runtime.goexit;+main.sweep;time.Sleep sleep 1
+        runtime.goexit;net/http.(*conn).serve;net/http.serverHandler.ServeHTTP;runtime.selectgo channel 5
+        start_thread;fetch;poll poll 4 waits_on=[::1]:80
+        start_thread;listen;poll poll 3";
+    assert_eq!(order(lines), "main.sweep net/http.serverHandler.ServeHTTP fetch (listen)");
+}
+
+#[test]
+fn a_waker_is_not_paired_with_the_object_of_another() {
+    let profile = profile_of(
+        "+get;read pipe 2 waits_on=a ended_by_process=one
+        +get;read pipe 2 waits_on=a ended_by_process=two
+        +get;read pipe 3 waits_on=b ended_by_process=three",
+    );
+    let row = &rows_of(&profile)[0];
+    assert_eq!((row.on, row.on_samples), (Some("a"), 400));
+    assert_eq!(row.ended_by.as_ref().map(|it| it.samples), Some(200));
+}
+
+#[test]
 fn callers_divide_a_function_and_recursion_does_not() {
     let lines = "+main;+sell;+query;+send;read network 2
         +main;+sell;+sell;+query;+send;+send;read network 2

@@ -43,8 +43,8 @@ impl<'a> Literal<'a> {
     fn contradicts(&self, source: &[u8]) -> bool {
         let Some((original, rest)) = Literal::at_start_of(source) else { return false };
         // A constant expression is folded into one literal, which gets the place of its first.
-        let next = rest.iter().take(MAX_LITERAL_BYTES).find(|it| !b" \t\r\n".contains(it));
-        next.is_some_and(|next| b",;:?)]}".contains(next))
+        let next = rest.iter().take(MAX_LITERAL_BYTES).find(|it| !b" \t\r\n)".contains(it));
+        next.is_some_and(|next| b",;:?]}{".contains(next))
             && match (self, original) {
                 (Self::Number(ours), Literal::Number(theirs)) => ours.total_cmp(&theirs).is_ne(),
                 // `typeof x == "undefined"` becomes `typeof x > "u"`.
@@ -91,12 +91,14 @@ mod tests {
         let contradicts = |script: &str, source: &str| {
             Literal::at_start_of(script.as_bytes()).unwrap().0.contradicts(source.as_bytes())
         };
-        for (script, source) in [("600)", "200);"), ("\"put\"", "'get',"), (".5", "0.25) {")] {
+        for (script, source) in [("600)", "200) ? a : b"), ("\"put\"", "'get',"), (".5", "0.25) {")]
+        {
             assert!(contradicts(script, source), "{source}");
         }
         for (script, source) in [
             ("1e3", "1_000;"),
             ("6e4", "60 * 1000;"),
+            ("16", "1) << 4;"),
             ("8", "010;"),
             ("0", "undefined;"),
             ("\"u\"", "'undefined') {"),
