@@ -167,10 +167,35 @@ fn a_wait_names_its_object_and_its_waker() {
         let outcome = labelled("objects", &format!("waits_on={object}"));
         assert!(outcome.count(|stack| stack.contains(function)) > 0, "{function}\n{outcome}");
     }
-    let by_peer = labelled("objects", "ended_by_function=answer");
+    // Under emulation, the walkers have time for only some of the wakers of one burst.
+    let by_peer = labelled("objects", "ended_by_process=peer");
     assert!(by_peer.waiting_in("on_pipe", "pipe") > 0, "{by_peer}");
     let by_red = labelled("locks", "ended_by_function=hold_red");
     assert!(by_red.waiting_in("wait_for_red", "lock") > 0, "{by_red}");
     by_red.assert_none(|stack| stack.contains("wait_for_blue"));
     labelled("locks", "ended_by_process=wakers").assert_none(|stack| stack.ends_with("sleep]"));
+}
+
+#[test]
+fn a_parked_goroutine_has_its_stack_and_its_reason() {
+    let machine = Machine::enter();
+    machine.change("ip link set lo up", ":");
+    let parked = machine.start("rm -f ready; exec /workloads/parked still 0");
+    wait_until("the goroutines are parked", || machine.path("ready").exists());
+    let outcome = machine.record(&format!("--wall -d 1 -p {}", parked.pid()));
+    for (function, reason) in [("sends", "channel"), ("locks", "lock"), ("sleeps", "sleep")] {
+        let frames = format!("[goroutines];runtime.goexit;main.{function}");
+        assert!(outcome.waiting_in(&frames, reason) > 0, "{function}\n{outcome}");
+    }
+}
+
+#[test]
+fn dump_finds_a_deadlock_or_says_what_the_kernel_lacks() {
+    let machine = Machine::enter();
+    let hung = start_deadlocked(&machine, "/workloads/waits");
+    let dump = machine.run(&format!("exec $BIN dump --fail-on-deadlock --pid {}", hung.pid()));
+    if is_linux_5_10() {
+        return assert!(dump.stderr.contains("5.15"), "{dump}");
+    }
+    assert!(dump.code == Some(3) && dump.stdout.contains("Deadlock of 2 threads"), "{dump}");
 }

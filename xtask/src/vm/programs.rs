@@ -57,10 +57,12 @@ fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
     compile("waits.c", "waits", &[])?;
     compile("wakers.c", "wakers", &[])?;
     sh.copy_file("tests/workloads/waits.py", folder)?;
-    cmd!(sh, "go build '-ldflags=-s -w' -o {folder}/goroutine tests/workloads/goroutine.go")
-        .env("GOARCH", arch.debian())
-        .quiet()
-        .run()?;
+    for name in ["goroutine", "parked"] {
+        cmd!(sh, "go build '-ldflags=-s -w' -o {folder}/{name} tests/workloads/{name}.go")
+            .env("GOARCH", arch.debian())
+            .quiet()
+            .run()?;
+    }
     compile("in_bpf.c", "in_bpf", &[])?;
     // At fixed addresses, so that taking one for the other gives a wrong name, not a missing one.
     compile("alpha_beta.c", "alpha", &["-no-pie", "-DSPIN=in_alpha"])?;

@@ -46,7 +46,7 @@ impl Note {
             ),
             Self::NoWaitRegisters => format!(
                 "{KERNEL} lacks bpf_task_pt_regs (Linux 5.15), so most waits have the reason `other`, \
-                 and a thread that never wakes has only its kernel frames"
+                 none has an object, a waker or a holder, and a thread that never wakes has only its kernel frames"
             ),
             Self::NoSchedExit => format!(
                 "{KERNEL} lacks sched_exit_tp (Linux 6.16), so a stack is walked at each of the target's \
