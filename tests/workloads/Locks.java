@@ -100,7 +100,7 @@ public class Locks {
         Guard unfair = lock(new ReentrantLock()), fair = lock(new ReentrantLock(true));
         cross("lock-a", unfair, fair);
         cross("lock-b", fair, unfair);
-        Guard object = monitor(new Object()), write = lock(new ReentrantReadWriteLock().writeLock());
+        Guard object = monitor(new int[0][]), write = lock(new ReentrantReadWriteLock().writeLock());
         cross("mixed-a", object, write);
         cross("mixed-b", write, object);
 
@@ -129,9 +129,9 @@ public class Locks {
             guarded.lock();
             written.writeLock().lock();
             read.readLock().lock();
-            monitor(signal).hold(() -> monitor(Ledger.class).hold(Locks::keep));
+            monitor(signal).hold(() -> monitor(Ledger[].class).hold(Locks::keep));
         });
-        start("static", () -> want(monitor(Ledger.class)));
+        start("static", () -> want(monitor(Ledger[].class)));
         start("reader", () -> want(lock(written.readLock())));
         start("writer", () -> want(lock(read.writeLock())));
         start("bystander", () -> want(account));

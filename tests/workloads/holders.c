@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <signal.h>
 #include <time.h>
@@ -137,6 +138,72 @@ static void cross_file_locks(void) {
     lock_file(is_parent ? "b.lock" : "a.lock");
 }
 
+/* Two processes have a read lock on one file, and each wants the write lock. */
+static void upgrade_file_locks(void) {
+    expect(2);
+    int is_parent = fork_child(), file = open("a.lock", O_RDWR | O_CREAT, 0644);
+    fcntl(file, 38 /* F_OFD_SETLKW */, &(struct flock){.l_type = F_RDLCK});
+    meet();
+    if (is_parent) ready();
+    fcntl(file, 38, &(struct flock){.l_type = F_WRLCK});
+}
+
+/* The parent wants a file that the child and an idle process have locked, apart or through one open file. */
+static void share_file_lock(void) {
+    expect(3);
+    if (fork_child()) {
+        lock_file("b.lock");
+        meet();
+        ready();
+        lock_file("a.lock");
+    }
+    int file = open("a.lock", O_RDWR | O_CREAT, 0644), is_idle = !fork_child();
+    if (is("two-readers")) close(file), file = open("a.lock", O_RDWR);
+    flock(file, LOCK_SH);
+    meet();
+    if (is_idle) prctl(PR_SET_NAME, "idle"), rest(0);
+    lock_file("b.lock");
+}
+
+static void ignore(int signal) {}
+
+static void set_watchdog(void) {
+    timer_t timer;
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, 0);
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {86400}}, 0);
+}
+
+/* The kernel gives the timer's signals to the main thread, which is in the cycle. */
+static void deadlock_with_signals(void) {
+    expect(2);
+    start(audit, 0, "auditor");
+    signal(SIGALRM, ignore);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, 0);
+    ready();
+    transfer(0);
+}
+
+KEEP void *read_own_pipe(void *unused) {
+    int ends[2];
+    return (void *)(pipe(ends) ?: read(ends[0], ends, 1));
+}
+
+/* The main thread holds a mutex and joins a thread. A third waits on a word that has that thread's id. */
+KEEP void *wait_on_tid(void *tid) { syscall(SYS_futex, tid, 0, *(int *)tid, 0); return 0; }
+KEEP void *want_once_known(void *tid) { *(int *)tid = syscall(SYS_gettid); meet(); return want(&accounts); }
+KEEP void join(void) {
+    static int tid;
+    pthread_t thread;
+    expect(2);
+    pthread_mutex_lock(&accounts);
+    pthread_create(&thread, 0, is("join") ? want_once_known : read_own_pipe, &tid);
+    if (is("join")) meet(), start(wait_on_tid, &tid, "look-alike");
+    ready();
+    pthread_join(thread, 0);
+    NO_TAIL_CALL();
+}
+
 /* The child fills a pipe, and its parent only reads once the child has exited. */
 static void fill_pipe(void) {
     static char bytes[1 << 20];
@@ -179,7 +246,16 @@ int main(int argc, char **argv) {
         start(compute, 0, "computer");
     } else if (is("pipe")) {
         fill_pipe();
+    } else if (is("upgrade")) {
+        upgrade_file_locks();
+    } else if (is("two-readers") || is("one-reader")) {
+        share_file_lock();
+    } else if (is("signals")) {
+        deadlock_with_signals();
+    } else if (is("join") || is("idle-join")) {
+        join();
     } else {
+        if (is("watchdog")) set_watchdog();
         cross_file_locks();
     }
     ready();

@@ -1,6 +1,5 @@
 //! What one blocked thread waits for, and who has it.
 
-/// Two readings of a thread agree if they are equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Awaited {
     pub kind: AwaitedKind,
@@ -8,6 +7,9 @@ pub struct Awaited {
     pub name: String,
     /// Empty unless they are proved.
     pub holders: Vec<Holder>,
+    /// The holders, by the owner of a file lock that they share. Each owner must let go, and any of
+    /// its sharers can make it. Empty if any one holder can end the wait.
+    pub owners: Vec<Vec<Holder>>,
     /// Whether the wait can end although no holder ever runs again, as by a time-out.
     pub may_end_otherwise: bool,
 }
@@ -19,6 +21,8 @@ pub enum AwaitedKind {
     Pipe,
     /// The holders are the children whose exit would end the wait.
     Child,
+    /// The holder is the thread whose exit would end the wait.
+    Join,
 }
 
 /// Ids are those of the agent's PID namespace.
@@ -27,6 +31,13 @@ pub struct Holder {
     pub pid: u32,
     /// None if the process as a whole is the holder, as that of a file lock is.
     pub tid: Option<u32>,
+}
+
+impl Awaited {
+    /// A wait that any one of the holders can end, and nothing else.
+    pub fn new(kind: AwaitedKind, name: String, holders: Vec<Holder>) -> Self {
+        Self { kind, name, holders, owners: Vec::new(), may_end_otherwise: false }
+    }
 }
 
 impl Holder {

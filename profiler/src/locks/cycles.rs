@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use petgraph::Direction::Incoming;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::{Dfs, NodeFiltered, Reversed, Walker};
+use petgraph::visit::{Dfs, NodeFiltered, Walker};
 
 use super::awaited::{Awaited, AwaitedKind, Holder};
 
 /// Threads that wait for each other. Each one's holder comes next, where there is only one.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cycle {
     pub threads: Vec<Holder>,
     /// Whether nothing that the threads wait for can happen. Otherwise a time-out, or a thread
@@ -19,7 +20,7 @@ pub struct Cycle {
 }
 
 /// `waits` has the blocked threads, and `threads_of` gives all threads of a process. A process is
-/// stuck if all its threads are, and a thread if all its holders are.
+/// stuck if all its threads are, and a thread if all its holders are, or all that share one owner.
 pub fn cycles(
     waits: &BTreeMap<Holder, &Awaited>,
     threads_of: impl Fn(u32) -> Vec<u32>,
@@ -35,33 +36,65 @@ pub fn cycles(
         graph.extend(threads.map(|tid| (process, Holder::thread(process.pid, tid))));
     }
 
+    let may_go_on = not_stuck(&graph, waits);
+    let mut stuck = DiGraphMap::<Holder, ()>::new();
+    let edges = graph.all_edges().map(|(waiter, holder, ())| (waiter, holder));
+    stuck.extend(edges.filter(|edge| !may_go_on.contains(&edge.0) && !may_go_on.contains(&edge.1)));
+    let deadlock_of = |component: Vec<Holder>| {
+        let threads = in_order(&stuck, &HashSet::from_iter(component))?;
+        Some(Cycle { threads, is_deadlock: true })
+    };
+    let mut cycles = Vec::from_iter(kosaraju_scc(&stuck).into_iter().filter_map(deadlock_of));
+    let deadlocked = HashSet::from_iter(cycles.iter().flat_map(|it| it.threads.iter().copied()));
+
+    let other_cycle_of = |component: Vec<Holder>| {
+        let members = HashSet::from_iter(component);
+        let threads = in_order(&graph, &members).filter(|threads| threads.len() > 1)?;
+        let is_closed =
+            members.iter().flat_map(|&it| graph.neighbors(it)).all(|it| members.contains(&it));
+        let has = |kind| members.iter().filter_map(|it| waits.get(it)).any(|it| it.kind == kind);
+        // Idle programs have cycles too: a thread reads its own pipe while another joins it, or reads
+        // that of a worker which reads another.
+        let is_telling = has(AwaitedKind::Lock) || is_closed && !has(AwaitedKind::Join);
+        (is_telling && members.is_disjoint(&deadlocked))
+            .then_some(Cycle { threads, is_deadlock: false })
+    };
+    cycles.extend(kosaraju_scc(&graph).into_iter().filter_map(other_cycle_of));
+    cycles.sort_by_key(|cycle| cycle.threads[0]);
+    cycles
+}
+
+/// The threads and processes that can run again.
+fn not_stuck(
+    graph: &DiGraphMap<Holder, ()>,
+    waits: &BTreeMap<Holder, &Awaited>,
+) -> HashSet<Holder> {
     let is_free = |node: &Holder| {
         graph.neighbors(*node).next().is_none()
             || waits.get(node).is_some_and(|awaited| awaited.may_end_otherwise)
     };
-    let mut search = Dfs::empty(&graph);
-    search.stack.extend(graph.nodes().filter(is_free));
-    let may_go_on = HashSet::from_iter(search.iter(Reversed(&graph)));
+    let mut pending = Vec::from_iter(graph.nodes().filter(is_free));
+    let mut free = HashSet::from_iter(pending.iter().copied());
+    while let Some(holder) = pending.pop() {
+        for waiter in graph.neighbors_directed(holder, Incoming) {
+            let mut owners = waits.get(&waiter).into_iter().flat_map(|awaited| &awaited.owners);
+            if !free.contains(&waiter)
+                && owners.all(|sharers| sharers.iter().any(|it| free.contains(it)))
+            {
+                free.insert(waiter);
+                pending.push(waiter);
+            }
+        }
+    }
+    free
+}
 
-    let cycle_of = |component: Vec<Holder>| {
-        let first = component.iter().copied().filter(|it| it.tid.is_some()).min()?;
-        (component.len() > 1 || graph.contains_edge(first, first)).then_some(())?;
-        let members = HashSet::from_iter(component);
-        let is_deadlock = !may_go_on.contains(&first);
-        let is_closed =
-            members.iter().flat_map(|&it| graph.neighbors(it)).all(|it| members.contains(&it));
-        let has_lock =
-            members.iter().filter_map(|it| waits.get(it)).any(|it| it.kind == AwaitedKind::Lock);
-        let has_several = members.iter().filter(|it| it.tid.is_some()).count() > 1;
-        // Idle programs have cycles too: a thread reads its own pipe, or that of a worker which reads another.
-        (is_deadlock || has_several && (has_lock || is_closed)).then_some(())?;
-        let within = NodeFiltered::from_fn(&graph, |node| members.contains(&node));
-        let threads = Dfs::new(&within, first).iter(&within).filter(|it| it.tid.is_some());
-        Some(Cycle { threads: threads.collect(), is_deadlock })
-    };
-    let mut cycles = Vec::from_iter(kosaraju_scc(&graph).into_iter().filter_map(cycle_of));
-    cycles.sort_by_key(|cycle| cycle.threads[0]);
-    cycles
+/// The threads of a strongly connected component. None unless it has a cycle.
+fn in_order(graph: &DiGraphMap<Holder, ()>, members: &HashSet<Holder>) -> Option<Vec<Holder>> {
+    let first = members.iter().copied().filter(|it| it.tid.is_some()).min()?;
+    (members.len() > 1 || graph.contains_edge(first, first)).then_some(())?;
+    let within = NodeFiltered::from_fn(graph, |node| members.contains(&node));
+    Some(Dfs::new(&within, first).iter(&within).filter(|it| it.tid.is_some()).collect())
 }
 
 #[cfg(test)]
@@ -74,8 +107,7 @@ mod tests {
     }
 
     fn held_by(holders: &[Holder]) -> Awaited {
-        let (name, holders) = (String::new(), holders.to_vec());
-        Awaited { kind: AwaitedKind::Lock, name, holders, may_end_otherwise: false }
+        Awaited::new(AwaitedKind::Lock, String::new(), holders.to_vec())
     }
 
     fn found(waits: &[(u32, Awaited)]) -> Vec<(Vec<u32>, bool)> {
@@ -116,5 +148,18 @@ mod tests {
         assert_eq!(found(&[(10, by(&[2, 4])), (20, by(&[1]))]), [(vec![10, 20], false)]);
         assert_eq!(found(&[(10, by(&[3])), (30, by(&[1]))]), [(vec![10, 30], false)]);
         assert!(found(&[(10, by(&[3])), (30, by(&[1])), (31, by(&[1]))])[0].1);
+    }
+
+    #[test]
+    fn each_owner_of_a_shared_lock_must_let_go() {
+        let apart = |pids: [u32; 2]| {
+            let holders = pids.map(Holder::process);
+            Awaited { owners: holders.map(|it| vec![it]).into(), ..held_by(&holders) }
+        };
+        let back = held_by(&[Holder::process(1)]);
+        assert_eq!(found(&[(10, apart([2, 4])), (20, back.clone())]), [(vec![10, 20], true)]);
+        let timed = Awaited { may_end_otherwise: true, ..back };
+        let waits = [(10, apart([2, 4])), (20, timed), (40, held_by(&[thread(40)]))];
+        assert_eq!(found(&waits), [(vec![10, 20], false), (vec![40], true)]);
     }
 }

@@ -20,7 +20,7 @@ pub struct FileLock {
     bytes: RangeInclusive<i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LockClass {
     Flock,
     /// A lock of `fcntl` or `lockf`, which belongs to a process.

@@ -5,8 +5,10 @@
 mod awaited;
 mod c_library;
 mod call;
+mod claims;
 mod cycles;
 mod file_lock;
+mod join;
 mod mutex;
 mod open_files;
 mod reader;

@@ -1,6 +1,7 @@
 //! Asks the runtimes, the C library's mutexes and `/proc` what blocked threads wait for.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
@@ -10,7 +11,9 @@ use rustix::process::Signal;
 use super::awaited::{Awaited, AwaitedKind, Holder};
 use super::c_library::CLibraries;
 use super::call::{BlockingCall, FutexWait};
+use super::claims::{Claim, sharers_by_owner};
 use super::file_lock::{FileLock, LockClass};
+use super::join::joined_thread;
 use super::mutex::held_mutex;
 use super::open_files::{Descriptor, OpenFiles};
 use super::thread_ids::ThreadIds;
@@ -28,12 +31,20 @@ pub struct LockReader {
     ids: ThreadIds,
     c_libraries: CLibraries,
     open_files: OnceCell<OpenFiles>,
+    has_confused_owners: Cell<bool>,
 }
 
 impl LockReader {
     pub fn new(runtimes: Runtimes, pids: &BTreeSet<u32>) -> Self {
-        let (ids, c_libraries, open_files) = Default::default();
-        Self { runtimes, pids: pids.iter().copied().collect(), ids, c_libraries, open_files }
+        let (ids, c_libraries, open_files, has_confused_owners) = Default::default();
+        Self {
+            runtimes,
+            pids: pids.iter().copied().collect(),
+            ids,
+            c_libraries,
+            open_files,
+            has_confused_owners,
+        }
     }
 
     /// What these threads of one process wait for, by tid. An answer only holds if its thread is
@@ -57,6 +68,11 @@ impl LockReader {
         self.open_files.get().is_some_and(|files| !files.is_complete)
     }
 
+    /// Whether the kernel would not say if two descriptors are of one open file.
+    pub fn has_confused_owners(&self) -> bool {
+        self.has_confused_owners.get()
+    }
+
     fn of_runtimes(
         &mut self,
         process: &Snapshot,
@@ -71,8 +87,8 @@ impl LockReader {
         let locks = self.runtimes.awaited_locks(process, &threads).into_iter();
         let awaited = locks.map(|(tid, lock)| {
             let holder = lock.holder.and_then(|own_tid| self.ids.in_process(pid, own_tid));
-            let (holders, may_end_otherwise) = (Vec::from_iter(holder), lock.may_give_up);
-            (tid, Awaited { kind: AwaitedKind::Lock, name: lock.name, holders, may_end_otherwise })
+            let awaited = Awaited::new(AwaitedKind::Lock, lock.name, Vec::from_iter(holder));
+            (tid, Awaited { may_end_otherwise: lock.may_give_up, ..awaited })
         });
         awaited.collect()
     }
@@ -86,7 +102,10 @@ impl LockReader {
         let thread = Thread { pid: sample.record.pid, tid: sample.record.tid };
         let open = |number| Descriptor { thread, number };
         let mut awaited = match call {
-            BlockingCall::Futex(wait) => return self.mutex(process, sample, wait),
+            BlockingCall::Futex(wait) => {
+                let mutex = self.mutex(process, sample, wait);
+                return mutex.or_else(|| joined_thread(thread.pid, wait, &mut self.ids));
+            }
             BlockingCall::Flock { descriptor, is_exclusive } => {
                 self.file_lock(open(descriptor), &FileLock::flock(is_exclusive))
             }
@@ -101,8 +120,9 @@ impl LockReader {
             }
             BlockingCall::WaitForChild { own_pid } => children(thread.pid, own_pid),
         }?;
-        // None of these calls takes a time-out, so programs interrupt them with an alarm.
-        awaited.may_end_otherwise |= Status::of(thread.tid)?.catches(Signal::ALARM);
+        // None of these calls takes a time-out, so programs interrupt them with a timer's signal.
+        awaited.may_end_otherwise |=
+            Status::of(thread.tid)?.catches(Signal::ALARM) || procfs::has_signal_timer(thread.pid);
         Some(awaited)
     }
 
@@ -119,32 +139,42 @@ impl LockReader {
             true => self.ids.in_process(pid, mutex.owner),
             false => self.ids.among_sharers(pid, mutex.address, mutex.owner),
         };
-        Some(Awaited {
-            kind: AwaitedKind::Lock,
-            name: format!("mutex {:#x}", mutex.address),
-            holders: Vec::from_iter(holder),
-            may_end_otherwise: wait.has_timeout,
-        })
+        let name = format!("mutex {:#x}", mutex.address);
+        let awaited = Awaited::new(AwaitedKind::Lock, name, Vec::from_iter(holder));
+        Some(Awaited { may_end_otherwise: wait.has_timeout, ..awaited })
     }
 
     fn file_lock(&self, waiter: Descriptor, wanted: &FileLock) -> Option<Awaited> {
         let (inode, files) = (waiter.inode()?, self.open_files());
-        let own = Vec::from_iter(FileLock::held_through(&waiter.info()?));
-        let is_in_the_way = |other: &Descriptor| {
-            // A copy of the waiter's descriptor shows the waiter's own locks.
-            let is_own = |lock: &FileLock| match wanted.class {
-                class if class != lock.class => false,
-                LockClass::Posix => other.thread.pid == waiter.thread.pid,
-                LockClass::Flock | LockClass::Ofd => own.contains(lock),
-            };
-            let blocks = |lock: FileLock| lock.conflicts_with(wanted) && !is_own(&lock);
-            other.info().is_some_and(|info| FileLock::held_through(&info).any(blocks))
-                && other.inode() == Some(inode)
-        };
+        let own_locks = Vec::from_iter(FileLock::held_through(&waiter.info()?));
+        let own_claim = Claim { descriptor: waiter, class: wanted.class };
+        let mut claims = Vec::new();
+        for descriptor in files.of(inode) {
+            let Some(info) = descriptor.info() else { continue };
+            let mut locks = Vec::from_iter(FileLock::held_through(&info));
+            locks.retain(|lock| lock.conflicts_with(wanted));
+            locks.sort_by_key(|lock| lock.class);
+            locks.dedup_by_key(|lock| lock.class);
+            for lock in locks {
+                let claim = Claim { descriptor, class: lock.class };
+                // A copy of the waiter's descriptor shows the waiter's own locks.
+                let is_own =
+                    own_claim.compare_owners(claim).map(Ordering::is_eq).unwrap_or_else(|| {
+                        let may_be_own =
+                            lock.class != LockClass::Posix && own_locks.contains(&lock);
+                        self.has_confused_owners.set(self.has_confused_owners() || may_be_own);
+                        may_be_own
+                    });
+                claims.extend((!is_own && descriptor.inode() == Some(inode)).then_some(claim));
+            }
+        }
+        let owners = sharers_by_owner(&claims);
+        self.has_confused_owners.set(self.has_confused_owners() || owners.is_none());
         Some(Awaited {
             kind: AwaitedKind::Lock,
             name: format!("{} on {}", wanted.class.label(), waiter.name()?),
-            holders: processes_of(files.of(inode).filter(is_in_the_way), waiter),
+            holders: processes_of(claims.iter().map(|claim| claim.descriptor), waiter),
+            owners: owners.unwrap_or_default(),
             may_end_otherwise: !files.is_complete,
         })
     }
@@ -158,6 +188,7 @@ impl LockReader {
         Some(Awaited {
             kind: AwaitedKind::Pipe,
             holders: processes_of(files.of(inode).filter(is_other_end), waiter),
+            owners: Vec::new(),
             // Anyone may yet open a named pipe, and an idle server reads what a signal handler writes.
             may_end_otherwise: !is_write || name.starts_with('/') || !files.is_complete,
             name,
@@ -177,12 +208,8 @@ fn children(parent: u32, own_pid: Option<u32>) -> Option<Awaited> {
             Status::of(child).and_then(|it| it.tids().get(depth).copied()) == own_pid
         });
     }
-    (!pids.is_empty()).then(|| Awaited {
-        kind: AwaitedKind::Child,
-        name: "a child".into(),
-        holders: pids.into_iter().map(Holder::process).collect(),
-        may_end_otherwise: false,
-    })
+    let holders = Vec::from_iter(pids.into_iter().map(Holder::process));
+    (!holders.is_empty()).then(|| Awaited::new(AwaitedKind::Child, "a child".into(), holders))
 }
 
 /// Each process once, and the waiter's own last.

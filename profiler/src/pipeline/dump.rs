@@ -24,7 +24,7 @@ use super::spec::SamplingSpec;
 use super::tracker::{Take, WaitLosses};
 use crate::locks::{Awaited, BlockingCall, Cycle, Holder, LockReader, cycles};
 use crate::process::Snapshot;
-use crate::profile::{Note, Profile};
+use crate::profile::{Note, Profile, Reason, State};
 use crate::resolve::Batch;
 use crate::sampler::{Counts, RawSample};
 use crate::sys::procfs::{self, Stat};
@@ -52,8 +52,17 @@ pub struct Dump {
     pub cycles: Vec<Cycle>,
     /// The names of the holders and of the missed threads, and of their processes.
     pub names: HashMap<Holder, String>,
-    /// Whether some process may hold a file or a pipe without being named.
-    pub may_lack_holders: bool,
+    pub gaps: BTreeSet<DumpGap>,
+}
+
+/// A known cause for which a holder or a deadlock may be missing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DumpGap {
+    UnsearchedFiles,
+    ConfusedOwners,
+    StoppedThreads,
+    RestlessThreads,
+    UnprovedDeadlock,
 }
 
 /// One thread in one round.
@@ -73,6 +82,7 @@ struct Dumper {
     locks: LockReader,
     /// What the rounds have brought besides their samples.
     batch: Batch,
+    gaps: BTreeSet<DumpGap>,
 }
 
 impl Dump {
@@ -82,7 +92,7 @@ impl Dump {
         let mut pids = pipeline.target().members();
         pids.remove(&std::process::id());
         let locks = LockReader::new(pipeline.workers.runtimes.clone(), &pids);
-        let mut dumper = Dumper { pipeline, locks, batch: Batch::default() };
+        let mut dumper = Dumper { pipeline, locks, batch: Batch::default(), gaps: BTreeSet::new() };
         let (seen, missed) = dumper.sight_all(&pids)?;
         let first_reading = Instant::now();
         dumper.analyze(&seen)?;
@@ -94,9 +104,13 @@ impl Dump {
         let with_name =
             |it: Holder| Some((it, printable(Stat::of(it.tid.unwrap_or(it.pid))?.name)));
         let names = holders.into_iter().filter_map(with_name).collect();
-        let may_lack_holders = dumper.locks.may_lack_holders();
+        let mut gaps = std::mem::take(&mut dumper.gaps);
+        gaps.extend(dumper.locks.may_lack_holders().then_some(DumpGap::UnsearchedFiles));
+        gaps.extend(dumper.locks.has_confused_owners().then_some(DumpGap::ConfusedOwners));
         let profile = dumper.finish()?.wait()?.profile;
-        Ok(Self { profile, missed, awaited, cycles, names, may_lack_holders })
+        let has_stopped = profile.entries().any(|it| it.state == State::Waiting(Reason::Stopped));
+        gaps.extend(has_stopped.then_some(DumpGap::StoppedThreads));
+        Ok(Self { profile, missed, awaited, cycles, names, gaps })
     }
 }
 
@@ -125,31 +139,44 @@ impl Dumper {
             seen.len(),
             began.elapsed()
         );
+        if wanted.keys().any(|tid| seen.get(tid).is_some_and(|it| it.has_lost_lock)) {
+            self.gaps.insert(DumpGap::RestlessThreads);
+        }
         let missed = wanted.into_iter().filter(|(tid, _)| !seen.contains_key(tid));
         let missed = missed.map(|(tid, pid)| Holder::thread(pid, tid)).collect();
         Ok((seen, missed))
     }
 
     /// The cycles of the `first` reading that one round finds again after `due`, on the same locks.
+    /// One whose threads have run is no deadlock, as they may have got their locks and come back.
     fn confirmed_cycles(&mut self, first: &Sightings, due: Instant) -> Result<Vec<Cycle>> {
-        let suspected = cycles_among(first.values());
+        let mut suspected = cycles_among(first.values());
         let mut confirmed = Vec::<Cycle>::new();
         if suspected.is_empty() {
             return Ok(confirmed);
         }
         sleep(due.saturating_duration_since(Instant::now()));
+        let (mut recurring, mut steady) = (HashSet::default(), HashSet::default());
         let (mut rounds, began) = (0, Instant::now());
         // A round can miss a thread that wakes now and then only to try again.
-        while confirmed.len() < suspected.len()
-            && (rounds < MIN_ROUNDS || began.elapsed() < PATIENCE)
-        {
+        while !suspected.is_empty() && (rounds < MIN_ROUNDS || began.elapsed() < PATIENCE) {
             let second =
                 self.round(|tid| first.get(&tid).is_some_and(|it| it.awaited.is_some()))?;
-            let agreeing = second.iter().filter(|(tid, now)| now.agrees_with(&first[tid]));
-            let mut found = cycles_among(agreeing.map(|(_, now)| now));
-            found.retain(|cycle| suspected.contains(cycle) && !confirmed.contains(cycle));
-            confirmed.extend(found);
+            let earlier = |now: &Sighting| &first[&now.sample.record.tid];
+            let alike = second.values().filter(|now| now.lock_name() == earlier(now).lock_name());
+            let unmoved = cycles_among(alike.clone().filter(|now| now.has_stayed(earlier(now))));
+            confirmed.extend(suspected.extract_if(.., |cycle| unmoved.contains(cycle)));
+            recurring.extend(cycles_among(alike).into_iter().map(|cycle| cycle.threads));
+            steady.extend(second.values().filter(|it| !it.has_lost_lock).map(Sighting::thread));
             rounds += 1;
+        }
+        for cycle in suspected {
+            if recurring.contains(&cycle.threads) {
+                self.gaps.extend(cycle.is_deadlock.then_some(DumpGap::UnprovedDeadlock));
+                confirmed.push(Cycle { is_deadlock: false, ..cycle });
+            } else if cycle.threads.iter().any(|thread| !steady.contains(thread)) {
+                self.gaps.insert(DumpGap::RestlessThreads);
+            }
         }
         Ok(confirmed)
     }
@@ -229,16 +256,20 @@ impl Sighting {
         Some(BlockingCall::of(&self.sample)?.futex()?.address)
     }
 
-    /// Whether the thread still waits for the same lock and holder, and has not run. A waiter for the
-    /// GIL or a Java monitor sets a timer although it never gives up, so it may have tried again.
-    fn agrees_with(&self, earlier: &Self) -> bool {
+    fn lock_name(&self) -> Option<&str> {
+        Some(&self.awaited.as_ref()?.name)
+    }
+
+    /// Whether the thread has not run. A waiter for the GIL or a Java monitor sets a timer although it
+    /// never gives up, so it may have tried again for the same holder.
+    fn has_stayed(&self, earlier: &Self) -> bool {
         let only_retries = |it: &Self| {
             let futex = BlockingCall::of(&it.sample).and_then(BlockingCall::futex);
             futex.is_some_and(|wait| wait.has_timeout)
                 && it.awaited.as_ref().is_some_and(|lock| !lock.may_end_otherwise)
         };
-        self.awaited == earlier.awaited
-            && (self.since() == earlier.since() || only_retries(self) && only_retries(earlier))
+        self.since() == earlier.since()
+            || self.awaited == earlier.awaited && only_retries(self) && only_retries(earlier)
     }
 
     fn waits_for_same_lock(&self, other: &Self) -> bool {

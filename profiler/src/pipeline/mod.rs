@@ -26,7 +26,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep_until};
 
 use self::attachment::Attachment;
-pub use self::dump::Dump;
+pub use self::dump::{Dump, DumpGap};
 use self::events::{EventSource, Then};
 use self::pace::Pace;
 pub use self::pace::Polling;

@@ -311,6 +311,8 @@ impl<'a> StackGroup<'a> {
 }
 
 fn on_of<'a>(awaited: Option<&'a Awaited>, entry: Entry<'a>) -> Option<&'a str> {
-    let named = awaited.filter(|it| it.kind != AwaitedKind::Child).map(|it| &*it.name);
+    let named = awaited
+        .filter(|it| !matches!(it.kind, AwaitedKind::Child | AwaitedKind::Join))
+        .map(|it| &*it.name);
     named.or(entry.labels.value(label::WAITS_ON))
 }

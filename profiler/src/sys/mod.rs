@@ -9,6 +9,7 @@ pub mod clock;
 pub mod confined_dir;
 pub mod fd_watcher;
 pub mod http;
+pub mod other_thread;
 pub mod panics;
 pub mod procfs;
 pub mod regular_file;

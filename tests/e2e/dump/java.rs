@@ -15,11 +15,11 @@ const WAITS: [(&str, &str, Option<&str>); 12] = [
     ("lock-a", "ReentrantLock", Some("lock-b")),
     ("lock-b", "ReentrantLock", Some("lock-a")),
     ("mixed-a", "ReentrantReadWriteLock", Some("mixed-b")),
-    ("mixed-b", "monitor of java.lang.Object", Some("mixed-a")),
+    ("mixed-b", "monitor of int[][]", Some("mixed-a")),
     ("timed-a", "ReentrantLock", Some("timed-b")),
     ("timed-b", "ReentrantLock", Some("timed-a")),
     ("bystander", "monitor of Locks$Account", Some("monitor-a")),
-    ("static", "monitor of Locks$Ledger.class", Some("keeper")),
+    ("static", "monitor of Locks$Ledger[].class", Some("keeper")),
     ("reader", "ReentrantReadWriteLock", Some("keeper")),
     ("writer", "ReentrantReadWriteLock", None),
 ];

@@ -242,6 +242,56 @@ fn a_deadlock_is_followed_through_pipes_and_children() {
 }
 
 #[test]
+fn a_deadlock_is_followed_through_a_join() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("holders");
+    let workload = Workload::blocked(&scratch, "./holders join", 3);
+    let dump = workload.dump(&scratch);
+    let (joiner, joined) = (dump.in_function("join"), dump.in_function("want"));
+    assert_eq!(joiner["holder"]["tid"], joined["threads"][0]["tid"], "{:#}", dump.0);
+    assert_eq!(dump.cycles("deadlocks", "name"), json!([["holders", "holders"]]));
+    assert_eq!(dump.of_thread("look-alike")["holder"], Value::Null);
+}
+
+#[test]
+#[ignore = "rarer kinds of cycle"]
+fn a_cycle_is_a_deadlock_only_if_that_is_proved_and_a_known_miss_has_a_note() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("holders");
+    let cycles = |dump: &Dump| ["deadlocks", "other_cycles"].map(|kind| dump.cycles(kind, "name"));
+    let (none, both) = (json!([]), json!([["child", "holders"]]));
+    for (case, threads, expected) in [
+        ("upgrade", 2, [&both, &none]),
+        ("two-readers", 3, [&both, &none]),
+        ("one-reader", 3, [&none, &both]),
+        ("watchdog", 2, [&none, &both]),
+        ("idle-join", 2, [&none, &none]),
+    ] {
+        let dump =
+            Workload::blocked(&scratch, &format!("./holders {case}"), threads).dump(&scratch);
+        assert_eq!(cycles(&dump).each_ref(), expected, "{case}: {:#}", dump.0);
+        scratch.sh("rm -f a.lock b.lock");
+    }
+
+    // A dump may meet the main thread in its handler.
+    let workload = Workload::start(&scratch, "./holders signals");
+    wait_until("the workload is ready", || scratch.path("ready").exists());
+    wait_until("a dump has the cycle and its note", || {
+        let dump = workload.dump(&scratch);
+        cycles(&dump) == [json!([]), json!([["auditor", "holders"]])]
+            && dump.0["notes"].to_string().contains("its threads ran in between")
+    });
+
+    let workload = Workload::blocked(&scratch, "./holders deadlock", 8);
+    let has_note = || workload.dump(&scratch).0["notes"].to_string().contains("stopped or frozen");
+    assert!(!has_note());
+    kill_process_group(Pid::from_child(&workload.0.0), Signal::STOP).unwrap();
+    wait_until("a dump has the note", has_note);
+}
+
+#[test]
 fn the_gil_has_its_holder_and_tasks_are_counted() {
     needs!(root, "python3.11");
     let scratch = Scratch::default();

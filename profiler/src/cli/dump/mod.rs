@@ -9,7 +9,7 @@ use super::status::Status;
 use super::style::{note, print, say};
 use super::targets;
 use crate::host::limits;
-use crate::pipeline::{Dump, RepairPolicy, SamplingSpec};
+use crate::pipeline::{Dump, DumpGap, RepairPolicy, SamplingSpec};
 use crate::profile::Audience;
 use crate::query::dump::DumpReport;
 use crate::sys::procfs::kernel_setting;
@@ -17,8 +17,6 @@ use crate::target::set_memory_budget;
 
 /// A running thread only gives its stack at a tick.
 const FREQUENCY_HZ: u32 = 1000;
-const MAY_LACK_HOLDERS: &str = "not every process's open files could be searched, so a \
-    file lock or a pipe may have more holders, and no deadlock on one is reported";
 
 pub fn run(arguments: &DumpArguments) -> Result<Status> {
     let most_hz = kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX);
@@ -50,7 +48,7 @@ pub fn run(arguments: &DumpArguments) -> Result<Status> {
     }
     let rule = arguments.own.rule();
     let mut notes = dump.profile.note_texts(Audience::Command);
-    notes.extend(dump.may_lack_holders.then(|| MAY_LACK_HOLDERS.into()));
+    notes.extend(dump.gaps.iter().map(|&gap| gap_text(gap).into()));
     notes.extend(rule.notes(&[&dump.profile]));
 
     let report = DumpReport::of(&dump, &rule, arguments.json, notes);
@@ -62,4 +60,29 @@ pub fn run(arguments: &DumpArguments) -> Result<Status> {
     report.notes.iter().map(|it| note(it)).for_each(say);
     let has_failed = arguments.fail_on_deadlock && !report.deadlocks.is_empty();
     Ok(if has_failed { Status::CheckFailed } else { Status::Done })
+}
+
+fn gap_text(gap: DumpGap) -> &'static str {
+    match gap {
+        DumpGap::UnsearchedFiles => {
+            "not every process's open files could be searched, so a file lock or a pipe may have \
+             more holders, and no deadlock on one is reported"
+        }
+        DumpGap::ConfusedOwners => {
+            "kcmp(2) did not tell some open files apart, so a file lock may have more holders, and \
+             a deadlock on one may be missed"
+        }
+        DumpGap::StoppedThreads => {
+            "the locks that stopped or frozen threads wait for were not read, so a deadlock among \
+             them is not found. Let them continue, and dump again"
+        }
+        DumpGap::RestlessThreads => {
+            "some threads woke each time that their locks were read, so they may lack a holder, and \
+             a deadlock among them is not found"
+        }
+        DumpGap::UnprovedDeadlock => {
+            "a cycle was found twice, but its threads ran in between, as they do for a signal. It \
+             is a deadlock if further dumps show it too"
+        }
+    }
 }

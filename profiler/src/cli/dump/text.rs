@@ -93,7 +93,7 @@ fn relation(kind: AwaitedKind) -> &'static str {
     match kind {
         AwaitedKind::Lock => "held by",
         AwaitedKind::Pipe => "other end in",
-        AwaitedKind::Child => "until the exit of",
+        AwaitedKind::Child | AwaitedKind::Join => "until the exit of",
     }
 }
 

@@ -68,7 +68,10 @@ impl Classes {
     /// As the source spells it, and printable. A hidden class's address is left out.
     pub fn name(&self, memory: &impl Memory, class: Class) -> Option<String> {
         let name = printable_java(&self.symbol(memory, memory.field(class.0, self.name)?)?);
-        Some(name.split("+0x").next()?.replace('/', "."))
+        let element = name.trim_start_matches('[');
+        let dimensions = name.len() - element.len();
+        let element = if dimensions == 0 { element } else { element_type(element)? };
+        Some(element.split("+0x").next()?.replace('/', ".") + &"[]".repeat(dimensions))
     }
 
     /// The class itself, or a class that it extends.
@@ -102,6 +105,21 @@ impl Classes {
         memory.read_into(symbol.wrapping_add(self.symbol_body.into()), &mut bytes)?;
         Some(bytes)
     }
+}
+
+/// The type that a descriptor such as `I` or `Ljava/lang/String;` stands for.
+fn element_type(descriptor: &str) -> Option<&str> {
+    Some(match descriptor {
+        "B" => "byte",
+        "C" => "char",
+        "D" => "double",
+        "F" => "float",
+        "I" => "int",
+        "J" => "long",
+        "S" => "short",
+        "Z" => "boolean",
+        _ => descriptor.strip_prefix('L')?.strip_suffix(';')?,
+    })
 }
 
 fn class_at(memory: &impl Memory, address: u64, offset: u16) -> Option<Class> {
