@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use foldhash::HashSet;
 
 use super::own::OwnCode;
-use crate::profile::language::waits::{self, WaitFrames, any_matches, matches};
+use crate::profile::language::waits::{self, AwaitKind, WaitFrames, any_matches, matches};
 use crate::profile::{ByFrame, Entry, Frame, FrameId, Profile, Reason, Role, State, label};
 use crate::text::file_name;
 
@@ -67,8 +67,7 @@ struct Facts {
     is_event_loop: bool,
     is_runtime_thread: bool,
     is_request: bool,
-    /// From [`WaitFrames::awaits`].
-    awaited: Option<Reason>,
+    awaited: Option<AwaitKind>,
     /// The patterns of [`WaitFrames::idle`] that start with this frame.
     idle_calls: Vec<&'static str>,
 }
@@ -111,7 +110,13 @@ impl<'a> Standings<'a> {
             Reason::Condition | Reason::Channel | Reason::Sleep | Reason::Poll | Reason::Await
         ) || (reason == Reason::Other
             && self.profile.task_root(entry.stack).is_some());
-        let reason = awaited.filter(|_| reason == Reason::Await).unwrap_or(reason);
+        // A task stands as a thread would in its place.
+        let reason = match awaited.filter(|_| reason == Reason::Await) {
+            Some(AwaitKind::Lock) => Reason::Lock,
+            Some(AwaitKind::Result) => Reason::Network,
+            Some(AwaitKind::Condition) => Reason::Condition,
+            None => reason,
+        };
         let is_held_up =
             matches!(reason, Reason::Lock | Reason::Gil | Reason::Disk | Reason::Stopped);
         let may_be_idle = !is_held_up && reason != Reason::Cpu;

@@ -2,8 +2,6 @@
 //!
 //! A pattern is a frame's title, in which `*` stands for any text.
 
-use crate::profile::state::Reason;
-
 /// What a frame proves about the futex wait beneath it.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Proof {
@@ -12,6 +10,15 @@ pub enum Proof {
     Condition,
     /// A condition, unless the caller [builds its locks from it](BUILD_LOCKS_FROM_CONDITIONS).
     Primitive,
+}
+
+/// What a task's innermost function awaits.
+#[derive(Clone, Copy)]
+pub enum AwaitKind {
+    Lock,
+    /// I/O, or a job in another thread.
+    Result,
+    Condition,
 }
 
 pub struct ReasonRule {
@@ -31,8 +38,7 @@ pub struct WaitFrames {
     pub idle: &'static [&'static str],
     /// Calls that prove a request to be under way, even without own code.
     pub requests: &'static [&'static str],
-    /// A task's innermost function, and the reason that a thread would have in its place.
-    pub awaits: &'static [(&'static str, Reason)],
+    pub awaits: &'static [(&'static str, AwaitKind)],
     /// What starts a thread or a program. Code that such a function calls is no handler.
     pub starters: &'static [&'static str],
     /// Closures and generated functions, which often only pass a thread's arguments on.
@@ -210,14 +216,13 @@ pub(super) const PYTHON: WaitFrames = WaitFrames {
     ],
     requests: &["HTTPConnection.getresponse (client.py)"],
     awaits: &[
-        ("Lock.acquire (locks.py)", Reason::Lock),
-        ("Stream*.* (streams.py)", Reason::Network),
-        ("FlowControlMixin._drain_helper (streams.py)", Reason::Network),
-        // The work is under way in another thread.
-        ("to_thread (threads.py)", Reason::Pipe),
-        ("Queue.get (queues.py)", Reason::Condition),
-        ("Event.wait (locks.py)", Reason::Condition),
-        ("Condition.wait (locks.py)", Reason::Condition),
+        ("Lock.acquire (locks.py)", AwaitKind::Lock),
+        ("Stream*.* (streams.py)", AwaitKind::Result),
+        ("FlowControlMixin._drain_helper (streams.py)", AwaitKind::Result),
+        ("to_thread (threads.py)", AwaitKind::Result),
+        ("Queue.get (queues.py)", AwaitKind::Condition),
+        ("Event.wait (locks.py)", AwaitKind::Condition),
+        ("Condition.wait (locks.py)", AwaitKind::Condition),
     ],
     starters: &[
         "* (threading.py)",
