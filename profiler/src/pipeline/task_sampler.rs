@@ -3,6 +3,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use profiler_common::wait::ticks_between;
@@ -123,8 +124,12 @@ impl TaskSampler {
 
 fn run(mut readers: TaskReaders, inbox: &mpsc::Receiver<Message>, rounds: &Mutex<Rounds>) {
     let (mut due, period_ns) = (Time(u64::MAX), lock(rounds).period_ns);
+    let mut had_readers = false;
     loop {
-        match inbox.recv_timeout(due.since(Time::now())) {
+        // Most targets have no tasks, and a wake-up for each tick would add to their cost.
+        let has_work = had_readers || !readers.is_empty();
+        let patience = if has_work { due.since(Time::now()) } else { Duration::MAX };
+        match inbox.recv_timeout(patience) {
             Ok(Message::Update(pid, process)) => {
                 if process.is_none() {
                     let mut rounds = lock(rounds);
@@ -145,7 +150,7 @@ fn run(mut readers: TaskReaders, inbox: &mpsc::Receiver<Message>, rounds: &Mutex
         if now >= due {
             let round = readers.read(now);
             lock(rounds).add(now, round);
-            due = next_round(now, period_ns);
+            (due, had_readers) = (next_round(now, period_ns), !readers.is_empty());
         }
     }
 }

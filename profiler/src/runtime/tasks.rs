@@ -59,6 +59,10 @@ impl TaskReaders {
         self.by_pid.extend(tasks.map(|tasks| (pid, tasks)));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_pid.is_empty()
+    }
+
     /// Each suspended task gives one sample.
     pub fn read(&mut self, time: Time) -> Tasks {
         let mut found = Tasks::default();
