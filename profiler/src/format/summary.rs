@@ -258,7 +258,8 @@ mod tests {
         let wait = json!({
             "process": "worker", "reason": "network", "function": "total (cart.py:7)",
             "callee": "get (api.py)", "never_ran": true, "samples": 20, "own": true,
-            "task": false, "idle": false, "callers": [], "on": null, "ended_by": null,
+            "task": false, "idle": false, "callers": [], "on": null, "on_samples": 0,
+            "ended_by": null,
         });
         assert_eq!(summary["waits"][0]["reason"], "lock");
         assert_eq!(summary["waits"][1], wait);

@@ -51,7 +51,7 @@ pub struct WaitFrames {
 /// How the files start in which a contended lock is a semaphore or a condition variable.
 pub const BUILD_LOCKS_FROM_CONDITIONS: &[&str] =
     &["python", "libpython", "pypy", "libpypy", "ruby", "libruby", "libcoreclr", "libmono"];
-/// These files do so only for generated code. Their own threads use a mutex.
+/// The files that build only the locks of generated code so. Their own threads use a mutex.
 pub const BUILD_LOCKS_FOR_GENERATED_CODE: &[&str] = &["libjvm"];
 
 /// What a runtime's own threads wait in. A process may show no other sign of its runtime.
@@ -253,7 +253,7 @@ pub(super) const JAVASCRIPT: WaitFrames = WaitFrames {
 pub(super) const JAVA: WaitFrames = WaitFrames {
     reasons: &[
         rule(Proof::Sleep, &["java.lang.Thread.sleep*"]),
-        // These two queue as a lock does.
+        // A semaphore and a latch queue as a lock does.
         rule(
             Proof::Condition,
             &["java.util.concurrent.Semaphore.*", "java.util.concurrent.CountDownLatch.await"],

@@ -85,8 +85,8 @@ fn threads_whose_server_does_not_answer_lead_a_busy_poller() {
 fn a_request_in_a_library_is_not_idle() {
     let lines = "runtime.goexit;+main.sweep;time.Sleep sleep 1
         runtime.goexit;net/http.(*conn).serve;net/http.serverHandler.ServeHTTP;runtime.selectgo channel 5
-        start_thread;fetch;poll poll 4 waits_on=[::1]:80
-        start_thread;listen;poll poll 3";
+        start_thread;fetch poll 4 waits_on=[::1]:80
+        start_thread;listen poll 3";
     assert_eq!(order(lines), "main.sweep net/http.serverHandler.ServeHTTP fetch (listen)");
 }
 

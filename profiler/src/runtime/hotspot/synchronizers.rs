@@ -65,7 +65,7 @@ pub struct Synchronizers<'a> {
     java_thread: u16,
     /// From JDK 19, the status is in an object of its own, in this field.
     field_holder: Option<u16>,
-    // These three are looked up when an object of their class is first met.
+    // The next three fields are looked up when an object of their class is first met.
     status: OnceCell<Option<u16>>,
     owner: OnceCell<Option<u16>>,
     carrier: OnceCell<Option<u16>>,
