@@ -14,6 +14,7 @@ from pathlib import Path
 LOOKUP, GETATTR, OPEN, READ, RELEASE, FLUSH, INIT = 1, 3, 14, 15, 18, 25, 26
 UNANSWERED = {2, 36, 42}
 ROOT, FILE = 1, 2
+KEEP_CACHE = 2
 REQUEST_HEADER_BYTES = 40
 
 contents = Path(sys.argv[1]).read_bytes()
@@ -32,7 +33,8 @@ def answer(operation, node, arguments):
     if operation == GETATTR:
         return bytes(16) + attributes(node)
     if operation == OPEN:
-        return bytes(16)
+        # Without this flag an open drops even locked pages, and a hang then stops their process.
+        return struct.pack("<8xI4x", KEEP_CACHE)
     if operation == READ:
         offset, length = struct.unpack_from("<8xQI", arguments)
         return contents[offset : offset + length]
