@@ -37,6 +37,8 @@ fn assert_chains(python: &str) {
     assert!(outcome.summary["verdicts"]["unverified"].as_u64().unwrap() >= cut, "{outcome}");
     chains.remove("changes left left_inner sleep __sleep0");
     chains.remove("changes right right_inner sleep __sleep0");
+    // A thread can lose its CPU just as it resumes or suspends a task, whose stack then hides what it awaits.
+    chains.remove("changes [unverified]");
     assert!(chains.is_empty(), "torn chains: {chains:#?}");
     assert!(outcome.summary["dropped_tasks"].as_u64().unwrap() > 0, "{outcome}");
     assert!(outcome.stderr.contains("the stack changed while it was read"), "{outcome}");
