@@ -290,7 +290,7 @@ impl Resolver {
     }
 }
 
-/// The same for the tasks of a batch whose samples differ only in time and weight.
+/// Two task samples of a batch have the same key if they differ only in time and weight.
 fn task_key(task: &TaskSample) -> (*const Snapshot, &TaskStack) {
     (Arc::as_ptr(&task.process), &task.stack)
 }

@@ -13,7 +13,7 @@ use super::cgroup_tree::{CgroupTree, cgroup_of};
 use crate::sys::clock::thread_cpu_time;
 use crate::sys::procfs::{self, Status};
 
-/// Of a larger target only a part is read, so the time is then a lower bound.
+/// The most threads and processes that are read. A larger target's waiting time is a lower bound.
 const MAX_THREADS: usize = 1024;
 const MAX_PROCESSES: usize = 64;
 const MIN_INTERVAL: Duration = Duration::from_millis(200);

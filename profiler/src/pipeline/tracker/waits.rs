@@ -2,7 +2,7 @@
 //!
 //! A wait's stack and its time arrive apart. The stack comes when the wait begins, when it ends, or
 //! when the agent finds it open. The time is reported when it ends, and at each window's end.
-//! Its waker comes just before its end, so the parts in earlier windows have none.
+//! A wait's waker is only known at its end, so the parts in earlier windows have none.
 
 use std::collections::VecDeque;
 use std::ops::Range;
