@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::chart_filter::ChartFilter;
 use super::group::Group;
 use super::own::OwnRule;
 use super::range::TimeRange;
@@ -47,7 +48,7 @@ struct HistoryBar {
     end: i64,
     /// The seconds that the windows cover, which leaves out gaps.
     observed: f64,
-    /// The most cores of any one window, as a long bar hides a short spike.
+    /// The most cores that the filter leaves of any one window, as a long bar hides a short spike.
     peak: f64,
     /// The seconds of each group, by its index.
     seconds: BTreeMap<usize, f32>,
@@ -59,6 +60,7 @@ impl History {
         &mut self,
         all: &[Window],
         range: TimeRange,
+        filter: &ChartFilter,
         patience: Duration,
         rule: &OwnRule,
         read: impl Fn(&Window) -> Result<Option<Profile>> + Sync,
@@ -78,10 +80,12 @@ impl History {
                 self.totals.insert(window.number, totals);
             }
         }
-        self.draw(&windows)
+        self.draw(&windows, filter)
     }
 
-    fn draw(&self, windows: &[&Window]) -> HistoryChart {
+    fn draw(&self, windows: &[&Window], filter: &ChartFilter) -> HistoryChart {
+        let is_in_peak = |group: &Group| group.state == State::Running && filter.matches(group);
+        let is_in_peak = Vec::from_iter(self.groups.iter().map(is_in_peak));
         let times =
             |window: &Window| (window.start.as_millisecond(), window.end().as_millisecond());
         let (first, last) = windows
@@ -104,11 +108,7 @@ impl History {
             let mut running = 0.0;
             for &(group, seconds) in totals {
                 *bar.seconds.entry(used.insert_full(group).0).or_default() += seconds;
-                running += if self.groups[group as usize].state == State::Running {
-                    f64::from(seconds)
-                } else {
-                    0.0
-                };
+                running += if is_in_peak[group as usize] { f64::from(seconds) } else { 0.0 };
             }
             // One sample more or less would be a spike in a very short window.
             bar.peak = bar.peak.max(running / window.length.as_secs_f64().max(1.0));

@@ -4,6 +4,7 @@ pub mod annotation;
 mod answer;
 mod call_paths;
 pub mod callers;
+mod chart_filter;
 pub mod comparison;
 pub mod culprits;
 pub mod diff;
@@ -25,6 +26,7 @@ pub mod waits;
 pub mod wakers;
 
 pub use self::answer::{Answer, AnswerParts, Query, bounds, extent};
+pub use self::chart_filter::ChartFilter;
 pub use self::filter::Filter;
 pub use self::group::Group;
 pub use self::history::{History, HistoryChart};

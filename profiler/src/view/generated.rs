@@ -11,7 +11,7 @@ use ts_rs::{Config, TS, TypeVisitor};
 use super::source::ServerOverview;
 use crate::format::page::{PageData, Side};
 use crate::profile::{State, golden};
-use crate::query::{HistoryChart, Names};
+use crate::query::{ChartFilter, HistoryChart, Names};
 
 /// The declarations of some types and of all that they refer to, by name.
 struct Declarations {
@@ -45,6 +45,7 @@ fn the_pages_types_are_current() {
     let config = Config::new().with_large_int("number");
     let mut types = Declarations { config, by_name: BTreeMap::new() };
     types.visit::<PageData<'_>>();
+    types.visit::<ChartFilter>();
     types.visit::<HistoryChart>();
     types.visit::<ServerOverview<'_>>();
     let head = format!(

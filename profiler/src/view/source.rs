@@ -9,10 +9,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::format::page::{self, PageData, Side};
-use crate::profile::{Audience, Mode, Profile, View};
+use crate::profile::{Audience, Mode, Profile, View, Window};
 use crate::query::own::OwnRule;
-use crate::query::{self, AnswerParts, Filter, History, HistoryChart, Names, Query, TimeRange};
+use crate::query::{
+    self, AnswerParts, ChartFilter, Filter, History, HistoryChart, Names, Query, TimeRange,
+};
 use crate::store::Store;
+use crate::text::counted;
 
 /// The page draws what there is after this long, and asks again.
 const CHART_PATIENCE: Duration = Duration::from_millis(300);
@@ -40,7 +43,12 @@ pub enum ServerOverview<'a> {
         are_alike: bool,
     },
     /// The extent is in milliseconds since 1970, and None while the store is empty.
-    Store { name: &'a str, extent: Option<[i64; 2]> },
+    Store {
+        name: &'a str,
+        /// Each filter of the command line, in words.
+        filters: Vec<String>,
+        extent: Option<[i64; 2]>,
+    },
 }
 
 /// Times are in milliseconds since 1970. The `base` is what the rest is compared with.
@@ -59,11 +67,12 @@ pub struct Question {
     /// Whether a store's waiting time is wanted too.
     #[serde(default)]
     wall: bool,
+    /// A `ChartFilter` as JSON.
+    filter: Option<String>,
 }
 
 impl ViewSource {
     pub fn of_store(store: Store, name: String, filter: Filter) -> Self {
-        let name = Vec::from_iter([name].into_iter().chain(filter.describe_labels())).join(", ");
         Self::Store { store, name, filter, history: Box::default() }
     }
 
@@ -75,11 +84,15 @@ impl ViewSource {
                     .iter()
                     .all(|it| query::diff::are_comparable(&files[0].profile, &it.profile)),
             },
-            Self::Store { store, name, .. } => {
+            Self::Store { store, name, filter, .. } => {
                 let windows = store.windows()?;
                 let extent =
                     <[Timestamp; 2]>::from(query::bounds(&windows)).map(|it| it.as_millisecond());
-                ServerOverview::Store { name, extent: (!windows.is_empty()).then_some(extent) }
+                ServerOverview::Store {
+                    name,
+                    filters: filter.describe_labels().collect(),
+                    extent: (!windows.is_empty()).then_some(extent),
+                }
             }
         })
     }
@@ -89,9 +102,10 @@ impl ViewSource {
             bail!("only a store has a history")
         };
         let (range, windows) = (range(question.since, question.until)?, store.windows()?);
+        let chosen: ChartFilter = serde_json::from_str(question.filter.as_deref().unwrap_or("{}"))?;
         let mut history = history.lock().unwrap_or_else(PoisonError::into_inner);
         let read = |window: &_| Ok(store.read(window)?.map(|profile| filter.apply(profile)));
-        Ok(history.chart(&windows, range, CHART_PATIENCE, own, read))
+        Ok(history.chart(&windows, range, &chosen, CHART_PATIENCE, own, read))
     }
 
     /// The sums, as JSON. The rest of the work is skipped once `is_abandoned` is set.
@@ -126,6 +140,9 @@ impl ViewSource {
                 after.name,
                 after.profile.mode.label()
             );
+            let difference = query::diff::recording_difference(&before.profile, &after.profile);
+            let difference = difference.filter(|_| matches!(self, Self::Files(_)));
+            sums[0].notes.extend(difference.map(String::from));
         }
         let unmatched = own.notes(&Vec::from_iter(sums.iter().map(|sum| &sum.profile)));
         sums[0].notes.extend(unmatched);
@@ -182,10 +199,8 @@ fn sum_of_windows(
     is_abandoned: &AtomicBool,
 ) -> Result<NamedProfile> {
     let mut windows = store.windows()?;
-    windows.retain(|it| {
-        query.range.overlaps(it.start, it.length)
-            && except.is_none_or(|except| !except.overlaps(it.start, it.length))
-    });
+    windows.retain(|it| query.range.overlaps(it.start, it.length));
+    let overlap = except.and_then(|selection| leave_out(&mut windows, selection));
     let is_wanted = || !is_abandoned.load(Ordering::Relaxed);
     let answer = query.over_windows(
         &windows,
@@ -193,11 +208,23 @@ fn sum_of_windows(
         |window| if is_wanted() { store.read(window) } else { Ok(None) },
         |block| is_wanted().then(|| store.read_rollup(block))?,
     );
-    let notes = answer.note_texts(Audience::Service);
-    Ok(NamedProfile {
-        name: name.into(),
-        title: format!("History in {name}"),
-        profile: answer.profile,
-        notes,
-    })
+    let notes = overlap.into_iter().chain(answer.note_texts(Audience::Service)).collect();
+    let name =
+        Vec::from_iter([name.into()].into_iter().chain(query.filter.describe_labels())).join(", ");
+    Ok(NamedProfile { title: format!("History in {name}"), name, profile: answer.profile, notes })
+}
+
+/// Drops the windows that are also in `selection`, unless that is all of them. Returns a note on either.
+fn leave_out(windows: &mut Vec<Window>, selection: TimeRange) -> Option<String> {
+    let is_shared = |window: &Window| selection.overlaps(window.start, window.length);
+    match windows.iter().filter(|window| is_shared(window)).count() {
+        0 => None,
+        shared if shared == windows.len() => {
+            Some("it is a part of the selection, so changes look smaller than they are".into())
+        }
+        shared => {
+            windows.retain(|window| !is_shared(window));
+            Some(format!("{} of the selection left out", counted(shared, "window")))
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::format::style::{CHANGE_SCALE, rgb};
 use crate::profile::{Mode, Profile, Role, State, View, golden};
 use crate::query::own::OwnRule;
 use crate::query::standing::Standings;
-use crate::query::{Filter, Names, culprits, tables};
+use crate::query::{ChartFilter, Filter, Group, Names, culprits, tables};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,6 +102,31 @@ fn queries_give_the_golden_answers() {
         for (field, expected) in &case.expect {
             assert_eq!(answers.get(field), Some(expected), "{}: {field}", case.name);
         }
+    }
+}
+
+#[test]
+fn the_charts_filter_gives_the_golden_answers() {
+    let GoldenCases { mut cases, .. } = serde_json::from_str(golden::CASES).unwrap();
+    cases.retain(|case| case.expect.contains_key("samples") && !case.select.contains_key("state"));
+    assert!(!cases.is_empty());
+    let profiles = golden::profiles();
+    for case in cases {
+        let mut filter = ChartFilter::default();
+        for (name, value) in case.select {
+            match name.as_str() {
+                "process" => filter.process = value,
+                "pid" => filter.pid = value,
+                "verdict" => filter.verdict = value,
+                "frames" => {}
+                key => filter.labels.push((key.trim_start_matches("label.").into(), value)),
+            }
+        }
+        let profile = &profiles[&case.profile];
+        let standings = Standings::of(profile, &OwnRule::default().apply(profile));
+        let kept =
+            profile.entries().filter(|&it| filter.matches(&Group::of(profile, it, &standings)));
+        assert_eq!(case.expect["samples"], kept.map(|it| it.samples).sum::<u64>(), "{}", case.name);
     }
 }
 

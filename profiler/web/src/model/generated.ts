@@ -17,6 +17,23 @@ smallest: number,
  */
 large: number, legend: Array<LegendEntry>, };
 
+/**
+ * Means the same as `matches` in the page's `model/filter.ts`. An empty text accepts every group.
+ */
+export type ChartFilter = { process: string, pid: string,
+/**
+ * A thread's id, or its name where the id is not known.
+ */
+thread: string,
+/**
+ * A verdict's name, `whole` or `broken`.
+ */
+verdict: string,
+/**
+ * Keys with their values.
+ */
+labels: Array<[string, string]>, };
+
 export type Culprit = { function: string, file: string, package: string | null, effect: Effect, samples: number,
 /**
  * The samples in which repair got past the culprit.
@@ -75,7 +92,7 @@ export type HistoryBar = { start: number, end: number,
  */
 observed: number,
 /**
- * The most cores of any one window, as a long bar hides a short spike.
+ * The most cores that the filter leaves of any one window, as a long bar hides a short spike.
  */
 peak: number,
 /**
@@ -271,7 +288,11 @@ export type ServerOverview = { "kind": "files", names: Array<string>,
 /**
  * Whether the files can be compared and added up.
  */
-areAlike: boolean, } | { "kind": "store", name: string, extent: [number, number] | null, };
+areAlike: boolean, } | { "kind": "store", name: string,
+/**
+ * Each filter of the command line, in words.
+ */
+filters: Array<string>, extent: [number, number] | null, };
 
 export type StateLook = { name: string, label: string, color: [number, number, number], };
 

@@ -1,7 +1,7 @@
 // Asks `fp-profile view`.
 
-import type { HistoryChart, Overview, PageData } from "./data.ts";
-import { matches, rowsInChart } from "./filter.ts";
+import type { ChartFilter, HistoryChart, Overview, PageData } from "./data.ts";
+import { rowsInChart } from "./filter.ts";
 import type { Bar, Source } from "./source.ts";
 
 type Parameters = Record<string, string | number | boolean | undefined>;
@@ -41,11 +41,13 @@ export const server: Source = {
     ),
 
   async chart([since, until], filter, signal) {
-    const { groups, bars, pending } = await ask<HistoryChart>("chart", { since, until }, signal);
+    const { process, pid, thread, verdict, labels } = filter;
+    const ofPeaks: ChartFilter = { process, pid, thread, verdict, labels };
+    const parameters = { since, until, filter: JSON.stringify(ofPeaks) };
+    const { groups, bars, pending } = await ask<HistoryChart>("chart", parameters, signal);
     const { rows, ofTasks } = rowsInChart(filter, groups);
-    const isFiltered = groups.some((group) => !matches({ ...filter, state: "all" }, group));
     const filtered = bars.map(({ start, end, observed, peak, seconds }) => {
-      const bar: Bar = { start, end, running: 0, waiting: 0, peak: isFiltered ? 0 : peak };
+      const bar: Bar = { start, end, running: 0, waiting: 0, peak };
       for (const [group, spent] of Object.entries(seconds)) {
         const row = rows[Number(group)];
         if (row && observed > 0) bar[row] += spent / observed;
