@@ -1,13 +1,12 @@
 //! The system call that a thread is blocked in, if someone else can be named who would end it.
 
-use profiler_common::{Arch, Registers, SampleRecord};
+use profiler_common::{Arch, SampleRecord};
 use syscalls::Sysno;
 
 use crate::sampler::RawSample;
+use crate::sys::system_call::{self, FutexOperation, FutexWait};
 
 const INTERRUPTIBLE: u64 = 0x1;
-const FUTEX_PRIVATE: u64 = 128;
-const FUTEX_CLOCK_REALTIME: u64 = 256;
 const LOCK_EX: u64 = 2;
 const F_SETLKW: u32 = 7;
 const F_OFD_SETLKW: u32 = 38;
@@ -37,24 +36,6 @@ pub enum BlockingCall {
     },
 }
 
-#[derive(Clone, Copy)]
-pub struct FutexWait {
-    pub address: u64,
-    pub operation: FutexOperation,
-    /// The value that the word had when the thread went to sleep.
-    pub expected: u32,
-    pub is_private: bool,
-    pub has_timeout: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FutexOperation {
-    Wait,
-    WaitBitset,
-    /// Takes a lock with priority inheritance.
-    LockPi,
-}
-
 impl BlockingCall {
     pub fn of(sample: &RawSample) -> Option<Self> {
         let (wait, registers) = (sample.wait?, &sample.record.registers);
@@ -65,28 +46,21 @@ impl BlockingCall {
             && sample.record.flags & SampleRecord::HAS_REGISTERS != 0
             && !registers.in_32_bit_mode(Arch::HOST);
         let number = usize::try_from(wait.cause.system_call).ok().filter(|_| is_in_call)?;
-        Self::decode(Sysno::new(number)?.name(), arguments(registers)?)
+        Self::decode(Sysno::new(number)?.name(), system_call::arguments(registers)?)
     }
 
     pub fn futex(self) -> Option<FutexWait> {
         if let Self::Futex(wait) = self { Some(wait) } else { None }
     }
 
-    fn decode(name: &str, [first, second, third, fourth]: [u64; 4]) -> Option<Self> {
+    fn decode(name: &str, arguments: [u64; 4]) -> Option<Self> {
+        let [first, second, third, _] = arguments;
         let descriptor = first as u32;
         Some(match (name, second as u32) {
-            ("futex", _) => Self::Futex(FutexWait {
-                address: first,
-                operation: match (second & !(FUTEX_PRIVATE | FUTEX_CLOCK_REALTIME)) as u32 {
-                    0 => FutexOperation::Wait,
-                    9 => FutexOperation::WaitBitset,
-                    6 | 13 => FutexOperation::LockPi,
-                    _ => return None,
-                },
-                expected: third as u32,
-                is_private: second & FUTEX_PRIVATE != 0,
-                has_timeout: fourth != 0,
-            }),
+            ("futex", _) => match FutexWait::new(arguments) {
+                FutexWait { operation: FutexOperation::Other, .. } => return None,
+                wait => Self::Futex(wait),
+            },
             ("flock", _) => Self::Flock { descriptor, is_exclusive: second & LOCK_EX != 0 },
             ("fcntl", command @ (F_SETLKW | F_OFD_SETLKW)) => Self::RecordLock {
                 descriptor,
@@ -108,12 +82,4 @@ impl BlockingCall {
             _ => return None,
         })
     }
-}
-
-fn arguments(registers: &Registers) -> Option<[u64; 4]> {
-    // x86-64 passes them in rdi, rsi, rdx and r10.
-    let dwarf_numbers = if Arch::HOST == Arch::X86_64 { [5, 4, 1, 10] } else { [0, 1, 2, 3] };
-    let [first, second, third, fourth] = dwarf_numbers
-        .map(|number| Some(registers.0[Registers::index_of_dwarf_register(Arch::HOST, number)?]));
-    Some([first?, second?, third?, fourth?])
 }

@@ -9,10 +9,10 @@
 //! `robust_head` that the kernel has for that thread.
 
 use super::awaited::{Awaited, AwaitedKind};
-use super::call::{FutexOperation, FutexWait};
 use super::thread_ids::ThreadIds;
 use crate::process::Thread;
 use crate::sys::other_thread::robust_list;
+use crate::sys::system_call::{FutexOperation, FutexWait};
 
 const TID_TO_ROBUST_HEAD: u64 = 16;
 

@@ -10,15 +10,14 @@
 
 use profiler_common::Memory;
 
-use super::call::{FutexOperation, FutexWait};
+use crate::sys::procfs::MAX_TID;
+use crate::sys::system_call::{FutexOperation, FutexWait};
 
 /// A glibc lock that is held, and that some thread waits for.
 const CONTENDED: u32 = 2;
 /// The kernel's `FUTEX_WAITERS` and `FUTEX_TID_MASK`, for a word that holds its owner.
 const WAITERS: u32 = 1 << 31;
 const TID_MASK: u32 = (1 << 30) - 1;
-/// `PID_MAX_LIMIT`, which also bounds the number of threads.
-const MAX_TID: u32 = 1 << 22;
 
 /// Both libraries keep normal, recursive and error-checking in the lowest bits of the kind.
 const TYPE_MASK: u32 = 3;

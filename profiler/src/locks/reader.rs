@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use super::awaited::{Awaited, AwaitedKind, Holder};
 use super::c_library::CLibraries;
-use super::call::{BlockingCall, FutexWait};
+use super::call::BlockingCall;
 use super::claims::{Claim, sharers_by_owner};
 use super::file_lock::{FileLock, LockClass};
 use super::join::joined_thread;
@@ -22,6 +22,7 @@ use crate::runtime::{BlockedThread, Runtimes};
 use crate::sampler::RawSample;
 use crate::sys::procfs::{self, Status};
 use crate::sys::remote_memory::RemoteMemory;
+use crate::sys::system_call::FutexWait;
 
 /// Caches which threads and descriptors there are, so it only serves one dump. Locks are read afresh.
 pub struct LockReader {

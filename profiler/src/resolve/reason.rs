@@ -7,6 +7,7 @@ use rustix::fs::FileType;
 use syscalls::Sysno;
 
 use crate::profile::Reason;
+use crate::sys::system_call::{self, FutexWait};
 
 const UNINTERRUPTIBLE: u64 = 0x2;
 /// `__TASK_STOPPED`, `__TASK_TRACED` and `TASK_FROZEN`
@@ -18,26 +19,12 @@ const WAITING_LOCK_COMMANDS: [u32; 2] = [7, 38];
 const PIPE_FUNCTIONS: [&str; 3] = ["pipe_", "anon_pipe_", "fifo_pipe_"];
 const SOCKET_FUNCTIONS: [&str; 7] = ["sock_", "sk_", "tcp_", "udp", "unix_", "inet", "__skb_"];
 
-/// Where `pt_regs` has a system call's third argument: `rdx` or `x2`.
-const THIRD_ARGUMENT: usize = if matches!(Arch::HOST, Arch::X86_64) { 12 } else { 2 };
-const FUTEX_COMMAND_MASK: u32 = 0x7f;
-const FUTEX_WAIT_BITSET: u32 = 9;
-const FUTEX_PRIVATE_FLAG: u32 = 0x80;
-
 /// What the kernel says about a wait. Its user frames may say more.
 #[derive(Clone, Copy)]
 pub struct Blocked {
     pub reason: Reason,
     /// Some if the reason is `lock` only because the call is `futex`.
-    pub futex: Option<Futex>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Futex {
-    pub has_bitset: bool,
-    pub is_private: bool,
-    /// The value that the word had when the wait began.
-    pub expected: u32,
+    pub futex: Option<FutexWait>,
 }
 
 /// `state` is the thread's `task_struct.__state`, and `kernel_functions` are innermost first.
@@ -68,11 +55,8 @@ pub fn of_blocked<'a>(
         _ if state & UNINTERRUPTIBLE != 0 => call.uninterruptible(),
         _ => call.interruptible(kernel_functions),
     };
-    let futex = (reason == Reason::Lock && call.name == "futex").then(|| Futex {
-        has_bitset: call.arguments[1] & FUTEX_COMMAND_MASK == FUTEX_WAIT_BITSET,
-        is_private: call.arguments[1] & FUTEX_PRIVATE_FLAG != 0,
-        expected: record.registers.0[THIRD_ARGUMENT] as u32,
-    });
+    let is_futex = reason == Reason::Lock && call.name == "futex";
+    let futex = system_call::arguments(&record.registers).filter(|_| is_futex).map(FutexWait::new);
     Blocked { reason, futex }
 }
 

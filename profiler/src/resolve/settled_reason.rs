@@ -3,15 +3,15 @@
 
 use foldhash::HashMap;
 
-use super::reason::{Blocked, Futex};
+use super::reason::Blocked;
 use crate::profile::language::waits::{self, Proof, ReasonRule, WaitFrames};
 use crate::profile::{Frame, FrameId, Profile, Reason, Role};
+use crate::sys::procfs::MAX_TID;
+use crate::sys::system_call::{FutexOperation, FutexWait};
 use crate::text::file_name;
 
 /// The glibc that has the thread functions, which is 2.34 or later. Distributions strip it.
 const GLIBC: &str = "libc.so.6";
-/// `PID_MAX_LIMIT`
-const MAX_TID: u32 = 1 << 22;
 
 /// Remembers the first rule that each frame matches, so it is dropped with the profile's frames.
 #[derive(Default)]
@@ -99,17 +99,16 @@ fn reason_of(proof: Proof) -> Reason {
 
 /// `sem_wait`, `pthread_join` and `pthread_mutex_timedlock` jump to functions that are not exported,
 /// and so does a condition wait that takes its mutex again. The futex's arguments tell them apart.
-fn in_stripped_glibc(leaf: &Frame, futex: Futex) -> Option<Proof> {
-    match futex {
+fn in_stripped_glibc(leaf: &Frame, futex: FutexWait) -> Option<Proof> {
+    let has_bitset = futex.operation == FutexOperation::WaitBitset;
+    match futex.expected {
         _ if leaf.unnamed.is_none() || file_of(leaf) != GLIBC => None,
         // `lll_lock_wait`
-        Futex { has_bitset: false, expected: 2, .. } => Some(Proof::Lock),
+        2 if !has_bitset => Some(Proof::Lock),
         // A mutex is never waited for while its word is zero.
-        Futex { has_bitset: true, expected: 0, .. } => Some(Proof::Primitive),
+        0 if has_bitset => Some(Proof::Primitive),
         // The kernel clears the joined thread's id. A robust mutex has its top bit set.
-        Futex { has_bitset: true, is_private: false, expected: 3..=MAX_TID } => {
-            Some(Proof::Primitive)
-        }
+        3..=MAX_TID if has_bitset && !futex.is_private => Some(Proof::Primitive),
         _ => None,
     }
 }
@@ -137,7 +136,13 @@ mod tests {
     use super::*;
     use crate::profile::{Marker, Unnamed, language};
 
-    const WAIT: Futex = Futex { has_bitset: true, is_private: true, expected: 4 };
+    const WAIT: FutexWait = FutexWait {
+        address: 0,
+        operation: FutexOperation::WaitBitset,
+        expected: 4,
+        is_private: true,
+        has_timeout: false,
+    };
 
     /// A frame is `FILE:NAME`, where `?` is no name and `java` is the language.
     fn settled(stack: &str, blocked: Blocked) -> Reason {

@@ -16,6 +16,7 @@ pub mod regular_file;
 pub mod remote_memory;
 pub mod remote_ranges;
 pub mod seccomp;
+pub mod system_call;
 pub mod target_file;
 pub mod usage;
 pub mod user;

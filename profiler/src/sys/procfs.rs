@@ -15,6 +15,8 @@ use rustix::process::Signal;
 
 use super::clock::since_boot;
 
+/// `PID_MAX_LIMIT`, which also bounds the number of threads.
+pub const MAX_TID: u32 = 1 << 22;
 const MAX_COMMAND_LINE_BYTES: u64 = 128 << 10;
 /// Enough for about 300,000 mappings. Later ones stay unknown.
 const MAX_MAPS_BYTES: u64 = 32 << 20;
