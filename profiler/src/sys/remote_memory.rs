@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use profiler_common::Memory;
 
 use super::clock::Time;
+use super::procfs;
 
 const PAGE_BYTES: usize = 4096;
 const OBJECT_BLOCK_BYTES: usize = 2048;
@@ -22,6 +23,12 @@ pub struct RemoteMemory {
 }
 
 impl RemoteMemory {
+    /// Finds a thread through which `address` can be read, as the main thread may have exited.
+    pub fn of_living_thread(pid: u32, address: u64) -> Option<Self> {
+        let through = |tid| Some(Self { tid }).filter(|it| it.read::<u8>(address).is_some());
+        through(pid).or_else(|| procfs::threads(pid).find_map(through))
+    }
+
     /// None unless every byte can be read.
     pub fn bytes(self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];

@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use profiler_common::Memory;
-
 use super::code::GoCode;
 use super::goroutines::{Candidates, Goroutines, Traceback};
 use crate::process::MappedFile;
@@ -67,10 +65,7 @@ impl GoroutineReader {
         let LoadedGo { pid, load_bias, code_start, .. } = self.loaded;
         let binary = self.file.binary().ok()?;
         let table = GoCode::table_of(binary)?;
-        // The main thread of a C program that has loaded Go may have exited.
-        let is_alive = |&tid: &u32| RemoteMemory { tid }.read::<u8>(code_start).is_some();
-        let tid = Some(pid).filter(is_alive).or_else(|| procfs::threads(pid).find(is_alive))?;
-        let memory = RemoteMemory { tid };
+        let memory = RemoteMemory::of_living_thread(pid, code_start)?;
         if self.goroutines.is_none() {
             let list = self.candidates.find(memory, load_bias)?;
             let traceback = Traceback::new(binary.elf.arch(), load_bias);

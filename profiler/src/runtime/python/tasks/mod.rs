@@ -19,8 +19,8 @@ use std::hash::BuildHasher;
 use bytemuck::Zeroable;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use profiler_common::CodeObject;
 use profiler_common::python::{self, Position};
-use profiler_common::{CodeObject, Memory};
 
 use self::chain::{Chain, Chains, Reading};
 use self::layout::TaskLayout;
@@ -29,7 +29,6 @@ use super::interpreter::LoadedInterpreter;
 use crate::process::Snapshot;
 use crate::runtime::interface::{TaskFrame, TaskReader, TaskRound, TaskStack};
 use crate::sampler::CodeRecords;
-use crate::sys::procfs;
 use crate::sys::remote_memory::{CachedMemory, RemoteMemory};
 
 /// Few enough that their memory fits the cache, even if every object has a block of its own.
@@ -73,16 +72,14 @@ struct Candidate {
 
 impl TaskReader for AsyncProcess {
     fn read(&mut self, code: &mut CodeRecords) -> TaskRound {
-        let pid = self.loaded.pid;
-        let is_alive = |&tid: &u32| RemoteMemory { tid }.read::<u8>(self.loaded.runtime).is_some();
-        let tid = Some(pid).filter(is_alive).or_else(|| procfs::threads(pid).find(is_alive));
-        let Some(tid) = tid.filter(|&tid| self.loaded.check_layout(tid)) else {
+        let memory = RemoteMemory::of_living_thread(self.loaded.pid, self.loaded.runtime);
+        let Some(memory) = memory.filter(|it| self.loaded.check_layout(it.tid)) else {
             return Default::default();
         };
-        let (tasks, changed) = self.list.read(RemoteMemory { tid });
+        let (tasks, changed) = self.list.read(memory);
         let mut round = Round {
-            tasks: CachedMemory::for_objects(tid),
-            code_objects: CachedMemory::for_objects(tid),
+            tasks: CachedMemory::for_objects(memory.tid),
+            code_objects: CachedMemory::for_objects(memory.tid),
             records: code,
             earlier: std::mem::take(&mut self.confirmed),
             found: TaskRound { changed, ..TaskRound::default() },
