@@ -4,6 +4,7 @@ mod batch;
 mod reason;
 mod resolver;
 mod settled_reason;
+mod step_frames;
 mod task_frames;
 mod user_frames;
 mod wait_labels;

@@ -1,6 +1,6 @@
 //! Names the stack of a suspended task.
 
-use crate::process::Location;
+use super::step_frames;
 use crate::profile::{Frame, FrameId, Marker, Profile, Role, Verdict};
 use crate::runtime::{RuntimeFrames, TaskSample};
 use crate::stack::Step;
@@ -16,21 +16,12 @@ pub fn of(
     let TaskSample { process, stack, runtime, .. } = task;
     let (mut code, mut verdict, locator) = (Vec::new(), Verdict::Complete, process.locator());
     for &step in stack.native.iter().rev() {
-        let frame = match step {
-            Step::Marker(marker) => {
-                verdict = verdict.max(marker.verdict());
-                marker.into()
-            }
-            Step::Frame { entry, blame } => match locator.locate(entry) {
-                Location::Binary { file, binary, entry } => {
-                    code.extend(symbolizer.native_frames(file, binary, entry, blame, profile));
-                    continue;
-                }
-                Location::Opaque { file, reason } => placeholder::unusable_file(file, reason),
-                Location::Generated | Location::Unmapped => placeholder::unmapped(),
-            },
-        };
-        code.push(profile.intern(frame));
+        if let Step::Marker(marker) = step {
+            verdict = verdict.max(marker.verdict());
+        }
+        step_frames::push(step, &locator, symbolizer, profile, &mut code, |_, profile| {
+            profile.intern(placeholder::unmapped())
+        });
     }
     runtimes.add_origins(process, &mut code, profile);
     code.extend(runtimes.of_task(task, profile).unwrap_or_default());

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::step_frames;
 use crate::address::StackEntry;
 use crate::process::{Location, Locator};
 use crate::profile::{Frame, FrameId, Marker, Profile, Role, Verdict};
@@ -112,27 +113,16 @@ impl UserFrames<'_> {
     }
 
     fn push_native(&mut self, step: Step, locator: &Locator<'_>, frames: &mut Vec<FrameId>) {
-        let (SampledStack { raw, process, .. }, profile) = (self.stack, &mut *self.profile);
-        let frame = match step {
-            Step::Marker(marker) => marker.into(),
-            Step::Frame { entry, blame } => match locator.locate(entry) {
-                Location::Binary { file, binary, entry } => {
-                    let named = self.symbolizer.native_frames(file, binary, entry, blame, profile);
-                    return frames.extend(named);
-                }
-                Location::Generated => {
-                    let address = entry.instruction().0;
-                    return frames.push(self.runtimes.jit.get(
-                        process,
-                        address,
-                        raw.time(),
-                        profile,
-                    ));
-                }
-                Location::Opaque { file, reason } => placeholder::unusable_file(file, reason),
-                Location::Unmapped => placeholder::unmapped(),
+        let SampledStack { raw, process, .. } = self.stack;
+        step_frames::push(
+            step,
+            locator,
+            self.symbolizer,
+            self.profile,
+            frames,
+            |entry, profile| {
+                self.runtimes.jit.get(process, entry.instruction().0, raw.time(), profile)
             },
-        };
-        frames.push(profile.intern(frame));
+        );
     }
 }
