@@ -48,12 +48,17 @@ impl TaskReaders {
         Self { runtimes, by_pid: HashMap::default() }
     }
 
-    /// `process` is None once it has exited.
+    /// `process` is None once it has exited. A reader is kept while its runtime is loaded, as a new
+    /// one would have to find and prove every task again.
     pub fn update(&mut self, pid: u32, process: Option<Arc<Snapshot>>) {
-        self.by_pid.remove(&pid);
+        let mut earlier = self.by_pid.remove(&pid);
         let Some(process) = process else { return };
         let tasks = self.runtimes.in_process(&process).into_iter().find_map(|runtime| {
-            let reader = runtime.instance.task_reader(&process, self.runtimes.options.lines)?;
+            let reader =
+                match earlier.take_if(|it| Arc::ptr_eq(&it.runtime.instance, &runtime.instance)) {
+                    Some(kept) => kept.reader,
+                    None => runtime.instance.task_reader(&process, self.runtimes.options.lines)?,
+                };
             Some(ProcessTasks { process: process.clone(), runtime, reader })
         });
         self.by_pid.extend(tasks.map(|tasks| (pid, tasks)));
