@@ -83,6 +83,8 @@ impl SampleRecord {
     /// The thread does not wait, but ends the wait of a [`WokenThread`](crate::wait_detail::WokenThread).
     /// The sample is laid out as that wait's, and stands for no time.
     pub const WAKER: u32 = 512;
+    /// The waiting thread's process is known to have no pending `alarm` or `ITIMER_REAL`.
+    pub const NO_ALARM: u32 = 1024;
 
     /// The walker of that placement whose frames the sample has.
     pub fn walker(&self, placement: Placement) -> Option<Walker> {

@@ -133,6 +133,10 @@ pub struct TaskOffsets {
     pub inode: u32,
     /// `inode.i_mode`
     pub mode: u32,
+    /// `task_struct.signal`
+    pub signal: u32,
+    /// The byte of `signal_struct.real_timer` that is zero unless the timer is armed. Zero if unknown.
+    pub alarm_state: u32,
 }
 
 /// How many ticks there are after `from`, up to and including `to`.

@@ -47,9 +47,9 @@ static void make(pthread_mutex_t *mutex, const char *kind) {
     pthread_mutexattr_init(&attributes);
     if (!strcmp(kind, "recursive")) pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
     if (!strcmp(kind, "checked")) pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
-    if (!strcmp(kind, "robust")) pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    if (strstr(kind, "robust")) pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
     if (!strcmp(kind, "inheriting")) pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
-    if (!strcmp(kind, "shared")) pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    if (strstr(kind, "shared")) pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutex_init(mutex, &attributes);
 }
 
@@ -130,6 +130,8 @@ KEEP void lock_file(const char *path) {
 static void cross_file_locks(void) {
     expect(2);
     int is_parent = fork_child();
+    if (!is_parent && (is("alarm") || is("cancelled-alarm"))) alarm(86400);
+    if (is("cancelled-alarm")) alarm(0);
     if (is_parent && is("flock-and-thread")) start(rest, 0, "releaser");
     lock_file(is_parent ? "a.lock" : "b.lock");
     meet();
@@ -163,6 +165,34 @@ static void share_file_lock(void) {
     meet();
     if (is_idle) prctl(PR_SET_NAME, "idle"), rest(0);
     lock_file("b.lock");
+}
+
+/* The main thread locks a mutex twice. With "semaphore" another thread unlocks it after SIGUSR1. */
+KEEP void *post(void *signals) { sigwait(signals, &(int){0}); pthread_mutex_unlock(&accounts); return 0; }
+KEEP void lock_twice(void) {
+    static sigset_t signals;
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, 0);
+    make(&accounts, is("relock-robust") ? "robust" : "normal");
+    pthread_mutex_lock(&accounts);
+    if (!is("relock")) start(post, &signals, "poster");
+    ready();
+    pthread_mutex_lock(&accounts);
+    close(creat("posted", 0644));
+}
+
+/* Two processes cross robust mutexes. The child's alarm would end it, and so free its mutex. */
+static void cross_shared_mutexes(void) {
+    pthread_mutex_t *both = mmap(0, 2 * sizeof *both, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    make(&both[0], "shared-robust");
+    make(&both[1], "shared-robust");
+    expect(2);
+    int is_parent = !!fork_child();
+    if (!is_parent && is("robust-alarm")) alarm(86400);
+    pthread_mutex_lock(&both[is_parent]);
+    meet();
+    if (is_parent) ready();
+    pthread_mutex_lock(&both[!is_parent]);
 }
 
 static void ignore(int signal) {}
@@ -233,7 +263,8 @@ KEEP void *contend(void *is_reversed) {
 int main(int argc, char **argv) {
     name = argv[1];
     shared = mmap(0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (is("deadlock") || is("timed")) {
+    if (is("deadlock") || is("timed") || is("deadlock-alarm")) {
+        if (is("deadlock-alarm")) alarm(86400);
         expect(3);
         start(transfer, 0, "teller");
         start(audit, 0, "auditor");
@@ -250,6 +281,10 @@ int main(int argc, char **argv) {
         upgrade_file_locks();
     } else if (is("two-readers") || is("one-reader")) {
         share_file_lock();
+    } else if (is("semaphore") || is("relock") || is("relock-robust")) {
+        lock_twice();
+    } else if (is("robust") || is("robust-alarm")) {
+        cross_shared_mutexes();
     } else if (is("signals")) {
         deadlock_with_signals();
     } else if (is("join") || is("idle-join")) {

@@ -56,7 +56,17 @@ pub fn describe(
             cause.file_mode = file(task, descriptor).and_then(mode).unwrap_or(0);
         }
     }
+    if alarm_state(task) == Some(0) {
+        sample.flags |= SampleRecord::NO_ALARM;
+    }
     draft.add_section(cause);
+}
+
+/// Non-zero while the process has an `alarm` pending, which `/proc` does not show.
+#[inline(always)]
+fn alarm_state(task: u64) -> Option<u8> {
+    let offsets = &settings().task_offsets;
+    field(field(task, offsets.signal)?, Some(offsets.alarm_state).filter(|&offset| offset != 0)?)
 }
 
 /// The `struct file` that a descriptor stands for now.

@@ -12,6 +12,8 @@ pub struct Awaited {
     pub owners: Vec<Vec<Holder>>,
     /// Whether the wait can end although no holder ever runs again, as by a time-out.
     pub may_end_otherwise: bool,
+    /// Whether any thread of the waiter's process may let go in the holder's place.
+    pub may_be_semaphore: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +38,14 @@ pub struct Holder {
 impl Awaited {
     /// A wait that any one of the holders can end, and nothing else.
     pub fn new(kind: AwaitedKind, name: String, holders: Vec<Holder>) -> Self {
-        Self { kind, name, holders, owners: Vec::new(), may_end_otherwise: false }
+        Self {
+            kind,
+            name,
+            holders,
+            owners: Vec::new(),
+            may_end_otherwise: false,
+            may_be_semaphore: false,
+        }
     }
 }
 

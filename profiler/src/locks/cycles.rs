@@ -25,18 +25,13 @@ pub fn cycles(
     waits: &BTreeMap<Holder, &Awaited>,
     threads_of: impl Fn(u32) -> Vec<u32>,
 ) -> Vec<Cycle> {
-    let mut graph = DiGraphMap::<Holder, ()>::new();
-    for (&thread, awaited) in waits {
-        graph.extend(awaited.holders.iter().map(|&holder| (thread, holder)));
-    }
-    let waiting = HashSet::from_iter(waits.keys().map(|thread| thread.pid));
-    let processes = graph.nodes().filter(|it| it.tid.is_none() && waiting.contains(&it.pid));
-    for process in Vec::from_iter(processes) {
-        let threads = threads_of(process.pid).into_iter();
-        graph.extend(threads.map(|tid| (process, Holder::thread(process.pid, tid))));
-    }
-
-    let may_go_on = not_stuck(&graph, waits);
+    let graph = graph_of(waits, &threads_of, |_, awaited| awaited.holders.clone());
+    let releasers =
+        graph_of(waits, &threads_of, |thread, awaited| match awaited.may_be_semaphore {
+            true => vec![Holder::process(thread.pid)],
+            false => awaited.holders.clone(),
+        });
+    let may_go_on = not_stuck(&releasers, waits);
     let mut stuck = DiGraphMap::<Holder, ()>::new();
     let edges = graph.all_edges().map(|(waiter, holder, ())| (waiter, holder));
     stuck.extend(edges.filter(|edge| !may_go_on.contains(&edge.0) && !may_go_on.contains(&edge.1)));
@@ -49,7 +44,9 @@ pub fn cycles(
 
     let other_cycle_of = |component: Vec<Holder>| {
         let members = HashSet::from_iter(component);
-        let threads = in_order(&graph, &members).filter(|threads| threads.len() > 1)?;
+        let may_be_semaphore = |thread| waits.get(thread).is_some_and(|it| it.may_be_semaphore);
+        let threads = in_order(&graph, &members)?;
+        (threads.len() > 1 || members.iter().any(may_be_semaphore)).then_some(())?;
         let is_closed =
             members.iter().flat_map(|&it| graph.neighbors(it)).all(|it| members.contains(&it));
         let has = |kind| members.iter().filter_map(|it| waits.get(it)).any(|it| it.kind == kind);
@@ -62,6 +59,25 @@ pub fn cycles(
     cycles.extend(kosaraju_scc(&graph).into_iter().filter_map(other_cycle_of));
     cycles.sort_by_key(|cycle| cycle.threads[0]);
     cycles
+}
+
+/// Has an edge from each waiter to its `awaited_parties`, and from a process to each of its threads.
+fn graph_of(
+    waits: &BTreeMap<Holder, &Awaited>,
+    threads_of: impl Fn(u32) -> Vec<u32>,
+    awaited_parties: impl Fn(Holder, &Awaited) -> Vec<Holder>,
+) -> DiGraphMap<Holder, ()> {
+    let mut graph = DiGraphMap::<Holder, ()>::new();
+    for (&thread, awaited) in waits {
+        graph.extend(awaited_parties(thread, awaited).into_iter().map(|party| (thread, party)));
+    }
+    let waiting = HashSet::from_iter(waits.keys().map(|thread| thread.pid));
+    let processes = graph.nodes().filter(|it| it.tid.is_none() && waiting.contains(&it.pid));
+    for process in Vec::from_iter(processes) {
+        let threads = threads_of(process.pid).into_iter();
+        graph.extend(threads.map(|tid| (process, Holder::thread(process.pid, tid))));
+    }
+    graph
 }
 
 /// The threads and processes that can run again.
@@ -122,6 +138,14 @@ mod tests {
         let waits = [(11, 13), (13, 12), (12, 11), (14, 11), (15, 16), (17, 17)];
         let waits = waits.map(|(waiter, holder)| (waiter, held_by(&[thread(holder)])));
         assert_eq!(found(&waits), [(vec![11, 13, 12], true), (vec![17], true)]);
+    }
+
+    #[test]
+    fn a_semaphore_is_a_deadlock_only_if_no_thread_is_left_to_post_it() {
+        let own = |tid| (tid, Awaited { may_be_semaphore: true, ..held_by(&[thread(tid)]) });
+        assert_eq!(found(&[own(10)]), [(vec![10], true)]);
+        assert_eq!(found(&[own(30)]), [(vec![30], false)]);
+        assert_eq!(found(&[own(30), (31, held_by(&[thread(30)]))]), [(vec![30], true)]);
     }
 
     #[test]

@@ -22,6 +22,7 @@ const TID_MASK: u32 = (1 << 30) - 1;
 /// Both libraries keep normal, recursive and error-checking in the lowest bits of the kind.
 const TYPE_MASK: u32 = 3;
 const RECURSIVE: u32 = 1;
+const ERROR_CHECKING: u32 = 2;
 const SHARED: u32 = 128;
 const GLIBC_ROBUST: u32 = 16;
 const GLIBC_ELISION_FLAGS: u32 = 256 | 512;
@@ -32,6 +33,8 @@ pub struct HeldMutex {
     pub address: u64,
     /// As the owner's own PID namespace numbers it.
     pub owner: u32,
+    /// Whether the C library lets any thread unlock the mutex.
+    pub is_unchecked: bool,
 }
 
 /// None unless the futex is proved to be a mutex with an owner. `is_c_library_call` is only asked then.
@@ -43,7 +46,8 @@ pub fn held_mutex(
     let mutex = match wait.operation {
         // The kernel itself defines what the word of such a futex means.
         FutexOperation::LockPi => {
-            HeldMutex { address: wait.address, owner: memory.read::<u32>(wait.address)? & TID_MASK }
+            let owner = memory.read::<u32>(wait.address)? & TID_MASK;
+            HeldMutex { address: wait.address, owner, is_unchecked: false }
         }
         // Without a time-out, glibc only waits so for a condition, a semaphore or a thread.
         FutexOperation::WaitBitset if !wait.has_timeout => return None,
@@ -71,7 +75,13 @@ fn of_glibc(wait: FutexWait, memory: &(impl Memory + ?Sized)) -> Option<HeldMute
         }
         _ => false,
     };
-    (fits_kind && (1..=MAX_TID).contains(&users)).then_some(HeldMutex { address, owner })
+    let is_unchecked =
+        kind & GLIBC_ROBUST == 0 && !matches!(kind & TYPE_MASK, RECURSIVE | ERROR_CHECKING);
+    (fits_kind && (1..=MAX_TID).contains(&users)).then_some(HeldMutex {
+        address,
+        owner,
+        is_unchecked,
+    })
 }
 
 /// A normal mutex of musl has no owner. Any other is in its owner's list of held mutexes.
@@ -84,7 +94,7 @@ fn of_musl(wait: FutexWait, memory: &(impl Memory + ?Sized)) -> Option<HeldMutex
         && wait.is_private == (kind & SHARED == 0)
         && waiters > 0
         && memory.read::<u64>(memory.read(address + 24)?)? == address + 32;
-    fits.then_some(HeldMutex { address, owner: lock & TID_MASK })
+    fits.then_some(HeldMutex { address, owner: lock & TID_MASK, is_unchecked: false })
 }
 
 #[cfg(test)]

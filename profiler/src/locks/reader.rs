@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use profiler_common::Memory;
+use profiler_common::{Memory, SampleRecord};
 use rustix::process::Signal;
 
 use super::awaited::{Awaited, AwaitedKind, Holder};
@@ -122,8 +122,8 @@ impl LockReader {
             BlockingCall::WaitForChild { own_pid } => children(thread.pid, own_pid),
         }?;
         // None of these calls takes a time-out, so programs interrupt them with a timer's signal.
-        awaited.may_end_otherwise |=
-            Status::of(thread.tid)?.catches(Signal::ALARM) || procfs::has_signal_timer(thread.pid);
+        // Without a handler the signal ends the process, which frees those that wait for it.
+        awaited.may_end_otherwise |= may_get_timer_signal(sample);
         Some(awaited)
     }
 
@@ -141,8 +141,19 @@ impl LockReader {
             false => self.ids.among_sharers(pid, mutex.address, mutex.owner),
         };
         let name = format!("mutex {:#x}", mutex.address);
-        let awaited = Awaited::new(AwaitedKind::Lock, name, Vec::from_iter(holder));
-        Some(Awaited { may_end_otherwise: wait.has_timeout, ..awaited })
+        // A thread that uses a mutex as a semaphore locks it twice, and another thread unlocks it.
+        let may_be_semaphore =
+            mutex.is_unchecked && holder == Some(Holder::thread(pid, sample.record.tid));
+        // A signal does not interrupt the wait. But its handler may post a semaphore, and the end of
+        // this process frees its robust mutexes for the others.
+        let heeds_signal = may_be_semaphore || holder.is_some_and(|it| it.pid != pid);
+        Some(Awaited {
+            may_end_otherwise: wait.has_timeout
+                || (may_be_semaphore && !wait.is_private)
+                || (heeds_signal && may_get_timer_signal(sample)),
+            may_be_semaphore,
+            ..Awaited::new(AwaitedKind::Lock, name, Vec::from_iter(holder))
+        })
     }
 
     fn file_lock(&self, waiter: Descriptor, wanted: &FileLock) -> Option<Awaited> {
@@ -177,6 +188,7 @@ impl LockReader {
             holders: processes_of(claims.iter().map(|claim| claim.descriptor), waiter),
             owners: owners.unwrap_or_default(),
             may_end_otherwise: !files.is_complete,
+            may_be_semaphore: false,
         })
     }
 
@@ -192,6 +204,7 @@ impl LockReader {
             owners: Vec::new(),
             // Anyone may yet open a named pipe, and an idle server reads what a signal handler writes.
             may_end_otherwise: !is_write || name.starts_with('/') || !files.is_complete,
+            may_be_semaphore: false,
             name,
         })
     }
@@ -199,6 +212,14 @@ impl LockReader {
     fn open_files(&self) -> &OpenFiles {
         self.open_files.get_or_init(|| OpenFiles::search(&self.pids))
     }
+}
+
+/// False only if the thread's process is known to have no timer that sends a signal. A process that
+/// handles `SIGALRM` may be between two alarms.
+fn may_get_timer_signal(sample: &RawSample) -> bool {
+    sample.record.flags & SampleRecord::NO_ALARM == 0
+        || Status::of(sample.record.tid).is_none_or(|status| status.catches(Signal::ALARM))
+        || procfs::has_signal_timer(sample.record.pid) != Some(false)
 }
 
 fn children(parent: u32, own_pid: Option<u32>) -> Option<Awaited> {

@@ -158,7 +158,15 @@ impl<'a> Btf<'a> {
             file_array: self.offset("fdtable", "fd")?,
             inode: self.offset("file", "f_inode")?,
             mode: self.offset("inode", "i_mode")?,
+            signal: of_task("signal")?,
+            alarm_state: self.alarm_state_offset().unwrap_or(0),
         })
+    }
+
+    fn alarm_state_offset(&self) -> Option<u32> {
+        // Newer kernels have `is_queued` in place of `state`.
+        let state = self.offset("hrtimer", "is_queued").or_else(|| self.offset("hrtimer", "state"));
+        Some(self.offset("signal_struct", "real_timer")? + state?)
     }
 
     fn detail_offsets(&self) -> Option<DetailOffsets> {

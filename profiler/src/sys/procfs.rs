@@ -147,10 +147,11 @@ pub fn descriptors(tid: u32) -> impl Iterator<Item = u32> {
     numbered_entries(format!("/proc/{tid}/fd"))
 }
 
-/// Whether the process has a timer of `timer_create` that sends a signal, armed or not.
-pub fn has_signal_timer(pid: u32) -> bool {
-    let timers = fs::read_to_string(format!("/proc/{pid}/timers")).unwrap_or_default();
-    timers.lines().any(|line| line.starts_with("notify:") && !line.contains("none"))
+/// Whether the process has a timer of `timer_create` that sends a signal, armed or not. None on a
+/// kernel without `CONFIG_CHECKPOINT_RESTORE`.
+pub fn has_signal_timer(pid: u32) -> Option<bool> {
+    let timers = fs::read_to_string(format!("/proc/{pid}/timers")).ok()?;
+    Some(timers.lines().any(|line| line.starts_with("notify:") && !line.contains("none")))
 }
 
 /// The children of all the process's threads, in order.

@@ -160,6 +160,50 @@ fn a_cycle_with_a_way_out_is_no_deadlock() {
     }
 }
 
+/// The names in the deadlocks, and in the other cycles.
+fn cycles_of(scratch: &Scratch, case: &str, threads: usize) -> Value {
+    let dump = Workload::blocked(scratch, &format!("./holders {case}"), threads).dump(scratch);
+    scratch.sh("rm -f a.lock b.lock");
+    json!([dump.cycles("deadlocks", "name"), dump.cycles("other_cycles", "name")])
+}
+
+#[test]
+fn a_mutex_that_is_locked_twice_is_a_deadlock_only_if_no_thread_can_unlock_it() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("holders");
+    assert_eq!(cycles_of(&scratch, "relock", 1), json!([[["holders"]], []]));
+    assert_eq!(cycles_of(&scratch, "relock-robust", 2), json!([[["holders"]], []]));
+
+    let workload = Workload::blocked(&scratch, "./holders semaphore", 2);
+    let text = scratch.sh(&format!("$BIN dump --fail-on-deadlock --pid {}", workload.pid()));
+    assert!(text.starts_with("A cycle of waits") && !text.contains("Deadlock"), "{text}");
+    scratch.sh(&format!("kill -USR1 {}", workload.pid()));
+    wait_until("the waiter has gone on", || scratch.path("posted").exists());
+}
+
+#[test]
+fn an_alarm_that_would_free_another_process_makes_a_cycle_no_deadlock() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("holders");
+    let both = json!([["child", "holders"]]);
+    assert_eq!(cycles_of(&scratch, "alarm", 2), json!([[], both]));
+    assert_eq!(cycles_of(&scratch, "cancelled-alarm", 2), json!([both, []]));
+}
+
+#[test]
+#[ignore = "rarer kinds of cycle"]
+fn an_alarm_frees_the_robust_mutexes_of_another_process_and_no_thread_of_its_own() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("holders");
+    let both = json!([["child", "holders"]]);
+    assert_eq!(cycles_of(&scratch, "robust", 2), json!([both, []]));
+    assert_eq!(cycles_of(&scratch, "robust-alarm", 2), json!([[], both]));
+    assert_eq!(cycles_of(&scratch, "deadlock-alarm", 8), json!([[["auditor", "teller"]], []]));
+}
+
 /// `without_owner` are the kinds of mutex for which this C library keeps none.
 fn check_each_kind_of_mutex(compiler: &str, without_owner: &[&str]) {
     let scratch = Scratch::default();
