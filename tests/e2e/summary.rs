@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fp_profile_tests::{Outcome, Running, Scratch, needs, python, workload};
+use fp_profile_tests::{Outcome, Running, Scratch, needs, python, wait_until, workload};
 
 use crate::flame_graph::{RED, graph};
 
@@ -67,6 +67,35 @@ fn the_command_that_it_suggests_gives_whole_stacks() {
     let full = scratch.record("-v -- ./chain 0.3").stderr;
     let path = scratch.path("libbridge.so").display().to_string();
     assert!(full.contains(&path) && full.contains("bridge truncates") && !broken.contains(&path));
+}
+
+#[test]
+fn whole_tasks_do_not_hide_broken_threads() {
+    needs!(root, "python3.11");
+    let scratch = Scratch::default();
+    // Debian's Python has no frame pointers, so without repair the thread's stack is always truncated.
+    let script = "import asyncio, signal\n\
+                  async def park(): await asyncio.Event().wait()\n\
+                  async def main():\n    \
+                      tasks = [asyncio.create_task(park()) for _ in range(1000)]\n    \
+                      await asyncio.sleep(0); open('ready', 'w'); signal.pause()\n\
+                  asyncio.run(main())";
+    let process = Running::start(scratch.command("/usr/bin/python3.11").args(["-c", script]));
+    wait_until("the tasks are parked", || scratch.path("ready").exists());
+    let command =
+        format!("profile --wall --no-repair -d 0.5 --min-complete 90 -p {}", process.pid());
+    let complete =
+        |outcome: &Outcome, field: &str| outcome.summary[field]["complete"].as_u64().unwrap();
+    let mut gated = None;
+    wait_until("a recording has the thread and the tasks", || {
+        let outcome = gated.insert(scratch.run(&command));
+        complete(outcome, "verdicts") >= 1000 && outcome.stderr.contains(" in threads")
+    });
+    let gated = gated.unwrap();
+    assert_eq!((gated.code, complete(&gated, "thread_verdicts")), (Some(3), 0), "{gated}");
+    for words in ["\n0% of the stacks are whole in threads (", ", and 100% in tasks", "Only 0.0%"] {
+        assert!(gated.stderr.contains(words), "{gated}");
+    }
 }
 
 #[test]

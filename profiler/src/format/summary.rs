@@ -93,6 +93,8 @@ struct Summary<'a> {
     duration_s: f64,
     cores: Option<f64>,
     verdicts: BTreeMap<Verdict, u64>,
+    /// The part of `verdicts` that is of threads, and of no task.
+    thread_verdicts: BTreeMap<Verdict, u64>,
     processes: Vec<ProcessRow<'a>>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
@@ -160,6 +162,9 @@ struct Overhead {
 
 pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()> {
     let unknown = profile.lacks_states().then_some(State::Unknown);
+    let of_threads = |verdict| {
+        profile.thread_entries().filter(|it| it.stack.verdict == verdict).map(|it| it.samples).sum()
+    };
     let summary = Summary {
         schema: 1,
         mode: profile.mode,
@@ -180,6 +185,7 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         frequency_hz: profile.frequency_hz,
         duration_s: profile.duration.as_secs_f64(),
         verdicts: Verdict::ALL.map(|verdict| (verdict, profile.samples_with(verdict))).into(),
+        thread_verdicts: Verdict::ALL.map(|verdict| (verdict, of_threads(verdict))).into(),
         cores: profile.cores(),
         processes: tables::processes(profile, run.by_process),
         culprits: culprits::all(profile),

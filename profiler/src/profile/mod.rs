@@ -285,10 +285,19 @@ impl Profile {
         (periods > 0.0).then(|| samples as f64 / periods)
     }
 
-    /// The percentage of samples that have every frame.
+    /// The percentage of samples that have every frame. Tasks can lower it but not raise it, as
+    /// thousands of parked ones would hide that the threads' stacks are broken.
     pub fn percent_whole(&self) -> f64 {
-        let whole = self.entries().filter(|entry| entry.stack.verdict.is_whole());
-        percent(whole.map(|entry| entry.samples).sum(), self.samples())
+        let is_whole = |entry: &Entry<'_>| entry.stack.verdict.is_whole();
+        let of_all =
+            percent(self.entries().filter(is_whole).map(|it| it.samples).sum(), self.samples());
+        match self.thread_samples() {
+            0 => of_all,
+            all => of_all.min(percent(
+                self.thread_entries().filter(is_whole).map(|it| it.samples).sum(),
+                all,
+            )),
+        }
     }
 
     /// Drops all samples and notes. Frame ids stay valid.

@@ -54,11 +54,12 @@ pub struct ProcessRow<'a> {
 }
 
 /// The percentage of whole stacks, rounded down so that 100 means all. None if the input does not say.
-pub fn whole_share(profile: &Profile) -> Option<f64> {
-    let whole = profile.entries().filter(|entry| entry.stack.verdict.is_whole());
+pub fn whole_share(profile: &Profile, entries: &[Entry<'_>]) -> Option<f64> {
+    let whole = entries.iter().filter(|entry| entry.stack.verdict.is_whole());
     let whole: u128 = whole.map(|entry| u128::from(entry.samples)).sum();
-    let tenths = 1000 * whole / u128::from(profile.samples().max(1));
-    let is_unknown = tenths == 0 && profile.entries().any(|entry| is_unjudged(profile, entry));
+    let all: u64 = entries.iter().map(|entry| entry.samples).sum();
+    let tenths = 1000 * whole / u128::from(all.max(1));
+    let is_unknown = tenths == 0 && entries.iter().any(|&entry| is_unjudged(profile, entry));
     (!is_unknown).then_some(tenths as f64 / 10.0)
 }
 
@@ -68,12 +69,39 @@ pub(super) fn is_unjudged(profile: &Profile, Entry { stack, .. }: Entry<'_>) -> 
     stack.verdict == Verdict::Unverified && !stack.frames.iter().any(is_marker)
 }
 
-/// The share of whole stacks and the verdicts of the rest, in words.
+/// The share of whole stacks and the verdicts of the rest, in words. Threads and tasks are counted
+/// apart, as either can outnumber the other by far.
 pub fn wholeness(profile: &Profile) -> String {
-    let share = |verdict| percent(profile.samples_with(verdict), profile.samples());
-    let (headline, usual) = match whole_share(profile) {
-        None => ("The input does not say which stacks are whole".into(), Verdict::Unverified),
-        Some(whole) => (format!("{whole}% of the stacks are whole"), Verdict::Complete),
+    let (tasks, threads): (Vec<_>, Vec<_>) =
+        profile.entries().partition(|entry| profile.task_root(entry.stack).is_some());
+    match [&threads, &tasks].map(|entries| whole_share(profile, entries)) {
+        [Some(of_threads), Some(of_tasks)] if !threads.is_empty() && !tasks.is_empty() => {
+            let threads = with_verdicts(
+                format!("{of_threads}% of the stacks are whole in threads"),
+                &threads,
+                Verdict::Complete,
+            );
+            with_verdicts(format!("{threads}, and {of_tasks}% in tasks"), &tasks, Verdict::Complete)
+        }
+        _ => {
+            let all = [threads, tasks].concat();
+            let (headline, usual) = match whole_share(profile, &all) {
+                None => {
+                    ("The input does not say which stacks are whole".into(), Verdict::Unverified)
+                }
+                Some(whole) => (format!("{whole}% of the stacks are whole"), Verdict::Complete),
+            };
+            with_verdicts(headline, &all, usual)
+        }
+    }
+}
+
+/// Appends the shares of the verdicts that are worse than `usual`.
+fn with_verdicts(headline: String, entries: &[Entry<'_>], usual: Verdict) -> String {
+    let all = entries.iter().map(|entry| entry.samples).sum();
+    let share = |verdict| {
+        let judged = entries.iter().filter(|entry| entry.stack.verdict == verdict);
+        percent(judged.map(|entry| entry.samples).sum(), all)
     };
     let others = Verdict::ALL.into_iter().filter(|&it| it > usual && share(it) >= 0.05);
     let (repaired, broken): (Vec<_>, Vec<_>) = others.partition(|verdict| verdict.is_whole());

@@ -21,12 +21,13 @@ const CULPRIT_FILES: usize = 3;
 const UNNAMED_FILES: usize = 1;
 const FUNCTION_WIDTH: usize = 32;
 
-/// The share of whole stacks and, if that is low, what to do next.
+/// The share of whole stacks and, if that is low, what to do next. Remedies only help threads.
 pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
+    let of_threads = profile.thread_samples();
     let is_low = profile.percent_whole() < 100.0 - NOTICEABLE;
     let runtimes = unnamed::jit_runtimes(profile);
     let (mut by_hint, mut repairable, mut lack_inlined) = (IndexMap::<_, u64>::new(), 0, 0);
-    for entry in profile.entries().filter(|entry| !entry.stack.verdict.is_whole()) {
+    for entry in profile.thread_entries().filter(|entry| !entry.stack.verdict.is_whole()) {
         let frames = entry.stack.frames.iter().map(|&id| profile.frame(id));
         let markers = frames.filter(|frame| frame.role == Role::Marker);
         let mut markers = markers.map(|frame| Marker::of_text(&frame.name));
@@ -45,12 +46,12 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
             _ => {}
         }
     }
-    let is_noticeable = |samples| percent(samples, profile.samples()) >= NOTICEABLE;
-    by_hint.retain(|_, samples| percent(*samples, profile.samples()) >= LACKS_FRAME_POINTERS);
+    let is_noticeable = |samples| percent(samples, of_threads) >= NOTICEABLE;
+    by_hint.retain(|_, samples| percent(*samples, of_threads) >= LACKS_FRAME_POINTERS);
     let lines = [
         Some(paint(if is_low { DOUBTFUL } else { GOOD }, tables::wholeness(profile))),
         is_noticeable(lack_inlined).then(|| {
-            let share = percent(lack_inlined, profile.samples());
+            let share = percent(lack_inlined, of_threads);
             format!("{share:.1}% may lack only inlined calls, which their runtime has not kept.")
         }),
         run.how_to_repair
@@ -62,10 +63,10 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
 }
 
 pub fn culprits(profile: &Profile, names: &Names<'_>, length: Length) -> Vec<String> {
-    let mut files = culprits::by_file(profile);
+    let (mut files, of_threads) = (culprits::by_file(profile), profile.thread_samples());
     files.sort_by_key(|file| Reverse(file.broken_samples));
     let is_listed = |file: &&CulpritFile<'_>| {
-        length.is_full || percent(file.broken_samples, profile.samples()) >= NOTICEABLE / 10.0
+        length.is_full || percent(file.broken_samples, of_threads) >= NOTICEABLE / 10.0
     };
     let listed = Vec::from_iter(files.iter().filter(is_listed));
     let shown = &listed[..listed.len().min(length.problems_or(CULPRIT_FILES))];
@@ -77,11 +78,10 @@ pub fn culprits(profile: &Profile, names: &Names<'_>, length: Length) -> Vec<Str
             .find(|&fix| fix != ASSEMBLY)
             .unwrap_or(ASSEMBLY);
         match length.is_full {
-            true => (fix.to_owned(), in_full(file, profile.samples())),
-            false => (
-                fix::in_brief(fix).to_owned(),
-                vec![in_one_line(file, profile.samples(), names, length)],
-            ),
+            true => (fix.to_owned(), in_full(file, of_threads)),
+            false => {
+                (fix::in_brief(fix).to_owned(), vec![in_one_line(file, of_threads, names, length)])
+            }
         }
     };
     let heading = match listed.len() - shown.len() {

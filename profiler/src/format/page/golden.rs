@@ -85,7 +85,7 @@ fn answers(whole_profile: &Profile, selected: &Profile, frames: Option<&String>)
     json!({
         "samples": selected.samples(),
         "running": selected.samples_in(State::Running),
-        "whole": tables::whole_share(selected).map(|share| format!("{share}%")),
+        "whole": tables::whole_share(selected, &Vec::from_iter(selected.entries())).map(|share| format!("{share}%")),
         "functions": BTreeMap::from_iter(functions),
         "culprits": BTreeMap::from_iter(culprits),
     })
