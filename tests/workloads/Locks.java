@@ -30,8 +30,8 @@ public class Locks {
     }
 
     static final List<Thread> threads = new ArrayList<>();
-    static final CountDownLatch allHold = new CountDownLatch(11);
-    static final CountDownLatch allWant = new CountDownLatch(12);
+    static final CountDownLatch allHold = new CountDownLatch(12);
+    static final CountDownLatch allWant = new CountDownLatch(13);
     static final Body NOTHING = () -> {};
     static volatile Object garbage;
 
@@ -103,6 +103,21 @@ public class Locks {
         Guard object = monitor(new int[0][]), write = lock(new ReentrantReadWriteLock().writeLock());
         cross("mixed-a", object, write);
         cross("mixed-b", write, object);
+
+        // A notified thread has to take its monitor again before `wait` returns.
+        Object bell = new long[0];
+        Guard outer = monitor(new byte[0]);
+        CountDownLatch listens = new CountDownLatch(1);
+        start("notified", () -> outer.hold(() -> monitor(bell).hold(() -> {
+            listens.countDown();
+            while (true) bell.wait();
+        })));
+        listens.await();
+        start("notifier", () -> monitor(bell).hold(() -> {
+            bell.notify();
+            allHold.countDown();
+            want(outer);
+        }));
 
         // This cycle ends by itself.
         Lock first = new ReentrantLock(), second = new ReentrantLock();

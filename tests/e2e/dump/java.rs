@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 use super::{Dump, IN_NAMESPACE, Workload, items};
 
 /// Each thread of `Locks.java` that wants a lock, with the lock and its holder.
-const WAITS: [(&str, &str, Option<&str>); 12] = [
+const WAITS: [(&str, &str, Option<&str>); 14] = [
     ("monitor-a", "monitor of Locks$Ledger", Some("monitor-b")),
     ("monitor-b", "monitor of Locks$Account", Some("monitor-a")),
     ("lock-a", "ReentrantLock", Some("lock-b")),
     ("lock-b", "ReentrantLock", Some("lock-a")),
     ("mixed-a", "ReentrantReadWriteLock", Some("mixed-b")),
     ("mixed-b", "monitor of int[][]", Some("mixed-a")),
+    ("notified", "monitor of long[]", Some("notifier")),
+    ("notifier", "monitor of byte[]", Some("notified")),
     ("timed-a", "ReentrantLock", Some("timed-b")),
     ("timed-b", "ReentrantLock", Some("timed-a")),
     ("bystander", "monitor of Locks$Account", Some("monitor-a")),
@@ -91,7 +93,12 @@ fn check_stuck(scratch: &Scratch, java: &str, mode: &str) -> (Workload, Dump) {
         |dump: &Dump| json!([waits(dump), cycles(dump, "deadlocks"), cycles(dump, "other_cycles")]);
     let expected = json!([
         BTreeMap::from(WAITS.map(|(thread, lock, holder)| (thread, json!([lock, holder])))),
-        [["lock-a", "lock-b"], ["mixed-a", "mixed-b"], ["monitor-a", "monitor-b"]],
+        [
+            ["lock-a", "lock-b"],
+            ["mixed-a", "mixed-b"],
+            ["monitor-a", "monitor-b"],
+            ["notified", "notifier"]
+        ],
         [["timed-a", "timed-b"]],
     ]);
     let dump = dump_with(scratch, &workload, view, &expected);
@@ -102,7 +109,7 @@ fn check_stuck(scratch: &Scratch, java: &str, mode: &str) -> (Workload, Dump) {
 }
 
 #[test]
-fn monitors_and_locks_have_their_holders_and_three_cycles_are_deadlocks() {
+fn monitors_and_locks_have_their_holders_and_four_cycles_are_deadlocks() {
     needs!(root, "javac");
     check_stuck(&compiled(), "java", "moved");
 }

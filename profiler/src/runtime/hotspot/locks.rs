@@ -93,7 +93,12 @@ impl Reading<'_> {
 
     fn monitor(&self, waiter: &JavaThread) -> Option<AwaitedLock> {
         let LockLayout { monitors, classes, .. } = self.layout;
-        let read = || monitors.pending(self.memory, self.heap, waiter);
+        let is_notified = || {
+            self.synchronizers
+                .zip(self.heap)
+                .is_some_and(|(fields, heap)| fields.is_blocked(heap, waiter))
+        };
+        let read = || monitors.pending(self.memory, self.heap, waiter, is_notified);
         let monitor = read()?;
         let name = monitors.name(self.memory, self.heap, classes, &monitor);
         let holder = monitor.owner.and_then(|owner| self.holder(owner, waiter));

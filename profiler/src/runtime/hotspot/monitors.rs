@@ -22,8 +22,9 @@ const HAS_MONITOR: u64 = 2;
 const ANONYMOUS: u64 = 1;
 
 pub struct MonitorLayout {
-    /// The member of `JavaThread`. `Object.wait` uses another.
+    /// The members of `JavaThread` for the monitor that it enters, and for that of its `Object.wait`.
     pending: u16,
+    waiting: u16,
     owner: u16,
     object: u16,
     stack_locker: Option<u16>,
@@ -79,6 +80,7 @@ impl MonitorLayout {
         };
         Some(Self {
             pending: threads::member(structs, "_current_pending_monitor")?,
+            waiting: threads::member(structs, "_current_waiting_monitor")?,
             owner: structs.offset("ObjectMonitor::_owner")?,
             object: structs.offset("ObjectMonitor::_object")?,
             stack_locker: structs.offset("ObjectMonitor::_stack_locker"),
@@ -89,14 +91,18 @@ impl MonitorLayout {
     }
 
     /// None unless the thread waits to enter a monitor. Monitors are outside the heap, so most have
-    /// an owner even without `heap`.
+    /// an owner even without `heap`. `is_notified` is asked about a thread in `Object.wait`, which
+    /// takes its monitor again without making it pending.
     pub fn pending(
         &self,
         memory: RemoteMemory,
         heap: Option<&Heap<'_>>,
         thread: &JavaThread,
+        is_notified: impl FnOnce() -> bool,
     ) -> Option<Monitor> {
-        let address = memory.field(thread.address, self.pending).filter(|&it| it != 0)?;
+        let monitor_in = |member| memory.field(thread.address, member).filter(|&it: &u64| it != 0);
+        let address = monitor_in(self.pending)
+            .or_else(|| monitor_in(self.waiting).filter(|_| is_notified()))?;
         let object = heap.and_then(|heap| self.object(memory, heap, address));
         let owner = match memory.field(address, self.owner)? {
             0 => None,

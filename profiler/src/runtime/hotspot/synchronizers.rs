@@ -30,6 +30,7 @@ pub struct ParkLayout {
     mounted_thread: u16,
     parked: u64,
     parked_with_timeout: u64,
+    blocked: u64,
 }
 
 impl ParkLayout {
@@ -44,6 +45,7 @@ impl ParkLayout {
             mounted_thread: threads::member(structs, "_vthread").unwrap_or(platform_thread),
             parked: status("PARKED")?,
             parked_with_timeout: status("PARKED_TIMED")?,
+            blocked: status("BLOCKED_ON_MONITOR_ENTER")?,
         })
     }
 }
@@ -88,14 +90,12 @@ impl<'a> Synchronizers<'a> {
 
     /// None unless the thread is parked for a lock. `Condition.await` parks for another object.
     pub fn awaited(&self, heap: &Heap<'_>, thread: &JavaThread) -> Option<Synchronizer> {
-        let of_thread = |member| heap.current(heap.root(thread.address, member)?);
-        let platform = of_thread(self.layout.platform_thread)?;
-        (heap.value(platform, self.java_thread) == Some(thread.address)).then_some(())?;
-        let status = u64::from(self.status(heap, platform)?);
+        let status = self.status(heap, thread)?;
         let has_timeout = status == self.layout.parked_with_timeout;
         (has_timeout || status == self.layout.parked).then_some(())?;
 
-        let object = heap.follow(of_thread(self.layout.mounted_thread)?, self.blocker)?;
+        let mounted = heap.current(heap.root(thread.address, self.layout.mounted_thread)?)?;
+        let object = heap.follow(mounted, self.blocker)?;
         let class = heap.class(object)?;
         let name = lock_name(&self.finder.classes.name(self.finder.memory, class)?)?;
         let owner = self.offset(&self.owner, class, OWNABLE, OWNER);
@@ -103,12 +103,20 @@ impl<'a> Synchronizers<'a> {
         Some(Synchronizer { object, name, holder, has_timeout })
     }
 
-    fn status(&self, heap: &Heap<'_>, thread: Object) -> Option<u32> {
+    /// Whether the thread's state is `BLOCKED`, which `notify` gives to a thread in `Object.wait`.
+    pub fn is_blocked(&self, heap: &Heap<'_>, thread: &JavaThread) -> bool {
+        self.status(heap, thread) == Some(self.layout.blocked)
+    }
+
+    fn status(&self, heap: &Heap<'_>, thread: &JavaThread) -> Option<u64> {
+        let platform = heap.current(heap.root(thread.address, self.layout.platform_thread)?)?;
+        (heap.value(platform, self.java_thread) == Some(thread.address)).then_some(())?;
         let (object, declarer) = match self.field_holder {
-            Some(field) => (heap.follow(thread, field)?, "java/lang/Thread$FieldHolder"),
-            None => (thread, "java/lang/Thread"),
+            Some(field) => (heap.follow(platform, field)?, "java/lang/Thread$FieldHolder"),
+            None => (platform, "java/lang/Thread"),
         };
-        heap.value(object, self.offset(&self.status, heap.class(object)?, declarer, STATUS)?)
+        let field = self.offset(&self.status, heap.class(object)?, declarer, STATUS)?;
+        heap.value::<u32>(object, field).map(u64::from)
     }
 
     /// The `JavaThread` that runs a `Thread`.
