@@ -12,6 +12,10 @@ pub const MAX_SYMBOL_BYTES: usize = 64 << 10;
 /// The bytes as one line that a terminal and an XML parser both take as plain text.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     let text = String::from_utf8_lossy(bytes.as_ref());
+    // A profile has tens of thousands of names, and nearly all are short and plain.
+    if text.len() <= MAX_CHARACTERS && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into_owned();
+    }
     // Few have that many bytes, so few are counted.
     let cut = (text.len() > MAX_CHARACTERS).then(|| text.char_indices().nth(MAX_CHARACTERS));
     let (end, mark) = cut.flatten().map_or((text.len(), ""), |(end, _)| (end, "…"));

@@ -1,5 +1,6 @@
 //! `fp-profile report`: merges a store's windows, or files.
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -13,7 +14,8 @@ use super::{summary, timeline, title, unused_options};
 use crate::format::summary::Run;
 use crate::format::{Input, input};
 use crate::profile::{Audience, Mode, Verdict, View};
-use crate::query::{self, Answer, AnswerParts, Filter, Query, TimeRange};
+use crate::query::history::{self, Reading};
+use crate::query::{Answer, Filter, Query, TimeRange};
 use crate::store::{self, Store};
 use crate::text::{file_name, printable_path};
 
@@ -48,8 +50,7 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
     };
     let (source, answer) = if arguments.files.is_empty() {
         let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
-        let wanted = AnswerParts { sum: !outputs.are_none(), timeline: arguments.timeline };
-        from_store(&Store::open(path)?, &query, wanted)?
+        from_store(&Store::open(path)?, &query, arguments, &outputs)?
     } else {
         from_files(&arguments.files, &query)?
     };
@@ -109,16 +110,24 @@ pub(super) fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, An
     Ok((source, answer))
 }
 
-fn from_store(store: &Store, query: &Query, wanted: AnswerParts) -> Result<(String, Answer)> {
-    let windows = query.select_windows(&store.windows()?)?;
-    let progress = live_line("Reading {pos} of {len} windows {wide_bar} {eta}");
-    progress.set_length(windows.len() as u64);
-    let read = |window: &_| {
-        progress.inc(1);
-        store.read(window)
+fn from_store(
+    store: &Store,
+    query: &Query,
+    arguments: &ReportArguments,
+    outputs: &Outputs,
+) -> Result<(String, Answer)> {
+    let line = live_line("Reading {pos} of {len} windows {wide_bar} {eta}");
+    let reading = Reading {
+        archive: store,
+        sum: !outputs.are_none(),
+        timeline: arguments.timeline,
+        full_resolution: arguments.full_resolution,
+        progress: &|read, all| {
+            line.set_length(all);
+            line.set_position(read);
+            ControlFlow::Continue(())
+        },
     };
-    let read_rollup =
-        |block: &[_]| store.read_rollup(block).inspect(|_| progress.inc(block.len() as u64));
-    let answer = query.over_windows(&windows, wanted, read, read_rollup);
-    Ok((query::extent(&windows), answer))
+    let (windows, answer) = query.over_history(reading, |all| query.select_windows(all))?;
+    Ok((history::extent(&windows), answer))
 }

@@ -128,7 +128,10 @@ impl Config {
     }
 
     pub fn store_limits(&self) -> store::Limits {
-        store::Limits { age: self.retention, bytes: self.max_store_size }
+        let pyroscope = self.push.is_some().then_some(store::Backend::Pyroscope);
+        let otlp = self.otlp.is_some().then_some(store::Backend::Otlp);
+        let backends = pyroscope.into_iter().chain(otlp).collect();
+        store::Limits { age: self.retention, bytes: self.max_store_size, backends }
     }
 
     /// A client for each of `[push]` and `[otlp]`. Also checks the files that they name.

@@ -33,6 +33,10 @@ pub struct Metrics {
     pub store_failures: IntCounter,
     pub store_bytes: IntGauge,
     pub store_windows: IntGauge,
+    pub store_history: IntGauge,
+    pub store_full_resolution: IntGauge,
+    pub store_merged_windows: IntCounter,
+    pub store_deleted_windows: IntCounter,
     pub clock_steps: IntCounter,
     pub failed_reloads: IntCounter,
     pyroscope: PushMetrics,
@@ -76,6 +80,19 @@ impl Metrics {
             store_failures: counter("store_failures_total", "Failed writes to the store")?,
             store_bytes: gauge("store_bytes", "Disk space that the store's windows take")?,
             store_windows: gauge("store_windows", "Windows in the store")?,
+            store_history: gauge("store_history_seconds", "Age of the oldest window")?,
+            store_full_resolution: gauge(
+                "store_full_resolution_seconds",
+                "Age up to which no window is merged",
+            )?,
+            store_merged_windows: counter(
+                "store_merged_windows_total",
+                "Windows merged into longer ones",
+            )?,
+            store_deleted_windows: counter(
+                "store_deleted_windows_total",
+                "Windows deleted before their retention",
+            )?,
             clock_steps: counter("clock_steps_total", "Jumps of the wall clock")?,
             failed_reloads: counter("failed_reloads_total", "Reloads that kept the old config")?,
             otlp: PushMetrics {

@@ -7,6 +7,7 @@ mod note_log;
 mod schedule;
 mod selection;
 mod service;
+mod store_upkeep;
 mod systemd;
 mod window_writer;
 

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -11,12 +12,12 @@ use jiff::Timestamp;
 
 use super::metrics::Metrics;
 use super::note_log::NoteLog;
+use super::store_upkeep::{self, StoreUpkeep};
 use crate::format::pprof;
 use crate::pipeline::{PendingRecording, Recording};
-use crate::profile::{Note, Profile};
+use crate::profile::{Note, Profile, WindowKind};
 use crate::push::{Destination, Pushers};
 use crate::store::{Limits, Writer};
-use crate::sys::allocator;
 use crate::sys::usage::Usage;
 use crate::text::cause;
 
@@ -38,7 +39,7 @@ pub struct WriterSettings {
 enum Message {
     Write(Box<PendingRecording>),
     /// Carries the new store's writer, if the store has moved. Windows that wait for room go there.
-    Configure(Option<Writer>, Box<WriterSettings>),
+    Configure(Option<Box<Writer>>, Box<WriterSettings>),
 }
 
 impl WindowWriter {
@@ -61,14 +62,20 @@ impl WindowWriter {
         };
         pending.configure(None, settings);
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
-            for message in inbox {
-                match message {
-                    Message::Write(recording) => match recording.wait() {
+            let mut upkeep = StoreUpkeep::new();
+            loop {
+                match inbox.recv_timeout(upkeep.time_to_next_step(&pending.writer)) {
+                    Ok(Message::Write(recording)) => match recording.wait() {
                         Ok(recording) => pending.add(recording),
                         Err(_) => break,
                     },
-                    Message::Configure(writer, settings) => pending.configure(writer, *settings),
+                    Ok(Message::Configure(writer, settings)) => {
+                        pending.configure(writer, *settings)
+                    }
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => break,
                 }
+                upkeep.step_if_due(&mut pending.writer, &pending.metrics);
             }
             pending.drop_oldest_past(0);
         })?;
@@ -80,7 +87,7 @@ impl WindowWriter {
     }
 
     pub fn configure(&self, new_store: Option<Writer>, settings: WriterSettings) -> Result<()> {
-        self.send(Message::Configure(new_store, Box::new(settings)))
+        self.send(Message::Configure(new_store.map(Box::new), Box::new(settings)))
     }
 
     /// Returns once all is stored, and the store is unlocked.
@@ -117,13 +124,14 @@ struct Encoded {
 }
 
 impl PendingWindows {
-    fn configure(&mut self, new_store: Option<Writer>, settings: WriterSettings) {
+    fn configure(&mut self, new_store: Option<Box<Writer>>, settings: WriterSettings) {
         if let Some(writer) = new_store {
-            self.writer = writer;
+            self.writer = *writer;
         }
         self.writer.set_limits(settings.limits);
         self.window = settings.window;
-        self.pushers.configure(settings.destinations, &Vec::from_iter(self.writer.windows()));
+        let recorded = self.writer.windows().filter(|window| window.kind == WindowKind::Recorded);
+        self.pushers.configure(settings.destinations, &Vec::from_iter(recorded));
         self.flush();
     }
 
@@ -150,15 +158,14 @@ impl PendingWindows {
     }
 
     fn encode(&mut self, profile: &Profile) {
-        let mut encoded = Encoded {
-            start: profile.started.and_then(|time| time.try_into().ok()).unwrap_or_default(),
-            length: profile.duration,
-            samples: profile.samples(),
-            windows_lost: std::mem::take(&mut self.windows_lost),
-            pprof: Vec::new(),
-        };
-        match pprof::write(profile, &mut encoded.pprof) {
-            Ok(()) => self.unwritten.push_back(encoded),
+        match pprof::pack_tightly(profile, &[]) {
+            Ok(pprof) => self.unwritten.push_back(Encoded {
+                start: profile.started.and_then(|time| time.try_into().ok()).unwrap_or_default(),
+                length: profile.duration,
+                samples: profile.samples(),
+                windows_lost: std::mem::take(&mut self.windows_lost),
+                pprof,
+            }),
             Err(error) => log::error!("cannot encode a window: {error}"),
         }
     }
@@ -182,9 +189,7 @@ impl PendingWindows {
         }
         self.metrics.health().expect_window_in(self.window);
         self.drop_oldest_past(MAX_UNWRITTEN_BYTES);
-        let (windows, bytes) = self.writer.size();
-        self.metrics.store_windows.set(windows as i64);
-        self.metrics.store_bytes.set(bytes as i64);
+        store_upkeep::measure(&self.writer, &self.metrics);
     }
 
     fn write_all(&mut self) -> io::Result<()> {
@@ -194,19 +199,8 @@ impl PendingWindows {
             self.unwritten.pop_front();
             self.metrics.windows.inc();
             self.pushers.announce(window);
-            if self.writer.is_roll_up_due() {
-                self.roll_up();
-            }
         }
         Ok(())
-    }
-
-    fn roll_up(&mut self) {
-        if let Err(error) = self.writer.roll_up() {
-            log::warn!("cannot write a roll-up, so long reports are slower: {}", cause(&error));
-        }
-        // The roll-up's sum took megabytes, which nothing needs until the next one.
-        allocator::trim();
     }
 
     fn drop_oldest_past(&mut self, bytes_kept: usize) {

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use flate2::read::MultiGzDecoder;
 
 use super::{Input, folded, pprof};
-use crate::profile::Profile;
 use crate::text::{cause, printable_path};
 
 /// The limit on a file's size, and on that of its contents once unpacked.
@@ -30,9 +29,9 @@ pub fn read(path: &Path) -> Result<Input> {
     Ok(Input { note: input.note.map(|note| format!("{shown} {note}")), ..input })
 }
 
-/// Reads a file that can only be a gzipped pprof.
-pub fn read_pprof(file: File) -> Result<Profile> {
-    Ok(pprof::read(&unpack(&bounded(file)?)?)?.profile)
+/// The contents of a file that can only be gzipped.
+pub fn unpack_file(file: File) -> Result<Vec<u8>> {
+    unpack(&bounded(file)?)
 }
 
 fn unpack(bytes: &[u8]) -> Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use inferno::flamegraph::color::Color;
 
 use crate::profile::language::{self, Palette};
-use crate::profile::{Frame, Language, Reason, Role, State};
+use crate::profile::{Frame, Language, RARE_FUNCTIONS, Reason, Role, State};
 
 const SAME: Color = Color { r: 212, g: 212, b: 212 };
 const MORE: Color = Color { r: 255, g: 90, b: 80 };
@@ -78,6 +78,7 @@ pub fn legend() -> impl Iterator<Item = (Style, &'static str)> {
 impl Style {
     pub fn of(frame: &Frame) -> Self {
         match frame.role {
+            _ if *frame.name == *RARE_FUNCTIONS => Self::Marker,
             _ if frame.is_inlined => Self::Inlined,
             Role::Process | Role::Thread => Self::Process,
             Role::Native | Role::Hidden => Self::Native,

@@ -17,7 +17,7 @@ use profiler_common::{SampleRecord, unwind};
 use self::walkers::plain;
 use crate::format::{flame_graph, folded, pprof};
 use crate::process::{Location, Processes, Snapshot, command_line};
-use crate::profile::{Profile, Verdict, workload_of};
+use crate::profile::{Profile, Verdict, WindowKind, workload_of};
 use crate::query::{Names, culprits, tables, unnamed};
 use crate::runtime::python::placement::{Native, Piece, place_groups};
 use crate::runtime::{jit, node, python};
@@ -96,7 +96,10 @@ fn text(bytes: &[u8]) {
     for line in bytes.split(|&byte| byte == b'\n') {
         let text = String::from_utf8_lossy(line);
         drop((procfs::MappingRecord::parse(line), jit::perf_map::parse(line)));
-        drop((store::file_name::parse(&text), audit::python::variable(&text, "CFLAGS")));
+        drop((
+            store::file_name::parse(&text, WindowKind::Merged),
+            audit::python::variable(&text, "CFLAGS"),
+        ));
         drop(query::TimeRange::new(text.parse().ok(), None, &jiff::ZonedDateTime::now()));
         drop(advice::wheel::package(&text, line, Path::new(&*text)));
         drop((PodCgroup::parse(&text), workload_of(&text), command_line::abridged(&text, 20)));

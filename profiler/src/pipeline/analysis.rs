@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::profile::{Note, Profile, View};
+use crate::profile::{Note, Origin, Profile, StackLimit, View};
 use crate::resolve::{Batch, Resolver};
 use crate::runtime::FoundRuntime;
 use crate::sys::clock::Time;
@@ -47,7 +47,8 @@ impl Analysis {
             self.profile.record(sample);
         }
         self.resolver.end_batch(&mut self.profile);
-        if self.profile.merge_rare_stacks(self.by_process) {
+        let own_frames = |it: &Profile| it.by_frame(|frame| frame.origin == Some(Origin::Program));
+        if self.profile.merge_rare_stacks(StackLimit::of_recording(self.by_process), own_frames) {
             self.profile.add_note(Note::RareStacksMerged);
         }
         whole

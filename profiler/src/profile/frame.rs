@@ -17,11 +17,17 @@ pub const JIT: &str = "[jit]";
 /// The stored kind of an inlined native function, and the start of that of any other inlined one.
 const INLINED: &str = "inlined";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(pub(super) u32);
 
 /// A value for each frame of a profile. Stacks repeat their frames hundreds of times.
 pub struct ByFrame<T>(pub(super) Vec<T>);
+
+impl<T> ByFrame<T> {
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> ByFrame<U> {
+        ByFrame(self.0.into_iter().map(change).collect())
+    }
+}
 
 impl<T> Index<FrameId> for ByFrame<T> {
     type Output = T;

@@ -46,6 +46,11 @@ fn log(profile: &Profile) -> Vec<String> {
     profile.logged_samples().map(line).collect()
 }
 
+fn thin(profile: &mut Profile, most: usize) -> bool {
+    let limit = StackLimit { most, kept: most / 2, is_strict: false };
+    profile.merge_rare_stacks(limit, |profile| profile.by_frame(|_| false))
+}
+
 #[test]
 fn samples_are_summed_by_weight_and_logged_in_order_of_time() {
     let mut profile = profile_of([(1, "a;b"), (4, "a;c"), (3, "a;b")]);
@@ -88,7 +93,7 @@ fn totals_leaves_and_frequent_stacks_survive_the_merging_of_rare_ones() {
     let hot = (0..500).map(|time| (time, "app;main;hot;leaf".into()));
     let cold = (500..1500).map(|time| (time, format!("app;main;cold{time};leaf")));
     let mut profile = profile_of(hot.chain(cold));
-    assert!(profile.merge_rare_stacks_past(100));
+    assert!(thin(&mut profile, 100));
     assert_eq!(sums(&profile), ["app;main;hot;leaf 500", "app;main;[rare stacks];leaf 1000"]);
     assert_eq!(
         log(&profile)[499..=500],
@@ -108,7 +113,7 @@ fn addresses_are_dropped_before_any_stack_is_merged() {
         profile.record(Sample { stack, ..plain });
     }
     assert_eq!(profile.view(View::default()).entry_count(), 1);
-    assert!(!profile.merge_rare_stacks_past(100));
+    assert!(!thin(&mut profile, 100));
     assert_eq!(sums(&profile), ["app;main;leaf 1000"]);
 }
 
@@ -163,6 +168,6 @@ fn keys_past_the_limit_are_dropped_but_never_our_own() {
 #[test]
 fn another_tools_labels_do_not_keep_rare_stacks_from_merging() {
     let mut profile = numbered("request", 0..1000);
-    assert!(profile.merge_rare_stacks_past(100));
+    assert!(thin(&mut profile, 100));
     assert_eq!(sums(&profile), ["app;work 1000"]);
 }

@@ -12,6 +12,7 @@ use super::endpoint::MAX_REQUESTS_AT_ONCE;
 use super::metrics::PushMetrics;
 use super::protocol::{Failure, Part, Protocol, Series};
 use crate::profile::Window;
+use crate::query::history::Archive;
 use crate::store::{Backend, MAX_NUMBER, PushProgress, Store};
 use crate::sys::backoff::Backoff;
 use crate::text::counted;
@@ -149,7 +150,7 @@ impl Backlog {
             |profile: Option<_>| Ok(profile.map(|it| self.client.parts(&it)).transpose()?);
         let parts = match self.store.read(&waiting.window).and_then(divide) {
             Ok(Some(parts)) => parts,
-            Ok(None) => return waiting.refuse(backend, "it has been removed"),
+            Ok(None) => return waiting.refuse(backend, "it has been merged or removed"),
             Err(error) if error.is::<io::Error>() => {
                 metrics.failures.inc();
                 back_off(&mut waiting.reading, "read a window to push it", &format!("{error:#}"));

@@ -1,22 +1,16 @@
-//! Runs a query over files, or over the windows of a history.
+//! A query, its answer, and running it over files.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use rayon::prelude::*;
 
 use super::filter::Filter;
 use super::merge::Merged;
-use super::range::{TimeRange, local};
+use super::range::TimeRange;
 use super::timeline::Timeline;
-use crate::profile::{Audience, Mode, Profile, View, Window, label};
-use crate::text::counted;
-
-/// Windows are read on all CPUs, this many at a time.
-const BATCH: usize = 32;
-/// Roll-ups are far larger than windows, so fewer are read at a time.
-const ROLLUP_BATCH: usize = 4;
+use super::totals::Totals;
+use crate::profile::{Audience, Mode, Profile, StackLimit, View};
 
 pub struct Query {
     pub range: TimeRange,
@@ -25,13 +19,6 @@ pub struct Query {
     /// By default, a store gives CPU time and a file gives all that it has. The sum of an off-CPU
     /// query keeps any running samples, which say who held the GIL.
     pub mode: Option<Mode>,
-}
-
-/// Which parts of an answer are worked out.
-#[derive(Clone, Copy)]
-pub struct AnswerParts {
-    pub sum: bool,
-    pub timeline: bool,
 }
 
 pub struct Answer {
@@ -48,18 +35,23 @@ pub struct Answer {
 
 /// What some of a query's input has, before the filter.
 #[derive(Default)]
-struct Contents {
-    detail: View,
-    label_keys: BTreeSet<String>,
+pub(super) struct Contents {
+    pub detail: View,
+    pub label_keys: BTreeSet<String>,
 }
 
 impl Contents {
-    fn of(profile: &Profile) -> Self {
+    pub fn of(profile: &Profile) -> Self {
         let keys = BTreeSet::from_iter(profile.label_keys());
         Self { detail: profile.detail(), label_keys: keys.into_iter().map(String::from).collect() }
     }
 
-    fn add(&mut self, other: Self) {
+    pub fn of_totals(totals: &Totals) -> Self {
+        let labels = totals.groups.iter().flat_map(|group| group.labels.iter());
+        Self { label_keys: labels.map(|label| label.key.into()).collect(), ..Self::default() }
+    }
+
+    pub fn add(&mut self, other: Self) {
         self.detail = self.detail.union(other.detail);
         self.label_keys.extend(other.label_keys);
     }
@@ -78,7 +70,7 @@ impl Query {
         &self,
         files: impl Iterator<Item = Result<(String, Profile)>>,
     ) -> Result<Answer> {
-        let mut merged = Merged::new(self.view.command_lines);
+        let mut merged = Merged::new(StackLimit::of_recording(self.view.command_lines));
         let (mut contents, mut first) = (Contents::default(), None);
         for file in files {
             let (name, profile) = file?;
@@ -133,132 +125,9 @@ impl Query {
             if_empty: if_empty.into(),
         })
     }
-
-    /// The windows in the range. Fails if there are none.
-    pub fn select_windows(&self, all: &[Window]) -> Result<Vec<Window>> {
-        ensure!(
-            !all.is_empty(),
-            "the store is empty; wait for its first window to end, 10 s by default"
-        );
-        let is_wanted = |window: &&Window| self.range.overlaps(window.start, window.length);
-        match Vec::from_iter(all.iter().filter(is_wanted).copied()) {
-            none if none.is_empty() => bail!(
-                "no window is in that range; the store holds {}, and --timeline shows its gaps",
-                extent(all)
-            ),
-            windows => Ok(windows),
-        }
-    }
-
-    /// `read` gives None for a window that has expired since it was listed, and `read_rollup` for
-    /// windows that have no roll-up.
-    pub fn over_windows(
-        &self,
-        windows: &[Window],
-        wanted: AnswerParts,
-        read: impl Fn(&Window) -> Result<Option<Profile>> + Sync,
-        read_rollup: impl Fn(&[Window]) -> Option<Profile> + Sync,
-    ) -> Answer {
-        let (first, last) = bounds(windows);
-        let longest = windows.iter().map(|window| window.length).max().unwrap_or_default();
-        let span = last.duration_since(first).unsigned_abs();
-        let mut timeline = wanted.timeline.then(|| Timeline::new(span, longest));
-        let (mut merged, mut unreadable) = (Merged::new(self.view.command_lines), Vec::new());
-        let (mut contents, mut without_waits) = (Contents::default(), 0);
-        let wanted_mode = self.mode.unwrap_or(Mode::Cpu);
-        let kept = if wanted_mode == Mode::Cpu { Mode::Cpu } else { Mode::Wall };
-        let select = |it: Profile| {
-            has(it.mode, wanted_mode)
-                .then(|| (self.filter.select(&it, self.view, kept), Contents::of(&it)))
-        };
-        let mut add = |selected: Option<(Profile, Contents)>, windows: usize| {
-            let Some((profile, in_windows)) = selected else { return without_waits += windows };
-            contents.add(in_windows);
-            timeline.iter_mut().for_each(|timeline| timeline.add(&profile, wanted_mode));
-            if wanted.sum {
-                merged.add(profile);
-            }
-        };
-        let blocks = Vec::from_iter(windows.chunk_by(|one, next| one.block() == next.block()));
-        let mut rest = Vec::new();
-        // A timeline needs the time of each window.
-        let rollup = |block| (!wanted.timeline).then(|| read_rollup(block))?.map(select);
-        map_in_order(
-            blocks.chunks(ROLLUP_BATCH),
-            |&block| Some((block, rollup(block))),
-            |(block, rollup)| match rollup {
-                Some(selected) => add(selected, block.len()),
-                None => rest.extend(block),
-            },
-        );
-        map_in_order(
-            rest.chunks(BATCH),
-            |window| Some(read(window).transpose()?.map(select)),
-            |window| match window {
-                Ok(selected) => add(selected, 1),
-                Err(error) => unreadable.push(format!("{error:#}")),
-            },
-        );
-
-        let (profile, mut remarks) = merged.finish();
-        if let Some(example) = unreadable.first() {
-            let count = counted(unreadable.len(), "unreadable window");
-            remarks.insert(0, format!("{count} left out, starting with {example}"));
-        }
-        if without_waits < windows.len() {
-            remarks.extend(self.filter.absent_keys(&contents.label_keys));
-        }
-        let range = extent(windows);
-        if without_waits > 0 {
-            remarks.push(format!(
-                "{} without waiting time left out",
-                counted(without_waits, "window")
-            ));
-        }
-        if windows.len() > 1 && profile.entries().any(|it| it.labels.has(label::NEVER_RAN)) {
-            remarks
-                .push("in a store, a thread \"never ran\" if it waited for a whole window".into());
-        }
-        let if_empty = if without_waits == windows.len() {
-            format!(
-                "no window from {range} has waiting time; set `wall = true` in the service's config"
-            )
-        } else if self.filter.is_empty() {
-            format!("no samples from {range}: nothing ran on a CPU; try a wider range")
-        } else {
-            format!("no samples from {range} match the filters; leave them out to see what ran")
-        };
-        Answer { profile, timeline, detail: contents.detail, remarks, if_empty }
-    }
 }
 
 /// Whether a profile that was recorded in one mode has all the samples of another.
-fn has(recorded: Mode, wanted: Mode) -> bool {
+pub(super) fn has(recorded: Mode, wanted: Mode) -> bool {
     recorded == wanted || recorded == Mode::Wall
-}
-
-/// The time that the windows cover, in words.
-pub fn extent(windows: &[Window]) -> String {
-    let (first, last) = bounds(windows);
-    format!("{} to {}", local(first), local(last))
-}
-
-pub fn bounds(windows: &[Window]) -> (Timestamp, Timestamp) {
-    let first = windows.iter().map(|window| window.start).min();
-    first.zip(windows.iter().map(Window::end).max()).unwrap_or_default()
-}
-
-/// Maps one batch in parallel while `take` consumes the one before, so only two are in memory.
-fn map_in_order<'a, I: Sync + 'a, T: Send>(
-    batches: impl Iterator<Item = &'a [I]>,
-    map: impl Fn(&'a I) -> Option<T> + Sync,
-    mut take: impl FnMut(T) + Send,
-) {
-    let mut ready = Vec::new();
-    for batch in batches {
-        let earlier = ready;
-        let take_earlier = || earlier.into_iter().for_each(&mut take);
-        ((), ready) = rayon::join(take_earlier, || batch.par_iter().filter_map(&map).collect());
-    }
-    ready.into_iter().for_each(take);
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::profile::{Entry, Mode, Profile, View};
+use super::group::Group;
+use crate::profile::{Entry, Labels, Mode, Profile, View};
 use crate::text::printable;
 
 /// The kernel cuts a process's name to this many bytes.
@@ -57,24 +58,29 @@ impl Filter {
     /// A copy with the samples that match and that `mode` takes, in the detail of `view`.
     pub fn select(&self, profile: &Profile, view: View, mode: Mode) -> Profile {
         let is_wanted = |entry: Entry<'_>| {
-            mode.includes(entry.state) && self.accepts(profile.process_name(entry.stack), entry)
+            mode.includes(entry.state)
+                && allows(&self.pids, |&pid| entry.pid == Some(pid))
+                && self.accepts(profile.process_name(entry.stack), entry.labels)
         };
         let mut selected = profile.select(view, is_wanted);
         selected.mode = mode;
         selected
     }
 
-    fn accepts(&self, name: &str, entry: Entry<'_>) -> bool {
+    /// Leaves the pids aside, which a group of totals lacks.
+    pub(super) fn accepts_group(&self, group: &Group) -> bool {
+        self.accepts(&group.process, &group.labels)
+    }
+
+    fn accepts(&self, name: &str, labels: &Labels) -> bool {
         let is_name = |wanted: &String| {
             name == wanted || (name.len() == NAME_BYTES && wanted.starts_with(name))
         };
         let has_label = |(key, wanted): (&String, &Vec<String>)| {
-            let label = entry.labels.get(key);
+            let label = labels.get(key);
             allows(wanted, |wanted| label.is_some_and(|label| label.matches(wanted)))
         };
-        allows(&self.pids, |&pid| entry.pid == Some(pid))
-            && allows(&self.names, is_name)
-            && self.labels.iter().all(has_label)
+        allows(&self.names, is_name) && self.labels.iter().all(has_label)
     }
 }
 

@@ -65,6 +65,10 @@ impl Group {
         }
     }
 
+    pub fn is_task(&self) -> bool {
+        self.tid == Some(0)
+    }
+
     /// Drops the pid, of which a busy host has thousands in a minute, and labels without a filter.
     pub(super) fn for_chart(self) -> Self {
         let has_filter = |key: &str| KnownLabel::of(key).is_none_or(|known| known.title.is_some());

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::profile::{Mode, Note, Profile, View};
+use super::own::OwnRule;
+use crate::profile::{Mode, Note, Profile, StackLimit, View};
 
-#[derive(Default)]
 pub struct Merged {
     /// Samples only weigh the same at the same frequency.
     by_frequency: BTreeMap<u32, Profile>,
-    by_process: bool,
+    limit: StackLimit,
     has_merged_rare_stacks: bool,
 }
 
 impl Merged {
-    pub fn new(by_process: bool) -> Self {
-        Self { by_process, ..Self::default() }
+    pub fn new(limit: StackLimit) -> Self {
+        Self { by_frequency: BTreeMap::new(), limit, has_merged_rare_stacks: false }
     }
 
     pub fn add(&mut self, profile: Profile) {
@@ -26,7 +26,7 @@ impl Merged {
                 sum.into_mut()
             }
         };
-        if sum.merge_rare_stacks(self.by_process) {
+        if sum.merge_rare_stacks(self.limit, OwnRule::default_frames) {
             // Drops the frames that no stack has any more.
             *sum = sum.view(View::ALL);
             self.has_merged_rare_stacks = true;
@@ -47,7 +47,9 @@ impl Merged {
             }
             add(&mut sum, &profile);
         }
-        if self.has_merged_rare_stacks {
+        if self.has_merged_rare_stacks && sum.notes.has(&Note::RareStacksMergedInStore) {
+            sum.notes.add_throughout(Note::RareStacksMergedInStore);
+        } else if self.has_merged_rare_stacks {
             sum.add_note(Note::RareStacksMergedInSum);
         }
         (sum, remarks)

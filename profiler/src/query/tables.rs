@@ -9,7 +9,9 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::profile::{Entry, Frame, FrameId, Language, Profile, Role, Verdict, label, percent};
+use crate::profile::{
+    Entry, Frame, FrameId, Language, Profile, RARE_FUNCTIONS, Role, Verdict, label, percent,
+};
 use crate::text::counted;
 
 /// With fewer samples than this, chance alone moves a share by 10 points.
@@ -183,11 +185,14 @@ pub fn functions_by_id<K: Hash + Ord>(
     }
     let mut functions = IndexMap::<K, Counts, RandomState>::default();
     let (mut indexes, mut leaves) = (profile.by_frame(|_| None), HashMap::default());
+    let mut stand_ins = BTreeSet::new();
     for (number, entry) in profile.entries().enumerate() {
         let mut is_innermost = true;
         for &id in entry.stack.frames.iter().rev() {
             let index = indexes[id].get_or_insert_with(|| {
                 let function = functions.entry(key(id)?);
+                stand_ins
+                    .extend((*profile.frame(id).name == *RARE_FUNCTIONS).then(|| function.index()));
                 let index = function.index();
                 function.or_default();
                 Some(index)
@@ -208,6 +213,8 @@ pub fn functions_by_id<K: Hash + Ord>(
         rows[index].own += samples;
         rows[index].leaves.push((profile.frame(id), samples));
     }
+    // The stand-in for rare functions is no function, and would head the table of a flat profile.
+    stand_ins.into_iter().rev().for_each(|index| drop(rows.swap_remove(index)));
     rows.sort_by(|one, other| other.own.cmp(&one.own).then_with(|| one.key.cmp(&other.key)));
     rows
 }

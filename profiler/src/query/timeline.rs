@@ -1,13 +1,16 @@
 //! CPU use over time.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::profile::{Entry, Mode, Profile};
+use super::group::Group;
+use super::range::TimeRange;
+use super::totals::{Totals, threads_for};
 
 /// The most steps of a timeline, which fill a screen.
 const MAX_STEPS: u64 = 60;
@@ -23,7 +26,7 @@ pub struct Timeline {
 #[derive(Default)]
 pub struct TimelineStep {
     observed: Duration,
-    cpu_seconds_by_process: HashMap<String, f64>,
+    cpu_seconds_by_process: HashMap<Arc<str>, f64>,
     /// The most CPUs of any one window, as a long step hides a short spike.
     pub peak_cpus: f64,
 }
@@ -36,29 +39,27 @@ impl Timeline {
         Self { step_seconds: step as i64, steps: BTreeMap::new() }
     }
 
-    /// With a mode that takes waits, the timeline's "CPUs" are threads.
-    pub fn add(&mut self, profile: &Profile, mode: Mode) {
-        let middle = profile.started.and_then(|start| start.checked_add(profile.duration / 2));
-        let Some(middle) = middle.and_then(|middle| Timestamp::try_from(middle).ok()) else {
-            return;
-        };
-        let offset = i64::from(TimeZone::system().to_offset(middle).seconds());
-        let start =
-            middle.as_second() - (middle.as_second() + offset).rem_euclid(self.step_seconds);
-        let step = self.steps.entry(start).or_default();
-        let seconds = |samples| samples as f64 / f64::from(profile.frequency_hz.max(1));
-        let mut total = 0;
-        for Entry { stack, samples, .. } in
-            profile.thread_entries().filter(|it| mode.includes(it.state))
-        {
-            total += samples;
-            let process = profile.process_name(stack).to_owned();
-            *step.cpu_seconds_by_process.entry(process).or_default() += seconds(samples);
+    /// Adds the wanted threads of the windows in the range. With waits, the timeline's "CPUs" are threads.
+    pub fn add(&mut self, totals: &Totals, range: TimeRange, is_wanted: impl Fn(&Group) -> bool) {
+        let process =
+            |group: &Group| (is_wanted(group) && !group.is_task()).then(|| group.process.clone());
+        let (processes, zone) =
+            (Vec::from_iter(totals.groups.iter().map(process)), TimeZone::system());
+        for window in totals.windows.iter().filter(|it| range.overlaps(it.start, it.length)) {
+            let middle = window.start.saturating_add(window.length / 2).unwrap_or(window.start);
+            let offset = i64::from(zone.to_offset(middle).seconds());
+            let start =
+                middle.as_second() - (middle.as_second() + offset).rem_euclid(self.step_seconds);
+            let (step, mut total) = (self.steps.entry(start).or_default(), 0.0);
+            for &(group, samples) in &window.samples {
+                let Some(process) = &processes[group as usize] else { continue };
+                total += totals.seconds(samples);
+                *step.cpu_seconds_by_process.entry(process.clone()).or_default() +=
+                    totals.seconds(samples);
+            }
+            step.observed += window.length;
+            step.peak_cpus = step.peak_cpus.max(threads_for(total, window.length));
         }
-        step.observed += profile.duration;
-        // One sample more or less would be a spike in a very short window.
-        let cpus = seconds(total) / profile.duration.as_secs_f64().max(1.0);
-        step.peak_cpus = step.peak_cpus.max(cpus);
     }
 
     /// Each step that has data, and whether some before it have none.

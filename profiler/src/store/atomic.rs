@@ -1,8 +1,8 @@
 //! Writes a store's files so that a crash leaves none half written.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 const PARTIAL: &str = ".partial-";
@@ -15,6 +15,10 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.as_file_mut().write_all(contents)?;
     file.as_file().sync_data()?;
     file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o750).create(path)
 }
 
 /// Removes the files that a daemon was writing when it was killed.

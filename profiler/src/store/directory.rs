@@ -5,9 +5,11 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::file_name;
-use crate::format::input;
-use crate::profile::{Profile, Window};
+use super::{file_name, sum_file};
+use crate::format::{input, pprof};
+use crate::profile::{Profile, Window, WindowKind};
+use crate::query::Totals;
+use crate::query::history::{Archive, Catalog};
 use crate::sys::regular_file::open_regular;
 use crate::text::{cause, printable, printable_path};
 
@@ -43,28 +45,51 @@ impl Store {
         }
     }
 
-    /// The windows, in the order in which they were written.
-    pub fn windows(&self) -> Result<Vec<Window>> {
-        let folder = self.directory.join(WINDOWS);
+    /// The store's files, with any window that has been merged but not yet removed.
+    pub(super) fn files(&self) -> Result<Vec<Window>> {
+        // A window is removed only after its merged one is there, so the merged ones are listed
+        // later. They are listed twice, as they too may be merged meanwhile.
+        let mut files = self.list(WindowKind::Recorded)?;
+        for kind in [WindowKind::Merged, WindowKind::RollUp, WindowKind::Merged] {
+            if self.folder(kind).exists() {
+                files.extend(self.list(kind)?);
+            }
+        }
+        Ok(files)
+    }
+
+    fn list(&self, kind: WindowKind) -> Result<Vec<Window>> {
+        let folder = self.folder(kind);
         let entries = fs::read_dir(&folder).map_err(|error| {
             anyhow!("cannot list {}: {}", printable_path(&folder), cause(&error))
         })?;
         let names = entries.flatten().map(|entry| entry.file_name());
-        let mut windows: Vec<_> =
-            names.filter_map(|name| file_name::parse(name.to_str()?)).collect();
-        windows.sort_by_key(|window| window.number);
-        Ok(windows)
+        Ok(names.filter_map(|name| file_name::parse(name.to_str()?, kind)).collect())
     }
 
-    /// None if the window has expired since it was listed. A failure to read is an [`io::Error`],
-    /// and a corrupt window is not.
-    pub fn read(&self, window: &Window) -> Result<Option<Profile>> {
+    pub(super) fn read_with_totals(&self, window: &Window) -> Result<Option<(Profile, Totals)>> {
+        self.decode(window, |bytes| {
+            let profile = pprof::read(bytes)?.profile;
+            let totals = match window.kind {
+                WindowKind::Recorded => Totals::of(&profile, window),
+                _ => sum_file::decode_totals(bytes, window.count)?,
+            };
+            Ok((profile, totals))
+        })
+    }
+
+    /// A failure to read is an [`io::Error`], and a corrupt file is not.
+    fn decode<T>(
+        &self,
+        window: &Window,
+        decode: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<Option<T>> {
         let path = self.path(window);
-        let profile = match open_regular(&path) {
+        let bytes = match open_regular(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            file => file.map_err(Into::into).and_then(input::read_pprof),
+            file => file.map_err(Into::into).and_then(input::unpack_file),
         };
-        profile.map(Some).with_context(|| printable_path(&path))
+        bytes.and_then(|bytes| decode(&bytes)).map(Some).with_context(|| printable_path(&path))
     }
 
     pub fn is_at(&self, directory: &Path) -> bool {
@@ -73,7 +98,36 @@ impl Store {
             || real(directory).is_some_and(|it| Some(it) == real(&self.directory))
     }
 
+    pub(super) fn folder(&self, kind: WindowKind) -> PathBuf {
+        self.directory.join(match kind {
+            WindowKind::Recorded => WINDOWS,
+            WindowKind::Merged => "merged",
+            WindowKind::RollUp => "rollups",
+        })
+    }
+
     pub(super) fn path(&self, window: &Window) -> PathBuf {
-        self.directory.join(WINDOWS).join(file_name::of(window))
+        self.folder(window.kind).join(file_name::of(window))
+    }
+}
+
+impl Archive for Store {
+    fn catalog(&self) -> Result<Catalog> {
+        self.files().map(Catalog::new)
+    }
+
+    fn bytes(&self, window: &Window) -> u64 {
+        fs::metadata(self.path(window)).map_or(0, |file| file.len())
+    }
+
+    fn read(&self, window: &Window) -> Result<Option<Profile>> {
+        self.decode(window, |bytes| Ok(pprof::read(bytes)?.profile))
+    }
+
+    fn read_totals(&self, window: &Window) -> Result<Option<Totals>> {
+        match window.kind {
+            WindowKind::Recorded => Ok(self.read_with_totals(window)?.map(|(_, totals)| totals)),
+            _ => self.decode(window, |bytes| sum_file::decode_totals(bytes, window.count)),
+        }
     }
 }

@@ -1,55 +1,31 @@
-//! The one process that adds to a store and expires its windows.
+//! The one process that adds to a store and keeps it within its limits.
 
-use std::collections::VecDeque;
-use std::fs::{self, DirBuilder, DirEntry, File, Metadata, TryLockError};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use strum::VariantArray;
 
-use super::atomic::{remove_partial_files, replace};
+use super::atomic::{create_folder, remove_partial_files, replace};
 use super::directory::{FORMAT, FORMAT_FILE, Store, WINDOWS};
-use super::file_name::MAX_NUMBER;
+use super::file_name::{self, MAX_NUMBER};
+use super::inventory::Inventory;
+use super::limits::Limits;
 use super::progress::Backend;
-use super::rollup::ROLLUPS;
-use crate::format::pprof;
-use crate::profile::Window;
-use crate::sys::clock::since_boot;
+use super::upkeep::{Change, Upkeep, Urgency};
+use crate::profile::{Window, WindowKind};
 use crate::text::{cause, printable_path};
 
-/// A file takes whole blocks.
-const BLOCK_BYTES: u64 = 4096;
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub age: Duration,
-    pub bytes: u64,
-}
-
 pub struct Writer {
-    store: Store,
+    inventory: Inventory,
+    upkeep: Upkeep,
     limits: Limits,
-    windows: VecDeque<StoredWindow>,
-    bytes: u64,
     last_number: u64,
-    /// The number of the first window of each block whose roll-up is yet to be made.
-    to_roll_up: Vec<u64>,
     lock: File,
-}
-
-struct StoredWindow {
-    window: Window,
-    /// The roll-up of the block that this window begins. The two expire together.
-    rollup: Option<PathBuf>,
-    /// The size on disk, including the roll-up.
-    bytes: u64,
-    /// The window's end as time since boot, so that setting the clock forward expires nothing.
-    ended: SignedDuration,
 }
 
 impl Writer {
@@ -57,106 +33,37 @@ impl Writer {
         let lock = lock(directory)?;
         let store = create(directory)?;
         [directory, &directory.join(WINDOWS)].into_iter().for_each(remove_partial_files);
+        let inventory = Inventory::take(store)?;
 
         // A new window must not take the number of a removed one that counts as pushed.
-        let mut last_number = 0;
+        let mut numbers = Vec::from_iter(inventory.windows().map(|window| window.last_number()));
         for &backend in Backend::VARIANTS {
-            let pushed = store.push_progress(backend)?;
-            let numbers = pushed.parts_left.into_keys().chain([pushed.done_up_to]);
-            last_number = numbers.filter(|&it| it <= MAX_NUMBER).fold(last_number, u64::max);
+            let pushed = inventory.store.push_progress(backend)?;
+            numbers.extend(pushed.parts_left.into_keys().chain([pushed.done_up_to]));
         }
-        let (windows, to_roll_up) = Default::default();
-        let mut writer = Self { store, limits, windows, bytes: 0, last_number, to_roll_up, lock };
-        for window in writer.store.windows()? {
-            let bytes = fs::metadata(writer.store.path(&window)).map_or(0, |file| file.len());
-            let age = Timestamp::now().duration_since(window.end()).max(SignedDuration::ZERO);
-            writer.add(window, bytes, now() - age);
-        }
-        writer.take_over_rollups();
-        Ok(writer)
-    }
-
-    /// Finds each block's roll-up, and removes any whose windows an older version has expired.
-    fn take_over_rollups(&mut self) {
-        let entries = fs::read_dir(self.store.directory.join(ROLLUPS)).into_iter().flatten();
-        let size = |entry: DirEntry| Some((entry.path(), entry.metadata().ok()?.len()));
-        let mut found = HashMap::from_iter(entries.flatten().filter_map(size));
-        for first in std::mem::take(&mut self.to_roll_up) {
-            let path = self.store.rollup_path(&self.block_from(first));
-            match path.and_then(|path| found.remove_entry(&path)) {
-                Some((path, bytes)) => self.add_rollup(first, path, bytes),
-                None => self.to_roll_up.push(first),
-            }
-        }
-        found.keys().for_each(|path| remove(path));
-    }
-
-    pub fn is_roll_up_due(&self) -> bool {
-        !self.to_roll_up.is_empty()
-    }
-
-    /// Makes the newest roll-up that is due, and only that, so that a long history is caught up slowly.
-    pub fn roll_up(&mut self) -> io::Result<()> {
-        let Some(first) = self.to_roll_up.pop() else { return Ok(()) };
-        let block = self.block_from(first);
-        let Some(path) = self.store.rollup_path(&block) else { return Ok(()) };
-        let Some(sum) = self.store.add_up(&block) else { return Ok(()) };
-        let mut bytes = Vec::new();
-        pprof::write(&sum, &mut bytes)?;
-        self.expire(on_disk(bytes.len() as u64));
-        if self.position(first).is_some() {
-            create_folder(&self.store.directory.join(ROLLUPS))?;
-            replace(&path, &bytes)?;
-            self.add_rollup(first, path, bytes.len() as u64);
-        }
-        Ok(())
-    }
-
-    fn position(&self, number: u64) -> Option<usize> {
-        self.windows.binary_search_by_key(&number, |stored| stored.window.number).ok()
-    }
-
-    fn block_from(&self, first: u64) -> Vec<Window> {
-        let rest = self.windows.range(self.position(first).unwrap_or(self.windows.len())..);
-        rest.take(Window::PER_BLOCK).map(|stored| stored.window).collect()
-    }
-
-    fn add_rollup(&mut self, first: u64, path: PathBuf, bytes: u64) {
-        if let Some(stored) = self.position(first).map(|index| &mut self.windows[index]) {
-            (stored.rollup, stored.bytes) = (Some(path), stored.bytes + on_disk(bytes));
-            self.bytes += on_disk(bytes);
-        }
+        let last_number = numbers.into_iter().filter(|&it| it <= MAX_NUMBER).max().unwrap_or(0);
+        let upkeep = Upkeep::of(&inventory, last_number);
+        Ok(Self { inventory, upkeep, limits, last_number, lock })
     }
 
     pub fn set_limits(&mut self, limits: Limits) {
         self.limits = limits;
-    }
-
-    pub fn windows(&self) -> impl Iterator<Item = Window> {
-        self.windows.iter().map(|stored| stored.window)
-    }
-
-    /// Creates the store again after somebody has removed it, or its folder of windows.
-    fn restore(&mut self) -> Result<()> {
-        let directory = &self.store.directory;
-        let inode = |metadata: io::Result<Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
-        if inode(fs::metadata(directory)) != inode(self.lock.metadata()) {
-            self.lock = lock(directory)?;
-        }
-        create(directory)?;
-        log::warn!("the windows of the store {} were removed", printable_path(directory));
-        (self.windows, self.bytes) = (VecDeque::new(), 0);
-        self.take_over_rollups();
-        Ok(())
+        self.upkeep.note_limits();
+        self.expire();
     }
 
     pub fn store(&self) -> &Store {
-        &self.store
+        &self.inventory.store
     }
 
-    /// The windows, and the bytes that they take.
-    pub fn size(&self) -> (usize, u64) {
-        (self.windows.len(), self.bytes)
+    /// The recorded and the merged windows, oldest first.
+    pub fn windows(&self) -> impl DoubleEndedIterator<Item = Window> + ExactSizeIterator {
+        self.inventory.windows()
+    }
+
+    /// The space that the windows and the roll-ups take.
+    pub fn bytes(&self) -> u64 {
+        self.inventory.bytes()
     }
 
     pub fn append(
@@ -165,55 +72,49 @@ impl Writer {
         length: Duration,
         pprof: &[u8],
     ) -> io::Result<Window> {
-        self.expire(on_disk(pprof.len() as u64));
-        let window = Window { number: self.last_number + 1, start, length };
-        match replace(&self.store.path(&window), pprof) {
+        self.expire();
+        let exact = Window::recorded(self.last_number + 1, start, length);
+        // A name has whole milliseconds, and readers know only the name.
+        let window =
+            file_name::parse(&file_name::of(&exact), WindowKind::Recorded).unwrap_or(exact);
+        match self.inventory.write(window, pprof) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.restore().map_err(io::Error::other)?;
-                replace(&self.store.path(&window), pprof)?;
+                self.inventory.write(window, pprof)?;
             }
             written => written?,
         }
-        self.add(window, pprof.len() as u64, now());
+        self.last_number = window.number;
+        self.upkeep.note_window(window.number);
         Ok(window)
     }
 
-    fn add(&mut self, window: Window, bytes: u64, ended: SignedDuration) {
-        self.windows.push_back(StoredWindow { window, rollup: None, bytes: on_disk(bytes), ended });
-        self.bytes += on_disk(bytes);
-        let per_block = Window::PER_BLOCK as u64;
-        if window.number.is_multiple_of(per_block) {
-            self.to_roll_up.extend(window.number.checked_sub(per_block - 1));
-        }
-        if window.number <= MAX_NUMBER {
-            self.last_number = self.last_number.max(window.number);
-        }
+    /// How soon [`Self::upkeep`] should be called.
+    pub fn urgency(&self) -> Urgency {
+        self.upkeep.urgency(&self.inventory, &self.limits)
     }
 
-    fn expire(&mut self, room: u64) {
-        let is_old =
-            |stored: &StoredWindow| (now() - stored.ended).unsigned_abs() >= self.limits.age;
-        while let Some(oldest) = (self.windows)
-            .pop_front_if(|oldest| is_old(oldest) || self.bytes + room > self.limits.bytes)
-        {
-            self.bytes -= oldest.bytes;
-            oldest.rollup.iter().for_each(|path| remove(path));
-            remove(&self.store.path(&oldest.window));
-        }
+    /// Takes one step towards a store that has all its roll-ups, and room for the next window.
+    pub fn upkeep(&mut self) -> Change {
+        self.upkeep.step(&mut self.inventory, &self.limits, self.last_number)
     }
-}
 
-fn remove(path: &Path) {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            log::warn!("cannot remove {}: {error}", printable_path(path));
-        }
-        _ => {}
+    fn expire(&mut self) {
+        while self.inventory.remove_oldest(self.limits.age).is_some() {}
     }
-}
 
-fn now() -> SignedDuration {
-    since_boot().try_into().unwrap_or_default()
+    /// Creates the store again after somebody has removed it, or its folder of windows.
+    fn restore(&mut self) -> Result<()> {
+        let directory = &self.inventory.store.directory;
+        let inode = |metadata: io::Result<Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
+        if inode(fs::metadata(directory)) != inode(self.lock.metadata()) {
+            self.lock = lock(directory)?;
+        }
+        let store = create(directory)?;
+        log::warn!("the windows of the store {} were removed", printable_path(directory));
+        self.inventory = Inventory::take(store)?;
+        Ok(())
+    }
 }
 
 /// Makes the directory if need be, and keeps other daemons out of it.
@@ -249,15 +150,7 @@ fn create(directory: &Path) -> Result<Store> {
     Ok(store)
 }
 
-fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o750).create(path)
-}
-
 fn unusable(directory: &Path, error: &io::Error) -> anyhow::Error {
     let shown = printable_path(directory);
     anyhow!("cannot write the store {shown}: {}; set `store` to another path", cause(error))
-}
-
-fn on_disk(bytes: u64) -> u64 {
-    bytes.next_multiple_of(BLOCK_BYTES)
 }

@@ -11,7 +11,9 @@ use ts_rs::{Config, TS, TypeVisitor};
 use super::source::ServerOverview;
 use crate::format::page::{PageData, Side};
 use crate::profile::{State, golden};
-use crate::query::{ChartFilter, HistoryChart, Names};
+use crate::query::Names;
+use crate::query::chart_filter::ChartFilter;
+use crate::query::history::HistoryChart;
 
 /// The declarations of some types and of all that they refer to, by name.
 struct Declarations {

@@ -101,7 +101,7 @@ async fn chart(State(server): State<Arc<Server>>, Query(question): Query<Questio
     let turn = server.turn.clone().lock_owned().await;
     answer(move || {
         let _turn = turn;
-        Ok(serde_json::to_vec(&server.source.chart(&question, &server.own)?)?)
+        Ok(serde_json::to_vec(&server.source.chart(&question)?)?)
     })
     .await
 }

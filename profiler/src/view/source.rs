@@ -1,5 +1,6 @@
 //! What is viewed, and the answers to the page's three questions about it.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -10,10 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::page::{self, PageData, Side};
 use crate::profile::{Audience, Mode, Profile, View, Window};
+use crate::query::history::{self, Archive, History, HistoryChart, Reading};
 use crate::query::own::OwnRule;
-use crate::query::{
-    self, AnswerParts, ChartFilter, Filter, History, HistoryChart, Names, Query, TimeRange,
-};
+use crate::query::{self, Filter, Names, Query, TimeRange};
 use crate::store::Store;
 use crate::text::counted;
 
@@ -73,7 +73,8 @@ pub struct Question {
 
 impl ViewSource {
     pub fn of_store(store: Store, name: String, filter: Filter) -> Self {
-        Self::Store { store, name, filter, history: Box::default() }
+        let history = Box::new(Mutex::new(History::new(filter.clone())));
+        Self::Store { store, name, filter, history }
     }
 
     pub(super) fn overview(&self) -> Result<ServerOverview<'_>> {
@@ -85,9 +86,9 @@ impl ViewSource {
                     .all(|it| query::diff::are_comparable(&files[0].profile, &it.profile)),
             },
             Self::Store { store, name, filter, .. } => {
-                let windows = store.windows()?;
+                let windows = store.catalog()?.windows;
                 let extent =
-                    <[Timestamp; 2]>::from(query::bounds(&windows)).map(|it| it.as_millisecond());
+                    <[Timestamp; 2]>::from(history::bounds(&windows)).map(|it| it.as_millisecond());
                 ServerOverview::Store {
                     name,
                     filters: filter.describe_labels().collect(),
@@ -97,15 +98,12 @@ impl ViewSource {
         })
     }
 
-    pub(super) fn chart(&self, question: &Question, own: &OwnRule) -> Result<HistoryChart> {
-        let Self::Store { store, filter, history, .. } = self else {
-            bail!("only a store has a history")
-        };
-        let (range, windows) = (range(question.since, question.until)?, store.windows()?);
-        let chosen: ChartFilter = serde_json::from_str(question.filter.as_deref().unwrap_or("{}"))?;
+    pub(super) fn chart(&self, question: &Question) -> Result<HistoryChart> {
+        let Self::Store { store, history, .. } = self else { bail!("only a store has a history") };
+        let range = range(question.since, question.until)?;
+        let filter = serde_json::from_str(question.filter.as_deref().unwrap_or("{}"))?;
         let mut history = history.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = |window: &_| Ok(store.read(window)?.map(|profile| filter.apply(profile)));
-        Ok(history.chart(&windows, range, &chosen, CHART_PATIENCE, own, read))
+        history.chart(store, range, &filter, CHART_PATIENCE)
     }
 
     /// The sums, as JSON. The rest of the work is skipped once `is_abandoned` is set.
@@ -198,16 +196,19 @@ fn sum_of_windows(
     except: Option<TimeRange>,
     is_abandoned: &AtomicBool,
 ) -> Result<NamedProfile> {
-    let mut windows = store.windows()?;
-    windows.retain(|it| query.range.overlaps(it.start, it.length));
-    let overlap = except.and_then(|selection| leave_out(&mut windows, selection));
-    let is_wanted = || !is_abandoned.load(Ordering::Relaxed);
-    let answer = query.over_windows(
-        &windows,
-        AnswerParts { sum: true, timeline: false },
-        |window| if is_wanted() { store.read(window) } else { Ok(None) },
-        |block| is_wanted().then(|| store.read_rollup(block))?,
-    );
+    let progress = &|_, _| match is_abandoned.load(Ordering::Relaxed) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    let reading =
+        Reading { archive: store, sum: true, timeline: false, full_resolution: false, progress };
+    let mut overlap = None;
+    let (_, answer) = query.over_history(reading, |all| {
+        let in_range = all.iter().filter(|it| query.range.overlaps(it.start, it.length));
+        let mut windows = Vec::from_iter(in_range.copied());
+        overlap = except.and_then(|selection| leave_out(&mut windows, selection));
+        Ok(windows)
+    })?;
     let notes = overlap.into_iter().chain(answer.note_texts(Audience::Service)).collect();
     let name =
         Vec::from_iter([name.into()].into_iter().chain(query.filter.describe_labels())).join(", ");

@@ -16,19 +16,28 @@ fn every_config_key_and_metric_still_works_and_the_store_goes_on() {
 }
 
 #[test]
-fn a_store_with_waits_and_a_roll_up_goes_on() {
+fn a_store_with_waits_is_rolled_up_anew_and_then_merged() {
     needs!(root, "gcc");
     let scratch = Release::LATEST.scratch();
     scratch.sh("rm -r store; mv waits-store store");
-    let old_waits = || report(&scratch, "--wall --comm waits").succeeded().samples();
-    let roll_ups = || scratch.sh("stat -c '%n %Y' store/rollups/*");
-    let before = (old_waits(), roll_ups());
-    let alpha = spin(&scratch, "alpha");
-    configure(&scratch, &[&alpha], "wall = true\nwindow = '100ms'\nretention = '100y'");
-    let daemon = Daemon::start(&scratch);
-    wait_until("the store has new samples", || report(&scratch, "--comm alpha").code == Some(0));
-    daemon.stop();
-    assert_eq!((old_waits(), roll_ups()), before);
+    let old_waits = || {
+        let summary = report(&scratch, "--wall --comm waits").succeeded().summary;
+        ["samples", "verdicts", "waiting", "processes"].map(|field| summary[field].clone())
+    };
+    let (before, alpha) = (old_waits(), spin(&scratch, "alpha"));
+    assert!(!before.contains(&serde_json::Value::Null), "{before:?}");
+    for (size, folder) in [("1GiB", "rollups"), ("100KiB", "merged")] {
+        let settings = "wall = true\nwindow = '100ms'\nretention = '100y'";
+        configure(&scratch, &[&alpha], &format!("{settings}\nmax_store_size = '{size}'"));
+        let daemon = Daemon::start(&scratch);
+        daemon.wait_for("upkeep is done");
+        wait_until("the store has new samples", || {
+            report(&scratch, "--comm alpha").code == Some(0)
+        });
+        daemon.stop();
+        scratch.sh(&format!("ls store/{folder}/0000000001..*"));
+        assert_eq!(old_waits(), before);
+    }
 }
 
 fn take_over_from(release: Release) {

@@ -312,6 +312,9 @@ pub struct ReportArguments {
     /// Print CPU use over time, with the busiest process in each interval
     #[arg(long, conflicts_with = "files")]
     pub timeline: bool,
+    /// Read every stack that the store has of a long range, which can take minutes
+    #[arg(long, conflicts_with = "files")]
+    pub full_resolution: bool,
     /// Show running and waiting time, which a store has with `wall = true`
     #[arg(long)]
     pub wall: bool,

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::functions::FunctionIndex;
 use crate::format::style::{CHANGE_SCALE, rgb};
 use crate::profile::{Mode, Profile, Role, State, View, golden};
+use crate::query::chart_filter::ChartFilter;
 use crate::query::own::OwnRule;
 use crate::query::standing::Standings;
-use crate::query::{ChartFilter, Filter, Group, Names, culprits, tables};
+use crate::query::{Filter, Group, Names, culprits, tables};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

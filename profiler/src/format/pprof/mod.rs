@@ -1,6 +1,7 @@
 //! Google's pprof format. What it has no field for goes into extra fields, which other tools ignore.
 
 mod columns;
+mod compact;
 mod decoded_size;
 mod labels;
 mod notes;
@@ -13,7 +14,7 @@ mod write;
 
 pub use self::decoded_size::is_pprof;
 pub use self::read::read;
-pub use self::write::{Consumer, compress, encode, period_ns, process_label, write};
+pub use self::write::{Consumer, compress, encode, pack_tightly, period_ns, process_label, write};
 
 /// What a column of values measures.
 #[derive(Clone, Copy, PartialEq, Eq)]

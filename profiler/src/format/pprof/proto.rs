@@ -164,3 +164,21 @@ pub struct Function {
     #[prost(int64, tag = "1010")]
     pub origin: Text,
 }
+
+impl Function {
+    pub fn texts_mut(&mut self) -> [&mut Text; 8] {
+        let Self {
+            id: _,
+            start_line: _,
+            name,
+            source_file,
+            kind,
+            why_unnamed,
+            effect,
+            package,
+            fix,
+            origin,
+        } = self;
+        [name, source_file, kind, why_unnamed, effect, package, fix, origin]
+    }
+}

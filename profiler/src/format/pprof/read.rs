@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use prost::Message;
+use smallvec::SmallVec;
 
 use super::columns::{Columns, Heading, SampledClock, TimeColumn};
 use super::labels::{self, SampleLabels};
@@ -80,7 +81,8 @@ impl PprofReader<'_> {
             (message.time_nanos > 0).then(|| UNIX_EPOCH + nanoseconds(message.time_nanos));
         (profile.mode, profile.frequency_hz) = (weights.mode, weights.frequency_hz);
 
-        let mut locations = HashMap::<_, Vec<FrameId>>::default();
+        let mut locations =
+            HashMap::<_, SmallVec<[FrameId; 4]>>::with_capacity(message.locations.len());
         for location in &message.locations {
             let frames = self.frames(location)?.into_iter();
             locations.insert(location.id, frames.map(|frame| profile.intern(frame)).collect());
@@ -108,7 +110,7 @@ impl PprofReader<'_> {
                 let location = locations.get(id).context(DANGLING)?;
                 frames_so_far += location.len();
                 ensure!(frames_so_far <= MAX_FRAMES, "it has more than {MAX_FRAMES} frames");
-                frames.extend(location);
+                location.iter().for_each(|&frame| frames.push(frame));
                 ensure!(
                     frames.len() <= MAX_DEPTH,
                     "a stack has more than the limit of {MAX_DEPTH} frames"

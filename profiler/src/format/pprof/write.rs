@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, Measure, NANOSECONDS_PER_SECOND, WALL_TIME, labels, notes};
+use super::{COUNT, CPU_TIME, Measure, NANOSECONDS_PER_SECOND, WALL_TIME, compact, labels, notes};
 use crate::profile::{Entry, Frame, FrameId, Label, Labels, Mode, Profile, Role, State};
 
 /// Who will read the file.
@@ -30,9 +30,20 @@ pub fn write(profile: &Profile, mut out: impl Write) -> io::Result<()> {
     out.write_all(&compress(&encode(profile, profile.entries(), Consumer::Any))?)
 }
 
+/// A whole file that takes longer to make and less space to keep. `fields` are added to the message.
+pub fn pack_tightly(profile: &Profile, fields: &[u8]) -> io::Result<Vec<u8>> {
+    let mut message = message(profile, profile.entries(), Consumer::Any);
+    compact::sort(&mut message);
+    gzip(&[&message.encode_to_vec(), fields].concat(), compact::GZIP_LEVEL)
+}
+
 pub fn compress(encoded: &[u8]) -> io::Result<Vec<u8>> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(3));
-    gzip.write_all(encoded)?;
+    gzip(encoded, 3)
+}
+
+fn gzip(bytes: &[u8], level: u32) -> io::Result<Vec<u8>> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::new(level));
+    gzip.write_all(bytes)?;
     gzip.finish()
 }
 
@@ -53,6 +64,14 @@ pub fn encode<'a>(
     entries: impl IntoIterator<Item = Entry<'a>>,
     consumer: Consumer,
 ) -> Vec<u8> {
+    message(profile, entries, consumer).encode_to_vec()
+}
+
+fn message<'a>(
+    profile: &'a Profile,
+    entries: impl IntoIterator<Item = Entry<'a>>,
+    consumer: Consumer,
+) -> proto::Profile {
     let mut tables = PprofTables::new(profile, consumer);
     let period = period_ns(profile);
     // Viewers show the last column first.
@@ -77,7 +96,7 @@ pub fn encode<'a>(
         Consumer::Any => Duration::ZERO,
         Consumer::Pyroscope { part } => Duration::from_millis(part as u64),
     };
-    let message = proto::Profile {
+    proto::Profile {
         samples: samples.collect(),
         sample_types: columns.iter().map(|&(kind, _)| tables.value_type(kind)).collect(),
         period_type: period
@@ -91,8 +110,7 @@ pub fn encode<'a>(
         notes: if consumer == Consumer::Any { notes::encode(&profile.notes) } else { Vec::new() },
         mode: tables.optional(has_waits.then_some(profile.mode.into())),
         ..tables.finish()
-    };
-    message.encode_to_vec()
+    }
 }
 
 /// An entry's id is its index plus one.

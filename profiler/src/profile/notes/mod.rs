@@ -48,6 +48,11 @@ impl Notes {
         }
     }
 
+    /// Says that a note without a count holds for all of a sum, whatever its parts have said.
+    pub fn add_throughout(&mut self, note: Note) {
+        self.0.insert(note, Extent::default());
+    }
+
     /// Joins the notes of two profiles, each with its profile's duration.
     pub fn merge(&mut self, duration: Duration, other: &Self, other_duration: Duration) {
         for (_, extent) in self.0.iter_mut().filter(|(note, _)| !other.has(note)) {

@@ -142,6 +142,8 @@ pub enum Note {
     RareStacksMerged,
     /// Rare stacks were merged while profiles were added up.
     RareStacksMergedInSum,
+    /// Rare stacks were merged while a store's windows were summed.
+    RareStacksMergedInStore,
     TooManyLabelKeys {
         limit: usize,
     },

@@ -204,6 +204,11 @@ impl Note {
                  under [rare stacks]; to see them, narrow the time range or give `report` a filter"
                     .into()
             }
+            Self::RareStacksMergedInStore => {
+                "the rarest stacks are merged under [rare stacks] and [rare functions], so a \
+                 function may have more time than is shown; the totals of processes are exact"
+                    .into()
+            }
             Self::TooManyLabelKeys { limit } => format!(
                 "the samples have over {limit} kinds of label, so the later kinds are dropped; \
                  every sample still counts"

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use crate::profile::{Entry, Frame, Profile, RARE_STACKS, Verdict, View};
+use crate::profile::{Entry, Frame, Profile, RARE_FUNCTIONS, RARE_STACKS, Verdict, View};
 use crate::query::{Names, tables};
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +44,10 @@ pub fn paired_counts(profiles: [&Profile; 2], names: &Names<'_>) -> BTreeMap<Str
 
 pub fn lacks_frames(profile: &Profile, Entry { stack, .. }: Entry<'_>) -> bool {
     stack.verdict > Verdict::Unverified
-        || stack.frames.iter().any(|&id| &*profile.frame(id).name == RARE_STACKS)
+        || stack
+            .frames
+            .iter()
+            .any(|&id| [RARE_STACKS, RARE_FUNCTIONS].contains(&&*profile.frame(id).name))
 }
 
 /// A function that only one profile has is charged to its nearest caller that both have.

@@ -55,6 +55,11 @@ impl OwnRule {
         OwnCode { profile, origins }
     }
 
+    /// Whether each frame is own by the default rule.
+    pub fn default_frames(profile: &Profile) -> ByFrame<bool> {
+        by_default(profile).map(|origin| origin == Some(Origin::Program))
+    }
+
     /// A note for each pattern that matches no function of any of the profiles.
     pub fn notes(&self, profiles: &[&Profile]) -> Vec<String> {
         let is_in = |pattern: &str, profile: &Profile| {
@@ -70,6 +75,11 @@ impl OwnRule {
 }
 
 impl<'a> OwnCode<'a> {
+    /// Saves the work of the rule where no answer is needed.
+    pub fn unknown(profile: &'a Profile) -> Self {
+        Self { profile, origins: profile.by_frame(|_| None) }
+    }
+
     pub fn is_own(&self, frame: FrameId) -> bool {
         self.origins[frame] == Some(Origin::Program)
     }

@@ -84,9 +84,13 @@ shortName: string | null,
 isId: boolean, };
 
 /**
- * Some windows that follow each other. The times are milliseconds since 1970.
+ * Some recorded windows that follow each other. The times are milliseconds since 1970.
  */
 export type HistoryBar = { start: number, end: number,
+/**
+ * The least range whose stacks can be had with the bar's, which is wider in a merged window.
+ */
+from: number, to: number,
 /**
  * The seconds that the windows cover, which leaves out gaps.
  */
