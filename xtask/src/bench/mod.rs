@@ -5,6 +5,7 @@ mod bounds;
 mod daemon;
 mod figures;
 mod gate;
+mod history;
 mod peers;
 mod real_programs;
 mod rig;
@@ -33,6 +34,8 @@ pub enum Part {
     Runtimes,
     Agreement,
     Daemon,
+    /// A simulated week of a busy host, which takes half an hour to make
+    History,
     Viewer,
     Bounds,
     Audit,
@@ -69,6 +72,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,
             Part::Daemon => daemon::run(&rig)?,
+            Part::History => history::run(&rig)?,
             Part::Viewer => viewer::run(&rig)?,
             Part::Bounds => bounds::run(&rig)?,
             Part::Audit => audit::run(&rig)?,

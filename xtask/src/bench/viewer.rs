@@ -1,8 +1,7 @@
-//! How soon the viewer shows a large profile and a long history, in headless Chromium.
+//! How soon the viewer shows a large profile, in headless Chromium.
 
 use anyhow::{Result, bail, ensure};
 
-use super::daemon;
 use super::figures::{Figures, ROUNDS};
 use super::rig::Rig;
 use crate::host;
@@ -11,15 +10,6 @@ use crate::tools::{apt, node};
 const STACKS: usize = 100_000;
 
 pub fn run(rig: &Rig) -> Result<()> {
-    apt::install(&[("chromium", Some("chromium"))])?;
-    node::web_shell()?;
-    let script = host::root().join("profiler/web/test/bench.ts");
-    let visit = format!("'{}' '{}'", node::install()?.display(), script.display());
-    let served = |what: &str| {
-        format!(
-            "exec 3< <(exec fp-profile view --no-open {what} 2>/dev/null); trap \"kill $!\" EXIT; read -u 3 url; {visit} $url"
-        )
-    };
     println!("\n## The viewer\n");
 
     // `--processes` raises the number of stacks past which rare ones are merged.
@@ -31,15 +21,26 @@ pub fn run(rig: &Rig) -> Result<()> {
     measure(
         rig,
         &format!("A recording of {stacks} stacks, as a file"),
-        &format!("{visit} file://$PWD/wide.html"),
+        &format!("{} file://$PWD/wide.html", visit()?),
     )?;
-    measure(rig, &format!("{STACKS} of them, from `view`"), &served("most.folded"))?;
+    measure_served(rig, &format!("{STACKS} of them, from `view`"), "most.folded")
+}
 
-    if !rig.sh.path_exists("store") {
-        daemon::run(rig)?;
-    }
-    daemon::lengthen_store(rig, 24)?;
-    measure(rig, "A store of 24 h", &served("--store long"))
+/// Each round has a new `view`, with these arguments.
+pub fn measure_served(rig: &Rig, what: &str, arguments: &str) -> Result<()> {
+    let script = format!(
+        "exec 3< <(exec fp-profile view --no-open {arguments} 2>/dev/null); trap \"kill $!\" EXIT; read -u 3 url; {} $url",
+        visit()?
+    );
+    measure(rig, what, &script)
+}
+
+/// The command that opens a URL and prints its times.
+fn visit() -> Result<String> {
+    apt::install(&[("chromium", Some("chromium"))])?;
+    node::web_shell()?;
+    let script = host::root().join("profiler/web/test/bench.ts");
+    Ok(format!("'{}' '{}'", node::install()?.display(), script.display()))
 }
 
 fn measure(rig: &Rig, what: &str, script: &str) -> Result<()> {
