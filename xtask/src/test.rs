@@ -55,6 +55,9 @@ const SOAK: &str = "service::soak::";
 /// Runs the checks, and stops at the first that fails.
 pub fn run(full: bool) -> Result<()> {
     apt::install(PACKAGES)?;
+    if full {
+        apt::install(&[("firefox-esr", Some("firefox-esr"))])?;
+    }
     let python = python::install()?;
     lint(&host::shell()?, &python)?;
     ebpf::check()?;

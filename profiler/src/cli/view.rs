@@ -1,6 +1,6 @@
 //! `fp-profile view`: opens files or a store, and serves them until it is stopped.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::net::TcpListener;
@@ -13,7 +13,7 @@ use super::title;
 use crate::format::{Input, input};
 use crate::query::Filter;
 use crate::store::{self, Store};
-use crate::text::{cause, file_name, printable_path};
+use crate::text::{cause, printable_path};
 use crate::view::{self, Access, NamedProfile, ViewSource, browser};
 
 pub async fn run(arguments: &ViewArguments) -> Result<Status> {
@@ -22,9 +22,9 @@ pub async fn run(arguments: &ViewArguments) -> Result<Status> {
         let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
         ViewSource::of_store(Store::open(path)?, printable_path(path), filter)
     } else {
-        ViewSource::Files(
-            arguments.files.iter().map(|path| read(path, &filter)).collect::<Result<_>>()?,
-        )
+        let folder = common_folder(&arguments.files);
+        let files = arguments.files.iter().map(|path| read(path, folder, &filter));
+        ViewSource::Files(files.collect::<Result<_>>()?)
     };
     let own = arguments.own.rule();
     if let ViewSource::Files(files) = &source {
@@ -60,7 +60,13 @@ pub async fn run(arguments: &ViewArguments) -> Result<Status> {
     Ok(Status::Done)
 }
 
-fn read(path: &Path, filter: &Filter) -> Result<NamedProfile> {
+/// The page names each file from this folder on, so that what tells two paths apart comes first.
+fn common_folder(files: &[PathBuf]) -> &Path {
+    let mut folders = files.iter().take(1).flat_map(|first| first.ancestors().skip(1));
+    folders.find(|folder| files.iter().all(|it| it.starts_with(folder))).unwrap_or(Path::new(""))
+}
+
+fn read(path: &Path, folder: &Path, filter: &Filter) -> Result<NamedProfile> {
     let name = printable_path(path);
     ensure!(!name.ends_with(".html"), "{name} needs no server; open it in a browser");
     ensure!(
@@ -74,8 +80,9 @@ fn read(path: &Path, filter: &Filter) -> Result<NamedProfile> {
         profile.samples() > 0,
         "no samples of {name} match the filters; leave them out to see what there is"
     );
+    let name = printable_path(path.strip_prefix(folder).unwrap_or(path));
     Ok(NamedProfile {
-        title: title::of_files(file_name(&name), &profile),
+        title: title::of_files(&name, &profile),
         name,
         profile,
         notes: Vec::from_iter(note),

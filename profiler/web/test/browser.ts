@@ -2,25 +2,41 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
-import { chromium, type Page } from "playwright-core";
+import { readFileSync, writeFileSync } from "node:fs";
+import { chromium, firefox, type Page } from "playwright-core";
 
-/** Fails on any error in the page, and on any request but to the page's own address. */
-export async function visit(url: string, test: (page: Page) => Promise<void>) {
-  const browser = await chromium.launch({
-    executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-    args: ["--disable-gpu", "--disable-quic"],
-  });
+/** Any other is a Firefox, driven over WebDriver BiDi. Playwright 1.66 sends commands that Firefox 153 lacks. */
+const program = process.env.TEST_BROWSER ?? "chromium";
+
+function launch() {
+  const executablePath = execFileSync("sh", ["-c", `command -v ${program}`], {
+    encoding: "utf8",
+  }).trim();
+  return program === "chromium"
+    ? chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] })
+    : firefox.launch({
+        executablePath,
+        channel: "moz-firefox",
+        firefoxUserPrefs: { "browser.download.alwaysOpenPanel": false },
+      });
+}
+
+/** Opens the first URL. Fails on any error in a page, and on any request but to the pages' own addresses. */
+export async function visit(urls: string | string[], test: (page: Page) => Promise<void>) {
+  const [browser, all] = [await launch(), [urls].flat()];
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
     page.setDefaultTimeout(60_000);
     const problems: string[] = [];
-    const own = url.startsWith("file:") ? url.replace(/#.*/, "") : `${new URL(url).origin}/`;
+    const own = all.map((url) =>
+      url.startsWith("file:") ? url.replace(/#.*/, "") : `${new URL(url).origin}/`,
+    );
+    const isOwn = (url: string) => own.some((start) => url.startsWith(start));
     page.on("pageerror", (error) => problems.push(String(error.stack)));
     page.on("dialog", () => problems.push("a dialog has opened"));
     page.on("console", (it) => it.text().includes("Content Security") && problems.push(it.text()));
-    page.on("request", (it) => it.url().startsWith(own) || problems.push(`asks for ${it.url()}`));
-    await page.goto(url);
+    page.on("request", (it) => isOwn(it.url()) || problems.push(`asks for ${it.url()}`));
+    await page.goto(all[0]);
     await test(page).catch(async (error) => {
       throw new Error(`${page.url()}\n${problems}\n${await page.innerText("body")}`, {
         cause: error,
@@ -53,6 +69,42 @@ export async function choose(page: Page, label: string, option: string | { label
 export async function click(page: Page, name: string) {
   await page.getByRole("button", { name }).first().click();
   await settle(page);
+}
+
+/** Shows another selection of the same page. */
+export async function goTo(page: Page, hash: string) {
+  await page.evaluate((hash) => location.assign(hash), `#${hash}`);
+  await settle(page);
+}
+
+export async function press(page: Page, ...keys: string[]) {
+  for (const key of keys) {
+    await page.keyboard.press(key);
+    await settle(page);
+  }
+}
+
+export async function download(page: Page, button: string, path: string) {
+  if (program !== "chromium") return writeFileSync(path, await blobOf(page, button));
+  const [file] = await Promise.all([page.waitForEvent("download"), click(page, button)]);
+  await file.saveAs(path);
+}
+
+/** What a button hands to the browser, as Playwright misses Firefox's downloads of blobs. */
+async function blobOf(page: Page, button: string) {
+  await page.evaluate(() => {
+    const create = URL.createObjectURL;
+    globalThis.saved = new Promise((done) => {
+      URL.createObjectURL = (blob) => {
+        done(blob);
+        return create(blob);
+      };
+    });
+  });
+  await click(page, button);
+  return Buffer.from(
+    await page.evaluate(async () => [...(await (await globalThis.saved).bytes())]),
+  );
 }
 
 /** The cells of each row. */

@@ -10,9 +10,9 @@ await visit(process.argv[2], async (page) => {
     (await functions(page)).map((cells) => [cells.at(-1), cells[2], cells[5]]),
     [
       ["parse", "+50.0", "+50.0"],
-      ["main", "0.0", "0.0"],
-      ["gone", "−10.0", "−10.0"],
       ["draw", "−40.0", "−40.0"],
+      ["gone", "−10.0", "−10.0"],
+      ["main", "0.0", "0.0"],
     ],
   );
   await choose(page, "Compare with", "");

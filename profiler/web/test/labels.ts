@@ -1,7 +1,7 @@
 // The URL shows `cpu.pprof`, in which Go has labelled some samples. `report` is the reference.
 
 import assert from "node:assert/strict";
-import { choose, click, report, samples, visit } from "./browser.ts";
+import { choose, click, download, report, samples, visit } from "./browser.ts";
 
 const HOSTILE = "</script><img src=x onerror=alert`1`>";
 
@@ -16,8 +16,7 @@ await visit(process.argv[2], async (page) => {
   await page.reload();
   const inOhio = labelled("state=ohio", "cpu.pprof");
   assert.deepEqual(await samples(page), [inOhio]);
-  const [file] = await Promise.all([page.waitForEvent("download"), click(page, "pprof")]);
-  await file.saveAs("download.pb.gz");
+  await download(page, "pprof", "download.pb.gz");
   assert.equal(labelled("tenant=acme", "download.pb.gz"), inOhio);
   assert.equal(await page.locator("img").count(), 0);
 });

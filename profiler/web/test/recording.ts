@@ -7,10 +7,12 @@ import { pathToFileURL } from "node:url";
 import {
   choose,
   click,
+  download,
   drag,
   folded,
   functions,
   percent,
+  press,
   report,
   samples,
   settle,
@@ -26,10 +28,6 @@ await visit(url, async (page) => {
   const reset = () => page.goto(`${url}#`).then(() => settle(page));
   const tooltip = () => page.getByRole("tooltip").innerText();
   const callers = () => page.getByLabel("Callers").innerText();
-  const download = async (name: string, path: string) => {
-    const [file] = await Promise.all([page.waitForEvent("download"), click(page, name)]);
-    await file.saveAs(path);
-  };
 
   // The totals are those of the other outputs.
   assert.deepEqual(await samples(page), [all]);
@@ -73,11 +71,30 @@ await visit(url, async (page) => {
   assert.deepEqual(await samples(page), [summary.verdicts.truncated]);
   await reset();
   let inLanes = 0;
+  const lanes = () => page.locator(".lanes").boundingBox();
+  const place = await lanes();
   for (const lane of await page.locator(".lanes button").all()) {
     await lane.click();
     inLanes += (await samples(page))[0];
+    assert.deepEqual(await lanes(), place);
   }
   assert.equal(inLanes, all);
+
+  // A lane tells of its own thread, and stays where it is while a range is chosen by keyboard.
+  await reset();
+  await page.locator(".lanes .plot").hover({ position: { x: 300, y: 9 } });
+  const tid = await page.locator(".lanes small").first().innerText();
+  await page.locator(".readout").getByText(`(${tid}), `).waitFor();
+  await page.focus(".chart");
+  await press(page, "Home");
+  const [firstBar] = await samples(page);
+  await press(
+    page,
+    "ArrowRight",
+    ...Array(Math.min(30, Math.ceil(summary.duration_s * 5))).fill("Shift+PageDown"),
+  );
+  assert.equal(firstBar + (await samples(page))[0], all);
+  assert.deepEqual(await lanes(), place);
 
   // Python and native frames alone. Neither gives a function a caller that it lacks.
   await reset();
@@ -121,7 +138,7 @@ await visit(url, async (page) => {
 
   // Downloads
   await reset();
-  await download("pprof", "download.pb.gz");
+  await download(page, "pprof", "download.pb.gz");
   const expected = report("--lines", "out.pb.gz");
   const stacks = readFileSync("report.folded", "utf8");
   const downloaded = report("--lines", "download.pb.gz");
@@ -130,9 +147,9 @@ await visit(url, async (page) => {
     assert.deepEqual(downloaded[field], expected[field]);
   }
   await choose(page, "Process", "chain");
-  await download("pprof", "download.pb.gz");
+  await download(page, "pprof", "download.pb.gz");
   assert.equal(report("download.pb.gz").samples, folded("out.folded", /^chain;/));
-  await download("SVG", "download.svg");
+  await download(page, "SVG", "download.svg");
 
   // A narrow window needs no sideways scrolling, and the share of whole stacks stays in sight.
   await page.setViewportSize({ width: 640, height: 400 });

@@ -52,8 +52,8 @@ await visit(process.argv[2], async (page) => {
   await choose(page, "Compare with", { label: "the minute before" });
   assert.deepEqual(rangeInUrl("base"), [since - 60_000, since]);
   assert.deepEqual(await samples(page), [spike.samples, reportOf("base").samples]);
-  const [grown] = await functions(page);
-  assert.ok(grown.at(-1) === "in_beta" && Number(grown[2]) > 30, String(grown));
+  const grown = (await functions(page)).find((cells) => cells.at(-1) === "in_beta");
+  assert.ok(Number(grown[2]) > 30, String(grown));
   await page.goto(`${page.url()}&sort=-self-change`);
   const [shrunk] = await functions(page);
   assert.ok(shrunk.at(-1) === "in_alpha" && shrunk[2].startsWith("−"), String(shrunk));

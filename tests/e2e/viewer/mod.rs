@@ -2,6 +2,7 @@
 
 mod access;
 mod files;
+mod known_figures;
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;

@@ -6,6 +6,7 @@ mod table;
 
 use std::io::{self, Write};
 
+pub(super) use self::read::UNKNOWN_FILE;
 pub use self::read::read;
 pub(super) use self::table::{FoldedTable, too_large};
 use crate::profile::{Frame, Marker, Profile, Role, Scale, State, TASK_ROOTS};
@@ -100,6 +101,13 @@ mod tests {
             };
             assert_eq!(counts(&again), counts(&profile), "{name}");
         }
+    }
+
+    #[test]
+    fn a_root_with_samples_of_its_own_is_a_function() {
+        let profile = read("main;work 50\nmain 30\napp;app 1").unwrap();
+        let roots = Vec::from_iter(profile.stacks().map(|(mut it, _)| it.next().unwrap().role));
+        assert_eq!(roots, [Role::Native, Role::Native, Role::Process]);
     }
 
     #[test]

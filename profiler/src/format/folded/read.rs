@@ -1,6 +1,7 @@
 //! Reads folded stacks, ours or another tool's.
 
 use anyhow::{Context, Result, bail, ensure};
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
@@ -12,7 +13,8 @@ use crate::profile::{
 };
 use crate::text::printable;
 
-const UNKNOWN_FILE: &str = "[unknown file]";
+/// The file of a culprit, which must have one.
+pub const UNKNOWN_FILE: &str = "[unknown file]";
 const UNKNOWN_FIX: &str = "folded stacks do not say; record to a .pb.gz, or run `fp-profile audit`";
 
 pub fn read(text: &str) -> Result<Profile> {
@@ -77,7 +79,13 @@ pub fn read(text: &str) -> Result<Profile> {
     );
     let names = Vec::from_iter(known.iter().map(|&(label, _)| split_suffix(label).0));
     let languages = languages::of_labels(&names, stacks.iter().map(|stack| &stack.frames[..]));
-    let frames = known.iter().zip(languages).map(|(&(label, place), it)| frame(label, place, it));
+    // A root with samples of its own is a function: not every tool starts a stack with a process.
+    let alone = stacks.iter().filter(|stack| stack.frames.len() == 1);
+    let alone = HashSet::from_iter(alone.map(|stack| known[stack.frames[0] as usize].0));
+    let frames = known.iter().zip(languages).map(|(&(label, place), language)| {
+        let is_function = place == Place::Root && alone.contains(label);
+        frame(label, if is_function { Place::Other } else { place }, language)
+    });
     let ids = Vec::from_iter(frames.map(|frame| profile.intern(frame)));
     let labels = profile.intern_labels(&Labels::new());
     for FoldedStack { frames, verdict, state, samples } in stacks {

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::data::{PageData, PageFrame, PageLanguage, PageLog, PageSum};
-use super::functions::FunctionIndex;
+use super::functions::{FunctionIndex, known_file};
 use super::policies::{Policies, Rgb};
 use crate::format::style::{Style, rgb};
 use crate::profile::{Entry, Frame, FrameId, Language, Profile, Role, Sample, language};
@@ -58,7 +58,7 @@ impl<'a> PageData<'a> {
         });
         let groups = Vec::from_iter(builder.groups);
         Self {
-            policies: Policies::new(&builder.styles, &groups),
+            policies: Policies::new(&builder.styles, &builder.languages, &groups),
             languages,
             no_own_code,
             functions: builder.functions.into_list(),
@@ -158,7 +158,7 @@ impl<'a> PageBuilder<'a, '_> {
             self.styles.insert(if is_break { Style::Culprit } else { style });
         }
         self.languages.extend(frame.language);
-        let file = frame.file.as_deref();
+        let file = known_file(frame);
         let culprit = culprits::culprit(frame);
         let index = self.frames.len() as u32;
         self.frames.push(PageFrame {
@@ -200,6 +200,7 @@ impl<'a> PageBuilder<'a, '_> {
         Some(PageLanguage {
             name: language.stored_name,
             label,
+            missing_lines: language.missing_lines,
             stand_in: add(format!("[{label}]"), format!("{label} frames are left out here.")),
             absent: add(format!("[no {label} frames]"), "Other code is left out here.".into()),
         })

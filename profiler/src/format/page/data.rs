@@ -39,6 +39,8 @@ pub struct PageData<'a> {
 pub struct PageLanguage {
     pub name: &'static str,
     pub label: &'static str,
+    /// Why a function may have no lines though lines were recorded, with the remedy.
+    pub missing_lines: Option<&'static str>,
     /// The frame that stands for the language's frames where they are left out.
     pub stand_in: u32,
     /// The frame that stands for all code of a stack that lacks the language.

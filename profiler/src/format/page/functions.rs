@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::policies::Rgb;
+use crate::format::folded::UNKNOWN_FILE;
 use crate::profile::{Frame, Marker, Profile, RARE_STACKS, Role};
 use crate::query::Names;
 use crate::text::file_name;
@@ -31,29 +32,41 @@ pub struct FunctionIndex<'a> {
     /// The names that one profile has in several files. Any other is one function in every profile,
     /// so that two builds compare.
     ambiguous: HashSet<String>,
+    /// The names that some frame has without a file, as in folded stacks. No file can divide these.
+    unplaced: HashSet<String>,
+    /// The functions that some stack starts with. Folded stacks may have one in the place of a process.
+    roots: HashSet<String>,
     /// The functions by name, and by role unless they are code.
     all: IndexMap<(String, Option<Role>), PageFunction, RandomState>,
 }
 
 impl<'a> FunctionIndex<'a> {
     pub fn new<'p>(profiles: impl Iterator<Item = &'p Profile>, names: &'a Names<'a>) -> Self {
-        let mut ambiguous = HashSet::default();
+        let [mut ambiguous, mut unplaced, mut roots] = <[HashSet<String>; 3]>::default();
         for profile in profiles {
             let mut places = HashMap::default();
             for frame in profile.frames().filter(|frame| frame.is_code()) {
                 let name = names.function(frame);
+                if place(frame).is_empty() {
+                    unplaced.insert(name.clone());
+                }
                 if *places.entry(name.clone()).or_insert(place(frame)) != place(frame) {
                     ambiguous.insert(name);
                 }
             }
+            let first =
+                HashSet::from_iter(profile.entries().filter_map(|it| it.stack.frames.first()));
+            let first = first.into_iter().map(|&id| profile.frame(id));
+            roots.extend(first.filter(|frame| frame.is_code()).map(|frame| names.function(frame)));
         }
-        Self { names, ambiguous, all: IndexMap::default() }
+        Self { names, ambiguous, unplaced, roots, all: IndexMap::default() }
     }
 
     /// The name of the frame's function in the page.
     pub fn name(&self, frame: &Frame) -> String {
         let name = self.names.function(frame);
-        match frame.is_code() && self.ambiguous.contains(&name) && !place(frame).is_empty() {
+        let has_place = frame.role == Role::Kernel || !self.unplaced.contains(&name);
+        match frame.is_code() && self.ambiguous.contains(&name) && has_place {
             true => format!("{name} ({})", place(frame)),
             false => name,
         }
@@ -62,13 +75,14 @@ impl<'a> FunctionIndex<'a> {
     /// Returns the index of the frame's function. A new function gets the frame's colour.
     pub fn add(&mut self, frame: &Frame, color: Rgb) -> usize {
         let name = self.name(frame);
-        let function =
-            self.all.entry((name.clone(), Some(frame.role).filter(|_| !frame.is_code())));
+        let is_code =
+            frame.is_code() || (frame.role == Role::Process && self.roots.contains(&name));
+        let function = self.all.entry((name.clone(), Some(frame.role).filter(|_| !is_code)));
         let index = function.index();
         function.or_insert_with(|| PageFunction {
             name,
             color,
-            owns_time: frame.role.owns_time(),
+            owns_time: is_code || frame.role.owns_time(),
             meaning: meaning(frame),
         });
         index
@@ -101,6 +115,10 @@ fn place(frame: &Frame) -> &str {
     match frame.role {
         Role::Kernel => "kernel",
         _ if frame.is_script() => "",
-        _ => frame.file.as_deref().map_or("", file_name),
+        _ => known_file(frame).map_or("", file_name),
     }
+}
+
+pub fn known_file(frame: &Frame) -> Option<&str> {
+    frame.file.as_deref().filter(|&file| file != UNKNOWN_FILE)
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::format::style::{self, CHANGE_LEGEND, CHANGE_SCALE, Style, rgb};
-use crate::profile::{KnownLabel, State, Verdict, label};
+use crate::profile::{KnownLabel, Language, State, Verdict, label, language};
 use crate::query::Group;
 use crate::query::diff::WHOLENESS_GAP;
 use crate::query::tables::FEW_SAMPLES;
@@ -39,7 +39,7 @@ pub struct Policies {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 struct LegendEntry {
-    meaning: &'static str,
+    meaning: String,
     color: Rgb,
 }
 
@@ -81,10 +81,16 @@ struct LabelFilter {
 }
 
 impl Policies {
-    /// `styles` are those that the data's frames have.
-    pub fn new(styles: &HashSet<Style>, groups: &[Group]) -> Self {
+    /// `styles` and `languages` are those that the data's frames have.
+    pub fn new(styles: &HashSet<Style>, languages: &HashSet<Language>, groups: &[Group]) -> Self {
         let legend = style::legend().filter(|(style, _)| styles.contains(style));
-        let legend = legend.map(|(style, meaning)| (style.color(""), meaning));
+        let legend = legend.map(|(style, meaning)| {
+            let shares_color = |it: &&Language| style == Style::Jit && it.palette.is_none();
+            let sharing =
+                language::ALL.iter().filter(shares_color).filter(|it| languages.contains(*it));
+            let meanings = Vec::from_iter(sharing.map(|it| it.label).chain([meaning]));
+            (style.color(""), meanings.join(", "))
+        });
         let entry = |(color, meaning)| LegendEntry { meaning, color: rgb(color) };
         let look = |state: State| StateLook {
             name: state.name(),
@@ -103,7 +109,7 @@ impl Policies {
                 less: rgb(CHANGE_SCALE.less),
                 smallest: CHANGE_SCALE.smallest,
                 large: CHANGE_SCALE.large,
-                legend: CHANGE_LEGEND.map(entry).into(),
+                legend: CHANGE_LEGEND.map(|(color, meaning)| entry((color, meaning.into()))).into(),
             },
             wholeness_gap: WHOLENESS_GAP,
             few_samples: FEW_SAMPLES,

@@ -35,7 +35,8 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
   const location = (call: number[]): number =>
     locations.id(call.join(), (id) => {
       const frames = call.map((index) => at(data.frames, index));
-      const { file, buildId } = at(frames, 0);
+      const { file: known, buildId, culprit } = at(frames, 0);
+      const file = known ?? data.culprits[culprit ?? -1]?.file;
       const symbolized = { hasFunctions: 1, hasFiles: 1, hasLines: 1, hasInlined: 1 };
       const mapping = (id: number) => proto.mapping({ id, file, buildId, ...symbolized });
       const mappingId = file ? mappings.id(`${buildId} ${file}`, mapping) : 0;

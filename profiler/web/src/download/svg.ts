@@ -4,7 +4,7 @@ import { boxColor, css, legend } from "../model/colors.ts";
 import { counted, percent, percentAtLeast } from "../model/text.ts";
 import type { Node, Tree } from "../model/tree.ts";
 
-const [WIDTH, MARGIN, ROW, TOP] = [1200, 10, 16, 72];
+const [WIDTH, MARGIN, ROW, TOP] = [1200, 10, 16, 89];
 const CHARACTER_WIDTH = 7.2;
 
 export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string): Blob {
@@ -39,6 +39,7 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
     ];
   });
   const whole = `${percentAtLeast(profile.whole.samples, profile.samples)} of the stacks are known to be whole`;
+  const zoom = `Zoomed to ${counted(zoomed.samples, "sample")} (${percent(zoomed.samples, profile.samples)}) in ${tree.name(zoomed)}`;
   const svg = element(
     "svg",
     {
@@ -52,6 +53,7 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
     element("text", { x: MARGIN, y: 24, "font-size": 17 }, title),
     element("text", { x: MARGIN, y: 44 }, `${counted(profile.samples, "sample")}. ${whole}`),
     element("text", { x: MARGIN, y: 61 }, choices),
+    element("text", { x: MARGIN, y: 78 }, zoomed === tree.root ? "" : zoom),
   );
   for (const child of [...boxes, ...key]) svg.append(child);
   return new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });

@@ -1,6 +1,6 @@
 // Time by function, and what there is to know about one.
 
-import { at, type PageFrame } from "./data.ts";
+import { at, type PageData, type PageFrame } from "./data.ts";
 import { add, type Counts, type Profile, ranked, tally } from "./profile.ts";
 
 export interface FunctionRow {
@@ -75,18 +75,39 @@ export function describe(
   for (const [{ source, line }, counts] of frames) {
     if (line !== null) tally(lines, `${source}:${line}`, counts);
   }
-  const blamed = ordered.find((it) => it.isBreak) ?? ordered.find((it) => it.culprit !== null);
+  // Folded stacks know neither a culprit's file nor its fix.
+  const known = ordered.toSorted((one, other) => Number(!one.file) - Number(!other.file));
+  const blamed = known.find((it) => it.isBreak) ?? known.find((it) => it.culprit !== null);
   const culprit = data.culprits[blamed?.culprit ?? -1];
-  // A recording looks packages up only for culprits. The folder of a script says it too.
-  const packageOf = ({ file, dependency }: PageFrame) =>
-    data.culprits.find((it) => it.file === file)?.package ?? dependency;
   return {
     fullNames: distinct((it) =>
       at(functions, it.function).name.startsWith(it.name) ? null : it.name,
     ),
     files: distinct((frame) => frame.file),
-    packages: distinct(packageOf),
+    packages: distinct(packageFinder(data)),
     lines: ranked(lines),
     culprit: culprit && { fix: culprit.fix, explanation: blamed?.explanation ?? "" },
   };
+}
+
+/** A recording looks packages up only for culprits. The folder of a script names its package too. */
+export function packageFinder({ culprits }: PageData): (frame: PageFrame) => string | null {
+  const byFile = new Map<string | null, string | null>(culprits.map((it) => [it.file, it.package]));
+  return ({ file, dependency }) => byFile.get(file) ?? dependency;
+}
+
+/** Why the function of this frame has no lines, and how to get them. */
+export function whyNoLines({ data }: Profile, frame: PageFrame, isStore: boolean): string {
+  if (!frame.isCode) return "Only code has lines.";
+  if (frame.role === "kernel" || frame.role === "jit")
+    return "The kernel and unknown generated code have no lines.";
+  const cause = data.languages.find(({ name }) => name === frame.language)?.missingLines;
+  if (data.frames.every(({ line }) => line === null)) {
+    const remedy = isStore
+      ? "Set debug_info = true for the service"
+      : "Record a .html, or a .pb.gz with --lines";
+    return `This profile has no lines at all. ${remedy}${frame.language ? "" : ", and build with -g"}.`;
+  }
+  if (frame.language) return `No line was recorded for it${cause ? `: ${cause}` : ""}.`;
+  return "Its lines take debug information. Build it with -g, or install its debug symbols.";
 }

@@ -216,6 +216,10 @@ meaning: string | null, };
 
 export type PageLanguage = { name: string, label: string,
 /**
+ * Why a function may have no lines though lines were recorded, with the remedy.
+ */
+missingLines: string | null,
+/**
  * The frame that stands for the language's frames where they are left out.
  */
 standIn: number,

@@ -113,10 +113,28 @@ function pathsIn(data: PageData, choice: string): (stack: number[]) => number[] 
 }
 
 /** The share of whole stacks, rounded down. Null if the input does not say which are whole. */
-export function wholeShare({ whole, samples, rows }: Profile): string | null {
+export function wholeShare(profile: Profile, side: keyof Counts = "samples"): string | null {
+  const [whole, all] = [profile.whole[side], profile[side]];
   const isUnknown =
-    1000 * whole.samples < samples && rows.some((row) => row.samples > 0 && row.group.isUnjudged);
-  return isUnknown ? null : percentAtLeast(whole.samples, samples);
+    1000 * whole < all && profile.rows.some((row) => row[side] > 0 && row.group.isUnjudged);
+  return isUnknown ? null : percentAtLeast(whole, all);
+}
+
+/** A large difference in whole or broken stacks, as `diff` words it. Folded stacks say only which are broken. */
+export function wholenessDifference(profile: Profile): string | null {
+  const { whole, rows, samples, base, data } = profile;
+  const broken = total(
+    rows.filter(({ group }) => !group.isWhole && group.verdict !== "unverified"),
+  );
+  const kinds = whole.samples > 0 && whole.base > 0 ? { whole, broken } : { broken };
+  for (const [kind, part] of Object.entries(kinds)) {
+    if (base === 0 || Math.abs(change(part, profile)) < data.policies.wholenessGap) continue;
+    const [before, after] = [part.base / base, part.samples / samples].map((it) =>
+      Math.round(100 * it),
+    );
+    return `${before}% of the stacks are known to be ${kind} before, and ${after}% after`;
+  }
+  return null;
 }
 
 export function total(rows: Counts[]): Counts {
@@ -147,29 +165,4 @@ export function ranked<K>(sums: Map<K, Counts>): [K, Counts][] {
 /** How a part's share has changed, in percentage points. */
 export function change(part: Counts, all: Counts): number {
   return (100 * part.samples) / (all.samples || 1) - (100 * part.base) / (all.base || 1);
-}
-
-/** For each function, whether its short or its full name matches. Null without a text. */
-export function search({ functions, frames }: Profile, text: string): boolean[] | null {
-  if (!text) return null;
-  const [wanted, pattern] = [text.toLowerCase(), patternOf(text)];
-  const matches = (name: string) =>
-    name.toLowerCase().includes(wanted) || pattern?.test(name) === true;
-  const found = functions.map(({ name }) => matches(name));
-  for (const frame of frames) found[frame.function] ||= matches(frame.name);
-  return found;
-}
-
-/** Names are full of brackets and dots, so only a text that has `|`, `.*`, `^` or `$` is a pattern too. */
-function patternOf(text: string): RegExp | null {
-  try {
-    return /[|^$]|\.[*+]/.test(text) ? new RegExp(text, "i") : null;
-  } catch {
-    return null;
-  }
-}
-
-/** The samples that have a found function anywhere in their stack. */
-export function matched({ rows, frames }: Profile, found: boolean[]): Counts {
-  return total(rows.filter(({ path }) => path.some((frame) => found[at(frames, frame).function])));
 }

@@ -68,8 +68,15 @@ class Recording implements Source {
     const count = Math.max(1, Math.min(MAX_BARS, fitting));
     const step = (until - since) / count;
     const bars = Array.from({ length: count }, (_, index): Bar => {
-      const start = since + index * step;
-      return { start, end: start + step, running: 0, waiting: 0, peak: 0 };
+      const [start, end] = [since + index * step, since + (index + 1) * step];
+      return {
+        start,
+        end,
+        extent: [Math.round(start), Math.round(end)],
+        running: 0,
+        waiting: 0,
+        peak: 0,
+      };
     });
     const { rows, ofTasks } = rowsInChart(filter, this.#data.groups);
     this.#spread([since, until], count, (group, column, share) => {

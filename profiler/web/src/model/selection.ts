@@ -10,6 +10,8 @@ const TEXTS = [
   ...FILTERS,
   /** The file whose code broke the stacks. */
   "culprit",
+  /** So many seconds up to a store's newest window, in place of `range`. */
+  "last",
   /** An index, or `all`. */
   "file",
   "baseFile",

@@ -15,9 +15,11 @@ export interface Question {
 export interface Bar {
   start: number;
   end: number;
+  /** What a selection of the bar takes, as a store's windows count in full. */
+  extent: Range;
   running: number;
   waiting: number;
-  /** The most cores of any one window, or zero if that is not known. */
+  /** The most cores of any one window. Zero in a recording. */
   peak: number;
 }
 

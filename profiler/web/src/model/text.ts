@@ -37,12 +37,30 @@ export function dateAndTime(time: number): [date: string, time: string] {
   return [local.slice(0, 10), local.slice(11, 19)];
 }
 
-export function moment(time: number, isStore: boolean): string {
-  return isStore ? dateAndTime(time).join(" ") : `${(time / 1000).toFixed(2)} s`;
+/** The local zone at that time, such as `UTC` or `UTC+05:30`. */
+export function zone(time: number): string {
+  const minutes = -Math.round(new Date(time).getTimezoneOffset());
+  const offset = new Date(60_000 * Math.abs(minutes)).toJSON().slice(11, 16);
+  return minutes === 0 ? "UTC" : `UTC${minutes > 0 ? "+" : "-"}${offset}`;
 }
 
+export function moment(time: number, isStore: boolean): string {
+  return isStore ? `${dateAndTime(time).join(" ")} ${zone(time)}` : `${(time / 1000).toFixed(2)} s`;
+}
+
+/** `report` takes an end that is this close to a whole second for that second. */
+const IGNORED_MS = 20;
+
+/** A store's times are exact enough for `report` to take the same windows. */
 export function span([since, until]: Range, isStore: boolean): string {
-  const [date, time] = dateAndTime(until);
-  const isOneDay = isStore && date === dateAndTime(since)[0];
-  return `${moment(since, isStore)} to ${isOneDay ? time : moment(until, isStore)}`;
+  if (!isStore) return `${moment(since, false)} to ${moment(until, false)}`;
+  const exact = (time: number) => {
+    const [date, clock] = dateAndTime(time);
+    const fraction = time % 1000 < IGNORED_MS ? "" : `.${String(time % 1000).padStart(3, "0")}`;
+    return { date, clock: clock + fraction, zone: zone(time) };
+  };
+  const [from, to] = [exact(since), exact(until)];
+  const start = [from.date, from.clock, from.zone !== to.zone && from.zone];
+  const end = [to.date !== from.date && to.date, to.clock, to.zone];
+  return [...start, "to", ...end].filter(Boolean).join(" ");
 }

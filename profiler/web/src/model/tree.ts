@@ -110,6 +110,29 @@ export class Tree {
       levels.push(level);
     }
   }
+
+  /** The callees of drawn boxes that are narrower than `leastWidth`, and are or lead to a found function. */
+  narrowFinds(levels: Box[][], zoomed: Node, leastWidth: number, found: boolean[]): Box[] {
+    const isFound = (frame: number) => found[at(this.profile.frames, frame).function];
+    const hasFind = ({ rows, depth }: Node) =>
+      rows.some(({ path, samples }) => {
+        const rest = this.isInverted
+          ? path.slice(0, path.length - depth + 1)
+          : path.slice(depth - 1);
+        return samples > 0 && rest.some(isFound);
+      });
+    const finds: Box[] = [];
+    for (const parent of levels.slice(zoomed.depth).flat()) {
+      if (parent.width < leastWidth) continue;
+      let left = parent.left;
+      for (const node of this.children(parent.node)) {
+        const width = node.samples / zoomed.samples;
+        if (width < leastWidth && hasFind(node)) finds.push({ node, left, width });
+        left += width;
+      }
+    }
+    return finds;
+  }
 }
 
 /** The nodes from the root to this one. */

@@ -2,17 +2,19 @@
 
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo } from "preact/hooks";
-import { type Overview, type Range, RUNNING, shownSum } from "../model/data.ts";
+import { type Overview, type Range, RUNNING } from "../model/data.ts";
 import { filterOf } from "../model/filter.ts";
 import { select } from "../model/profile.ts";
-import { NO_FILTERS, type Selection } from "../model/selection.ts";
+import { latest } from "../model/ranges.ts";
+import type { Selection } from "../model/selection.ts";
 import type { Source } from "../model/source.ts";
 import { Tree } from "../model/tree.ts";
 import { FileChoice } from "./FileChoice.tsx";
 import { Filters } from "./Filters.tsx";
 import { Header } from "./Header.tsx";
 import { useAnswer, useInterval, useSelection } from "./hooks.ts";
-import { Empty, Failure, Loading } from "./Messages.tsx";
+import { Failure, Loading, Notes } from "./Messages.tsx";
+import { EmptyStore, NoSamples } from "./NoSamples.tsx";
 import { Tabs } from "./Tabs.tsx";
 import { Timeline } from "./Timeline.tsx";
 
@@ -30,9 +32,7 @@ export function App({ source }: { source: Source }): JSX.Element {
   const failure = overview.error && <Failure error={overview.error} retry={overview.askAgain} />;
   if (!overview.value) return failure || <Loading />;
   if (overview.value.kind === "store" && !overview.value.extent) {
-    return (
-      failure || <Empty>The store is empty. Its first window will appear here once it ends.</Empty>
-    );
+    return failure || <EmptyStore path={overview.value.name} />;
   }
   return <Viewer source={source} overview={overview.value} outage={overview.error} />;
 }
@@ -46,11 +46,12 @@ function Viewer({
   overview: Overview;
   outage?: string;
 }): JSX.Element {
-  const [selection, choose] = useSelection();
+  const [inUrl, choose] = useSelection();
   const isStore = overview.kind === "store";
   const extent: Range | null = overview.kind === "files" ? null : overview.extent;
-  const { range, base, file, baseFile, culprit, frames, inverted, theme } = selection;
-  const first = firstChoice(overview, selection);
+  const { range, last, base, file, baseFile, culprit, frames, inverted, theme } = inUrl;
+  const newest = isStore && extent ? latest(extent, last) : null;
+  const first = newest ? null : firstChoice(overview, inUrl);
   useLayoutEffect(() => {
     if (first) choose(first, "replace");
   });
@@ -58,13 +59,26 @@ function Viewer({
     document.documentElement.dataset.theme = theme;
   }, [theme]);
 
-  const filterText = JSON.stringify(filterOf(selection, isStore));
+  const filterText = JSON.stringify(filterOf(inUrl, isStore));
   const filter = useMemo(() => JSON.parse(filterText) as ReturnType<typeof filterOf>, [filterText]);
   const question = { range, base, file, baseFile, wall: isStore && filter.state !== RUNNING };
-  const data = useAnswer(first ? null : question, (signal) => source.profile(question, signal));
+  const data = useAnswer(first ? null : [question, last], async (signal) => {
+    const asked = { ...question, range: newest ?? range };
+    return { range: asked.range, page: await source.profile(asked, signal) };
+  });
+  // A range that follows a store moves on only with each answer, so its caption is never ahead.
+  const selection = {
+    ...inUrl,
+    range: data.isStale ? (newest ?? range) : (data.value?.range ?? null),
+  };
+  useLayoutEffect(() => {
+    if (newest && !data.isLoading && newest.join() !== selection.range?.join()) data.askAgain();
+  });
+  const isBusy = data.isLoading && data.isStale;
+  const page = data.value?.page;
   const profile = useMemo(
-    () => data.value && select(data.value, filter, culprit, frames),
-    [data.value, filter, culprit, frames],
+    () => page && select(page, filter, culprit, frames),
+    [page, filter, culprit, frames],
   );
   const tree = useMemo(() => profile && new Tree(profile, inverted !== ""), [profile, inverted]);
 
@@ -78,11 +92,10 @@ function Viewer({
     if (chart.value?.pending && !chart.isLoading && !chart.error) chart.askAgain();
   });
 
-  const hasSamples = data.value && shownSum(data.value).samples.some((count) => count > 0);
   const controls = { selection, choose };
   return (
     <>
-      <Header tree={data.error ? undefined : tree} isStore={isStore} {...controls} />
+      <Header tree={data.error ? undefined : tree} {...{ isStore, isBusy }} {...controls} />
       {outage && !data.error && (
         <p class="note" role="alert">
           {outage}
@@ -93,7 +106,7 @@ function Viewer({
       )}
       {extent && (
         <Timeline
-          policies={data.value?.policies}
+          policies={page?.policies}
           {...{ source, chart, extent, filter, isStore }}
           {...controls}
         />
@@ -107,30 +120,18 @@ function Viewer({
           {...controls}
         />
       )}
-      <main aria-busy={data.isLoading}>
-        {data.isLoading && tree && <Loading />}
+      <main aria-busy={isBusy}>
+        {isBusy && tree && tree.profile.samples > 0 && <Loading />}
+        {page && !data.error && <Notes sums={page.sums} />}
         {data.error ? (
           <Failure error={data.error} retry={data.askAgain} />
-        ) : !tree ? (
+        ) : tree && tree.profile.samples > 0 ? (
+          <Tabs {...{ tree, isStore }} {...controls} />
+        ) : !profile || isBusy ? (
           <Loading />
-        ) : tree.profile.samples > 0 ? (
-          <Tabs tree={tree} {...controls} />
-        ) : hasSamples ? (
-          <Empty>
-            No samples match the filters.
-            <button type="button" onClick={() => choose(NO_FILTERS)}>
-              Clear the filters
-            </button>
-          </Empty>
         ) : (
-          <Empty>There are no samples in this range. Drag over the chart to select another.</Empty>
+          <NoSamples {...{ overview, profile, chart, filter }} {...controls} />
         )}
-        {!data.error &&
-          profile?.sum.notes.map((note) => (
-            <p class="note" key={note}>
-              Note: {note}
-            </p>
-          ))}
       </main>
     </>
   );

@@ -6,7 +6,7 @@ import type { JSX } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 import type { Range } from "../model/data.ts";
 import type { Bar } from "../model/source.ts";
-import { dateAndTime } from "../model/text.ts";
+import { dateAndTime, zone } from "../model/text.ts";
 import { useWidth } from "./hooks.ts";
 
 const TICK_SPACING_PX = 110;
@@ -59,7 +59,7 @@ export function Axis({
   };
   return (
     <div class="track">
-      <div class="labels" />
+      <div class="zone">{isStore && zone(until)}</div>
       <div class="axis" ref={element}>
         {times
           .filter((tick) => (until - tick) * count > 0.4 * (until - since))

@@ -31,8 +31,12 @@ export function Change({ part, all }: { part: Counts; all: Profile }): JSX.Eleme
 export function FunctionName({
   shown,
   choose,
+  isTabStop = true,
+  takesFocus = false,
 }: {
   shown: PageFunction;
+  isTabStop?: boolean;
+  takesFocus?: boolean;
   choose: Choose;
 }): JSX.Element {
   const name = (
@@ -44,7 +48,13 @@ export function FunctionName({
   return (
     <td class="name code">
       {shown.ownsTime ? (
-        <button type="button" title={shown.name} onClick={() => choose({ function: shown.name })}>
+        <button
+          type="button"
+          title={shown.name}
+          tabIndex={isTabStop ? 0 : -1}
+          data-takes-focus={takesFocus || undefined}
+          onClick={() => choose({ function: shown.name })}
+        >
           {name}
         </button>
       ) : (

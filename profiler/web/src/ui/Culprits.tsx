@@ -46,7 +46,7 @@ export function Culprits({ profile, choose }: { profile: Profile; choose: Choose
           ))}
         </tbody>
       </table>
-      <h2>
+      <h2 tabIndex={-1} data-takes-focus>
         {breaking.length > 0
           ? "Code without frame pointers"
           : "No function is known to have broken a stack"}
@@ -79,12 +79,14 @@ function Card({
   profile: Profile;
   choose: Choose;
 }): JSX.Element {
-  const { culprit, broken, repaired, functions } = file;
-  const named = functions
-    .slice(0, MAX_FUNCTIONS)
-    .map(([name, { samples }]) => `${name} ${percent(samples, profile.samples)}`);
-  const more =
-    functions.length > MAX_FUNCTIONS ? ` and ${functions.length - MAX_FUNCTIONS} more` : "";
+  const { culprit, broken, repaired, fixes } = file;
+  const list = (functions: [string, Counts][]) => {
+    const named = functions
+      .slice(0, MAX_FUNCTIONS)
+      .map(([name, { samples }]) => `${name} ${percent(samples, profile.samples)}`);
+    const more = functions.length - named.length;
+    return `${named.join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+  };
   return (
     <article>
       <strong class={broken.samples > 0 ? "more" : "faint"}>
@@ -95,15 +97,14 @@ function Card({
           {fileName(culprit.file)} <span class="faint">{culprit.package}</span>
         </h3>
         <p class="faint">{culprit.file}</p>
-        {named.length > 0 && (
-          <p class="code">
-            {named.join(", ")}
-            {more}
-          </p>
-        )}
-        <p>
-          Fix: <code>{culprit.fix}</code>
-        </p>
+        {fixes.map(([fix, functions]) => (
+          <div class="fix" key={fix}>
+            <p class="code">{list(functions)}</p>
+            <p>
+              Fix: <code>{fix}</code>
+            </p>
+          </div>
+        ))}
       </div>
       {broken.samples > 0 && (
         <button type="button" onClick={() => choose({ culprit: culprit.file, tab: "", zoom: [] })}>

@@ -16,7 +16,7 @@ export function FileChoice({ names, areAlike, selection, choose }: Props): JSX.E
   if (names.length < 2) return null;
   const files = names.map((name, index): Option => [String(index), name]);
   return (
-    <div class="toolbar">
+    <div class="toolbar files">
       <Select
         label="File"
         options={areAlike ? [...files, ["all", "the sum of all"]] : files}

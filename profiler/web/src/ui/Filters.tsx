@@ -46,18 +46,24 @@ export function Filters({
   // A key from the URL gets a list even if no sample has it, so that it can be seen and undone.
   const unknownLabels = [...chosenLabels.keys()]
     .filter((key) => !offered.labels.some((it) => it.key === key))
-    .map((key) => ({ key, title: key, options: [ALL] }));
+    .map((key) => ({ key, title: key, options: [ALL], sole: undefined }));
   const labelLists = [...offered.labels, ...unknownLabels]
-    .filter(({ key, options }) => options.length > 1 || chosenLabels.has(key))
-    .map(({ key, title, options }) => (
-      <Select
-        key={key}
-        label={title}
-        options={options}
-        value={chosenLabels.get(key) ?? ""}
-        onChange={(value) => choose({ labels: [...new Map(chosenLabels).set(key, value)] })}
-      />
-    ));
+    .filter(({ key, options, sole }) => options.length > 1 || chosenLabels.has(key) || sole)
+    .map(({ key, title, options, sole }) =>
+      sole && !chosenLabels.has(key) ? (
+        <span key={key} class="sole">
+          <span class="faint">{title}</span> {sole}
+        </span>
+      ) : (
+        <Select
+          key={key}
+          label={title}
+          options={options}
+          value={chosenLabels.get(key) ?? ""}
+          onChange={(value) => choose({ labels: [...new Map(chosenLabels).set(key, value)] })}
+        />
+      ),
+    );
   const languages = data.languages.map(({ name, label }): Option => [name, `${label} only`]);
   if (languages.length > 0) languages.push([NATIVE, "native only"]);
   const own: Option[] = data.noOwnCode === null ? [] : [[OWN, "own code only"]];
@@ -138,11 +144,15 @@ function optionsIn(data: PageData) {
       const value = filterValue(group, name);
       return value === null ? undefined : [value, text(group)];
     });
-  const ofLabel = (key: string) =>
-    useful((group) => {
+  /** A label's value that every group has is only named. */
+  const ofLabel = (key: string) => {
+    const optionOf = (group: Group): Option | undefined => {
       const label = labelOf(group, key);
       return label && [label.value, (label.isId && label.shortName) || label.value];
-    });
+    };
+    const options = useful(optionOf);
+    return { options, sole: options.length === 1 ? ranked(optionOf)[0]?.[1] : undefined };
+  };
   const verdicts = new Map(policies.verdicts.map(({ name, label }) => [name, label]));
   const wholeOrNot: Option[] = [
     ["whole", "whole"],
@@ -152,7 +162,7 @@ function optionsIn(data: PageData) {
     process: named("process", (group) => group.process),
     pid: named("pid", (group) => `${group.pid} ${group.process}`),
     thread: named("thread", (group) => `${group.thread} ${group.tid || ""}`.trimEnd()),
-    labels: policies.labelFilters.map((it) => ({ ...it, options: ofLabel(it.key) })),
+    labels: policies.labelFilters.map((it) => ({ ...it, ...ofLabel(it.key) })),
     verdict: [ALL, ...wholeOrNot, ...ranked((it) => [it.verdict, verdicts.get(it.verdict) ?? ""])],
   };
 }

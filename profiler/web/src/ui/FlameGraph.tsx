@@ -10,6 +10,9 @@ import { Tooltip } from "./Tooltip.tsx";
 
 const ROW_PX = 19;
 const LEAST_BOX_PX = 1;
+/** A search marks what it finds in narrower boxes with a bar of this width. */
+const MARK_PX = 3;
+const MARK_COLOR = "rgb(224,32,192)";
 const FONT = "12px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
 
 interface Props {
@@ -35,6 +38,11 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
     () => (width ? tree.layOut(zoomed, LEAST_BOX_PX / width) : []),
     [tree, zoomed, width],
   );
+  const marks = useMemo(
+    () => (found && width ? tree.narrowFinds(levels, zoomed, MARK_PX / width, found) : []),
+    [tree, levels, zoomed, width, found],
+  );
+  const rows = marks.reduce((most, { node }) => Math.max(most, node.depth + 1), levels.length);
   const [cursor, setCursor] = useState<Cursor | null>(null);
   const boxOf = (node: Node | null | undefined) =>
     node ? levels[node.depth]?.find((box) => box.node === node) : undefined;
@@ -42,7 +50,7 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
 
   const paint = () => {
     if (!frame.current || !canvas.current || levels.length === 0) return;
-    const height = Math.min(innerHeight, levels.length * ROW_PX);
+    const height = Math.min(innerHeight, rows * ROW_PX);
     const context = beginDrawing(canvas.current, width, height);
     const top =
       canvas.current.getBoundingClientRect().top - frame.current.getBoundingClientRect().top;
@@ -51,6 +59,16 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
     draw(context, tree, inSight.flat(), width, (node) =>
       found ? !found[node.function] : node.depth < zoomed.depth,
     );
+    context.globalAlpha = 1;
+    context.fillStyle = MARK_COLOR;
+    for (const { node, left } of marks) {
+      context.fillRect(
+        Math.min(Math.floor(left * width), width - MARK_PX),
+        node.depth * ROW_PX,
+        MARK_PX,
+        ROW_PX - 1,
+      );
+    }
     performance.mark("flame graph drawn");
   };
   useLayoutEffect(paint, [levels, found]);
@@ -70,16 +88,16 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
     );
     return box ? { node: box.node, x, y } : null;
   };
+  const cursorAt = (box: Box | undefined): Cursor | null => {
+    if (!box || !frame.current) return null;
+    const { left, top } = frame.current.getBoundingClientRect();
+    return { node: box.node, x: left + box.left * width, y: top + (box.node.depth + 0.5) * ROW_PX };
+  };
   const moveTo = (box: Box | undefined) => {
-    if (!box || !frame.current) return;
-    const y = () =>
-      (frame.current as Element).getBoundingClientRect().top + (box.node.depth + 0.5) * ROW_PX;
-    scrollBy(0, y() - Math.max(120, Math.min(innerHeight - 60, y())));
-    setCursor({
-      node: box.node,
-      x: frame.current.getBoundingClientRect().left + box.left * width,
-      y: y(),
-    });
+    const y = cursorAt(box)?.y;
+    if (y === undefined) return;
+    scrollBy(0, y - Math.max(120, Math.min(innerHeight - 60, y)));
+    setCursor(cursorAt(box));
   };
   const onKeyDown = (event: KeyboardEvent) => {
     const node = pointed?.node ?? zoomed;
@@ -100,16 +118,16 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
     action();
   };
 
+  const entries = legend(tree.profile).map(([meaning, color]): [string, string] => [
+    meaning,
+    css(color),
+  ]);
+  if (marks.length > 0) entries.push(["found, but too narrow to draw", MARK_COLOR]);
   const showZoomed = showFunction(zoomed);
   return (
     <>
       <div class="toolbar">
-        <Legend
-          entries={useMemo(
-            () => legend(tree.profile).map(([meaning, color]) => [meaning, css(color)]),
-            [tree],
-          )}
-        />
+        <Legend entries={entries} />
         {zoomed !== tree.root && (
           <div class="buttons end">
             {showZoomed && (
@@ -126,13 +144,18 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
       <div
         class="flame"
         ref={frame}
+        data-takes-focus
         role="application"
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys move between boxes
         tabIndex={0}
         aria-label="Flame graph. The arrow keys move, Enter zooms, Escape resets, and f shows the function."
-        style={{ height: `${levels.length * ROW_PX}px`, cursor: pointed ? "pointer" : "" }}
+        style={{ height: `${rows * ROW_PX}px`, cursor: pointed ? "pointer" : "" }}
         onMouseMove={(event) => setCursor(under(event))}
         onMouseLeave={() => setCursor(null)}
+        onFocus={(event) => {
+          if (!pointed && event.currentTarget.matches(":focus-visible"))
+            setCursor(cursorAt(boxOf(zoomed)));
+        }}
         onBlur={() => setCursor(null)}
         onClick={(event) => zoomTo(under(event)?.node)}
         onKeyDown={onKeyDown}

@@ -1,13 +1,15 @@
 // One function's callers, callees and hottest lines.
 
 import type { JSX } from "preact";
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { at } from "../model/data.ts";
-import { describe, type FunctionRow, neighbours } from "../model/functions.ts";
+import { describe, type FunctionRow, neighbours, whyNoLines } from "../model/functions.ts";
 import type { Counts, Profile } from "../model/profile.ts";
-import { fileName, percent, time } from "../model/text.ts";
+import { exactSearch } from "../model/search.ts";
+import { count, fileName, percent, time } from "../model/text.ts";
 import { Change, FunctionName, Share } from "./Cells.tsx";
 import { Facts } from "./Facts.tsx";
+import { moveFocus } from "./focus.ts";
 import type { Choose } from "./hooks.ts";
 
 const MAX_ROWS = 10;
@@ -15,17 +17,21 @@ const MAX_ROWS = 10;
 export function FunctionDetails({
   profile,
   row,
+  isStore,
   choose,
 }: {
   profile: Profile;
   row: FunctionRow;
+  isStore: boolean;
   choose: Choose;
 }): JSX.Element {
-  const { callers, callees, description } = useMemo(() => {
+  const [opened, setOpened] = useState<string[]>([]);
+  const { callers, callees, frames, description } = useMemo(() => {
     const found = neighbours(profile, row.function);
     return { ...found, description: describe(profile, found.frames) };
   }, [profile, row]);
   const { name } = at(profile.functions, row.function);
+  const [frame] = frames.keys();
 
   function table<K>(
     title: string,
@@ -33,23 +39,28 @@ export function FunctionDetails({
     cell: (key: K) => JSX.Element,
     ifNone: string,
   ) {
+    const listed = opened.includes(title) ? rows : rows.slice(0, MAX_ROWS);
     return (
       <section aria-label={title}>
         <h3>{title}</h3>
         {rows.length === 0 && <p class="faint">{ifNone}</p>}
         <table>
-          <tbody>
-            {rows.slice(0, MAX_ROWS).map(([key, counts]) => (
+          <tbody onKeyDown={moveFocus}>
+            {listed.map(([key, counts]) => (
               <tr key={key}>
                 <Share part={counts.samples} all={row.total.samples} />
-                <td class="number faint">{time(counts.samples, profile.sum)}</td>
+                <td class="number faint time">{time(counts.samples, profile.sum)}</td>
                 {profile.baseSum && <Change part={counts} all={profile} />}
                 {cell(key)}
               </tr>
             ))}
           </tbody>
         </table>
-        {rows.length > MAX_ROWS && <p class="faint">and {rows.length - MAX_ROWS} more</p>}
+        {rows.length > listed.length && (
+          <button type="button" class="link" onClick={() => setOpened([...opened, title])}>
+            Show all {count(rows.length)}
+          </button>
+        )}
       </section>
     );
   }
@@ -63,7 +74,9 @@ export function FunctionDetails({
   );
   return (
     <>
-      <h2 class="code">{name}</h2>
+      <h2 class="code" tabIndex={-1} data-takes-focus>
+        {name}
+      </h2>
       <p>
         {percent(row.self.samples, profile.samples)} self,{" "}
         {percent(row.total.samples, profile.samples)} total. Shares below are of its total
@@ -71,7 +84,7 @@ export function FunctionDetails({
         <button
           type="button"
           class="link"
-          onClick={() => choose({ tab: "", search: name, zoom: [] })}
+          onClick={() => choose({ tab: "", search: exactSearch(name), zoom: [] })}
         >
           Find it in the flame graph
         </button>
@@ -82,7 +95,12 @@ export function FunctionDetails({
         <p class="faint">It calls itself, so a sample can count for several callers.</p>
       )}
       {table("Callees", callees, functionCell, "It called nothing that was sampled.")}
-      {table("Hottest lines", description.lines, lineCell, "The profile has no lines for it.")}
+      {table(
+        "Hottest lines",
+        description.lines,
+        lineCell,
+        frame ? whyNoLines(profile, frame, isStore) : "",
+      )}
     </>
   );
 }

@@ -1,7 +1,7 @@
 // Every function with its self and total time, beside the details of the chosen one.
 
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { at } from "../model/data.ts";
 import { type FunctionRow, functionRows } from "../model/functions.ts";
 import { change, type Profile } from "../model/profile.ts";
@@ -9,7 +9,8 @@ import type { Selection } from "../model/selection.ts";
 import { count, time } from "../model/text.ts";
 import { Change, FunctionName, Share } from "./Cells.tsx";
 import { FunctionDetails } from "./FunctionDetails.tsx";
-import type { Choose } from "./hooks.ts";
+import { moveFocus } from "./focus.ts";
+import { type Choose, useListener } from "./hooks.ts";
 import { Empty } from "./Messages.tsx";
 
 const PAGE_ROWS = 100;
@@ -17,28 +18,49 @@ const PAGE_ROWS = 100;
 interface Props {
   profile: Profile;
   found: boolean[] | null;
+  isStore: boolean;
   selection: Selection;
   choose: Choose;
 }
 
-export function FunctionTable({ profile, found, selection, choose }: Props): JSX.Element {
+export function FunctionTable({ profile, found, isStore, selection, choose }: Props): JSX.Element {
   const [limit, setLimit] = useState(PAGE_ROWS);
   const all = useMemo(() => functionRows(profile), [profile]);
   const isComparing = profile.baseSum !== undefined;
   const sort = selection.sort || (isComparing ? "self-change" : "self");
   const [column, isReversed] = [sort.replace(/^-/, ""), sort.startsWith("-")];
   const rows = useMemo(() => {
-    const rows = all.filter((row) => !found || found[row.function]).sort(order(profile, column));
-    return isReversed ? rows.reverse() : rows;
+    return all
+      .filter((row) => !found || found[row.function])
+      .sort(order(profile, column, isReversed));
   }, [profile, all, found, column, isReversed]);
   const nameOf = (row: FunctionRow) => at(profile.functions, row.function).name;
   const chosen = selection.function
     ? all.find((row) => nameOf(row) === selection.function)
     : rows[0];
+  const listed = rows.slice(0, limit);
+  const tabStop = chosen && listed.includes(chosen) ? chosen : listed[0];
 
-  const heading = (name: string, label: string, columns = 1) => (
+  const split = useRef<HTMLDivElement>(null);
+  const find = (selector: string) => split.current?.querySelector<HTMLElement>(selector);
+  useLayoutEffect(() => {
+    const details = find("aside");
+    // In a narrow window the details are below the table, which shrinks to make room.
+    if (!selection.function || !details || getComputedStyle(details).position === "sticky") return;
+    find("tr[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+    split.current?.scrollIntoView({ block: "nearest" });
+  }, [selection.function]);
+  const close = () => {
+    find('#functions td [tabindex="0"]')?.focus();
+    choose({ function: "" });
+  };
+  useListener("keydown", (event) => {
+    const isTaken = event.defaultPrevented || event.target instanceof HTMLInputElement;
+    if (event.key === "Escape" && selection.function && !isTaken) close();
+  });
+
+  const heading = (name: string, label: string) => (
     <th
-      colSpan={columns}
       class={name}
       aria-sort={
         name !== column ? undefined : isReversed === (name === "name") ? "descending" : "ascending"
@@ -53,80 +75,105 @@ export function FunctionTable({ profile, found, selection, choose }: Props): JSX
     </th>
   );
   const onKeyDown = (event: KeyboardEvent) => {
-    const row = (event.target as Element).closest("tr");
-    const next = { ArrowUp: row?.previousElementSibling, ArrowDown: row?.nextElementSibling }[
-      event.key
-    ];
-    const button = next?.querySelector("button");
-    if (!button) return;
-    event.preventDefault();
-    button.focus();
-    choose({ function: button.title }, "replace");
+    const button = moveFocus(event);
+    if (button) choose({ function: button.title }, "replace");
+    if (event.key === "ArrowRight") (find("aside td button") ?? find("aside h2"))?.focus();
   };
-  if (rows.length === 0)
-    return <Empty>No function {found ? "matches the search" : "has samples here"}.</Empty>;
   return (
-    <div class="split">
+    <div
+      class={`split${isComparing ? " comparing" : ""}${selection.function ? " open" : ""}`}
+      ref={split}
+    >
       <div>
-        <table id="functions">
+        <table id="functions" hidden={rows.length === 0}>
           <thead>
             <tr>
-              {heading("self", "Self", 2)}
+              {heading("self", "Self")}
+              <td class="time" />
               {isComparing && heading("self-change", "Change")}
-              {heading("total", "Total", 2)}
+              {heading("total", "Total")}
+              <td class="time" />
               {isComparing && heading("total-change", "Change")}
               {heading("name", "Function")}
             </tr>
           </thead>
           <tbody onKeyDown={onKeyDown}>
-            {rows.slice(0, limit).map((row) => (
+            {listed.map((row) => (
               <tr key={row.function} aria-current={row === chosen}>
                 {[row.self, row.total].map((counts) => (
                   <>
                     <Share part={counts.samples} all={profile.samples} />
-                    <td class="number faint">{time(counts.samples, profile.sum)}</td>
+                    <td class="number faint time">{time(counts.samples, profile.sum)}</td>
                     {isComparing && <Change part={counts} all={profile} />}
                   </>
                 ))}
-                <FunctionName shown={at(profile.functions, row.function)} choose={choose} />
+                <FunctionName
+                  shown={at(profile.functions, row.function)}
+                  choose={choose}
+                  isTabStop={row === tabStop}
+                  takesFocus={row === chosen}
+                />
               </tr>
             ))}
           </tbody>
         </table>
+        {rows.length === 0 && (
+          <Empty>
+            No function {found ? "matches the search" : "has samples here"}.
+            {found && (
+              <button type="button" onClick={() => choose({ search: "" })}>
+                Clear the search
+              </button>
+            )}
+          </Empty>
+        )}
         {rows.length > limit && (
           <button type="button" class="link" onClick={() => setLimit(4 * limit)}>
             Show more of the {count(rows.length)}
           </button>
         )}
       </div>
-      <aside aria-label="Details" class={selection.function ? "" : "unasked"}>
-        {selection.function && (
-          <button
-            type="button"
-            class="link close"
-            aria-label="Close"
-            onClick={() => choose({ function: "" })}
-          >
-            ✕
-          </button>
-        )}
-        {chosen ? (
-          <FunctionDetails profile={profile} row={chosen} choose={choose} />
-        ) : (
-          <p>
-            <code>{selection.function}</code> has no samples in this selection.
-          </p>
-        )}
-      </aside>
+      {(chosen || selection.function) && (
+        <aside aria-label="Details">
+          {selection.function && (
+            <button
+              type="button"
+              class="link close"
+              aria-label="Close"
+              title="Key: Esc"
+              onClick={close}
+            >
+              ✕
+            </button>
+          )}
+          {chosen ? (
+            <FunctionDetails key={nameOf(chosen)} row={chosen} {...{ profile, isStore, choose }} />
+          ) : (
+            <p>
+              <code>{selection.function}</code> has no samples in this selection.
+            </p>
+          )}
+        </aside>
+      )}
     </div>
   );
 }
 
-function order(profile: Profile, column: string): (one: FunctionRow, other: FunctionRow) => number {
+/** Changes come with the largest of either sign first, and reversed with the largest decrease first. */
+function order(
+  profile: Profile,
+  column: string,
+  isReversed: boolean,
+): (one: FunctionRow, other: FunctionRow) => number {
+  const sign = isReversed ? -1 : 1;
   const name = (row: FunctionRow) => at(profile.functions, row.function).name.toLowerCase();
-  if (column === "name") return (one, other) => (name(one) < name(other) ? -1 : 1);
+  if (column === "name") return (one, other) => (name(one) < name(other) ? -sign : sign);
   const part = column.startsWith("total") ? "total" : "self";
-  const size = (row: FunctionRow) =>
-    column.endsWith("change") ? change(row[part], profile) : row[part].samples;
-  return (one, other) => size(other) - size(one) || other.total.samples - one.total.samples;
+  const size = (row: FunctionRow) => {
+    if (!column.endsWith("change")) return row[part].samples;
+    const points = change(row[part], profile);
+    return isReversed ? points : Math.abs(points);
+  };
+  return (one, other) =>
+    sign * (size(other) - size(one) || other.total.samples - one.total.samples);
 }

@@ -1,36 +1,42 @@
 // What is shown and how much of it is whole, always in sight.
 
 import type { JSX } from "preact";
-import { useLayoutEffect } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { toPprof } from "../download/pprof.ts";
 import { toSvg } from "../download/svg.ts";
 import { type PageSum, UNKNOWN_STATE } from "../model/data.ts";
 import { type Profile, wholeShare } from "../model/profile.ts";
 import { chosenFilters, type Selection } from "../model/selection.ts";
-import { counted, duration, fileName, percent, percentAtLeast, span } from "../model/text.ts";
+import { counted, duration, fileName, percent, span } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
-import type { Choose } from "./hooks.ts";
+import { type Choose, useMedia } from "./hooks.ts";
 
 interface Props {
   tree: Tree | undefined;
   isStore: boolean;
+  /** Whether `tree` is still that of an earlier selection. */
+  isBusy: boolean;
   selection: Selection;
   choose: Choose;
 }
 
-export function Header({ tree, isStore, selection, choose }: Props): JSX.Element {
+export function Header({ tree, isStore, isBusy, selection, choose }: Props): JSX.Element {
   const title = tree?.profile.sum.title ?? "fp-profile";
   useLayoutEffect(() => {
     document.title = title;
   }, [title]);
-  const isDark = selection.theme
-    ? selection.theme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
+  const caption = useMemo(() => tree && totals(tree.profile), [tree]);
+  const prefersDark = useMedia("(prefers-color-scheme: dark)");
+  const isDark = selection.theme ? selection.theme === "dark" : prefersDark;
   return (
-    <header>
+    <header aria-busy={isBusy}>
       <div class="titles">
         <h1 title={title}>{title}</h1>
-        {tree && <p id="totals">{totals(tree.profile)}</p>}
+        {tree && (
+          <p id="totals" class={tree.profile.baseSum && "wraps"} title={caption}>
+            {isBusy && tree.profile.samples === 0 ? "…" : caption}
+          </p>
+        )}
       </div>
       {tree && tree.profile.samples > 0 && (
         <>
@@ -39,6 +45,7 @@ export function Header({ tree, isStore, selection, choose }: Props): JSX.Element
             <button
               type="button"
               title="Download the flame graph as it is shown"
+              disabled={isBusy}
               onClick={() =>
                 save(
                   "flamegraph.svg",
@@ -51,6 +58,7 @@ export function Header({ tree, isStore, selection, choose }: Props): JSX.Element
             <button
               type="button"
               title="Download the selected samples"
+              disabled={isBusy}
               onClick={async () => save("profile.pb.gz", await toPprof(tree.profile))}
             >
               ↓ pprof
@@ -107,7 +115,8 @@ function Wholeness({ profile, onClick }: { profile: Profile; onClick(): void }):
   const text = wholeShare(profile);
   const share = whole.samples / samples;
   const rating = !text ? "unknown" : share >= 0.95 ? "good" : share >= 0.5 ? "doubtful" : "bad";
-  const before = base > 0 ? `, ${percentAtLeast(whole.base, base)} before` : "";
+  const earlier = wholeShare(profile, "base") ?? "not known";
+  const before = base > 0 ? `, ${earlier} before` : "";
   return (
     <button
       type="button"

@@ -7,6 +7,7 @@ import { at, type Policies, type Range, RUNNING } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
 import type { Lane, Source, Wake } from "../model/source.ts";
 import { count } from "../model/text.ts";
+import { moveFocus } from "./focus.ts";
 import { beginDrawing, type Choose, useWidth } from "./hooks.ts";
 import { Legend } from "./Messages.tsx";
 
@@ -14,7 +15,13 @@ import { Legend } from "./Messages.tsx";
 const LANE_PX = 18;
 const COLUMN_PX = 2;
 
-export type WakeAt = (event: PointerEvent) => Wake | undefined;
+/** What a thread did at the pointer, in words, and what ended its wait there. */
+export interface LanePoint {
+  text: string;
+  wake: Wake | undefined;
+}
+
+export type LanePointAt = (event: PointerEvent) => LanePoint | undefined;
 
 interface Props {
   source: Source;
@@ -22,7 +29,7 @@ interface Props {
   shown: Range;
   filter: Filter;
   /** Wraps a drawing, so that ranges can be selected on it, and waits be followed to their wakers. */
-  plot(children: ComponentChildren, wakeAt: WakeAt): JSX.Element;
+  plot(children: ComponentChildren, pointAt: LanePointAt): JSX.Element;
   choose: Choose;
 }
 
@@ -48,16 +55,31 @@ export function Lanes({
     if (canvas.current)
       draw(beginDrawing(canvas.current, width, lanes.length * LANE_PX), lanes, policies);
   }, [lanes, width, policies]);
-  const wakeAt: WakeAt = ({ clientX, clientY, currentTarget }) => {
+  const pointAt: LanePointAt = ({ clientX, clientY, currentTarget }) => {
     const { left, top } = (currentTarget as Element).getBoundingClientRect();
     const lane = lanes[Math.floor((clientY - top) / LANE_PX)];
-    return lane?.wakes[Math.floor((clientX - left) / COLUMN_PX)];
+    if (!lane) return;
+    const column = Math.floor((clientX - left) / COLUMN_PX);
+    const [share, reason] = [Math.min(1, lane.running[column] ?? 0), lane.reasons[column]];
+    const states = [
+      share > 0 && `running ${Math.round(100 * share)}%`,
+      reason && stateLook(policies, reason).label,
+    ];
+    const text = `${lane.name} (${lane.tid}), ${states.filter(Boolean).join(", ") || "not sampled"}`;
+    return { text, wake: lane.wakes[column] };
   };
+  const tabStop = lanes.find(({ tid }) => filter.thread === String(tid)) ?? lanes[0];
   return (
     <>
       <div class="lanes">
         <div class="track">
-          <div class="labels">
+          <div
+            class="labels"
+            role="toolbar"
+            aria-label="Threads"
+            aria-orientation="vertical"
+            onKeyDown={moveFocus}
+          >
             {lanes.map(({ tid, name }) => {
               const isChosen = filter.thread === String(tid);
               return (
@@ -65,6 +87,7 @@ export function Lanes({
                   type="button"
                   key={tid}
                   aria-pressed={isChosen}
+                  tabIndex={tid === tabStop?.tid ? 0 : -1}
                   title={`Show only ${name}, thread ${tid}`}
                   onClick={() => choose({ thread: isChosen ? "" : String(tid) })}
                 >
@@ -73,7 +96,7 @@ export function Lanes({
               );
             })}
           </div>
-          {plot(<canvas ref={canvas} />, wakeAt)}
+          {plot(<canvas ref={canvas} />, pointAt)}
         </div>
         {threads > lanes.length && (
           <p class="faint">

@@ -1,6 +1,7 @@
 // What stands in place of a result.
 
 import type { ComponentChildren, JSX } from "preact";
+import type { PageSum } from "../model/data.ts";
 
 export function Loading(): JSX.Element {
   return (
@@ -25,6 +26,26 @@ export function Failure({ error, retry }: { error: string; retry?: () => void })
 
 export function Empty({ children }: { children: ComponentChildren }): JSX.Element {
   return <p class="message">{children}</p>;
+}
+
+/** The notes of what is shown, and of what it is compared with. */
+export function Notes({ sums: [shown, base] }: { sums: PageSum[] }): JSX.Element {
+  const [ours, theirs] = [shown?.notes ?? [], base?.notes ?? []];
+  const subject = (note: string) =>
+    !theirs.includes(note)
+      ? ""
+      : ours.includes(note)
+        ? " on both"
+        : " on what this is compared with";
+  return (
+    <>
+      {[...new Set([...ours, ...theirs])].map((note) => (
+        <p class="note" key={note}>
+          Note{subject(note)}: {note}
+        </p>
+      ))}
+    </>
+  );
 }
 
 export function Swatch({ color }: { color: string }): JSX.Element {

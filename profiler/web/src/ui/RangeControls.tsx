@@ -27,10 +27,10 @@ export function RangeControls({
   extent,
   isStore,
   readout,
-  selection: { range, base, shown },
+  selection: { range, last: followed, base, shown },
   choose,
 }: Props): JSX.Element {
-  const [first, last] = extent;
+  const [first] = extent;
   const [since, until] = range ?? extent;
   const bases: [string, Range][] = [
     ["the same length before", [2 * since - until, since]],
@@ -44,34 +44,44 @@ export function RangeControls({
   const options = offered.map(([name, it]): Option => [it.join(), name]);
   if (base && !options.some(([value]) => value === base.join()))
     options.push([base.join(), span(base, isStore)]);
-  const button = (label: string, changes: Partial<Selection>) => (
-    <button type="button" key={label} onClick={() => choose(changes)}>
+  // A button that does not apply keeps its place, so that nothing moves under the pointer.
+  const button = (label: string, applies: boolean, changes: Partial<Selection>) => (
+    <button type="button" disabled={!applies} onClick={() => choose(changes)}>
       {label}
     </button>
   );
-  const latest = (length: number): Range => [Math.max(first, last - length), last];
   return (
     <div class="toolbar">
-      <strong id="range">{range ? span(range, isStore) : "The whole recording"}</strong>
+      <strong id="range" aria-live="polite">
+        {range ? span(range, isStore) : "The whole recording"}
+      </strong>
       <div class="buttons">
         {isStore &&
-          LATEST.filter(([, length]) => length < last - first).map(([name, length]) =>
-            button(`Last ${name}`, { range: latest(length), shown: null }),
-          )}
-        {range && button("All", { range: isStore ? extent : null, shown: null })}
-        {range && range.join() !== (shown ?? extent).join() && button("Zoom in", { shown: range })}
-        {shown && button("Zoom out", { shown: null })}
+          LATEST.map(([name, length]) => (
+            <button
+              type="button"
+              key={name}
+              title="Follows new windows"
+              aria-pressed={followed === String(length / 1000)}
+              onClick={() => choose({ range: null, last: String(length / 1000), shown: null })}
+            >
+              Last {name}
+            </button>
+          ))}
+        {button("All", range !== null, { range: isStore ? extent : null, shown: null })}
+        {button("Zoom in", range !== null && range.join() !== (shown ?? extent).join(), {
+          shown: range,
+        })}
+        {button("Zoom out", shown !== null, { shown: null })}
       </div>
-      {options.length > 0 && (
-        <Select
-          label="Compare with"
-          options={[["", "nothing"], ...options]}
-          value={base?.join() ?? ""}
-          onChange={(value) =>
-            choose({ base: value ? (value.split(",").map(Number) as Range) : null })
-          }
-        />
-      )}
+      <Select
+        label="Compare with"
+        options={[["", "nothing"], ...options]}
+        value={base?.join() ?? ""}
+        onChange={(value) =>
+          choose({ base: value ? (value.split(",").map(Number) as Range) : null })
+        }
+      />
       <span class="readout">{readout || "Drag to select, Shift-drag to compare"}</span>
     </div>
   );

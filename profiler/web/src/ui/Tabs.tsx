@@ -2,7 +2,8 @@
 
 import type { JSX } from "preact";
 import { useMemo, useRef } from "preact/hooks";
-import { matched, search } from "../model/profile.ts";
+import { wholenessDifference } from "../model/profile.ts";
+import { matched, search } from "../model/search.ts";
 import type { Selection } from "../model/selection.ts";
 import { percent } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
@@ -19,10 +20,12 @@ const TABS = [
 
 export function Tabs({
   tree,
+  isStore,
   selection,
   choose,
 }: {
   tree: Tree;
+  isStore: boolean;
   selection: Selection;
   choose: Choose;
 }): JSX.Element {
@@ -42,11 +45,8 @@ export function Tabs({
       input.current?.focus();
     }
   });
-  const { whole, samples, base, baseSum } = profile;
-  const isUnlike =
-    base > 0 &&
-    Math.abs(whole.samples / samples - whole.base / base) >=
-      profile.data.policies.wholenessGap / 100;
+  const { samples, base, baseSum } = profile;
+  const difference = useMemo(() => wholenessDifference(profile), [profile]);
   return (
     <>
       <div class="tabs">
@@ -101,14 +101,13 @@ export function Tabs({
           Widths are those of what is shown, so a function that is gone is only under Functions.
         </p>
       )}
-      {isUnlike && (
+      {difference && (
         <p class="note">
-          The two differ in their share of whole stacks. A broken stack lacks callers, so only self
-          time compares well.
+          {difference}. A broken stack lacks callers, so only self time compares well.
         </p>
       )}
       {tab === "" && <FlameGraph {...{ tree, found, choose }} zoom={selection.zoom} />}
-      {tab === "functions" && <FunctionTable {...{ profile, found, selection, choose }} />}
+      {tab === "functions" && <FunctionTable {...{ profile, found, isStore, selection, choose }} />}
       {tab === "culprits" && <Culprits {...{ profile, choose }} />}
     </>
   );

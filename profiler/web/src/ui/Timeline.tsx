@@ -2,20 +2,21 @@
 
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Policies, Range } from "../model/data.ts";
+import { type Policies, type Range, RUNNING } from "../model/data.ts";
 import type { Filter } from "../model/filter.ts";
+import { barAt, barsIn, highest, snapped, stepped } from "../model/ranges.ts";
 import { NO_FILTERS, type Selection } from "../model/selection.ts";
-import type { Chart, Source, Wake } from "../model/source.ts";
+import type { Bar, Chart, Source, Wake } from "../model/source.ts";
 import { counted, moment } from "../model/text.ts";
 import { Area, Axis } from "./Area.tsx";
 import type { Answer, Choose } from "./hooks.ts";
-import { Lanes, type WakeAt } from "./Lanes.tsx";
+import { type LanePoint, type LanePointAt, Lanes } from "./Lanes.tsx";
 import { RangeControls } from "./RangeControls.tsx";
 
 /** A shorter drag is a click. */
 const LEAST_DRAG_PX = 3;
-/** An arrow key moves by one of this many parts of the chart. */
-const KEY_STEPS = 50;
+/** Page Up and Page Down move by this many bars. */
+const PAGE_BARS = 10;
 
 interface Props {
   source: Source;
@@ -49,20 +50,16 @@ export function Timeline({
 }: Props): JSX.Element {
   const [drag, setDrag] = useState<Drag | null>(null);
   const [pointer, setPointer] = useState<number | null>(null);
-  const [pointedWake, setPointedWake] = useState<Wake | undefined>(undefined);
+  const [inLane, setInLane] = useState<LanePoint | undefined>(undefined);
   const shown = selection.shown ?? extent;
   const [since, length] = [shown[0], shown[1] - shown[0]];
   const bars = chart.value?.bars ?? [];
-  const barAt = (time: number) => bars.find((bar) => bar.start <= time && time < bar.end);
   const ranges = { ...selection, ...(drag && { [drag.what]: between(drag.from, drag.to) }) };
 
   const timeOf = ({ clientX, currentTarget }: PointerEvent) => {
     const { left, width } = (currentTarget as Element).getBoundingClientRect();
     return since + length * Math.max(0, Math.min(1, (clientX - left) / width));
   };
-  // A store's windows count in full, so the range should show that.
-  const snapped = ([from, to]: Range): Range =>
-    isStore ? [barAt(from)?.start ?? from, barAt(to - 1)?.end ?? to] : [from, to];
   const onPointerDown = (event: PointerEvent) => {
     if (event.button !== 0) return;
     (event.currentTarget as Element).setPointerCapture(event.pointerId);
@@ -73,33 +70,38 @@ export function Timeline({
       to: timeOf(event),
     });
   };
-  const onPointerMove = (event: PointerEvent, wake: Wake | undefined) => {
-    setPointedWake(wake);
+  const onPointerMove = (event: PointerEvent, point: LanePoint | undefined) => {
+    setInLane(point);
     const time = timeOf(event);
     setPointer(time);
     setDrag((old) => old && { ...old, to: time });
   };
   const onPointerUp = (event: PointerEvent, wake: Wake | undefined) => {
     if (!drag) return;
-    const bar = barAt(drag.from);
+    const [bar, dragged] = [barAt(bars, drag.from), between(drag.from, timeOf(event))];
     if (Math.abs(event.clientX - drag.startX) >= LEAST_DRAG_PX)
-      choose({ [drag.what]: snapped(between(drag.from, timeOf(event))) });
+      choose({ [drag.what]: isStore ? snapped(bars, dragged) : dragged });
     else if (wake && drag.what === "range")
       choose({ ...NO_FILTERS, zoom: [], thread: String(wake.tid), range: wake.range });
-    else if (bar) choose({ [drag.what]: between(bar.start, bar.end) });
+    else if (bar) choose({ [drag.what]: bar.extent });
     setDrag(null);
   };
   const onKeyDown = (event: KeyboardEvent) => {
-    const step = (length / KEY_STEPS) * ({ ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0);
-    if (event.key === "Escape") choose({ range: isStore ? shown : null, base: null });
-    if (!step) return;
+    const range = selection.range ?? shown;
+    const step = (steps: number) => stepped(bars, range, steps, event.shiftKey);
+    const move = {
+      ArrowLeft: () => step(-1),
+      ArrowRight: () => step(1),
+      PageUp: () => step(-PAGE_BARS),
+      PageDown: () => step(PAGE_BARS),
+      Home: () => bars[0]?.extent,
+      End: () => bars.at(-1)?.extent,
+      Enter: () => highest(barsIn(bars, range))?.extent,
+    }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || (!move && event.key !== "Escape")) return;
     event.preventDefault();
-    const [from, to] = selection.range ?? shown;
-    const room = Math.max(shown[0] - from, Math.min(shown[1] - to, step));
-    const moved = event.shiftKey
-      ? between(from, Math.max(from + Math.abs(step), to + Math.min(step, shown[1] - to)))
-      : between(from + room, to + room);
-    choose({ range: moved }, "replace");
+    if (move) choose({ range: move() ?? range }, "replace");
+    else choose({ range: isStore ? shown : null, base: null });
   };
 
   const place = (from: number, to: number) => {
@@ -110,13 +112,13 @@ export function Timeline({
   };
   const isInSight = (range: Range | null): range is Range =>
     range !== null && range[1] > shown[0] && range[0] < shown[1];
-  const plot = (children: ComponentChildren, wakeAt?: WakeAt) => (
+  const plot = (children: ComponentChildren, pointAt?: LanePointAt) => (
     <div
       class="plot"
-      style={{ cursor: wakeAt && pointedWake ? "pointer" : undefined }}
+      style={{ cursor: pointAt && inLane?.wake ? "pointer" : undefined }}
       onPointerDown={onPointerDown}
-      onPointerMove={(event) => onPointerMove(event, wakeAt?.(event))}
-      onPointerUp={(event) => onPointerUp(event, wakeAt?.(event))}
+      onPointerMove={(event) => onPointerMove(event, pointAt?.(event))}
+      onPointerUp={(event) => onPointerUp(event, pointAt?.(event)?.wake)}
       onPointerCancel={() => setDrag(null)}
       onPointerLeave={() => setPointer(null)}
     >
@@ -127,37 +129,40 @@ export function Timeline({
     </div>
   );
 
-  const [hasRunning, hasWaits] = [
-    bars.some((bar) => bar.running > 0),
-    bars.some((bar) => bar.waiting > 0),
-  ];
-  const pointed = pointer === null ? undefined : barAt(pointer);
+  // No filter adds or removes a row, as that would move the lanes under the pointer.
+  const states = chart.value?.states ?? [];
+  const [hasRunning, hasWaits] = [states.includes(RUNNING), states.some((it) => it !== RUNNING)];
+  const ofTasks = chart.value?.ofTasks && bars.some((bar) => bar.waiting > 0);
   const status = chart.value?.pending
     ? `Reading ${counted(chart.value.pending, "more window")}…`
     : chart.isLoading && !chart.value
       ? "Loading…"
       : "";
-  const readout =
-    pointer === null
-      ? (chart.error ?? status)
-      : pointedWake
-        ? `This wait was ended by ${pointedWake.name} (${pointedWake.tid}). Click for what that did.`
-        : `${moment(pointer, isStore)}${pointed ? `: ${pointed.running.toFixed(2)} cores` : ""}${pointed && hasWaits ? `, ${pointed.waiting.toFixed(1)} waiting` : ""}`;
+  const describe = (time: number) => {
+    const bar = barAt(bars, time);
+    const waker =
+      inLane?.wake &&
+      `, ended by ${inLane.wake.name} (${inLane.wake.tid}). Click for what that did.`;
+    const what = inLane ? inLane.text + (waker ?? "") : bar && describeBar(bar, hasWaits);
+    return `${moment(time, isStore)}${what ? `: ${what}` : ""}`;
+  };
+  const readout = pointer === null ? (chart.error ?? status) : describe(pointer);
   return (
     <section class="timeline" aria-label="Time">
       <RangeControls {...{ extent, isStore, selection, choose, readout }} />
       <div
         class="chart"
+        data-takes-focus
         role="application"
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys move the range
         tabIndex={0}
         onKeyDown={onKeyDown}
-        aria-label="Chart. Shift and the arrow keys resize the range, and the arrow keys move it."
+        aria-label="Chart. The arrow keys move the range by a bar, and with Shift resize it. Enter selects its highest bar."
       >
         <div class="track">
           <div class="labels">
             {(hasRunning || !hasWaits) && <span>CPU cores</span>}
-            {hasWaits && <span>Waiting {chart.value?.ofTasks ? "tasks" : "threads"}</span>}
+            {hasWaits && <span>Waiting {ofTasks ? "tasks" : "threads"}</span>}
           </div>
           {plot(
             <>
@@ -171,6 +176,12 @@ export function Timeline({
       {source.lanes && policies && <Lanes {...{ source, policies, shown, filter, plot, choose }} />}
     </section>
   );
+}
+
+function describeBar({ running, peak, waiting }: Bar, hasWaits: boolean): string {
+  const [mean, most] = [running.toFixed(2), Math.max(running, peak).toFixed(2)];
+  const busiest = most === mean ? "" : `, ${most} in the busiest window`;
+  return `${mean} cores${busiest}${hasWaits ? `, ${waiting.toFixed(1)} waiting` : ""}`;
 }
 
 function between(one: number, other: number): Range {

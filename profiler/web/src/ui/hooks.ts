@@ -1,7 +1,7 @@
 // State that outlives a render: the URL, answers that take time, and sizes.
 
 import type { RefObject } from "preact";
-import { useCallback, useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { fromHash, type Selection, toHash } from "../model/selection.ts";
 
 /** With `replace`, Back does not return to what was there before. */
@@ -9,14 +9,20 @@ export type Choose = (changes: Partial<Selection>, how?: "replace") => void;
 
 export function useSelection(): [Selection, Choose] {
   const [hash, setHash] = useState(location.hash);
-  useListener("popstate", () => setHash(location.hash));
+  const chosenTheme = useRef<string | undefined>(undefined);
   const choose = useCallback<Choose>((changes, how) => {
+    chosenTheme.current = changes.theme ?? chosenTheme.current;
     const old = fromHash(location.hash);
-    const next = toHash({ ...old, ...changes });
+    const next = toHash({ ...old, ...("range" in changes && { last: "" }), ...changes });
     if (next === toHash(old)) return;
     history[how === "replace" ? "replaceState" : "pushState"](null, "", next);
     setHash(next);
   }, []);
+  useListener("popstate", () => {
+    // The theme is in the URL for a reload, but is no step that Back undoes.
+    if (chosenTheme.current) choose({ theme: chosenTheme.current }, "replace");
+    setHash(location.hash);
+  });
   return [useMemo(() => fromHash(hash), [hash]), choose];
 }
 
@@ -35,19 +41,28 @@ export interface Answer<T> {
   value?: T;
   error?: string;
   isLoading: boolean;
+  /** Whether the value answers another key than the present one, or its request has failed. */
+  isStale: boolean;
   askAgain(): void;
 }
 
 /** Asks whenever the JSON of `key` changes. A key of null asks nothing. */
 export function useAnswer<T>(key: unknown, ask: (signal: AbortSignal) => Promise<T>): Answer<T> {
   const [attempt, setAttempt] = useState(0);
-  const [last, setLast] = useState<{ question?: string; value?: T; error?: string }>({});
-  const question = key === null ? undefined : JSON.stringify([key, attempt]);
+  const [last, setLast] = useState<{
+    question?: string;
+    subject?: string;
+    value?: T;
+    error?: string;
+  }>({});
+  const subject = JSON.stringify(key);
+  const question = key === null ? undefined : `${attempt} ${subject}`;
   useLayoutEffect(() => {
     if (!question) return;
     const controller = new AbortController();
     const settle = (result: { value?: T; error?: string }) => {
-      if (!controller.signal.aborted) setLast((old) => ({ value: old.value, question, ...result }));
+      if (!controller.signal.aborted)
+        setLast((old) => ({ value: old.value, question, subject, ...result }));
     };
     ask(controller.signal).then(
       (value) => settle({ value }),
@@ -56,7 +71,9 @@ export function useAnswer<T>(key: unknown, ask: (signal: AbortSignal) => Promise
     return () => controller.abort();
   }, [question]);
   const askAgain = useCallback(() => setAttempt((old) => old + 1), []);
-  return { value: last.value, error: last.error, isLoading: last.question !== question, askAgain };
+  const { value, error } = last;
+  const isStale = last.subject !== subject || error !== undefined;
+  return { value, error, isLoading: last.question !== question, isStale, askAgain };
 }
 
 export function useInterval(callback: (() => void) | null, milliseconds: number): void {
@@ -66,6 +83,17 @@ export function useInterval(callback: (() => void) | null, milliseconds: number)
       : undefined;
     return () => clearInterval(timer);
   }, [callback, milliseconds]);
+}
+
+export function useMedia(query: string): boolean {
+  const [matches, setMatches] = useState(() => matchMedia(query).matches);
+  useEffect(() => {
+    const media = matchMedia(query);
+    const update = () => setMatches(media.matches);
+    media.addEventListener("change", update);
+    return () => media.removeEventListener("change", update);
+  }, [query]);
+  return matches;
 }
 
 /** Zero until the element has been laid out. */

@@ -6,10 +6,11 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { changeColor, legend } from "../../src/model/colors.ts";
 import { culpritFiles } from "../../src/model/culprits.ts";
-import { at, type Color, type PageData, shownSum } from "../../src/model/data.ts";
+import { at, type Color, type PageData, type Range, shownSum } from "../../src/model/data.ts";
 import { filterOf, rowsInChart } from "../../src/model/filter.ts";
 import { functionRows } from "../../src/model/functions.ts";
 import { type Profile, select, wholeShare } from "../../src/model/profile.ts";
+import { snapped, stepped } from "../../src/model/ranges.ts";
 import { fromHash, toHash } from "../../src/model/selection.ts";
 
 interface GoldenCases {
@@ -82,7 +83,7 @@ test("any language can be shown alone, or left out", () => {
 
 test("the legend has the colours that are drawn", () => {
   const meanings = legend(selected("runtimes")).map(([meaning]) => meaning);
-  assert.deepEqual(meanings, ["native", "inlined", "JIT", "frames missing"]);
+  assert.deepEqual(meanings, ["native", "inlined", "JavaScript, Java, JIT", "frames missing"]);
 });
 
 test("a culprit's file selects the stacks that it has left broken", () => {
@@ -102,4 +103,30 @@ test("the chart never adds the waits of tasks to those of threads", () => {
   }
   assert.deepEqual(chart("#state=channel"), { rows: [null, null, "waiting"], ofTasks: true });
   assert.deepEqual(chart("#thread=0"), { rows: [null, "waiting", "waiting"], ofTasks: true });
+});
+
+test("a range moves by whole windows, also over a gap and over a window of several bars", () => {
+  const bar = (start: number, extent: Range) => ({
+    start,
+    end: start + 10,
+    extent,
+    running: 1,
+    waiting: 0,
+    peak: 1,
+  });
+  const bars = [bar(0, [0, 20]), bar(10, [0, 20]), bar(20, [20, 30]), bar(50, [50, 60])];
+  assert.deepEqual(snapped(bars, [12, 22]), [0, 30]);
+  const moves: [from: Range, steps: number, onlyEnd: boolean, to: Range][] = [
+    [[0, 60], -1, false, [50, 60]],
+    [[0, 60], 1, false, [0, 20]],
+    [[0, 20], 1, false, [20, 30]],
+    [[23, 27], 1, false, [50, 60]],
+    [[50, 60], 1, false, [50, 60]],
+    [[50, 60], -10, false, [0, 20]],
+    [[0, 60], -1, true, [0, 30]],
+    [[20, 60], -10, true, [20, 30]],
+  ];
+  for (const [from, steps, onlyEnd, to] of moves)
+    assert.deepEqual(stepped(bars, from, steps, onlyEnd), to);
+  assert.deepEqual(stepped([], [3, 4], 1, false), [3, 4]);
 });
