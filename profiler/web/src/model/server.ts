@@ -46,8 +46,8 @@ export const server: Source = {
     const parameters = { since, until, filter: JSON.stringify(ofPeaks) };
     const { groups, bars, pending } = await ask<HistoryChart>("chart", parameters, signal);
     const { rows, ofTasks } = rowsInChart(filter, groups);
-    const filtered = bars.map(({ start, end, observed, peak, seconds }) => {
-      const bar: Bar = { start, end, extent: [start, end], running: 0, waiting: 0, peak };
+    const filtered = bars.map(({ start, end, from, to, observed, peak, seconds }) => {
+      const bar: Bar = { start, end, extent: [from, to], running: 0, waiting: 0, peak };
       for (const [group, spent] of Object.entries(seconds)) {
         const row = rows[Number(group)];
         if (row && observed > 0) bar[row] += spent / observed;
