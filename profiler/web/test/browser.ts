@@ -32,7 +32,10 @@ export async function visit(urls: string | string[], test: (page: Page) => Promi
       url.startsWith("file:") ? url.replace(/#.*/, "") : `${new URL(url).origin}/`,
     );
     const isOwn = (url: string) => own.some((start) => url.startsWith(start));
-    page.on("pageerror", (error) => problems.push(String(error.stack)));
+    // Firefox logs a stream that is cut off, though the page catches that.
+    const isCaught = (error: Error) =>
+      String(error.stack).startsWith("Failed to read data from the ReadableStream");
+    page.on("pageerror", (error) => isCaught(error) || problems.push(String(error.stack)));
     page.on("dialog", () => problems.push("a dialog has opened"));
     page.on("console", (it) => it.text().includes("Content Security") && problems.push(it.text()));
     page.on("request", (it) => isOwn(it.url()) || problems.push(`asks for ${it.url()}`));
@@ -71,9 +74,16 @@ export async function click(page: Page, name: string) {
   await settle(page);
 }
 
-/** Shows another selection of the same page. */
+/** Shows another selection of the same page, which must differ from the present one. */
 export async function goTo(page: Page, hash: string) {
-  await page.evaluate((hash) => location.assign(hash), `#${hash}`);
+  await page.evaluate(
+    (hash) =>
+      new Promise<void>((done) => {
+        addEventListener("hashchange", () => done(), { once: true });
+        location.assign(hash);
+      }),
+    `#${hash}`,
+  );
   await settle(page);
 }
 

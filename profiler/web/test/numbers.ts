@@ -28,6 +28,7 @@ await visit([offline, cutInData, cutInScript, twoFormats, twoRuns], async (page)
     ["free", "3.9%"],
   ]) {
     await page.getByLabel("Search").fill(text);
+    await settle(page);
     assert.equal(await page.innerText("#matched"), `${share} matched`, text);
   }
   assert.match(await page.getByLabel("Legend").innerText(), /JavaScript, Java/);
