@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::metrics::Metrics;
@@ -9,6 +10,7 @@ use crate::profile::{Window, WindowKind};
 use crate::query::local;
 use crate::store::{Change, Urgency, Writer};
 use crate::sys::allocator;
+use crate::text::cause;
 
 /// After a step, the upkeep rests this many times as long, unless the next window would not fit.
 const REST: u32 = 3;
@@ -18,14 +20,23 @@ const REMINDER_TIME: Duration = Duration::from_hours(1);
 pub struct StoreUpkeep {
     rested: Instant,
     has_logged_merging: bool,
-    logged_unpushed: Option<Instant>,
-    logged_deletion: Option<Instant>,
+    /// The end of the history that has been deleted since the store last had room.
+    deleted_up_to: Option<Timestamp>,
+    /// When each warning was last logged.
+    warned: HashMap<Warning, Instant>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Warning {
+    Unpushed,
+    Deleted,
+    MergeFailed,
 }
 
 impl StoreUpkeep {
     pub fn new() -> Self {
-        let rested = Instant::now();
-        Self { rested, has_logged_merging: false, logged_unpushed: None, logged_deletion: None }
+        let (has_logged_merging, deleted_up_to, warned) = Default::default();
+        Self { rested: Instant::now(), has_logged_merging, deleted_up_to, warned }
     }
 
     pub fn time_to_next_step(&self, writer: &Writer) -> Duration {
@@ -47,6 +58,15 @@ impl StoreUpkeep {
         self.rested = Instant::now() + REST * began.elapsed();
         self.report(change, metrics);
         measure(writer, metrics);
+        if let Some(end) = self.deleted_up_to.take_if(|_| writer.urgency() != Urgency::Now)
+            && self.is_news(Warning::Deleted)
+        {
+            log::warn!(
+                "the history up to {} is deleted before `retention`, and more may follow, as merging \
+                 makes no more room; raise `max_store_size`",
+                local(end)
+            );
+        }
         if writer.urgency() == Urgency::Nothing {
             log::debug!("the store's upkeep is done");
         }
@@ -62,7 +82,7 @@ impl StoreUpkeep {
                         "the store has reached `max_store_size`, so old windows are merged into longer ones"
                     );
                 }
-                if unpushed > 0 && is_news(&mut self.logged_unpushed) {
+                if unpushed > 0 && self.is_news(Warning::Unpushed) {
                     log::warn!(
                         "the store is full of windows that wait to be pushed, so the oldest are \
                          merged and will not be pushed; fix the pushing, or raise `max_store_size`"
@@ -71,15 +91,21 @@ impl StoreUpkeep {
             }
             Change::DeletedEarly(window) => {
                 metrics.store_deleted_windows.inc_by(window.count);
-                if is_news(&mut self.logged_deletion) {
-                    log::warn!(
-                        "the history up to {} is deleted before `retention`, as even merged it \
-                         does not fit; raise `max_store_size`",
-                        local(window.end())
-                    );
+                self.deleted_up_to = Some(window.end());
+            }
+            Change::MergeFailed(error) => {
+                if self.is_news(Warning::MergeFailed) {
+                    let cause = cause(&error);
+                    log::warn!("cannot merge old windows: {cause}; check the store's file system");
                 }
             }
         }
+    }
+
+    fn is_news(&mut self, warning: Warning) -> bool {
+        let is_news = self.warned.get(&warning).is_none_or(|it| it.elapsed() >= REMINDER_TIME);
+        self.warned.extend(is_news.then(|| (warning, Instant::now())));
+        is_news
     }
 }
 
@@ -94,12 +120,4 @@ pub fn measure(writer: &Writer, metrics: &Metrics) {
     metrics.store_bytes.set(writer.bytes() as i64);
     metrics.store_history.set(age(writer.windows().next().map(start)));
     metrics.store_full_resolution.set(age(recorded.map(start)));
-}
-
-fn is_news(logged: &mut Option<Instant>) -> bool {
-    let is_news = logged.is_none_or(|time| time.elapsed() >= REMINDER_TIME);
-    if is_news {
-        *logged = Some(Instant::now());
-    }
-    is_news
 }

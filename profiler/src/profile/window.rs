@@ -46,7 +46,7 @@ impl Window {
     }
 
     /// The roll-up of this window and the next. None if their numbers do not follow each other.
-    pub fn join(&self, next: &Self) -> Option<Self> {
+    pub fn rolled_up_with(&self, next: &Self) -> Option<Self> {
         let (start, end) = (self.start.min(next.start), self.end().max(next.end()));
         (self.last_number().checked_add(1)? == next.number).then(|| Self {
             number: self.number,

@@ -150,7 +150,12 @@ impl Backlog {
             |profile: Option<_>| Ok(profile.map(|it| self.client.parts(&it)).transpose()?);
         let parts = match self.store.read(&waiting.window).and_then(divide) {
             Ok(Some(parts)) => parts,
-            Ok(None) => return waiting.refuse(backend, "it has been merged or removed"),
+            // The store says why, once for all such windows.
+            Ok(None) if self.store.has_merged(&waiting.window) => {
+                waiting.is_refused = true;
+                return true;
+            }
+            Ok(None) => return waiting.refuse(backend, "it has been removed"),
             Err(error) if error.is::<io::Error>() => {
                 metrics.failures.inc();
                 back_off(&mut waiting.reading, "read a window to push it", &format!("{error:#}"));

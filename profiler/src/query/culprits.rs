@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::tables::ranked;
-use crate::profile::{Effect, Entry, Frame, Marker, Profile, Role};
+use crate::profile::{Effect, Entry, Frame, Marker, Profile, RARE_FUNCTIONS, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -44,6 +44,8 @@ pub fn by_file(profile: &Profile) -> Vec<CulpritFile<'_>> {
     for culprit in all(profile) {
         members.entry(culprit.file).or_default().push(culprit);
     }
+    // The stand-in for many rare functions would head its file's list, and names none.
+    members.values_mut().for_each(|it| it.sort_by_key(|it| it.function == RARE_FUNCTIONS));
     let file = |(path, samples, broken_samples)| {
         Some(CulpritFile { samples, broken_samples, culprits: members.remove(path)? })
     };

@@ -92,6 +92,10 @@ impl Store {
         bytes.and_then(|bytes| decode(&bytes)).map(Some).with_context(|| printable_path(&path))
     }
 
+    pub fn has_merged(&self, window: &Window) -> bool {
+        self.list(WindowKind::Merged).is_ok_and(|all| all.iter().any(|it| it.holds(window)))
+    }
+
     pub fn is_at(&self, directory: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().ok();
         self.directory == directory

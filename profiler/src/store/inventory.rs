@@ -37,8 +37,8 @@ struct StoredFile {
 }
 
 impl Inventory {
-    /// Also removes what a killed daemon has left behind, and the roll-ups that fit no windows.
-    pub fn take(store: Store) -> Result<Self> {
+    /// Removes what a killed daemon has left behind, and the roll-ups that fit no windows.
+    pub fn list_and_tidy(store: Store) -> Result<Self> {
         let Catalog { windows, mut rollups } = store.catalog()?;
         rollups.retain(|rollup| {
             let first = windows.partition_point(|window| window.number < rollup.number);
@@ -81,9 +81,10 @@ impl Inventory {
         self.windows.get(self.positions(&(0..=number)).end).map(|file| file.window)
     }
 
-    /// How many windows begin with one of these numbers.
-    pub fn count_in(&self, numbers: &RangeInclusive<u64>) -> usize {
-        self.positions(numbers).len()
+    /// How many windows begin with one of these numbers, and the bytes of the first.
+    pub fn size_of(&self, numbers: &RangeInclusive<u64>) -> (usize, u64) {
+        let mut files = self.windows.range(self.positions(numbers));
+        (files.len(), files.next().map_or(0, |file| file.bytes))
     }
 
     /// The windows and the roll-ups that begin with one of these numbers.
@@ -123,7 +124,8 @@ impl Inventory {
         let (positions, mut ended) = (self.positions(&merged.numbers()), SignedDuration::MIN);
         for file in self.windows.drain(positions.clone()) {
             (self.bytes, ended) = (self.bytes - file.bytes, ended.max(file.ended));
-            if synced.iter().all(Result::is_ok) {
+            // A window that is thinned again keeps its name.
+            if file.window != merged && synced.iter().all(Result::is_ok) {
                 remove(&self.store.path(&file.window));
             }
         }
@@ -138,6 +140,13 @@ impl Inventory {
             self.bytes -= file.bytes;
             remove(&self.store.path(&file.window));
         }
+    }
+
+    /// Returns whether there was one.
+    pub fn remove_newest_rollup(&mut self) -> bool {
+        let newest = self.rollups.iter().map(|file| file.window).max_by_key(|it| it.number);
+        self.remove_rollups(|rollup| Some(*rollup) == newest);
+        newest.is_some()
     }
 
     /// Removes the oldest window if it ended at least `age` ago, and the roll-ups that have it.

@@ -13,18 +13,26 @@ use crate::query::Totals;
 use crate::query::history::{Catalog, Piece};
 use crate::query::own::OwnRule;
 
-/// The most entries of a roll-up. A report over a busy day reads about twenty.
-const MAX_ENTRIES: usize = 8_000;
-/// A small store gets fewer, so that it has room for this many roll-ups.
-const LEAST_FILES: u64 = 64;
-const TYPICAL_ENTRY_BYTES: u64 = 50;
+/// A sum claims the time between its windows, so only the last resort puts a longer gap inside one.
+const LONGEST_GAP: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The roll-ups stand beside their windows.
+    Speed,
+    /// The roll-ups will replace their windows, so even a lone window is worth thinning.
+    Space,
+    /// As [`Self::Space`], and across gaps too.
+    LastResort,
+}
 
 /// Files that follow each other and can be one.
 struct Run {
     window: Window,
     profile: Profile,
     totals: Totals,
-    files: usize,
+    /// Whether no file holds the run yet.
+    is_new: bool,
 }
 
 /// Writes a roll-up for each run of the windows with these numbers. A run ends at a window that is
@@ -35,32 +43,39 @@ pub fn roll_up(
     inventory: &mut Inventory,
     numbers: &RangeInclusive<u64>,
     limits: &Limits,
+    purpose: Purpose,
 ) -> io::Result<Vec<Window>> {
-    let entries = (limits.bytes / LEAST_FILES / TYPICAL_ENTRY_BYTES).clamp(1, MAX_ENTRIES as u64);
-    let entries = entries as usize;
+    let entries = limits.entries_per_sum();
     // A window expires when its end does, so the start of a long one outlasts `retention`.
     let longest = (limits.age / 8).min(MAX_LENGTH);
+    let longest_gap = if purpose == Purpose::LastResort { longest } else { LONGEST_GAP };
     let catalog = inventory.catalog_of(numbers);
     let mut pieces = catalog.pieces(&catalog.windows, |_| true);
     pieces.reverse();
 
     let (mut rollups, mut open) = (Vec::new(), None::<Run>);
+    let mut finish = |run: Option<Run>, inventory: &mut Inventory| {
+        let Some(mut run) = run else { return Ok(()) };
+        if run.is_new || (purpose != Purpose::Speed && run.profile.entry_count() > 2 * entries) {
+            run.window.kind = WindowKind::RollUp;
+            run.thin(StackLimit::strict(entries, entries));
+            inventory.write(run.window, &sum_file::encode(&run.profile, &run.totals)?)?;
+        }
+        rollups.extend((run.window.kind == WindowKind::RollUp).then_some(run.window));
+        io::Result::Ok(())
+    };
     while let Some(piece) = pieces.pop() {
         let Ok(Some((profile, totals))) = inventory.store.read_with_totals(&piece.file) else {
             pieces.extend(instead_of(piece, inventory, &catalog).into_iter().rev());
             continue;
         };
-        let next = Run { window: piece.file, profile, totals, files: 1 };
-        match open.as_mut().and_then(|run| Some((run.joined(&next, longest)?, run))) {
+        let next = Run { window: piece.file, profile, totals, is_new: false };
+        match open.as_mut().and_then(|run| Some((run.joined(&next, longest, longest_gap)?, run))) {
             Some((window, run)) => run.add(window, next, entries),
-            None => {
-                let ended = open.replace(next);
-                rollups.extend(ended.map(|run| run.write(inventory, entries)).transpose()?);
-            }
+            None => finish(open.replace(next), inventory)?,
         }
     }
-    rollups.extend(open.map(|run| run.write(inventory, entries)).transpose()?);
-    rollups.retain(|window| window.kind == WindowKind::RollUp);
+    finish(open, inventory)?;
     Ok(rollups)
 }
 
@@ -79,16 +94,16 @@ fn instead_of<'a>(
 
 impl Run {
     /// The window of both runs, if they can be one.
-    fn joined(&self, next: &Self, longest: Duration) -> Option<Window> {
+    fn joined(&self, next: &Self, longest: Duration, longest_gap: Duration) -> Option<Window> {
         let settings = |run: &Self| (run.profile.mode, run.profile.frequency_hz);
         let gap = next.window.start.duration_since(self.window.end()).unsigned_abs();
-        let is_near = gap <= self.window.length.max(next.window.length);
-        let window = self.window.join(&next.window)?;
-        (settings(self) == settings(next) && is_near && window.length <= longest).then_some(window)
+        let window = self.window.rolled_up_with(&next.window)?;
+        (settings(self) == settings(next) && gap <= longest_gap && window.length <= longest)
+            .then_some(window)
     }
 
     fn add(&mut self, window: Window, next: Self, entries: usize) {
-        (self.window, self.files) = (window, self.files + 1);
+        (self.window, self.is_new) = (window, true);
         self.profile.add_profile(&next.profile);
         self.totals.append(next.totals);
         // Bounds the daemon's memory.
@@ -104,14 +119,5 @@ impl Run {
             self.profile.notes.add_throughout(Note::RareStacksMergedInStore);
         }
         self.profile = self.profile.view(View::ALL);
-    }
-
-    /// Returns the file that holds the run. A run of one file needs no other.
-    fn write(mut self, inventory: &mut Inventory, entries: usize) -> io::Result<Window> {
-        if self.files > 1 {
-            self.thin(StackLimit::strict(entries, entries));
-            inventory.write(self.window, &sum_file::encode(&self.profile, &self.totals)?)?;
-        }
-        Ok(self.window)
     }
 }

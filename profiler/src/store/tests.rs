@@ -28,6 +28,8 @@ struct Host {
     writer: Writer,
     next_start: Timestamp,
     frequency_hz: u32,
+    /// How many stacks the next window has.
+    stacks: usize,
     random: fastrand::Rng,
     /// What has been appended.
     totals: BTreeMap<String, u64>,
@@ -54,7 +56,17 @@ impl Host {
         let writer = Writer::open(folder.path(), limits).unwrap();
         let (next_start, random) = (Timestamp::now(), fastrand::Rng::with_seed(1));
         let (totals, deleted, unpushed) = Default::default();
-        Self { folder, writer, next_start, frequency_hz: 10, random, totals, deleted, unpushed }
+        Self {
+            folder,
+            writer,
+            next_start,
+            frequency_hz: 10,
+            stacks: 30,
+            random,
+            totals,
+            deleted,
+            unpushed,
+        }
     }
 
     fn restarted(self, limits: Limits) -> Self {
@@ -62,12 +74,12 @@ impl Host {
         Self { writer: Writer::open(self.folder.path(), limits).unwrap(), ..self }
     }
 
-    /// Adds a window of 30 stacks that hardly repeat, each with that many samples.
+    /// Adds a window of stacks that hardly repeat, each with that many samples.
     fn append(&mut self, samples: u64) {
         let mut profile = Profile::default();
         (profile.mode, profile.frequency_hz, profile.duration) =
             (Mode::Wall, self.frequency_hz, LENGTH);
-        for number in 0..30 {
+        for number in 0..self.stacks {
             let (name, pid) = [("shop", 7), ("shop", 8), ("cart", 9)][number % 3];
             let mut frames = vec![profile.intern(Frame::new(Role::Process, name))];
             let code =
@@ -101,7 +113,7 @@ impl Host {
             match self.writer.upkeep() {
                 Change::DeletedEarly(window) => self.deleted += window.count,
                 Change::Merged { unpushed, .. } => self.unpushed += unpushed,
-                Change::None => {}
+                Change::None | Change::MergeFailed(_) => {}
             }
         }
     }
@@ -160,7 +172,10 @@ fn a_full_store_gets_coarser_with_age_and_keeps_its_totals_and_its_spike() {
 
     let notes = host.assert_exact().note_texts(crate::profile::Audience::Service).join("\n");
     let resolution = humantime::format_duration(LENGTH * counts[0] as u32);
-    assert!(notes.contains(&format!("the resolution is {resolution},")), "{notes}");
+    assert!(
+        notes.contains(&format!("the resolution is {resolution} and then down to ")),
+        "{notes}"
+    );
     assert!(notes.contains("[rare stacks]"), "{notes}");
 
     let timeline = report(host.writer.store(), true, || {}).timeline.unwrap();
@@ -249,6 +264,11 @@ fn no_merged_window_spans_a_gap_a_new_frequency_or_a_corrupt_window() {
     assert_eq!(numbers, [1..=5, 6..=10, 11..=15, 16..=19, 20..=20, 21..=24, 25..=25]);
     let remarks = report(host.writer.store(), false, || {}).remarks;
     assert!(remarks[0].contains("1 unreadable window"), "{remarks:?}");
+
+    // Only the gaps are bridged before anything is deleted.
+    host.writer.set_limits(limits(7));
+    host.settle();
+    assert_eq!((host.writer.windows().next().unwrap().numbers(), host.deleted), (1..=15, 0));
 }
 
 #[test]
@@ -279,4 +299,36 @@ fn a_merged_window_is_short_beside_the_retention_and_expires() {
     assert!(host.writer.windows().all(|window| window.count <= 10) && host.deleted > 0);
     host.writer.set_limits(Limits { age: Duration::ZERO, ..limits(12) });
     assert_eq!((host.bytes_on_disk(), host.writer.bytes()), (0, 0));
+}
+
+#[test]
+fn a_lone_window_is_thinned_before_any_is_deleted() {
+    let mut host = Host::new(limits(1000));
+    host.stacks = 1500;
+    for _ in 0..6 {
+        host.run(1);
+        host.next_start += SignedDuration::from_hours(1);
+    }
+    let store = host.writer.store().clone();
+    let oldest = host.files(WindowKind::Recorded)[0];
+    let contents = fs::read(store.path(&oldest)).unwrap();
+    host.writer.set_limits(Limits { bytes: host.writer.bytes() * 3 / 4, ..limits(0) });
+    host.settle();
+    assert_eq!((host.files(WindowKind::Merged).len(), host.deleted), (5, 0));
+    // As if the daemon had been killed before it removed the window.
+    fs::write(store.path(&oldest), contents).unwrap();
+    host.assert_exact();
+}
+
+#[test]
+fn a_merge_that_has_failed_is_tried_again_after_one_deletion() {
+    let mut host = Host::new(limits(1000));
+    host.run(60);
+    let obstacle = host.writer.store().folder(WindowKind::RollUp);
+    fs::write(&obstacle, "").unwrap();
+    host.writer.set_limits(limits(20));
+    assert!(matches!(host.writer.upkeep(), Change::MergeFailed(_)));
+    fs::remove_file(obstacle).unwrap();
+    host.settle();
+    assert_eq!((host.deleted, host.writer.windows().next().unwrap().number), (1, 2));
 }

@@ -2,6 +2,8 @@
 //! deleting them.
 
 use std::collections::BTreeSet;
+use std::io;
+use std::iter::successors;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use foldhash::HashMap;
 use super::blocks::{Block, LEVELS, Level};
 use super::inventory::Inventory;
 use super::limits::Limits;
-use super::rollup::roll_up;
+use super::rollup::{Purpose, roll_up};
 use crate::profile::{Window, WindowKind};
 use crate::query::history::Archive;
 use crate::text::cause;
@@ -25,10 +27,12 @@ const ROLLUP_BYTES: u64 = 512 << 10;
 pub struct Upkeep {
     /// The blocks that may lack a roll-up.
     due: BTreeSet<Block>,
-    /// How many windows each block was left with, if merging it has left several.
-    left_over: HashMap<Block, usize>,
+    /// How many windows each block was left with when it was last merged.
+    merged: HashMap<Block, usize>,
     /// Whether all that can be merged has been, since the last window or change of limits.
     is_exhausted: bool,
+    /// Whether the last step has failed to merge, as on a full disk. The next one then frees space.
+    has_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +53,7 @@ pub enum Change {
         unpushed: u64,
     },
     DeletedEarly(Window),
+    MergeFailed(io::Error),
 }
 
 impl Upkeep {
@@ -65,11 +70,11 @@ impl Upkeep {
     }
 
     pub fn note_limits(&mut self) {
-        (self.left_over, self.is_exhausted) = Default::default();
+        (self.merged, self.is_exhausted) = Default::default();
     }
 
     pub fn urgency(&self, inventory: &Inventory, limits: &Limits) -> Urgency {
-        if is_full(inventory, limits, 0) {
+        if is_full(inventory, limits) {
             Urgency::Now
         } else if self.wants_room(inventory, limits) || !self.due.is_empty() {
             Urgency::Soon
@@ -78,21 +83,26 @@ impl Upkeep {
         }
     }
 
-    /// Sums one block, or deletes one window.
+    /// Sums one block, or deletes one file.
     pub fn step(&mut self, inventory: &mut Inventory, limits: &Limits, newest: u64) -> Change {
-        if self.wants_room(inventory, limits) {
+        let has_failed = std::mem::take(&mut self.has_failed);
+        if has_failed && inventory.remove_newest_rollup() {
+            return Change::None;
+        }
+        if !has_failed && self.wants_room(inventory, limits) {
             // The newest window stays, so that its number is never used again.
             let (older, pushed) = (newest.saturating_sub(1), pushed_up_to(inventory, limits));
-            let mut choice = self.choose(inventory, older.min(pushed), newest);
-            if choice.is_none() && is_full(inventory, limits, 0) {
-                choice = self.choose(inventory, older, newest);
-            }
-            match choice {
-                Some((block, up_to)) => return self.merge(inventory, limits, block, up_to, pushed),
-                None => self.is_exhausted = true,
+            let bounds = [Some(older.min(pushed)), is_full(inventory, limits).then_some(older)];
+            for up_to in bounds.into_iter().flatten() {
+                if let Some(block) = self.choose(inventory, limits, up_to, newest) {
+                    let change = merge(inventory, limits, block, up_to, pushed);
+                    self.note_merge(inventory, block, up_to, change.is_ok());
+                    return change.unwrap_or_else(Change::MergeFailed);
+                }
             }
         }
-        if is_full(inventory, limits, 0) {
+        self.is_exhausted |= self.wants_room(inventory, limits);
+        if is_full(inventory, limits) {
             return inventory
                 .remove_oldest(Duration::ZERO)
                 .map_or(Change::None, Change::DeletedEarly);
@@ -100,7 +110,7 @@ impl Upkeep {
         while let Some(block) = self.due.pop_first() {
             let numbers = block.numbers(newest);
             if is_worth_a_rollup(inventory, &numbers) {
-                if let Err(error) = roll_up(inventory, &numbers, limits) {
+                if let Err(error) = roll_up(inventory, &numbers, limits, Purpose::Speed) {
                     let cause = cause(&error);
                     log::warn!("cannot write a roll-up, so long reports are slower: {cause}");
                 }
@@ -111,63 +121,63 @@ impl Upkeep {
     }
 
     fn wants_room(&self, inventory: &Inventory, limits: &Limits) -> bool {
-        is_full(inventory, limits, 0)
-            || (!self.is_exhausted && is_full(inventory, limits, limits.bytes / SPARE_PART))
+        is_full(inventory, limits)
+            || (!self.is_exhausted && lacks_room(inventory, limits, limits.bytes / SPARE_PART))
     }
 
-    /// The block that is oldest for its level, of those that have windows to merge up to that number.
-    fn choose(&self, inventory: &Inventory, up_to: u64, newest: u64) -> Option<(Block, u64)> {
+    /// The block that is oldest for its level, of those that merging up to that number would shrink.
+    fn choose(
+        &self,
+        inventory: &Inventory,
+        limits: &Limits,
+        up_to: u64,
+        newest: u64,
+    ) -> Option<Block> {
+        let can_shrink = |block: &Block| {
+            let (windows, bytes) = inventory.size_of(&block.numbers(up_to));
+            (windows > 1 || bytes > 2 * limits.bytes_per_sum())
+                && self.merged.get(block) != Some(&windows)
+        };
         let oldest_of = |level: Level| {
-            let mut after = 0;
-            while let Some(window) = inventory.window_after(after).filter(|it| it.number < up_to) {
-                let block = level.block_of(window.number);
-                if inventory.count_in(&block.numbers(up_to))
-                    > *self.left_over.get(&block).unwrap_or(&1)
-                {
-                    return Some((
-                        block,
-                        (newest - block.last.min(up_to)) as f64 / level.age as f64,
-                    ));
-                }
-                after = block.last;
-            }
-            None
+            let block_after = |number| {
+                let window = inventory.window_after(number).filter(|it| it.number <= up_to)?;
+                Some(level.block_of(window.number))
+            };
+            let block =
+                successors(block_after(0), |block| block_after(block.last)).find(can_shrink)?;
+            Some((block, (newest - block.last.min(up_to)) as f64 / level.age as f64))
         };
         let candidates = LEVELS.into_iter().filter_map(oldest_of);
-        candidates.max_by(|one, other| one.1.total_cmp(&other.1)).map(|(block, _)| (block, up_to))
+        candidates.max_by(|one, other| one.1.total_cmp(&other.1)).map(|(block, _)| block)
     }
 
-    fn merge(
-        &mut self,
-        inventory: &mut Inventory,
-        limits: &Limits,
-        block: Block,
-        up_to: u64,
-        pushed: u64,
-    ) -> Change {
-        let numbers = block.numbers(up_to);
-        let recorded_after = |inventory: &Inventory, number| {
-            let windows = inventory.catalog_of(&numbers).windows.into_iter();
-            windows.filter(|it| it.kind == WindowKind::Recorded && it.number > number).count()
-                as u64
-        };
-        let before = [0, pushed].map(|number| recorded_after(inventory, number));
-        let merged = roll_up(inventory, &numbers, limits)
-            .and_then(|rollups| rollups.into_iter().try_for_each(|it| inventory.merge(it)));
-        if let Err(error) = merged {
-            log::warn!(
-                "cannot merge old windows: {}; check the store's file system",
-                cause(&error)
-            );
-        }
-        let oldest = inventory.windows().next().map_or(0, |window| window.number);
-        self.left_over.insert(block, inventory.count_in(&numbers));
-        self.left_over.retain(|block, &mut windows| windows > 1 && block.last >= oldest);
-        Change::Merged {
-            recorded: before[0] - recorded_after(inventory, 0),
-            unpushed: before[1] - recorded_after(inventory, pushed),
+    fn note_merge(&mut self, inventory: &Inventory, block: Block, up_to: u64, has_worked: bool) {
+        self.has_failed = !has_worked;
+        if has_worked {
+            let oldest = inventory.windows().next().map_or(0, |window| window.number);
+            self.merged.retain(|block, _| block.last >= oldest);
+            self.merged.insert(block, inventory.size_of(&block.numbers(up_to)).0);
         }
     }
+}
+
+fn merge(
+    inventory: &mut Inventory,
+    limits: &Limits,
+    block: Block,
+    up_to: u64,
+    pushed: u64,
+) -> io::Result<Change> {
+    let numbers = &block.numbers(up_to);
+    let is_largest = LEVELS.iter().all(|level| level.windows <= block.windows);
+    let purpose = if is_largest { Purpose::LastResort } else { Purpose::Space };
+    let mut recorded = inventory.catalog_of(numbers).windows;
+    let rollups = roll_up(inventory, numbers, limits, purpose)?;
+    rollups.iter().try_for_each(|&rollup| inventory.merge(rollup))?;
+    recorded
+        .retain(|it| it.kind == WindowKind::Recorded && rollups.iter().any(|sum| sum.holds(it)));
+    let unpushed = recorded.iter().filter(|window| window.number > pushed).count() as u64;
+    Ok(Change::Merged { recorded: recorded.len() as u64, unpushed })
 }
 
 fn is_worth_a_rollup(inventory: &Inventory, numbers: &RangeInclusive<u64>) -> bool {
@@ -177,8 +187,13 @@ fn is_worth_a_rollup(inventory: &Inventory, numbers: &RangeInclusive<u64>) -> bo
     pieces.len() >= ROLLUP_FILES || (pieces.len() > 1 && bytes() >= ROLLUP_BYTES)
 }
 
+/// Whether another window like the last would not fit.
+fn is_full(inventory: &Inventory, limits: &Limits) -> bool {
+    lacks_room(inventory, limits, 0)
+}
+
 /// Whether less than `spare` would be left after another window like the last. One window always fits.
-fn is_full(inventory: &Inventory, limits: &Limits, spare: u64) -> bool {
+fn lacks_room(inventory: &Inventory, limits: &Limits, spare: u64) -> bool {
     inventory.windows().len() > 1
         && inventory.bytes() + inventory.newest_bytes() + spare > limits.bytes
 }

@@ -33,7 +33,7 @@ impl Writer {
         let lock = lock(directory)?;
         let store = create(directory)?;
         [directory, &directory.join(WINDOWS)].into_iter().for_each(remove_partial_files);
-        let inventory = Inventory::take(store)?;
+        let inventory = Inventory::list_and_tidy(store)?;
 
         // A new window must not take the number of a removed one that counts as pushed.
         let mut numbers = Vec::from_iter(inventory.windows().map(|window| window.last_number()));
@@ -112,7 +112,7 @@ impl Writer {
         }
         let store = create(directory)?;
         log::warn!("the windows of the store {} were removed", printable_path(directory));
-        self.inventory = Inventory::take(store)?;
+        self.inventory = Inventory::list_and_tidy(store)?;
         Ok(())
     }
 }

@@ -15,6 +15,9 @@ pub struct PairedCounts {
     pub total: [f64; 2],
     /// Samples that may belong to `total` unseen: lost ones, and broken stacks without the function.
     pub unseen: [f64; 2],
+    /// Samples that may belong to `own`, and to `total`, but whose frames were taken out for being rare.
+    pub merged_own: [f64; 2],
+    pub merged_total: [f64; 2],
     /// For a new function, the samples of all that has vanished below its callers, and of all that is
     /// new there.
     pub turnover: Option<[f64; 2]>,
@@ -31,23 +34,37 @@ pub fn paired_counts(profiles: [&Profile; 2], names: &Names<'_>) -> BTreeMap<Str
         }
     }
     for (side, profile) in profiles.into_iter().enumerate() {
-        let broken = profile.select(View::ALL, |entry| lacks_frames(profile, entry));
-        let unseen = broken.samples() as f64 + profile.lost as f64;
-        functions.values_mut().for_each(|counts| counts.unseen[side] = unseen);
+        let is_named = |wanted: &str| profile.by_frame(|frame| *frame.name == *wanted);
+        let (is_gap, is_stand_in) = (is_named(RARE_STACKS), is_named(RARE_FUNCTIONS));
+        let is_merged =
+            |it: Entry<'_>| it.stack.frames.iter().any(|&id| is_gap[id] || is_stand_in[id]);
+        let ends_in_stand_in = |it: &Entry<'_>| {
+            let leaf = it.stack.frames.iter().rfind(|&&id| profile.frame(id).is_code());
+            leaf.is_some_and(|&id| is_stand_in[id])
+        };
+        let merged_own: u64 = profile.entries().filter(ends_in_stand_in).map(|it| it.samples).sum();
+        let [broken, merged] =
+            [profile.select(View::ALL, is_broken), profile.select(View::ALL, is_merged)];
+        let (unseen, merged_total) =
+            (broken.samples() as f64 + profile.lost as f64, merged.samples() as f64);
+        for counts in functions.values_mut() {
+            counts.unseen[side] = unseen;
+            (counts.merged_own[side], counts.merged_total[side]) =
+                (merged_own as f64, merged_total);
+        }
         for row in tables::functions(&broken, name) {
             functions.entry(row.key).or_default().unseen[side] -= row.total as f64;
+        }
+        for row in tables::functions(&merged, name) {
+            functions.entry(row.key).or_default().merged_total[side] -= row.total as f64;
         }
     }
     add_turnover(profiles, name, &mut functions);
     functions
 }
 
-pub fn lacks_frames(profile: &Profile, Entry { stack, .. }: Entry<'_>) -> bool {
-    stack.verdict > Verdict::Unverified
-        || stack
-            .frames
-            .iter()
-            .any(|&id| [RARE_STACKS, RARE_FUNCTIONS].contains(&&*profile.frame(id).name))
+pub fn is_broken(entry: Entry<'_>) -> bool {
+    entry.stack.verdict > Verdict::Unverified
 }
 
 /// A function that only one profile has is charged to its nearest caller that both have.

@@ -12,7 +12,7 @@ mod tests;
 use serde::Serialize;
 
 pub use self::basis::Basis;
-use self::counts::{PairedCounts, lacks_frames, paired_counts};
+use self::counts::{PairedCounts, is_broken, paired_counts};
 pub use self::moved::follow_moves;
 use self::noise::{Noise, SINGLE_TEST_SCORE, critical_score};
 use super::Names;
@@ -80,7 +80,7 @@ impl Comparison {
         let functions = paired_counts(profiles, names);
         let tested = noise.functions_to_allow_for(functions.values().map(|it| it.total));
         let broken_percent = profiles.map(|profile| {
-            let broken = profile.entries().filter(|&entry| lacks_frames(profile, entry));
+            let broken = profile.entries().filter(|&entry| is_broken(entry));
             percent(broken.map(|entry| entry.samples).sum(), profile.samples())
         });
         let comparison = Self {
@@ -186,7 +186,14 @@ impl Comparison {
         };
         let seen = change(counts.total)?;
         // No broken stack hides the function that was running.
-        let bounds = [self.evened(counts.total, counts.unseen), self.evened(counts.own, self.lost)];
+        let [total, own] =
+            [self.evened(counts.total, counts.unseen), self.evened(counts.own, self.lost)];
+        // Two profiles need not have merged the same stacks, so all of those may be the smaller side's.
+        let with_merged = |[before, after]: [f64; 2], merged: [f64; 2]| match seen > 0.0 {
+            true => [before + merged[0], after],
+            false => [before, after + merged[1]],
+        };
+        let bounds = [with_merged(total, counts.merged_total), with_merged(own, counts.merged_own)];
         let sizes = bounds.into_iter().filter_map(change).map(|it| it * seen.signum());
         let size = sizes.filter(|&size| size > 0.0).reduce(f64::max)?;
         Some(size.min(seen.abs()).copysign(seen))

@@ -16,7 +16,10 @@ fn profile(stacks: &str, frequency_hz: u32, seconds: f64) -> Profile {
     for (stack, samples) in stacks.split('|').filter_map(|line| line.split_once(' ')) {
         let frame = |name| match Marker::of_text(name) {
             Some(marker) => marker.into(),
-            None => Frame::new(if name == "app" { Role::Process } else { Role::Native }, name),
+            None => Frame::new(
+                if name == "app" { Role::Process } else { Role::Native },
+                name.replace("[rare_", "[rare "),
+            ),
         };
         let frames = Vec::from_iter(stack.split(';').map(|name| profile.intern(frame(name))));
         let verdict = if stack.contains('[') { Verdict::Truncated } else { Verdict::Complete };
@@ -171,4 +174,18 @@ fn commands_are_compared_by_the_time_of_one_run() {
     sum.add_profile(&profile("app;work 1", 1000, 1.0));
     assert_eq!(Basis::usual([&run, &sum]), Basis::Cores);
     assert_eq!(Basis::usual([&run, &profile("app;work 1", 0, 0.0)]), Basis::Share);
+}
+
+#[test]
+fn merged_stacks_explain_a_change_even_where_both_profiles_are_broken() {
+    let whole =
+        "app;[truncated];parse;copy 2000|app;[truncated];alloc 2000|app;[truncated];work 1000";
+    let merged = "app;[truncated];[rare_stacks];copy 2000|app;[truncated];[rare_functions] 2000|app;[truncated];work 1000";
+    assert_eq!(
+        [findings_of(merged, whole), findings_of(whole, merged)]
+            .map(|it| it.contains("Regression")),
+        [false; 2]
+    );
+    let slower = merged.replace("work 1000", "work 4000");
+    assert!(findings_of(merged, &slower).contains("work:Regression"));
 }

@@ -34,7 +34,9 @@ pub struct Piece<'a> {
 impl Catalog {
     /// Leaves out the windows that a merged one holds, which stay until they have been removed.
     pub fn new(mut files: Vec<Window>) -> Self {
-        files.sort_by_key(|file| (file.number, Reverse(file.count)));
+        files.sort_by_key(|file| {
+            (file.number, Reverse(file.count), file.kind != WindowKind::Merged)
+        });
         let (rollups, mut windows): (_, Vec<_>) =
             files.into_iter().partition(|file| file.kind == WindowKind::RollUp);
         let mut merged = None::<Window>;
@@ -73,7 +75,7 @@ impl<'a> Piece<'a> {
     pub fn of(rollup: Window, windows: &'a [Window]) -> Option<Self> {
         let windows = &windows[..windows.partition_point(|it| it.number <= rollup.last_number())];
         let (first, rest) = windows.split_first()?;
-        let sum = rest.iter().try_fold(*first, |sum, next| sum.join(next))?;
+        let sum = rest.iter().try_fold(*first, |sum, next| sum.rolled_up_with(next))?;
         (rollup == Window { is_thinned: rollup.is_thinned, ..sum })
             .then_some(Self { file: rollup, windows })
     }

@@ -88,20 +88,18 @@ impl Query {
         catalog: &Catalog,
         windows: &[Window],
     ) -> (Answer, Vec<Window>) {
-        let (mut findings, mut gone, mut timeline) = (Findings::default(), Vec::new(), None);
-        if reading.timeline {
-            timeline = Some(self.timeline(reading, catalog, windows, &mut findings));
-        }
-        let (mut profile, mut remarks) = Default::default();
-        if reading.sum {
-            gone = std::mem::take(&mut findings).misses.gone;
-            (profile, remarks) = self.sum(reading, catalog, windows, &mut findings);
-        }
-        let Findings { contents, read, without_waits, misses } = findings;
-        gone.extend(misses.gone);
+        let timeline = reading.timeline.then(|| self.timeline(reading, catalog, windows));
+        let (timeline, of_timeline) = timeline.unzip();
+        let (sum, of_sum) = reading.sum.then(|| self.sum(reading, catalog, windows)).unzip();
+        let passes = [&of_timeline, &of_sum].into_iter().flatten();
+        let gone = Vec::from_iter(passes.flat_map(|findings| findings.misses.gone.clone()));
+        let Findings { contents, read, without_waits, misses } =
+            of_sum.or(of_timeline).unwrap_or_default();
+        let (profile, mut remarks) = sum.unwrap_or_default();
 
         if let Some((_, example)) = misses.unreadable.first() {
-            let count = counted(misses.unreadable.len(), "unreadable window");
+            let count: u64 = misses.unreadable.iter().map(|(window, _)| window.count).sum();
+            let count = counted(count, "unreadable window");
             remarks.insert(0, format!("{count} left out, starting with {example}"));
         }
         if without_waits < read {
@@ -136,39 +134,36 @@ impl Query {
         reading: Reading<'_>,
         catalog: &Catalog,
         windows: &[Window],
-        findings: &mut Findings,
-    ) -> (Profile, Vec<String>) {
+    ) -> ((Profile, Vec<String>), Findings) {
         let archive = reading.archive;
         let mut pieces = catalog.pieces(windows, |rollup| !rollup.is_thinned);
         let is_exact_wanted = reading.full_resolution || self.needs_pids();
         if !is_exact_wanted && is_large(archive, &pieces) {
             pieces = catalog.pieces(windows, |_| true);
         }
-        let lacks_stacks = |piece: &Piece<'_>| {
-            piece.file.is_thinned && piece.windows.iter().any(|it| it.kind == WindowKind::Recorded)
-        };
-        let is_abridged = pieces.iter().any(lacks_stacks);
-        let is_thinned = !is_exact_wanted && pieces.iter().any(|piece| piece.file.is_thinned);
-        let mut merged = Merged::new(match is_thinned {
-            true => StackLimit::strict(THINNED_SUM_ENTRIES, THINNED_SUM_ENTRIES / 2),
-            false => StackLimit::of_recording(self.view.command_lines),
+        let mut thinned =
+            pieces.iter().filter(|piece| piece.file.is_thinned && !is_exact_wanted).peekable();
+        let mut merged = Merged::new(match thinned.peek() {
+            Some(_) => StackLimit::strict(THINNED_SUM_ENTRIES, THINNED_SUM_ENTRIES / 2),
+            None => StackLimit::of_recording(self.view.command_lines),
         });
+        let has_more_stacks = thinned.flat_map(|piece| piece.windows).any(|it| !it.is_thinned);
 
         let wanted = self.mode.unwrap_or(Mode::Cpu);
         let kept = if wanted == Mode::Cpu { Mode::Cpu } else { Mode::Wall };
-        let select = |it: Profile| {
-            has(it.mode, wanted)
-                .then(|| (self.filter.select(&it, self.view, kept), Contents::of(&it)))
+        let select = |it: Profile| Found {
+            contents: Contents::of(&it),
+            wanted: has(it.mode, wanted).then(|| self.filter.select(&it, self.view, kept)),
         };
         let read = |file: &Window| Ok(archive.read(file)?.map(select));
-        findings.read_all(reading, catalog, pieces, read, |profile| merged.add(profile));
+        let findings = read_all(reading, catalog, pieces, read, |profile| merged.add(profile));
         let (profile, mut remarks) = merged.finish();
-        remarks.extend(is_abridged.then(|| {
+        remarks.extend(has_more_stacks.then(|| {
             "roll-ups without the rarest stacks were read to save time; a shorter range has \
              them, and so has `report --full-resolution`"
                 .into()
         }));
-        (profile, remarks)
+        ((profile, remarks), findings)
     }
 
     fn timeline(
@@ -176,8 +171,7 @@ impl Query {
         reading: Reading<'_>,
         catalog: &Catalog,
         windows: &[Window],
-        findings: &mut Findings,
-    ) -> Timeline {
+    ) -> (Timeline, Findings) {
         // Stored totals have no pids, so a merged window is one step for those.
         let (archive, by_pid) = (reading.archive, !self.filter.pids.is_empty());
         let step =
@@ -194,14 +188,18 @@ impl Query {
                     .map(|it| (Contents::of(&it), Totals::of(&self.filter.apply(it), file))),
                 false => archive.read_totals(file)?.map(|it| (Contents::of_totals(&it), it)),
             };
-            Ok(found.map(|(contents, it)| has(it.mode, wanted).then_some((it, contents))))
+            Ok(found.map(|(contents, it)| Found {
+                contents,
+                wanted: has(it.mode, wanted).then_some(it),
+            }))
         };
-        findings.read_all(reading, catalog, catalog.pieces(windows, |_| !by_pid), read, |totals| {
-            timeline.add(&totals, self.range, |group| {
-                wanted.includes(group.state) && self.filter.accepts_group(group)
+        let findings =
+            read_all(reading, catalog, catalog.pieces(windows, |_| !by_pid), read, |totals| {
+                timeline.add(&totals, self.range, |group| {
+                    wanted.includes(group.state) && self.filter.accepts_group(group)
+                });
             });
-        });
-        timeline
+        (timeline, findings)
     }
 
     /// Thinned sums drop the pids of names that have many.
@@ -213,15 +211,18 @@ impl Query {
     fn resolution(&self, windows: &[Window]) -> Vec<String> {
         let merged = windows.iter().filter(|window| window.kind == WindowKind::Merged);
         let merged = Vec::from_iter(merged.copied());
-        let Some(longest) = merged.iter().map(|window| window.length).max() else {
+        let lengths = merged.iter().map(|it| it.length.as_secs_f64().round().max(1.0) as u64);
+        let Some((longest, newest)) = lengths.clone().max().zip(lengths.clone().next_back()) else {
             return Vec::new();
         };
-        let longest = Duration::from_secs(longest.as_secs_f64().round().max(1.0) as u64);
+        let text = |seconds| humantime::format_duration(Duration::from_secs(seconds));
+        let finer = (2 * newest < longest).then(|| format!(" and then down to {}", text(newest)));
         let mut remarks = vec![format!(
-            "from {} the resolution is {}, as old windows are merged to fit `max_store_size`; \
+            "from {} the resolution is {}{}, as old windows are merged to fit `max_store_size`; \
              each counts in full",
             extent(&merged),
-            humantime::format_duration(longest)
+            text(longest),
+            finer.unwrap_or_default()
         )];
         remarks.extend((self.needs_pids() && merged.iter().any(|it| it.is_thinned)).then(|| {
             "where a merged window had many processes of one name, the smaller ones have no pid; \
@@ -232,29 +233,33 @@ impl Query {
     }
 }
 
-impl Findings {
-    /// `read` gives Some(None) for a file that lacks the waits that are wanted.
-    fn read_all<T: Send>(
-        &mut self,
-        reading: Reading<'_>,
-        catalog: &Catalog,
-        pieces: Vec<Piece<'_>>,
-        read: impl Fn(&Window) -> Result<Option<Option<(T, Contents)>>> + Sync,
-        mut take: impl FnMut(T) + Send,
-    ) {
-        let all = pieces.iter().map(|piece| piece.file.count).sum();
-        self.misses = read_pieces(reading.archive, catalog, pieces, read, |piece, found| {
-            self.read += piece.file.count;
-            match found {
-                Some((samples, contents)) => {
-                    self.contents.add(contents);
-                    take(samples);
-                }
-                None => self.without_waits += piece.file.count,
+/// What one file has.
+struct Found<T> {
+    contents: Contents,
+    /// None if the file lacks the waits that are wanted.
+    wanted: Option<T>,
+}
+
+fn read_all<T: Send>(
+    reading: Reading<'_>,
+    catalog: &Catalog,
+    pieces: Vec<Piece<'_>>,
+    read: impl Fn(&Window) -> Result<Option<Found<T>>> + Sync,
+    mut take: impl FnMut(T) + Send,
+) -> Findings {
+    let (all, mut findings) = (pieces.iter().map(|it| it.file.count).sum(), Findings::default());
+    let misses = read_pieces(reading.archive, catalog, pieces, read, |piece, found| {
+        findings.read += piece.file.count;
+        match found.wanted {
+            Some(wanted) => {
+                findings.contents.add(found.contents);
+                take(wanted);
             }
-            (reading.progress)(self.read, all)
-        });
-    }
+            None => findings.without_waits += piece.file.count,
+        }
+        (reading.progress)(findings.read, all)
+    });
+    Findings { misses, ..findings }
 }
 
 fn is_large(archive: &dyn Archive, pieces: &[Piece<'_>]) -> bool {
