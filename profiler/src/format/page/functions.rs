@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::policies::Rgb;
 use crate::format::folded::UNKNOWN_FILE;
-use crate::profile::{Frame, Marker, Profile, RARE_STACKS, Role};
+use crate::profile::{Frame, Marker, Profile, RARE_FUNCTIONS, RARE_STACKS, Role};
 use crate::query::Names;
 use crate::text::file_name;
 
@@ -102,6 +102,7 @@ impl<'a> FunctionIndex<'a> {
 
 fn meaning(frame: &Frame) -> Option<String> {
     match &*frame.name {
+        RARE_FUNCTIONS => Some("There were too many functions, so the rarest count as one.".into()),
         _ if frame.role != Role::Marker => None,
         RARE_STACKS => {
             Some("There were too many stacks, so the rarest have lost the frames here.".into())

@@ -1,7 +1,8 @@
 // The flame graph as it is shown, as a picture that needs no script.
 
 import { boxColor, css, legend } from "../model/colors.ts";
-import { counted, percent, percentAtLeast } from "../model/text.ts";
+import { wholeness } from "../model/profile.ts";
+import { counted, percent } from "../model/text.ts";
 import type { Node, Tree } from "../model/tree.ts";
 
 const [WIDTH, MARGIN, ROW, TOP] = [1200, 10, 16, 89];
@@ -38,7 +39,8 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
       element("text", { x: left + 20, y: height - 11 }, meaning),
     ];
   });
-  const whole = `${percentAtLeast(profile.whole.samples, profile.samples)} of the stacks are known to be whole`;
+  const { text, scope } = wholeness(profile);
+  const whole = `${text ?? "None"} of the stacks${scope} are known to be whole`;
   const zoom = `Zoomed to ${counted(zoomed.samples, "sample")} (${percent(zoomed.samples, profile.samples)}) in ${tree.name(zoomed)}`;
   const svg = element(
     "svg",

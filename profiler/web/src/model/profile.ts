@@ -3,6 +3,7 @@
 import {
   at,
   type Group,
+  isTask,
   type PageData,
   type PageFrame,
   type PageFunction,
@@ -112,12 +113,28 @@ function pathsIn(data: PageData, choice: string): (stack: number[]) => number[] 
       .filter((frame, depth, path) => !isStandIn.has(frame) || path[depth - 1] !== frame);
 }
 
-/** The share of whole stacks, rounded down. Null if the input does not say which are whole. */
-export function wholeShare(profile: Profile, side: keyof Counts = "samples"): string | null {
-  const [whole, all] = [profile.whole[side], profile[side]];
-  const isUnknown =
-    1000 * whole < all && profile.rows.some((row) => row[side] > 0 && row.group.isUnjudged);
-  return isUnknown ? null : percentAtLeast(whole, all);
+export interface Wholeness {
+  /** The share, rounded down. Null if the input does not say which stacks are whole. */
+  text: string | null;
+  share: number;
+  /** " in threads" where tasks are left out, as they can outnumber broken threads by far. */
+  scope: string;
+}
+
+export function wholeness({ rows }: Profile, side: keyof Counts = "samples"): Wholeness {
+  const present = rows.filter((row) => row[side] > 0);
+  const threads = present.filter((row) => !isTask(row.group));
+  const counted = threads.length > 0 ? threads : present;
+  const [whole, all] = [
+    total(counted.filter((it) => it.group.isWhole))[side],
+    total(counted)[side],
+  ];
+  const isUnknown = 1000 * whole < all && counted.some((row) => row.group.isUnjudged);
+  return {
+    text: isUnknown ? null : percentAtLeast(whole, all),
+    share: whole / all,
+    scope: counted.length < present.length ? " in threads" : "",
+  };
 }
 
 /** A large difference in whole or broken stacks, as `diff` words it. Folded stacks say only which are broken. */

@@ -5,7 +5,7 @@ import { useLayoutEffect, useMemo } from "preact/hooks";
 import { toPprof } from "../download/pprof.ts";
 import { toSvg } from "../download/svg.ts";
 import { type PageSum, UNKNOWN_STATE } from "../model/data.ts";
-import { type Profile, wholeShare } from "../model/profile.ts";
+import { type Profile, wholeness } from "../model/profile.ts";
 import { chosenFilters, type Selection } from "../model/selection.ts";
 import { counted, duration, fileName, percent, span } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
@@ -111,12 +111,10 @@ function totals({ data, sum, baseSum, samples, base, running }: Profile): string
 }
 
 function Wholeness({ profile, onClick }: { profile: Profile; onClick(): void }): JSX.Element {
-  const { whole, samples, base } = profile;
-  const text = wholeShare(profile);
-  const share = whole.samples / samples;
+  const { text, share, scope } = wholeness(profile);
   const rating = !text ? "unknown" : share >= 0.95 ? "good" : share >= 0.5 ? "doubtful" : "bad";
-  const earlier = wholeShare(profile, "base") ?? "not known";
-  const before = base > 0 ? `, ${earlier} before` : "";
+  const earlier = wholeness(profile, "base").text ?? "not known";
+  const before = profile.base > 0 ? `, ${earlier} before` : "";
   return (
     <button
       type="button"
@@ -125,7 +123,7 @@ function Wholeness({ profile, onClick }: { profile: Profile; onClick(): void }):
       title="Show what broke the others"
       onClick={onClick}
     >
-      {text ? `${text} whole${before}` : "Not known to be whole"}
+      {text ? `${text} whole${scope}${before}` : "Not known to be whole"}
     </button>
   );
 }

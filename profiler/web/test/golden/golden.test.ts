@@ -9,7 +9,7 @@ import { culpritFiles } from "../../src/model/culprits.ts";
 import { at, type Color, type PageData, type Range, shownSum } from "../../src/model/data.ts";
 import { filterOf, rowsInChart } from "../../src/model/filter.ts";
 import { functionRows } from "../../src/model/functions.ts";
-import { type Profile, select, wholeShare } from "../../src/model/profile.ts";
+import { type Profile, select, wholeness } from "../../src/model/profile.ts";
 import { snapped, stepped } from "../../src/model/ranges.ts";
 import { fromHash, toHash } from "../../src/model/selection.ts";
 
@@ -45,7 +45,7 @@ function answers(profile: Profile): Record<string, unknown> {
   return {
     samples: profile.samples,
     running: profile.running.samples,
-    whole: wholeShare(profile),
+    whole: wholeness(profile).text,
     functions: Object.fromEntries(functions),
     culprits: Object.fromEntries(culprits),
   };
@@ -129,4 +129,19 @@ test("a range moves by whole windows, also over a gap and over a window of sever
   for (const [from, steps, onlyEnd, to] of moves)
     assert.deepEqual(stepped(bars, from, steps, onlyEnd), to);
   assert.deepEqual(stepped([], [3, 4], 1, false), [3, 4]);
+});
+
+test("whole tasks do not hide broken threads", () => {
+  const profile = selected("shop");
+  const [first] = profile.rows;
+  assert.ok(first);
+  const row = (samples: number, tid: number, isWhole: boolean) => ({
+    ...first,
+    samples,
+    group: { ...first.group, state: "lock", tid, isWhole },
+  });
+  const [tasks, thread] = [row(1000, 0, true), row(1, 7, false)];
+  const of = (...rows: Profile["rows"]) => wholeness({ ...profile, rows });
+  assert.deepEqual([of(tasks, thread).share, of(tasks, thread).scope], [0, " in threads"]);
+  assert.deepEqual([of(tasks).share, of(tasks).scope], [1, ""]);
 });
