@@ -115,7 +115,7 @@ fn a_full_store_is_merged_through_kills_and_says_so() {
             < daemon.metric("store_history_seconds") - 700.0
     );
     assert_eq!(daemon.metric("store_deleted_windows_total"), 0.0);
-    configure(&scratch, &[&beta], &format!("{monitored}\nmax_store_size = '8KiB'"));
+    configure(&scratch, &[&beta], &format!("{monitored}\nmax_store_size = '16KiB'"));
     daemon.reload();
     daemon.wait_for("old windows are merged");
     daemon.wait_for("is deleted before `retention`");
