@@ -173,7 +173,7 @@ fn a_full_store_gets_coarser_with_age_and_keeps_its_totals_and_its_spike() {
     let notes = host.assert_exact().note_texts(crate::profile::Audience::Service).join("\n");
     let resolution = humantime::format_duration(LENGTH * counts[0] as u32);
     assert!(
-        notes.contains(&format!("the resolution is {resolution} and then down to ")),
+        notes.contains(&format!("the resolution is between 1m 20s and {resolution},")),
         "{notes}"
     );
     assert!(notes.contains("[rare stacks]"), "{notes}");

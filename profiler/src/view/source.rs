@@ -223,8 +223,8 @@ fn leave_out(windows: &mut Vec<Window>, selection: TimeRange) -> Option<String> 
         shared if shared == windows.len() => {
             Some("it is a part of the selection, so changes look smaller than they are".into())
         }
-        shared => {
-            windows.retain(|window| !is_shared(window));
+        _ => {
+            let shared: u64 = windows.extract_if(.., |it| is_shared(it)).map(|it| it.count).sum();
             Some(format!("{} of the selection left out", counted(shared, "window")))
         }
     }

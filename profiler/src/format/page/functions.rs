@@ -23,6 +23,8 @@ pub struct PageFunction {
     color: Rgb,
     /// Whether the table of functions has a row for it.
     owns_time: bool,
+    /// Whether it stands for frames that were taken out for being rare.
+    is_rare: bool,
     /// What a marker or a stand-in says about the stack.
     meaning: Option<String>,
 }
@@ -79,10 +81,12 @@ impl<'a> FunctionIndex<'a> {
             frame.is_code() || (frame.role == Role::Process && self.roots.contains(&name));
         let function = self.all.entry((name.clone(), Some(frame.role).filter(|_| !is_code)));
         let index = function.index();
+        let is_rare = [RARE_STACKS, RARE_FUNCTIONS].contains(&&*frame.name);
         function.or_insert_with(|| PageFunction {
+            is_rare,
             name,
             color,
-            owns_time: is_code || frame.role.owns_time(),
+            owns_time: !is_rare && (is_code || frame.role.owns_time()),
             meaning: meaning(frame),
         });
         index
@@ -92,7 +96,15 @@ impl<'a> FunctionIndex<'a> {
     pub fn add_stand_in(&mut self, name: String, meaning: String) -> (usize, Rgb) {
         let key = (name.clone(), Some(Role::Marker));
         let (color, meaning) = (STAND_IN_COLOR, Some(meaning));
-        (self.all.insert_full(key, PageFunction { name, color, owns_time: true, meaning }).0, color)
+        (
+            self.all
+                .insert_full(
+                    key,
+                    PageFunction { name, color, owns_time: true, is_rare: false, meaning },
+                )
+                .0,
+            color,
+        )
     }
 
     pub fn into_list(self) -> Vec<PageFunction> {

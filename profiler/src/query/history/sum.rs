@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use jiff::tz::TimeZone;
 
 use super::catalog::{Archive, Catalog, Piece, bounds, extent};
 use super::reading::{Misses, read_pieces};
@@ -212,17 +213,21 @@ impl Query {
         let merged = windows.iter().filter(|window| window.kind == WindowKind::Merged);
         let merged = Vec::from_iter(merged.copied());
         let lengths = merged.iter().map(|it| it.length.as_secs_f64().round().max(1.0) as u64);
-        let Some((longest, newest)) = lengths.clone().max().zip(lengths.clone().next_back()) else {
+        let Some((shortest, longest)) = lengths.clone().min().zip(lengths.max()) else {
             return Vec::new();
         };
-        let text = |seconds| humantime::format_duration(Duration::from_secs(seconds));
-        let finer = (2 * newest < longest).then(|| format!(" and then down to {}", text(newest)));
+        let text = |seconds| humantime::format_duration(Duration::from_secs(seconds)).to_string();
+        let resolution = match 2 * shortest < longest {
+            true => format!("between {} and {}", text(shortest), text(longest)),
+            false => text(longest),
+        };
+        // A browser may be in another zone.
+        let zone = bounds(&merged).1.to_zoned_datetime(TimeZone::system());
         let mut remarks = vec![format!(
-            "from {} the resolution is {}{}, as old windows are merged to fit `max_store_size`; \
+            "from {} {} the resolution is {resolution}, as old windows are merged to save space; \
              each counts in full",
             extent(&merged),
-            text(longest),
-            finer.unwrap_or_default()
+            zone.strftime("UTC%:z"),
         )];
         remarks.extend((self.needs_pids() && merged.iter().any(|it| it.is_thinned)).then(|| {
             "where a merged window had many processes of one name, the smaller ones have no pid; \

@@ -18,7 +18,10 @@ export function functionRows({ rows, frames, functions }: Profile): FunctionRow[
   rows.forEach((row, number) => {
     let innermost: FunctionRow | undefined;
     for (const frame of row.path) {
-      const entry = table[at(frames, frame).function];
+      const { function: index, isCode } = at(frames, frame);
+      const entry = table[index];
+      // The time of rare functions is no other function's.
+      if (isCode && at(functions, index).isRare) innermost = undefined;
       if (!entry) continue;
       if (entry.lastRow !== number) add(entry.total, row);
       entry.lastRow = number;

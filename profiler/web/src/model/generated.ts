@@ -210,6 +210,10 @@ name: string, color: [number, number, number],
  */
 ownsTime: boolean,
 /**
+ * Whether it stands for frames that were taken out for being rare.
+ */
+isRare: boolean,
+/**
  * What a marker or a stand-in says about the stack.
  */
 meaning: string | null, };

@@ -13,7 +13,7 @@ import {
   shownSum,
 } from "./data.ts";
 import { type Filter, matches } from "./filter.ts";
-import { percentAtLeast } from "./text.ts";
+import { percent, percentAtLeast } from "./text.ts";
 
 /** Samples in what is shown, and in what it is compared with. */
 export interface Counts {
@@ -152,6 +152,16 @@ export function wholenessDifference(profile: Profile): string | null {
     return `${before}% of the stacks are known to be ${kind} before, and ${after}% after`;
   }
   return null;
+}
+
+/** Says how many samples have lost frames for being rare. Null if none has. */
+export function rarity({ rows, frames, functions, samples, base }: Profile): string | null {
+  const isRare = frames.map((frame) => at(functions, frame.function).isRare);
+  if (!isRare.includes(true)) return null;
+  const rare = total(rows.filter(({ path }) => path.some((frame) => isRare[frame])));
+  const before = base > 0 ? `, and ${percent(rare.base, base)} before` : "";
+  const text = `${percent(rare.samples, samples)} of the samples are in merged rare stacks${before}`;
+  return rare.samples + rare.base > 0 ? text : null;
 }
 
 export function total(rows: Counts[]): Counts {

@@ -24,16 +24,15 @@ export function stepped(
   steps: number,
   onlyEnd: boolean,
 ): Range {
-  const edges = (side: 0 | 1) =>
-    [...new Set(bars.map((bar) => bar.extent[side]))].sort((one, other) => one - other);
-  const [starts, ends] = [edges(0), edges(1)];
+  const cells = cellsOf(bars);
+  const [starts, ends] = [cells.map(([start]) => start), cells.map(([, end]) => end)];
   const first = Math.max(
     0,
     starts.findLastIndex((start) => start <= since),
   );
   const last = Math.min(ends.length - 1, ends.filter((end) => end < until).length);
   if (!onlyEnd && first === 0 && last === ends.length - 1)
-    return bars.at(steps < 0 ? -1 : 0)?.extent ?? [since, until];
+    return cells.at(steps < 0 ? -1 : 0) ?? [since, until];
   const shortest = ends.findIndex((end) => end > (starts[first] ?? since));
   const step = Math.max(
     onlyEnd ? shortest - last : -first,
@@ -41,6 +40,16 @@ export function stepped(
   );
   const [from = since, to = until] = [starts[onlyEnd ? first : first + step], ends[last + step]];
   return from < to ? [from, to] : [since, until];
+}
+
+/** The extents that hold no other, so that both their starts and their ends rise. A bar may lie across two merged windows. */
+function cellsOf(bars: Bar[]): Range[] {
+  const cells: Range[] = [];
+  const extents = bars.map((bar) => bar.extent);
+  for (const extent of extents.sort((one, other) => one[1] - other[1] || other[0] - one[0])) {
+    if (extent[0] > (cells.at(-1)?.[0] ?? -Infinity)) cells.push(extent);
+  }
+  return cells;
 }
 
 /** The bar with the busiest window, or with the most waits if nothing ran. */

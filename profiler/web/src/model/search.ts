@@ -7,17 +7,29 @@ import { type Counts, type Profile, total } from "./profile.ts";
 /** The search that finds one function and nothing else. */
 export const exactSearch = (name: string): string => `"${name}"`;
 
-/** For each function, whether its short or full name, its file or its package matches. Null without a text. */
-export function search({ data, functions, frames }: Profile, text: string): boolean[] | null {
+/** A function's frames may be in several files, so a search for a file finds only some of them. */
+export interface Found {
+  frames: boolean[];
+  functions: boolean[];
+}
+
+/** What has a short or full name, a file or a package that matches. Null without a text. */
+export function search({ data, functions, frames }: Profile, text: string): Found | null {
   if (!text) return null;
-  if (/^".+"$/.test(text))
-    return functions.map((it) => it.ownsTime && exactSearch(it.name) === text);
-  const [wanted, pattern] = [text.toLowerCase(), patternOf(text)];
+  const isExact = /^".+"$/.test(text);
+  const [wanted, pattern, packageOf] = [text.toLowerCase(), patternOf(text), packageFinder(data)];
   const matches = (name: string | null) =>
     name !== null && (name.toLowerCase().includes(wanted) || pattern?.test(name) === true);
-  const [found, packageOf] = [functions.map(({ name }) => matches(name)), packageFinder(data)];
+  const byName = functions.map(({ name, ownsTime, meaning }) =>
+    isExact ? (ownsTime || meaning !== null) && exactSearch(name) === text : matches(name),
+  );
+  const found: Found = { frames: [], functions: [...byName] };
   for (const frame of frames) {
-    found[frame.function] ||= [frame.name, frame.file, packageOf(frame)].some(matches);
+    const isFound =
+      at(byName, frame.function) ||
+      (!isExact && [frame.name, frame.file, packageOf(frame)].some(matches));
+    found.frames.push(isFound);
+    found.functions[frame.function] ||= isFound;
   }
   return found;
 }
@@ -31,7 +43,7 @@ function patternOf(text: string): RegExp | null {
   }
 }
 
-/** The samples that have a found function anywhere in their stack. */
-export function matched({ rows, frames }: Profile, found: boolean[]): Counts {
-  return total(rows.filter(({ path }) => path.some((frame) => found[at(frames, frame).function])));
+/** The samples that have a found frame anywhere in their stack. */
+export function matched({ rows }: Profile, found: Found): Counts {
+  return total(rows.filter(({ path }) => path.some((frame) => found.frames[frame])));
 }

@@ -2,6 +2,7 @@
 
 import { at, type Color } from "./data.ts";
 import { add, type Counts, type Profile, type Row } from "./profile.ts";
+import type { Found } from "./search.ts";
 
 export interface Node extends Counts {
   /** -1 for the root. */
@@ -111,9 +112,14 @@ export class Tree {
     }
   }
 
+  isFound({ function: index, rows, depth }: Node, found: Found): boolean {
+    const hasFind = (row: Row) => found.frames[this.frame(row, depth) ?? -1];
+    return found.functions[index] === true && rows.some(hasFind);
+  }
+
   /** The callees of drawn boxes that are narrower than `leastWidth`, and are or lead to a found function. */
-  narrowFinds(levels: Box[][], zoomed: Node, leastWidth: number, found: boolean[]): Box[] {
-    const isFound = (frame: number) => found[at(this.profile.frames, frame).function];
+  narrowFinds(levels: Box[][], zoomed: Node, leastWidth: number, found: Found): Box[] {
+    const isFound = (frame: number) => found.frames[frame];
     const hasFind = ({ rows, depth }: Node) =>
       rows.some(({ path, samples }) => {
         const rest = this.isInverted

@@ -3,6 +3,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { boxColor, css, legend } from "../model/colors.ts";
+import type { Found } from "../model/search.ts";
 import type { Box, Node, Tree } from "../model/tree.ts";
 import { beginDrawing, type Choose, useListener, useWidth } from "./hooks.ts";
 import { Legend } from "./Messages.tsx";
@@ -18,8 +19,8 @@ const FONT = "12px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 interface Props {
   tree: Tree;
   zoom: string[];
-  /** Whether each function matches, while there is a search. */
-  found: boolean[] | null;
+  /** What matches, while there is a search. */
+  found: Found | null;
   choose: Choose;
 }
 
@@ -57,7 +58,7 @@ export function FlameGraph({ tree, zoom, found, choose }: Props): JSX.Element {
     context.translate(0, -top);
     const inSight = levels.slice(Math.floor(top / ROW_PX), Math.ceil((top + height) / ROW_PX));
     draw(context, tree, inSight.flat(), width, (node) =>
-      found ? !found[node.function] : node.depth < zoomed.depth,
+      found ? !tree.isFound(node, found) : node.depth < zoomed.depth,
     );
     context.globalAlpha = 1;
     context.fillStyle = MARK_COLOR;

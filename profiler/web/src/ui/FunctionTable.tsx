@@ -5,6 +5,7 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { at } from "../model/data.ts";
 import { type FunctionRow, functionRows } from "../model/functions.ts";
 import { change, type Profile } from "../model/profile.ts";
+import type { Found } from "../model/search.ts";
 import type { Selection } from "../model/selection.ts";
 import { count, time } from "../model/text.ts";
 import { Change, FunctionName, Share } from "./Cells.tsx";
@@ -17,7 +18,7 @@ const PAGE_ROWS = 100;
 
 interface Props {
   profile: Profile;
-  found: boolean[] | null;
+  found: Found | null;
   isStore: boolean;
   selection: Selection;
   choose: Choose;
@@ -31,7 +32,7 @@ export function FunctionTable({ profile, found, isStore, selection, choose }: Pr
   const [column, isReversed] = [sort.replace(/^-/, ""), sort.startsWith("-")];
   const rows = useMemo(() => {
     return all
-      .filter((row) => !found || found[row.function])
+      .filter((row) => !found || found.functions[row.function])
       .sort(order(profile, column, isReversed));
   }, [profile, all, found, column, isReversed]);
   const nameOf = (row: FunctionRow) => at(profile.functions, row.function).name;

@@ -4,8 +4,8 @@ import type { JSX } from "preact";
 import { useLayoutEffect, useMemo } from "preact/hooks";
 import { toPprof } from "../download/pprof.ts";
 import { toSvg } from "../download/svg.ts";
-import { type PageSum, UNKNOWN_STATE } from "../model/data.ts";
-import { type Profile, wholeness } from "../model/profile.ts";
+import { type PageSum, type Range, UNKNOWN_STATE } from "../model/data.ts";
+import { type Profile, rarity, wholeness } from "../model/profile.ts";
 import { chosenFilters, type Selection } from "../model/selection.ts";
 import { counted, duration, fileName, percent, span } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
@@ -81,13 +81,18 @@ export function Header({ tree, isStore, isBusy, selection, choose }: Props): JSX
 function choices(selection: Selection, isStore: boolean, { profile, isInverted }: Tree): string {
   const { range, base, frames, culprit } = selection;
   const filters = chosenFilters(selection).map(([name, value]) => `${name}: ${value}`);
+  // A store's window counts in full, and a merged one may be far longer than the range.
+  const times = (it: Range, { seconds }: PageSum) =>
+    isStore ? `${span(it, true)} (windows of ${duration(seconds)} in all)` : span(it, false);
   return [
-    range && span(range, isStore),
+    range && times(range, profile.sum),
     ...filters,
     culprit && `broken by ${fileName(culprit)}`,
     frames && `${frames} frames only`,
     isInverted && "inverted",
-    profile.baseSum && `compared with ${base ? span(base, isStore) : profile.baseSum.title}`,
+    profile.baseSum &&
+      `compared with ${base ? times(base, profile.baseSum) : profile.baseSum.title}`,
+    rarity(profile),
   ]
     .filter(Boolean)
     .join("; ");

@@ -2,7 +2,7 @@
 
 import type { JSX } from "preact";
 import { useMemo, useRef } from "preact/hooks";
-import { wholenessDifference } from "../model/profile.ts";
+import { rarity, wholenessDifference } from "../model/profile.ts";
 import { matched, search } from "../model/search.ts";
 import type { Selection } from "../model/selection.ts";
 import { percent } from "../model/text.ts";
@@ -47,6 +47,7 @@ export function Tabs({
   });
   const { samples, base, baseSum } = profile;
   const difference = useMemo(() => wholenessDifference(profile), [profile]);
+  const rare = useMemo(() => profile.base > 0 && rarity(profile), [profile]);
   return (
     <>
       <div class="tabs">
@@ -104,6 +105,11 @@ export function Tabs({
       {difference && (
         <p class="note">
           {difference}. A broken stack lacks callers, so only self time compares well.
+        </p>
+      )}
+      {rare && (
+        <p class="note">
+          {rare}. Those lack frames, so a function may seem to have changed by up to that much.
         </p>
       )}
       {tab === "" && <FlameGraph {...{ tree, found, choose }} zoom={selection.zoom} />}

@@ -9,8 +9,9 @@ import { culpritFiles } from "../../src/model/culprits.ts";
 import { at, type Color, type PageData, type Range, shownSum } from "../../src/model/data.ts";
 import { filterOf, rowsInChart } from "../../src/model/filter.ts";
 import { functionRows } from "../../src/model/functions.ts";
-import { type Profile, select, wholeness } from "../../src/model/profile.ts";
+import { type Profile, rarity, select, wholeness } from "../../src/model/profile.ts";
 import { snapped, stepped } from "../../src/model/ranges.ts";
+import { matched, search } from "../../src/model/search.ts";
 import { fromHash, toHash } from "../../src/model/selection.ts";
 
 interface GoldenCases {
@@ -128,6 +129,10 @@ test("a range moves by whole windows, also over a gap and over a window of sever
   ];
   for (const [from, steps, onlyEnd, to] of moves)
     assert.deepEqual(stepped(bars, from, steps, onlyEnd), to);
+  const across = [bar(0, [0, 15]), bar(10, [0, 30]), bar(20, [15, 30]), bar(30, [30, 40])];
+  assert.deepEqual(stepped(across, [0, 15], 1, false), [15, 30]);
+  assert.deepEqual(stepped(across, [15, 30], 1, false), [30, 40]);
+  assert.deepEqual(stepped(across, [0, 15], 10, false), [30, 40]);
   assert.deepEqual(stepped([], [3, 4], 1, false), [3, 4]);
 });
 
@@ -144,4 +149,31 @@ test("whole tasks do not hide broken threads", () => {
   const of = (...rows: Profile["rows"]) => wholeness({ ...profile, rows });
   assert.deepEqual([of(tasks, thread).share, of(tasks, thread).scope], [0, " in threads"]);
   assert.deepEqual([of(tasks).share, of(tasks).scope], [1, ""]);
+});
+
+test("rare functions have no row, give their time to no other, and are found by their own file", () => {
+  const shop = selected("shop");
+  const [row, frame] = [shop.rows[0], shop.frames.find((it) => it.role === "native")];
+  assert.ok(row && frame);
+  const named = (name: string, isRare: boolean) => ({
+    ...at(shop.functions, frame.function),
+    ...{ name, isRare, ownsTime: !isRare },
+  });
+  const inFile = (index: number, file: string) => ({ ...frame, function: index, file });
+  const profile: Profile = {
+    ...shop,
+    samples: 10,
+    functions: [named("main", false), named("[rare functions]", true)],
+    frames: [inFile(0, "/app"), inFile(1, "/libone.so"), inFile(1, "/libtwo.so")],
+    rows: [[0], [0, 1], [0, 2]].map((path, index) => ({
+      ...row,
+      path,
+      samples: [5, 3, 2][index] ?? 0,
+    })),
+  };
+  const rows = functionRows(profile).map((it) => [it.self.samples, it.total.samples]);
+  assert.deepEqual(rows, [[5, 10]]);
+  const found = search(profile, "libtwo");
+  assert.equal(found && matched(profile, found).samples, 2);
+  assert.match(rarity(profile) ?? "", /^50.0% of the samples/);
 });
