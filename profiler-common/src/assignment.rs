@@ -2,9 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::python::PythonWalker;
-use crate::runtime::hotspot::HotSpotWalker;
-use crate::runtime::v8::V8Walker;
 use crate::{Memory, Placement, SampleRecord, WalkHost, Walker};
 
 const LAYOUT_WORDS: usize = {
@@ -31,6 +28,10 @@ pub trait RuntimeWalker: Pod {
         host: &mut H,
         code: &mut H::CodeBuffer,
     );
+
+    /// Gives `add` each thread's own id and its [`WalkHost::thread_hint`]. Without these, a walk of
+    /// all threads from outside would search the runtime's list of threads once for each.
+    fn list_threads(_: &Self::Layout, _: &impl Memory, _add: impl FnMut(u64, u64)) {}
 }
 
 /// A key of the `ASSIGNMENTS` map.
@@ -91,14 +92,9 @@ impl Assignment {
         bytemuck::try_cast_slice(words).ok()?.first()
     }
 
-    /// Runs the assigned walker from a new state, as the agent and the tests do.
-    pub fn walk<H: WalkHost>(&self, host: &mut H, code: &mut H::CodeBuffer) {
-        match self.walker() {
-            Some(Walker::Python) => self.walk_with(&mut PythonWalker::zeroed(), host, code),
-            Some(Walker::V8) => self.walk_with(&mut V8Walker::zeroed(), host, code),
-            Some(Walker::HotSpot) => self.walk_with(&mut HotSpotWalker::zeroed(), host, code),
-            None => {}
-        }
+    /// The bytes of the layout. None if no walker is assigned.
+    pub fn layout_bytes(&self) -> Option<&[u8]> {
+        bytemuck::bytes_of(&self.layout).get(..self.walker()?.facts().layout_bytes)
     }
 
     /// Runs `walker`, if that is the assigned one and the sample has the user registers.
@@ -115,10 +111,27 @@ impl Assignment {
             walker.add_frames(layout, host, code);
         }
     }
-
-    /// A [`WalkHost::thread_hint`] for each thread of the process, after the thread's own id. Without
-    /// these, a walk of all threads would search the runtime's list of threads once for each.
-    pub fn thread_hints(&self, memory: &impl Memory) -> impl Iterator<Item = (u64, u64)> {
-        self.layout::<PythonWalker>().into_iter().flat_map(|it| it.states_by_thread(memory))
-    }
 }
+
+macro_rules! dispatch {
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident $facts:tt)*) => {
+        impl Assignment {
+            /// Runs the assigned walker from a new state, as the agent and the tests do.
+            pub fn walk<H: WalkHost>(&self, host: &mut H, code: &mut H::CodeBuffer) {
+                match self.walker() {
+                    $(Some(Walker::$name) => self.walk_with(&mut <$state>::zeroed(), host, code),)*
+                    None => {}
+                }
+            }
+
+            /// Calls the assigned walker's [`RuntimeWalker::list_threads`].
+            pub fn list_threads(&self, memory: &impl Memory, mut add: impl FnMut(u64, u64)) {
+                $(if let Some(layout) = self.layout::<$state>() {
+                    <$state>::list_threads(layout, memory, &mut add);
+                })*
+            }
+        }
+    };
+}
+
+crate::with_walkers!(dispatch);

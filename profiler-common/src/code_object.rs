@@ -33,8 +33,8 @@ pub struct CodeObject {
     pub script: u64,
     /// Where the function starts in V8's script. Negative as an `i32` if that is not known.
     pub start_character: u32,
-    /// Fills up the word.
-    pub padding: u32,
+    /// What sort of function it is, in the terms of its runtime. Zero if there is only one.
+    pub kind: u32,
     /// Where the bytes of the line table are.
     pub line_table: u64,
     /// Zero unless lines were asked for.
@@ -45,6 +45,8 @@ pub struct CodeObject {
     pub name: Text,
     /// The source file, or a Java method's class.
     pub file: Text,
+    /// The class of a method, where the runtime keeps that apart from `name`. Otherwise empty.
+    pub owner: Text,
 }
 
 /// The end of a string.
@@ -69,10 +71,11 @@ pub(crate) struct Span {
 }
 
 impl CodeObject {
-    /// Starts anew, with no line table and no start.
+    /// Starts anew, with no line table, start, kind or owner.
     #[inline(always)]
     pub(crate) fn clear(&mut self) {
         (self.key, self.line_table_bytes, self.first_line, self.start_character) = (0, 0, 0, 0);
+        (self.kind, self.owner.bytes, self.owner.width, self.owner.is_cut) = (0, 0, 0, 0);
     }
 }
 

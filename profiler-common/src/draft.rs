@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::section::{SectionHeader, SectionItem};
 use crate::title::RawTitle;
 use crate::{
-    MAX_DEPTH, NO_STACK_ID, RecordHeader, RecordKind, SHORT_WALK_FRAMES, SampleRecord, python,
+    MAX_DEPTH, NO_STACK_ID, RecordHeader, RecordKind, SHORT_WALK_FRAMES, SampleRecord, interpreted,
     unwind,
 };
 
@@ -16,10 +16,10 @@ const WORD: usize = size_of::<u64>();
 const SPARE_WORDS: usize = 8;
 /// The section of a title, with its header.
 const TITLE_WORDS: usize = 1 + size_of::<RawTitle>() / WORD;
-/// Holds the deepest kernel, native and Python stacks at once. The frames of a replacing walker are
+/// Holds the deepest kernel, native and interpreted stacks at once. The frames of a replacing walker are
 /// three words each, and leave less for an interpreter's. A per-CPU value cannot exceed 32 KiB.
 const SECTION_WORDS: usize =
-    TITLE_WORDS + MAX_DEPTH + unwind::MAX_FRAMES + 2 * python::MAX_FRAMES + 2 * SPARE_WORDS;
+    TITLE_WORDS + MAX_DEPTH + unwind::MAX_FRAMES + 2 * interpreted::MAX_FRAMES + 2 * SPARE_WORDS;
 
 /// Why something is missing from the profile. Under `-v`, the kernel side logs each.
 #[derive(Clone, Copy)]
@@ -257,15 +257,16 @@ mod tests {
                 false => fill::<crate::section::UserEntry>(&mut draft, unwind::MAX_FRAMES),
             };
             assert_eq!(user_frames, unwind::MAX_FRAMES);
-            let python_frames = fill::<python::Frame>(&mut draft, python::MAX_FRAMES);
-            assert_eq!(python_frames == python::MAX_FRAMES, !is_replaced);
-            draft.add_section(python::Walked::default());
+            let interpreted_frames =
+                fill::<interpreted::Frame>(&mut draft, interpreted::MAX_FRAMES);
+            assert_eq!(interpreted_frames == interpreted::MAX_FRAMES, !is_replaced);
+            draft.add_section(interpreted::Walked::default());
 
             let sections = Sections(draft.section_words());
             assert!(sections.are_whole());
             assert_eq!(sections.get::<KernelEntry>().len(), MAX_DEPTH);
-            assert_eq!(sections.get::<python::Frame>().len(), python_frames);
-            assert_eq!(sections.get::<python::Walked>().len(), 1);
+            assert_eq!(sections.get::<interpreted::Frame>().len(), interpreted_frames);
+            assert_eq!(sections.get::<interpreted::Walked>().len(), 1);
         }
     }
 }

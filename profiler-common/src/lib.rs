@@ -10,6 +10,7 @@ mod assignment;
 mod code_object;
 mod draft;
 mod host;
+pub mod interpreted;
 mod memory;
 pub mod python;
 mod record;

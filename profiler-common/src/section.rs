@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::title::RawTitle;
 use crate::wait::WaitCause;
 use crate::wait_detail::WokenThread;
-use crate::{python, runtime};
+use crate::{interpreted, runtime};
 
 /// The type of a section's items, which are made of whole words.
 pub trait SectionItem: Pod {
@@ -31,8 +31,8 @@ section_kinds! {
     2 => KernelEntry,
     3 => UserEntry,
     4 => runtime::Frame,
-    5 => python::Frame,
-    6 => python::Walked,
+    5 => interpreted::Frame,
+    6 => interpreted::Walked,
     7 => RawTitle,
     8 => WokenThread,
 }
@@ -75,7 +75,7 @@ impl<'a> Sections<'a> {
 
     /// The [`CodeObject::key`](crate::CodeObject::key) of each frame that a runtime's walker has found.
     pub fn code_keys(self) -> impl Iterator<Item = u64> {
-        let interleaved = self.get::<python::Frame>().iter().map(|frame| frame.code);
+        let interleaved = self.get::<interpreted::Frame>().iter().map(|frame| frame.code);
         interleaved.chain(self.get::<runtime::Frame>().iter().map(|frame| frame.function))
     }
 }

@@ -1,18 +1,68 @@
 //! The walkers of language runtimes, and what the kernel side and the agent must know about each.
 
-use crate::runtime::{hotspot, v8};
-use crate::{Arch, python};
+use crate::Arch;
 
-/// A walker that knows the frames of one language runtime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Walker {
-    /// Walks CPython, with a [`python::Process`] for its layout.
-    Python,
-    /// Walks Node's engine, with a [`v8::Layout`] for its layout.
-    V8,
-    /// Walks the JVM, with a [`hotspot::Layout`] for its layout.
-    HotSpot,
+/// The table of walkers, as the argument of the macro `$user`. A row has the [`Walker`], the type of
+/// its state, the names of its two eBPF programs, and its [`WalkerFacts`].
+#[macro_export]
+macro_rules! with_walkers {
+    ($user:ident) => {
+        $user! {
+            /// Walks CPython.
+            Python: $crate::python::PythonWalker, tick_python, wait_python {
+                stage_name: "python",
+                placement: Placement::Interleaved,
+                arches: &[Arch::X86_64, Arch::Aarch64],
+                is_preloaded: true,
+                has_frameless_code: false,
+            }
+            /// Walks Node's engine.
+            V8: $crate::runtime::v8::V8Walker, tick_v8, wait_v8 {
+                stage_name: "v8",
+                placement: Placement::Replacing,
+                arches: &[Arch::X86_64],
+                is_preloaded: false,
+                has_frameless_code: false,
+            }
+            /// Walks the JVM.
+            HotSpot: $crate::runtime::hotspot::HotSpotWalker, tick_hotspot, wait_hotspot {
+                stage_name: "hotspot",
+                placement: Placement::Replacing,
+                arches: &[Arch::X86_64],
+                is_preloaded: false,
+                has_frameless_code: true,
+            }
+        }
+    };
 }
+
+macro_rules! declare_walkers {
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident { $($facts:tt)* })*) => {
+        /// A walker that knows the frames of one language runtime.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Walker {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Walker {
+            /// Every walker, each at the index of its discriminant.
+            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+
+            /// The walker's row in the table.
+            #[inline(always)]
+            pub const fn facts(self) -> WalkerFacts {
+                match self {
+                    $(Self::$name => WalkerFacts {
+                        layout_bytes: size_of::<<$state as crate::RuntimeWalker>::Layout>(),
+                        $($facts)*
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+with_walkers!(declare_walkers);
 
 /// How a runtime's frames relate to the native stack. A process can have one walker of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,40 +92,6 @@ pub struct WalkerFacts {
 }
 
 impl Walker {
-    /// Every walker, each at the index of its discriminant.
-    pub const ALL: [Self; 3] = [Self::Python, Self::V8, Self::HotSpot];
-
-    /// The table of walkers.
-    #[inline(always)]
-    pub const fn facts(self) -> WalkerFacts {
-        match self {
-            Self::Python => WalkerFacts {
-                stage_name: "python",
-                placement: Placement::Interleaved,
-                layout_bytes: size_of::<python::Process>(),
-                arches: &[Arch::X86_64, Arch::Aarch64],
-                is_preloaded: true,
-                has_frameless_code: false,
-            },
-            Self::V8 => WalkerFacts {
-                stage_name: "v8",
-                placement: Placement::Replacing,
-                layout_bytes: size_of::<v8::Layout>(),
-                arches: &[Arch::X86_64],
-                is_preloaded: false,
-                has_frameless_code: false,
-            },
-            Self::HotSpot => WalkerFacts {
-                stage_name: "hotspot",
-                placement: Placement::Replacing,
-                layout_bytes: size_of::<hotspot::Layout>(),
-                arches: &[Arch::X86_64],
-                is_preloaded: false,
-                has_frameless_code: true,
-            },
-        }
-    }
-
     /// How records and maps refer to the walker. Never zero.
     #[inline(always)]
     pub const fn number(self) -> u32 {

@@ -32,9 +32,6 @@ mod walkers;
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 use profiler_common::EPOCH_OFF;
-use profiler_common::python::PythonWalker;
-use profiler_common::runtime::hotspot::HotSpotWalker;
-use profiler_common::runtime::v8::V8Walker;
 
 /// Runs on every tick of a CPU's clock event. Returning zero stops perf from writing its own sample.
 #[perf_event]
@@ -69,11 +66,16 @@ macro_rules! stages {
 
 stages! {
     tick_repair, wait_repair => walkers::repair;
-    tick_python, wait_python => walkers::run::<PythonWalker, _>;
-    tick_v8, wait_v8 => walkers::run::<V8Walker, _>;
-    tick_hotspot, wait_hotspot => walkers::run::<HotSpotWalker, _>;
     tick_explain, wait_explain => stages::explain;
 }
+
+macro_rules! walker_stages {
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident $facts:tt)*) => {
+        stages! { $($tick, $wait => walkers::run::<$state, _>;)* }
+    };
+}
+
+profiler_common::with_walkers!(walker_stages);
 
 /// The least that a profiler can do, which the benchmark holds `tick` against.
 #[perf_event]

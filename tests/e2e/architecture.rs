@@ -165,13 +165,14 @@ fn no_files_import_each_other() {
 #[test]
 fn only_the_list_and_the_fuzz_targets_import_from_a_runtime() {
     let agent = agent();
-    let is_in_folder =
-        |path: &&ItemPath| path.len() == 3 && path[0] == "runtime" && path[1] != "jit";
+    let is_in_folder = |path: &&ItemPath| {
+        path.len() == 3 && path[0] == "runtime" && !["jit", "interleave"].contains(&&*path[1])
+    };
     let folders =
         Vec::from_iter(agent.0.keys().filter(is_in_folder).map(|path| path[..2].to_vec()));
     let mut importers = agent.importers(&folders);
     importers.retain(|file| file.split('/').next() != Some("fuzz"));
-    assert_eq!(importers, ["runtime/list".to_owned()].into());
+    assert_eq!(importers, ["runtime".to_owned()].into());
 }
 
 #[test]

@@ -4,11 +4,11 @@ use core::borrow::BorrowMut;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::frames::Frame;
+use super::Process;
 use super::gil::Gil;
 use super::thread::{RunningThread, ThreadSearch};
-use super::{MAX_FRAMES, Process};
-use crate::{OwnIds, RuntimeWalker, SampleRecord, Trouble, WalkHost, Walker};
+use crate::interpreted::{Frame, MAX_FRAMES};
+use crate::{Memory, OwnIds, RuntimeWalker, SampleRecord, Trouble, WalkHost, Walker};
 
 /// The most steps of a search for the running thread: one for each state, and each frame followed.
 const MAX_SEARCH_STEPS: u32 = 8192;
@@ -38,6 +38,10 @@ impl RuntimeWalker for PythonWalker {
         if host.settings().tracks_waits() {
             mark_gil(process, host, state);
         }
+    }
+
+    fn list_threads(process: &Process, memory: &impl Memory, mut add: impl FnMut(u64, u64)) {
+        process.states_by_thread(memory).for_each(|(thread, state)| add(thread, state));
     }
 }
 
@@ -76,15 +80,7 @@ impl PythonWalker {
             host.set_thread_hint(0);
             return None;
         }
-        if frames != 0 {
-            draft.record.set_walker(Self::WALKER);
-            draft.add_section(search.summary(process, frames));
-        }
-        match search.found.frames.is_whole() {
-            true => {}
-            false if frames < limit => draft.mark(Trouble::FrameListBroken),
-            false => draft.mark_limit(),
-        }
+        search.summary(process, frames).add_to(draft, Self::WALKER);
         host.set_thread_hint(search.found.state);
         Some(search.found.state)
     }

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::Layout;
+use crate::interpreted::Frame;
 use crate::{CodeObject, Memory};
 
 /// From 3.12 an evaluation begins by pushing a frame with this owner or a higher one, on its C stack.
@@ -16,27 +17,12 @@ pub(super) const ANY_FRAME: u64 = 1;
 /// From 3.14 the low bits of a reference say how it is counted.
 pub const REFERENCE_TAG: u64 = 3;
 
-/// One interpreter frame, as it follows a sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
-#[repr(C)]
-pub struct Frame {
-    /// [`CodeObject::key`], or zero for a frame that runs no code.
-    pub code: u64,
-    /// The offset from the start of the bytecode. Only known if lines were asked for.
-    pub instruction: u32,
-    /// Non-zero if the frame is the outermost of the frames that one `_PyEval_EvalFrameDefault` runs.
-    pub is_entry: u16,
-    /// Non-zero for a suspended generator that `throw` has linked while it passes the exception on.
-    /// No evaluation runs it.
-    pub is_delegating: u16,
-}
-
 /// A position among the frames.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct FrameWalk {
     next: u64,
-    /// See [`Walked`](super::Walked). Zero until it is known.
+    /// See [`Walked`](crate::interpreted::Walked). Zero until it is known.
     pub innermost_evaluation: u64,
     /// The last frame's code object. Recursion is common, and no code object is freed while it has a frame.
     last_code: u64,
@@ -101,7 +87,7 @@ impl FrameWalk {
             self.next = 0;
             return None;
         }
-        let mut frame = Frame { code: 0, instruction: 0, is_entry: 1, is_delegating: 0 };
+        let mut frame = Frame { code: 0, instruction: 0, is_entry: 1, kind: Frame::EVALUATED };
         let owner: u8 = memory.field(address, layout.frame_owner)?;
         if owner < FIRST_SHIM_OWNER {
             let object = memory.field::<u64>(address, layout.frame_code)? & !REFERENCE_TAG;
@@ -118,7 +104,7 @@ impl FrameWalk {
             if owner == GENERATOR_OWNER
                 && memory.read::<u64>(address.wrapping_sub(OUTER_EXCEPTION_STATE))? == 0
             {
-                (frame.is_entry, frame.is_delegating) = (0, 1);
+                (frame.is_entry, frame.kind) = (0, Frame::DELEGATING);
             }
             if with_lines {
                 let position = Position::in_code(layout, memory, address, object)?;

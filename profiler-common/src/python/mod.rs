@@ -9,12 +9,10 @@ mod thread;
 use bytemuck::{Pod, Zeroable};
 
 pub use self::driver::PythonWalker;
-pub use self::frames::{Frame, Position, REFERENCE_TAG};
+pub use self::frames::{Position, REFERENCE_TAG};
 pub use self::gil::Gil;
 use crate::Memory;
 
-/// The most [`Frame`]s of one sample. A call from C takes two.
-pub const MAX_FRAMES: usize = 1152;
 /// The most interpreters and thread states that are listed in one process.
 const MAX_LISTED_STATES: usize = 1 << 16;
 
@@ -132,20 +130,4 @@ pub struct Layout {
     pub gil_holder: u16,
     /// Fills up the last word.
     pub padding: [u16; 2],
-}
-
-/// What a sample says about its [`Frame`]s, if it has any.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Walked {
-    /// [`Process::runtime`], which the agent checks, as it may have been from before an exec.
-    pub runtime: u64,
-    /// An address in the native frame of the evaluation that runs the innermost frames.
-    pub innermost_evaluation: u64,
-    /// How many frames there are.
-    pub frames: u32,
-    /// Non-zero if the frames are all that the thread has.
-    pub reached_end: u16,
-    /// Non-zero if the frames are this thread's only provided that its native stack has an evaluation.
-    pub needs_evaluation: u16,
 }

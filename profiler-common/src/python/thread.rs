@@ -14,10 +14,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Walked;
 use super::frames::{ANY_FRAME, FIRST_SHIM_OWNER, FrameWalk};
-use super::{Layout, MAX_FRAMES, Process};
+use super::{Layout, Process};
 use crate::Memory;
+use crate::interpreted::{MAX_FRAMES, Walked};
 
 /// Addresses this close above the stack pointer may be on the same stack.
 const NEARBY_STACK_BYTES: u64 = 1 << 20;

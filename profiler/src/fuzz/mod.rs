@@ -19,7 +19,7 @@ use crate::format::{flame_graph, folded, pprof};
 use crate::process::{Location, Processes, Snapshot, command_line};
 use crate::profile::{Profile, Verdict, WindowKind, workload_of};
 use crate::query::{Names, culprits, tables, unnamed};
-use crate::runtime::python::placement::{Native, Piece, place_groups};
+use crate::runtime::interleave::placement::{Native, Piece, place_groups};
 use crate::runtime::{jit, node, python};
 use crate::sampler::{RawSample, Walk};
 use crate::stack::{Step, UserStack};
@@ -160,6 +160,7 @@ fn python_walker(memory: &[u8]) {
 
 fn runtime_walkers(memory: &[u8]) {
     walkers::replacing(memory);
+    walkers::interleaved(memory);
     let header = bytemuck::bytes_of(&[0x4a69_5444_u32, 1, 40, 0, 0, 0, 0, 0, 0, 0]);
     let file = [header, memory].concat();
     let length = file.len() as u64;

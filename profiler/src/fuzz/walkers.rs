@@ -5,8 +5,8 @@ use profiler_common::runtime::{self, hotspot};
 use profiler_common::section::{Sections, UserEntry};
 use profiler_common::unwind::{ADDRESS_MASK, Cursor, Node, NodeKey, Page, Rule, Tables};
 use profiler_common::{
-    Arch, Assignment, CodeObject, KernelSettings, Memory, OwnIds, SampleDraft, SampleRecord,
-    WalkHost, Walker, python,
+    Arch, Assignment, CodeObject, KernelSettings, Memory, OwnIds, Placement, SampleDraft,
+    SampleRecord, WalkHost, Walker, interpreted, python,
 };
 
 use crate::runtime::code_objects::CodeObjects;
@@ -22,7 +22,7 @@ pub fn native(memory: &[u8]) {
 pub fn python(memory: &[u8], layout: python::Layout) {
     let process = python::Process { runtime: 0, pid_namespace: [0; 2], layout };
     let host = walk(memory, Walker::Python, bytemuck::bytes_of(&process));
-    let frames = host.sections().get::<python::Frame>();
+    let frames = host.sections().get::<interpreted::Frame>();
     assert!(frames.iter().all(|frame| frame.code != 0 || frame.is_entry != 0));
 }
 
@@ -37,6 +37,21 @@ pub fn replacing(memory: &[u8]) {
         walk(memory, Walker::HotSpot, bytemuck::bytes_of(&hotspot)),
     ] {
         assert!(host.sections().get::<runtime::Frame>().iter().all(|frame| frame.entry != 0));
+    }
+}
+
+pub fn interleaved(memory: &[u8]) {
+    for walker in
+        Walker::ALL.into_iter().filter(|it| it.facts().placement == Placement::Interleaved)
+    {
+        // Each word of the layout is a small address, or else four small offsets.
+        for step in [2, 8] {
+            let mut layout = vec![0; walker.facts().layout_bytes];
+            let places = layout.iter_mut().step_by(step);
+            places.zip(memory.iter().step_by(8)).for_each(|(to, byte)| *to = byte % 64);
+            let host = walk(memory, walker, &layout);
+            assert!(host.sections().get::<interpreted::Frame>().len() <= interpreted::MAX_FRAMES);
+        }
     }
 }
 

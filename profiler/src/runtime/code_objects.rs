@@ -20,6 +20,9 @@ pub struct DecodedCode {
     pub digest: u64,
     pub name: String,
     pub file: Arc<str>,
+    /// See [`CodeObject::owner`] and [`CodeObject::kind`].
+    pub owner: String,
+    pub kind: u32,
     pub first_line: u32,
     pub line_table: Box<[u8]>,
     pub start_character: u32,
@@ -32,15 +35,33 @@ impl DecodedCode {
     pub fn new(code: &CodeObject, line_table: &[u8]) -> Option<Self> {
         static KEYED_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let CodeObject {
-            first_line, start_character, script, script_id, ref name, ref file, ..
+            first_line,
+            start_character,
+            script,
+            script_id,
+            kind,
+            ref name,
+            ref file,
+            ..
         } = *code;
         let (name, file) = (decode(name)?, decode(file)?.into());
-        let digest = KEYED_HASH.hash_one((&name, &file, first_line, start_character, line_table));
+        let owner = decode(&code.owner)?;
+        let digest = KEYED_HASH.hash_one((
+            &name,
+            &file,
+            &owner,
+            kind,
+            first_line,
+            start_character,
+            line_table,
+        ));
         let line_table = line_table.into();
         Some(Self {
             digest,
             name,
             file,
+            owner,
+            kind,
             first_line,
             line_table,
             start_character,
@@ -49,9 +70,15 @@ impl DecodedCode {
         })
     }
 
+    /// All that a frame's title is made of.
+    fn naming(&self) -> (&str, &str, &str, u32) {
+        (&self.name, &self.file, &self.owner, self.kind)
+    }
+
     /// About how much memory the code takes, with its entry in a map.
     fn bytes(&self) -> u64 {
-        (2 * size_of::<Self>() + self.name.len() + self.file.len() + self.line_table.len()) as u64
+        let texts = self.name.len() + self.file.len() + self.owner.len();
+        (2 * size_of::<Self>() + texts + self.line_table.len()) as u64
     }
 }
 
@@ -119,8 +146,7 @@ impl CodeObjects {
         let head: CodeObject = bytemuck::pod_read_unaligned(head);
         let code = DecodedCode::new(&head, line_table)?;
         let is_contested = self.remove(head.pid, head.key).is_some_and(|old| {
-            (old.is_contested && old.epoch == self.epoch)
-                || (&old.code.name, &old.code.file) != (&code.name, &code.file)
+            (old.is_contested && old.epoch == self.epoch) || old.code.naming() != code.naming()
         });
         let bytes = code.bytes();
         self.make_room(head.pid, bytes)?;

@@ -9,7 +9,6 @@ use profiler_common::{Placement, Walker};
 use super::compiled_code::CompiledCode;
 use super::found::{FoundRuntime, Support};
 use super::interface::{Build, Instance, Runtime};
-use super::list;
 use super::locks::{AwaitedLock, BlockedThread};
 use super::options::FrameOptions;
 use crate::process::{FileCache, FileId, MappedFile, ProcessCache, Snapshot};
@@ -119,7 +118,7 @@ impl Runtimes {
         // A file's code may be in several mappings.
         for code in process.code().filter(|it| last_file.replace(it.file.id) != Some(it.file.id)) {
             let examine = || {
-                let wanted = list::all().enumerate().filter(|&(_, runtime)| is_wanted(runtime));
+                let wanted = super::all().enumerate().filter(|&(_, runtime)| is_wanted(runtime));
                 let examined = |(rank, runtime): (_, &'static dyn Runtime)| {
                     Some(Examined { runtime, rank, build: runtime.examine(&code)? })
                 };
@@ -169,7 +168,7 @@ impl Runtimes {
             let cause = causes.remove(&runtime.walker()?)?;
             Some(Note::WalkerPostponed { runtime: runtime.name().into(), cause })
         };
-        list::all().filter_map(note).collect()
+        super::all().filter_map(note).collect()
     }
 
     /// Forgets the files that have been closed, and the processes that have ended.

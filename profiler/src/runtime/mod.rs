@@ -1,6 +1,6 @@
 //! Frames that belong to a language runtime rather than to an ELF file.
 //!
-//! Each runtime has a folder, implements the traits of [`interface`], and is named in [`list`]. The
+//! Each runtime has a folder, implements the traits of [`interface`], and is named in [`RUNTIMES`]. The
 //! files beside those folders serve all runtimes alike, and are all that the rest of the agent uses:
 //!
 //! | Type | Thread | Job |
@@ -20,8 +20,8 @@ mod go;
 pub mod hotspot;
 mod inlining;
 mod interface;
+pub mod interleave;
 pub mod jit;
-mod list;
 mod locks;
 mod naming;
 pub mod node;
@@ -35,10 +35,22 @@ pub use self::detection::Runtimes;
 pub use self::found::{FoundRuntime, Support};
 pub use self::frames::RuntimeFrames;
 pub use self::interface::{Runtime, TaskStack};
-pub use self::list::{HOOKS, all};
 pub use self::locks::BlockedThread;
 pub use self::naming::{Replacement, SampledStack};
 pub use self::options::FrameOptions;
 pub use self::read_ahead::ReadAhead;
 pub use self::tasks::{TaskReaders, TaskSample, Tasks};
 pub use self::walked::WalkedProcesses;
+use crate::binary::RuntimeHooks;
+
+/// A process gets one walker of each placement, that of the first runtime here that it has.
+const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &go::Go, &hotspot::HotSpot, &node::Node];
+
+pub const HOOKS: RuntimeHooks = RuntimeHooks {
+    function_table: |elf| all().find_map(|runtime| runtime.function_table(elf)),
+    built_ins: |elf| all().find_map(|runtime| runtime.built_ins(elf)),
+};
+
+pub fn all() -> impl Iterator<Item = &'static dyn Runtime> {
+    RUNTIMES.iter().copied()
+}

@@ -46,7 +46,7 @@ fn aligned(bytes: &[u8]) -> Option<Cow<'_, [u64]>> {
 mod tests {
     use bytemuck::Zeroable;
     use profiler_common::SampleDraft;
-    use profiler_common::python::Walked;
+    use profiler_common::interpreted::Walked;
 
     use super::*;
 

@@ -55,7 +55,10 @@ impl RemoteWalker {
                 let key = Plain(AssignmentKey::new(pid, placement));
                 self.assignments.get(&key, 0).ok().map(|Plain(assignment)| assignment)
             });
-        let hints = interleaved.iter().flat_map(|it| it.thread_hints(&memory)).collect();
+        let mut hints = foldhash::HashMap::default();
+        if let Some(assignment) = interleaved {
+            assignment.list_threads(&memory, |thread, hint| hints.extend([(thread, hint)]));
+        }
         RemoteProcess {
             maps: self,
             pid,

@@ -7,11 +7,8 @@ use std::os::unix::fs::FileExt;
 use aya::Pod;
 use aya::maps::{self, Map, MapData};
 use fp_profile_replay::{BLOCK_BYTES, Key};
-use profiler_common::python::PythonWalker;
-use profiler_common::runtime::hotspot::HotSpotWalker;
-use profiler_common::runtime::v8::V8Walker;
 use profiler_common::unwind::{Node, Page, Rule};
-use profiler_common::{Assignment, AssignmentKey, RuntimeWalker};
+use profiler_common::{Assignment, AssignmentKey, Placement};
 
 /// Any this many bytes of a private text are blanked, as a stack holds scraps of old strings.
 const PIECE_BYTES: usize = 8;
@@ -48,9 +45,8 @@ impl LiveProcess {
         const NODE: usize = size_of::<Node>();
         match key {
             Key::Memory(address) => self.block(address),
-            Key::PythonLayout => self.layout::<PythonWalker>(),
-            Key::V8Layout => self.layout::<V8Walker>(),
-            Key::HotSpotLayout => self.layout::<HotSpotWalker>(),
+            Key::InterpreterLayout => self.layout(Placement::Interleaved),
+            Key::V8Layout | Key::HotSpotLayout => self.layout(Placement::Replacing),
             Key::Page(number) => self.look_up::<_, PAGE>("UNWIND_PAGES", [self.pid, number]),
             Key::Node(key) => self.look_up::<_, NODE>("UNWIND_NODES", key),
             Key::Rule(number) => {
@@ -65,11 +61,11 @@ impl LiveProcess {
         array.unwrap().get(&index, 0).ok().map(Vec::from)
     }
 
-    fn layout<W: RuntimeWalker>(&self) -> Option<Vec<u8>> {
-        let key: u64 = bytemuck::cast(AssignmentKey::new(self.pid, W::WALKER.facts().placement));
+    fn layout(&self, placement: Placement) -> Option<Vec<u8>> {
+        let key: u64 = bytemuck::cast(AssignmentKey::new(self.pid, placement));
         let bytes = self.look_up::<_, { size_of::<Assignment>() }>("ASSIGNMENTS", key)?;
         let assignment: Assignment = bytemuck::pod_read_unaligned(&bytes);
-        Some(bytemuck::bytes_of(assignment.layout::<W>()?).into())
+        Some(assignment.layout_bytes()?.into())
     }
 
     fn look_up<K: Pod, const BYTES: usize>(&self, name: &str, key: K) -> Option<Vec<u8>> {

@@ -18,7 +18,7 @@ pub enum Key {
     /// The block at this address.
     Memory(u64),
     /// What the agent has told the walker about the runtime's structures.
-    PythonLayout,
+    InterpreterLayout,
     V8Layout,
     HotSpotLayout,
     Page(u32),

@@ -8,7 +8,7 @@ use profiler_common::section::{Sections, UserEntry};
 use profiler_common::unwind::{self, ADDRESS_MASK, Cursor, Node, NodeKey, Page, Rule, Tables};
 use profiler_common::{
     Arch, Assignment, CodeObject, KernelSettings, Memory, OwnIds, Registers, SampleDraft,
-    SampleRecord, Text, WalkHost, Walker, python, runtime,
+    SampleRecord, Text, WalkHost, Walker, interpreted, runtime,
 };
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +36,7 @@ pub struct Thread {
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frame {
-    /// Zero for a frame of Python.
+    /// Zero for an interpreted frame.
     pub address: u64,
     /// Empty unless the walker has named a function.
     pub name: String,
@@ -72,7 +72,7 @@ impl RecordedWalker {
                 let entries = host.sections().get::<UserEntry>();
                 return entries.iter().map(|entry| at_entry(entry.0)).collect();
             }
-            Self::Python => (Walker::Python, Key::PythonLayout),
+            Self::Python => (Walker::Python, Key::InterpreterLayout),
             Self::V8 => (Walker::V8, Key::V8Layout),
             Self::HotSpot => (Walker::HotSpot, Key::HotSpotLayout),
         };
@@ -81,7 +81,7 @@ impl RecordedWalker {
             .expect("the layout's size has changed: run `cargo xtask record-walks`");
         assignment.walk(&mut host, &mut CodeObject::zeroed());
         let mut frames = host.runtime_frames();
-        frames.extend(host.python_frames());
+        frames.extend(host.interpreted_frames());
         // A Java class is no path.
         for frame in frames.iter_mut().filter(|_| self != Self::HotSpot) {
             frame.file = last_part(&frame.file);
@@ -129,17 +129,21 @@ impl<'a> ReplayHost<'a> {
     }
 
     /// Empty unless the walk is whole.
-    fn python_frames(&self) -> Vec<Frame> {
-        let describe = |found: &python::Frame| {
+    fn interpreted_frames(&self) -> Vec<Frame> {
+        let describe = |found: &interpreted::Frame| {
             let detail = format!("instruction {}, entry {}", found.instruction, found.is_entry);
             let mut frame = Frame { detail, ..Frame::default() };
             if let Some(code) = self.code.get(&found.code) {
                 (frame.name, frame.file) = (decode(&code.name), decode(&code.file));
                 frame.detail += &format!(", first line {}", code.first_line);
+                if code.kind != 0 || code.owner.bytes != 0 {
+                    frame.detail += &format!(", kind {} of {}", code.kind, decode(&code.owner));
+                }
             }
             frame
         };
-        let is_whole = self.sections().get::<python::Walked>().iter().any(|it| it.reached_end != 0);
+        let is_whole =
+            self.sections().get::<interpreted::Walked>().iter().any(|it| it.reached_end != 0);
         self.sections().get().iter().filter(|_| is_whole).map(describe).collect()
     }
 }

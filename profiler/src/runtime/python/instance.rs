@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use profiler_common::{Walker, python};
 
-use super::frames::{self, function_frame};
+use super::frames::function_frame;
 use super::gil;
 use super::interpreter::{Interpreter, LoadedInterpreter};
 use super::tasks::AsyncProcess;
@@ -13,6 +13,7 @@ use crate::process::{CodeMapping, Snapshot};
 use crate::profile::{FrameId, language};
 use crate::runtime::found::{FoundRuntime, InterpreterBuild, Support};
 use crate::runtime::interface::{Build, Instance, Runtime, TaskFrame, TaskReader};
+use crate::runtime::interleave::interleave;
 use crate::runtime::locks::{AwaitedLock, BlockedThread};
 use crate::runtime::naming::{Interleaved, Namer, SampledStack};
 use crate::sys::procfs;
@@ -83,7 +84,7 @@ impl Instance for LoadedInterpreter {
         native: &[&[FrameId]],
         namer: &mut Namer<'_>,
     ) -> Option<Interleaved> {
-        frames::interleave(self, stack, native, namer)
+        interleave(self, stack, native, namer)
     }
 
     fn awaited_locks(&self, threads: &[BlockedThread]) -> Vec<Option<AwaitedLock>> {

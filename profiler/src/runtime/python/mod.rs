@@ -18,11 +18,7 @@ mod interpreter;
 pub mod layout;
 mod layout_check;
 pub mod lines;
-mod native_steps;
-pub mod placement;
 pub mod tasks;
 mod throwing;
-mod visibility;
-mod walk;
 
 pub use self::instance::Python;

@@ -6,7 +6,8 @@
 
 use foldhash::HashMap;
 use profiler_common::Memory;
-use profiler_common::python::{Layout, MAX_FRAMES, Position, REFERENCE_TAG};
+use profiler_common::interpreted::MAX_FRAMES;
+use profiler_common::python::{Layout, Position, REFERENCE_TAG};
 
 use super::objects::Objects;
 use crate::profile::Marker;

@@ -1,7 +1,7 @@
-//! Decides where each run of Python frames stands in the native stack.
+//! Decides where each group of an interpreter's frames stands in the native stack.
 //!
-//! One call of `_PyEval_EvalFrameDefault`, an evaluation, runs one group of Python frames. Both
-//! stacks are in the same order, so the two are paired by counting from an end that both have.
+//! Each evaluation runs one group. Both stacks are in the same order, so the two are paired by
+//! counting from an end that both have.
 
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ pub enum Native {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece {
     Native(usize),
-    /// A native step that is left out, because Python frames stand for it or may belong around it.
+    /// A native step that is left out, because interpreted frames stand for it or may belong around it.
     Hidden(usize),
     Groups(Range<usize>),
 }

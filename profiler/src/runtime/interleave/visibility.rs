@@ -1,4 +1,4 @@
-//! Hides the interpreter's own frames where they would only clutter the Python ones.
+//! Hides the interpreter's own frames where they would only clutter the interpreted ones.
 
 use crate::profile::{FrameId, Profile};
 
@@ -6,32 +6,32 @@ use crate::profile::{FrameId, Profile};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Visibility {
     Always,
-    Python,
+    Interpreted,
     /// Shown only at the leaf, where the time is its own.
     Forwarding,
-    /// Shown only below the last Python frame: there an unnamed function is likely to be doing work.
+    /// Shown only below the last interpreted frame: there an unnamed function is likely to be doing work.
     Unnamed,
-    /// Shown only in a program that embeds Python.
+    /// Shown only in a program that embeds the interpreter.
     StartUp,
     Never,
 }
 
 /// A culprit that is not shown stays in the stack unseen, so that it is still counted.
 pub fn visible_frames(frames: &[(FrameId, Visibility)], profile: &mut Profile) -> Vec<FrameId> {
-    let is_python = |(_, visibility): &(_, _)| *visibility == Visibility::Python;
-    let first_python = frames.iter().position(is_python).unwrap_or(0);
-    let last_python = frames.iter().rposition(is_python).unwrap_or(0);
+    let is_interpreted = |(_, visibility): &(_, _)| *visibility == Visibility::Interpreted;
+    let first_interpreted = frames.iter().position(is_interpreted).unwrap_or(0);
+    let last_interpreted = frames.iter().rposition(is_interpreted).unwrap_or(0);
     let is_work = |(_, visibility): &(_, _)| {
         !matches!(visibility, Visibility::Forwarding | Visibility::Never)
     };
     let last_work = frames.iter().rposition(is_work).unwrap_or(0);
     let is_embedded =
-        frames[..first_python].iter().any(|(_, visibility)| *visibility == Visibility::Always);
+        frames[..first_interpreted].iter().any(|(_, visibility)| *visibility == Visibility::Always);
     let kept = frames.iter().enumerate().filter_map(|(depth, &(id, visibility))| {
         let is_shown = match visibility {
-            Visibility::Always | Visibility::Python => true,
+            Visibility::Always | Visibility::Interpreted => true,
             Visibility::Forwarding => depth > last_work,
-            Visibility::Unnamed => depth > last_python,
+            Visibility::Unnamed => depth > last_interpreted,
             Visibility::StartUp => is_embedded,
             Visibility::Never => false,
         };
