@@ -106,16 +106,23 @@ fn runtime_outcomes(found: BTreeSet<FoundRuntime>) -> Vec<Outcome> {
     let outcome = |runtime: FoundRuntime| {
         let instead = match runtime.support {
             Support::Supported => {
-                return Outcome::Fine(format!("{runtime}, in {}, is supported", runtime.file));
+                return Some(Outcome::Fine(format!(
+                    "{runtime}, in {}, is supported",
+                    runtime.file
+                )));
             }
+            // Nothing about this machine can be mended for one.
+            Support::NoReader { .. } => return None,
             Support::Needs(instead) | Support::NoWalker(instead) => instead,
             Support::LayoutDiffers => "an unmodified build of it",
         };
         let problem = format!("{runtime}, in {}, is not supported", runtime.file);
-        Outcome::reduced(problem, format!("use {instead}"))
+        Some(Outcome::reduced(problem, format!("use {instead}")))
     };
-    let none = found.is_empty().then(|| Outcome::Fine("no process has one that is known".into()));
-    found.into_iter().map(outcome).chain(none).collect()
+    let outcomes = Vec::from_iter(found.into_iter().filter_map(outcome));
+    let none =
+        outcomes.is_empty().then(|| Outcome::Fine("no process has one that is known".into()));
+    outcomes.into_iter().chain(none).collect()
 }
 
 fn cgroups() -> Outcome {

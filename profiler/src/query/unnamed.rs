@@ -7,6 +7,10 @@ use super::tables::ranked;
 use crate::profile::{Entry, Profile, Unnamed};
 use crate::runtime::jit::JitRuntime;
 
+/// The remedy for an interpreter that cannot be read.
+pub const NO_REMEDY: &str =
+    "its debug symbols would name the interpreter's functions, not the program's";
+
 #[derive(Serialize)]
 pub struct UnnamedFile<'a> {
     pub file: &'a str,
@@ -44,7 +48,10 @@ pub fn frames(profile: &Profile) -> UnnamedFrames<'_> {
     let row = |(key @ (file, why, hint), frames): ((_, Unnamed, Option<_>), _)| UnnamedFile {
         file,
         frames,
-        remedy: hint.unwrap_or(why.remedy()),
+        remedy: match why {
+            Unnamed::Stripped if profile.notes.is_unread_interpreter(file) => NO_REMEDY,
+            _ => hint.unwrap_or(why.remedy()),
+        },
         leaves: leaves[&key],
     };
     let unnamed_by_file = Vec::from_iter(ranked(unnamed).into_iter().map(row));

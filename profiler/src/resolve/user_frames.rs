@@ -31,6 +31,7 @@ impl UserFrames<'_> {
             frames.splice(root.., interleaved.frames);
             verdict = verdict.max(interleaved.verdict);
         }
+        self.runtimes.count_unread(self.stack);
         self.runtimes.add_origins(self.stack.process, &mut frames[root..], self.profile);
         if matches!(user, UserStack::Unsupported) {
             frames.push(self.profile.intern(placeholder::unsupported()));

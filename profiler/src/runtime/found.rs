@@ -9,6 +9,7 @@ use crate::profile::{Language, Note};
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FoundRuntime {
     pub name: &'static str,
+    /// Empty if the version does not matter.
     pub version: String,
     pub file: Arc<str>,
     pub support: Support,
@@ -24,6 +25,11 @@ pub enum Support {
     Supported,
     /// Says what would be supported instead.
     Needs(&'static str),
+    /// An interpreter of which no version is read. `needs` says what would show its functions.
+    NoReader {
+        needs: &'static str,
+        is_embedded: bool,
+    },
     /// The file or a process contradicts the layout of its version.
     LayoutDiffers,
     /// The kernel cannot run the walker. Names the oldest kernel that can.
@@ -68,11 +74,22 @@ impl FoundRuntime {
             .filter(|_| matches!(self.support, Support::Supported | Support::NoWalker(_)))
     }
 
+    /// Whether this is an interpreter that no walker would read, on any kernel.
+    pub fn is_unread_interpreter(&self) -> bool {
+        matches!(self.note(), Some(Note::InterpreterUnread { .. }))
+    }
+
     /// None if the runtime is supported.
     pub fn note(&self) -> Option<Note> {
         let (file, runtime) = (self.file.clone(), self.to_string());
         Some(match self.support {
             Support::Supported => return None,
+            Support::NoReader { needs, is_embedded } => {
+                Note::InterpreterUnread { file, runtime, needs: needs.into(), is_embedded }
+            }
+            Support::Needs(needs) if self.interpreter.is_some() => {
+                Note::InterpreterUnread { file, runtime, needs: needs.into(), is_embedded: false }
+            }
             Support::Needs(needs) => {
                 Note::UnsupportedRuntime { file, runtime, needs: needs.into() }
             }
@@ -86,6 +103,7 @@ impl FoundRuntime {
 
 impl fmt::Display for FoundRuntime {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {}", self.name, self.version)
+        let space = if self.version.is_empty() { "" } else { " " };
+        write!(out, "{}{space}{}", self.name, self.version)
     }
 }

@@ -1,6 +1,6 @@
 //! Puts each runtime's frames into the stacks of its processes, and lists the runtimes that were sampled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -18,6 +18,8 @@ use crate::sampler::CodeKey;
 
 /// Past this many, the runtimes of a long run are no longer listed.
 const MAX_LISTED: usize = 64;
+/// An interpreter that cannot be read is named if it has one in this many of a window's stacks.
+const STACKS_PER_NOTICEABLE: u64 = 100;
 
 /// Caches frame ids, so it must be given the same profile until [`Self::clear`].
 #[derive(Default)]
@@ -31,11 +33,15 @@ pub struct RuntimeFrames {
     by_snapshot: HashMap<usize, InBatch>,
     sampled: BTreeSet<FoundRuntime>,
     unread_tasks: BTreeSet<Note>,
+    /// How many of the window's stacks were in each interpreter that cannot be read.
+    in_unread: BTreeMap<FoundRuntime, u64>,
+    stacks: u64,
 }
 
 /// What one batch has worked out about one snapshot.
 struct InBatch {
     supported: Arc<[Detected]>,
+    unread_interpreters: Arc<[(Detected, FoundRuntime)]>,
     /// Each frame's copy that has its origin.
     with_origin: HashMap<FrameId, FrameId>,
 }
@@ -81,6 +87,17 @@ impl RuntimeFrames {
         runtime.instance.interleave(stack, native, &mut namer)
     }
 
+    /// Counts the stack towards each interpreter in it that cannot be read.
+    pub fn count_unread(&mut self, stack: SampledStack<'_>) {
+        self.stacks += 1;
+        for (runtime, found) in self.in_batch(stack.process).unread_interpreters.clone().iter() {
+            let has_room = self.in_unread.len() < MAX_LISTED || self.in_unread.contains_key(found);
+            if has_room && runtime.instance.is_running(stack, runtime.file.id) {
+                *self.in_unread.entry(found.clone()).or_default() += 1;
+            }
+        }
+    }
+
     /// Adds what the process's runtimes know about whose code each frame is.
     pub fn add_origins(
         &mut self,
@@ -88,7 +105,7 @@ impl RuntimeFrames {
         frames: &mut [FrameId],
         profile: &mut Profile,
     ) {
-        let InBatch { supported: runtimes, with_origin } = self.in_batch(process);
+        let InBatch { supported: runtimes, with_origin, .. } = self.in_batch(process);
         if runtimes.is_empty() {
             return;
         }
@@ -127,6 +144,9 @@ impl RuntimeFrames {
     /// could not be read get a note.
     pub fn end_window(&mut self, profile: &mut Profile) -> Vec<FoundRuntime> {
         self.jit.finalize_names(true, profile);
+        let fewest = std::mem::take(&mut self.stacks).div_ceil(STACKS_PER_NOTICEABLE);
+        let unread = std::mem::take(&mut self.in_unread).into_iter();
+        self.sampled.extend(unread.filter(|&(_, stacks)| stacks >= fewest).map(|(found, _)| found));
         let sampled = Vec::from_iter(std::mem::take(&mut self.sampled));
         let unsupported = sampled.iter().filter_map(FoundRuntime::note);
         let notes = unsupported.chain(std::mem::take(&mut self.unread_tasks));
@@ -147,19 +167,26 @@ impl RuntimeFrames {
 
     fn in_batch(&mut self, process: &Snapshot) -> &mut InBatch {
         let detect = || {
+            let mut unread = Vec::new();
             let is_supported = |runtime: &Detected| {
                 let Some(found) = runtime.describe() else { return false };
                 let is_supported = found.is_supported();
                 if self.runtimes.options.waits && self.unread_tasks.len() < MAX_LISTED {
                     self.unread_tasks.extend(runtime.unread_tasks(&found));
                 }
-                if self.sampled.len() < MAX_LISTED {
+                if found.is_unread_interpreter() {
+                    unread.push((runtime.clone(), found));
+                } else if self.sampled.len() < MAX_LISTED {
                     self.sampled.insert(found);
                 }
                 is_supported
             };
             let supported = self.runtimes.in_process(process).into_iter().filter(is_supported);
-            InBatch { supported: supported.collect(), with_origin: HashMap::default() }
+            InBatch {
+                supported: supported.collect(),
+                unread_interpreters: unread.into(),
+                with_origin: HashMap::default(),
+            }
         };
         self.by_snapshot.entry(std::ptr::from_ref(process).addr()).or_insert_with(detect)
     }

@@ -11,7 +11,7 @@ use super::found::FoundRuntime;
 use super::locks::{AwaitedLock, BlockedThread};
 use super::naming::{Interleaved, Namer, Replacement, SampledStack};
 use crate::binary::{Binary, BuiltIns, Elf, FunctionTable};
-use crate::process::{CodeMapping, Snapshot};
+use crate::process::{CodeMapping, FileId, Location, Snapshot};
 use crate::profile::{Frame, FrameId, Marker, Origin, Reason, TASKS};
 use crate::sampler::CodeRecords;
 use crate::stack::Step;
@@ -69,6 +69,14 @@ pub trait Build: Send + Sync {
 pub trait Instance: Send + Sync {
     /// The version, and whether it is supported. Asked for each batch that has a sample of the process.
     fn describe(&self, binary: &Binary) -> FoundRuntime;
+
+    /// Whether the sample is in the interpreter, which is in `file`. Only asked of one that cannot be
+    /// read, as a program may embed an interpreter and hardly use it.
+    fn is_running(&self, stack: SampledStack<'_>, file: FileId) -> bool {
+        let locator = stack.process.locator();
+        let is_in_file = |entry| matches!(locator.locate(entry), Location::Binary { file: it, .. } if it.id == file);
+        stack.user.steps().iter().filter_map(Step::entry).any(is_in_file)
+    }
 
     /// The bytes of what the kernel's walker must know about the process. None if it is not to be walked.
     fn layout(&self) -> Option<Box<[u8]>> {
@@ -191,6 +199,5 @@ impl Instance for FoundRuntime {
 
 /// A cheap first test for [`Runtime::examine`].
 pub fn may_hold_compiler(elf: &Elf) -> bool {
-    let code = elf.layout.segments.iter().filter(|segment| segment.executable);
-    code.fold(0, |sum, segment| segment.size.saturating_add(sum)) >= MIN_COMPILER_BYTES
+    elf.layout.code_bytes() >= MIN_COMPILER_BYTES
 }

@@ -29,6 +29,7 @@ mod options;
 pub mod python;
 mod read_ahead;
 mod tasks;
+mod unread;
 mod walked;
 
 pub use self::detection::Runtimes;
@@ -44,7 +45,8 @@ pub use self::walked::WalkedProcesses;
 use crate::binary::RuntimeHooks;
 
 /// A process gets one walker of each placement, that of the first runtime here that it has.
-const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &go::Go, &hotspot::HotSpot, &node::Node];
+const RUNTIMES: &[&dyn Runtime] =
+    &[&python::Python, &go::Go, &hotspot::HotSpot, &node::Node, &unread::Unread];
 
 pub const HOOKS: RuntimeHooks = RuntimeHooks {
     function_table: |elf| all().find_map(|runtime| runtime.function_table(elf)),

@@ -6,6 +6,7 @@ mod jvm;
 mod namesakes;
 pub mod node;
 mod source_maps;
+mod unread;
 
 use std::fs::File;
 

@@ -70,6 +70,12 @@ impl Section {
 }
 
 impl Layout {
+    /// The size of the executable segments.
+    pub fn code_bytes(&self) -> u64 {
+        let code = self.segments.iter().filter(|segment| segment.executable);
+        code.fold(0, |sum, segment| segment.size.saturating_add(sum))
+    }
+
     pub fn parse(source: &Source) -> Result<Self, Error> {
         check_identification(source)?;
         let view = &source.view();

@@ -4,6 +4,7 @@ mod aliases;
 mod bounds;
 mod crates;
 mod dynamic;
+mod exports;
 mod file;
 mod layout;
 mod source;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use super::rows::{Length, SHARE_WIDTH, WIDTH, section, share};
@@ -27,6 +28,11 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
     let is_low = profile.percent_whole() < 100.0 - NOTICEABLE;
     let runtimes = unnamed::jit_runtimes(profile);
     let (mut by_hint, mut repairable, mut lack_inlined) = (IndexMap::<_, u64>::new(), 0, 0);
+    let is_unread = profile.by_frame(|frame| {
+        frame.file.as_ref().is_some_and(|file| profile.notes.is_unread_interpreter(file))
+    });
+    let unread = profile.entries().filter(|it| it.stack.frames.iter().any(|&id| is_unread[id]));
+    let unread = HashSet::from_iter(unread.map(|entry| profile.process_name(entry.stack)));
     for entry in profile.thread_entries().filter(|entry| !entry.stack.verdict.is_whole()) {
         let frames = entry.stack.frames.iter().map(|&id| profile.frame(id));
         let markers = frames.filter(|frame| frame.role == Role::Marker);
@@ -40,6 +46,7 @@ pub fn wholeness(profile: &Profile, run: &Run) -> Vec<String> {
             (_, Some(hint)) if entry.stack.verdict != Verdict::TooDeep => {
                 *by_hint.entry(hint).or_default() += entry.samples;
             }
+            _ if unread.contains(profile.process_name(entry.stack)) => {}
             // These samples were taken before the runtime's tables were loaded.
             _ if run.repairs_runtimes && runtime.is_some_and(|it| it.is_read) => {}
             _ if entry.stack.verdict != Verdict::Unverified => repairable += entry.samples,
@@ -66,7 +73,9 @@ pub fn culprits(profile: &Profile, names: &Names<'_>, length: Length) -> Vec<Str
     let (mut files, of_threads) = (culprits::by_file(profile), profile.thread_samples());
     files.sort_by_key(|file| Reverse(file.broken_samples));
     let is_listed = |file: &&CulpritFile<'_>| {
-        length.is_full || percent(file.broken_samples, of_threads) >= NOTICEABLE / 10.0
+        length.is_full
+            || (percent(file.broken_samples, of_threads) >= NOTICEABLE / 10.0
+                && !profile.notes.is_unread_interpreter(file.culprits[0].file))
     };
     let listed = Vec::from_iter(files.iter().filter(is_listed));
     let shown = &listed[..listed.len().min(length.problems_or(CULPRIT_FILES))];
@@ -151,6 +160,10 @@ fn in_full(file: &CulpritFile<'_>, all: u64) -> Vec<String> {
 
 pub fn unnamed(profile: &Profile, length: Length) -> Vec<String> {
     let mut frames = unnamed::frames(profile);
+    if !length.is_full {
+        frames.unnamed_by_file.retain(|file| file.remedy != unnamed::NO_REMEDY);
+        frames.unnamed = frames.unnamed_by_file.iter().map(|file| file.frames).sum();
+    }
     // A name is missed most where the time is spent.
     frames.unnamed_by_file.sort_by_key(|file| Reverse(file.leaves));
     let share_of = |count| percent(count, frames.frames);

@@ -49,7 +49,10 @@ pub fn runtimes(run: &Run, length: Length) -> Vec<String> {
     let name = |runtime: &FoundRuntime| {
         format!("{runtime}{}", if runtime.is_supported() { "" } else { " (not supported)" })
     };
-    let compiled = run.runtimes.iter().filter(|runtime| runtime.interpreter.is_none());
+    let compiled = run
+        .runtimes
+        .iter()
+        .filter(|runtime| runtime.interpreter.is_none() && !runtime.is_unread_interpreter());
     let names = Vec::from_iter(IndexSet::<_>::from_iter(compiled.map(name)));
     let line = || length.fit(&format!("Runtimes: {}", names.join(", ")), WIDTH);
     Vec::from_iter((!names.is_empty()).then(line))

@@ -75,6 +75,14 @@ impl Notes {
         self.0.iter().map(|(note, &extent)| (note, extent))
     }
 
+    /// Whether the file is only an interpreter that cannot be read. Neither its symbols nor its frame
+    /// pointers would then show the program's functions.
+    pub fn is_unread_interpreter(&self, path: &str) -> bool {
+        self.0.keys().any(|note| {
+            matches!(note, Note::InterpreterUnread { file, is_embedded: false, .. } if **file == *path)
+        })
+    }
+
     /// The notes that belong in a summary's first lines.
     pub fn leading(&self) -> Self {
         Self(

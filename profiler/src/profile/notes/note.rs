@@ -88,6 +88,14 @@ pub enum Note {
         runtime: String,
         needs: String,
     },
+    /// As [`Self::UnsupportedRuntime`], for an interpreter that has a noticeable part of the samples.
+    InterpreterUnread {
+        file: Arc<str>,
+        runtime: String,
+        needs: String,
+        /// The file is a program of its own, whose other code is of interest.
+        is_embedded: bool,
+    },
     /// The host was short of something when the runtime's walker was loaded.
     WalkerPostponed {
         runtime: String,
@@ -202,6 +210,6 @@ impl Note {
 
     /// Whether the profile misleads a reader who has not seen the note first.
     pub(super) fn leads(&self) -> bool {
-        matches!(self, Self::TasksUnread { .. })
+        matches!(self, Self::TasksUnread { .. } | Self::InterpreterUnread { .. })
     }
 }

@@ -107,7 +107,11 @@ impl Note {
                 "some samples have no {runtime} frames, because those did not fit the native stack, \
                  as when something other than the interpreter evaluates them"
             ),
-            Self::UnsupportedRuntime { file, runtime, needs } => {
+            Self::InterpreterUnread { file, runtime, needs, is_embedded: true } => format!(
+                "{file} runs code in {runtime}, whose frames cannot be read; that needs {needs}"
+            ),
+            Self::InterpreterUnread { file, runtime, needs, .. }
+            | Self::UnsupportedRuntime { file, runtime, needs } => {
                 format!("{file} is {runtime}, whose frames cannot be read; that needs {needs}")
             }
             Self::WalkerPostponed { runtime, cause } => format!(

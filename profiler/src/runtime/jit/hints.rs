@@ -29,6 +29,20 @@ const JIT_RUNTIMES: &[JitRuntime] = &[
         hint_if_read: None,
         frame_pointer_hint: None,
     },
+    JitRuntime {
+        file_names: &["beam.smp"],
+        language: None,
+        perf_map_hint: "start erl with +JPperf true",
+        hint_if_read: None,
+        frame_pointer_hint: None,
+    },
+    JitRuntime {
+        file_names: &["luajit", "libluajit-5.1"],
+        language: None,
+        perf_map_hint: "build LuaJIT with -DLUAJIT_USE_PERFTOOLS",
+        hint_if_read: None,
+        frame_pointer_hint: None,
+    },
 ];
 
 pub struct JitRuntime {

@@ -18,6 +18,8 @@ use crate::runtime::found::FoundRuntime;
 use crate::sys::remote_memory::RemoteMemory;
 
 const EVALUATION: &str = "_PyEval_EvalFrameDefault";
+/// Every version exports this function, even Python 2.
+const OLD_EVALUATION: &str = "PyEval_EvalFrameEx";
 /// Enough functions to tell how the rest were compiled.
 const FUNCTIONS_SURVEYED: usize = 100;
 
@@ -80,13 +82,17 @@ impl Interpreter {
     pub fn of(name: &'static str, file: &MappedFile, binary: &Binary) -> Option<Self> {
         let section = binary.elf.layout.section(".PyRuntime");
         let is_standalone = language::PYTHON.is_interpreter(&file.path);
-        if section.is_none() && !is_standalone {
+        if section.is_none()
+            && !is_standalone
+            && !binary.elf.export_hashes().may_have(OLD_EVALUATION)
+        {
             return None;
         }
-        let evaluation = binary.elf.range_of(SymbolKind::Functions, EVALUATION);
+        let range_of = |name| binary.elf.range_of(SymbolKind::Functions, name);
+        let evaluation = range_of(EVALUATION);
         // A `python` that leaves the work to its `libpython` has neither.
         let runtime = section.map(|section| section.address);
-        let runtime = runtime.or(evaluation.as_ref().map(|_| ElfAddress(0)))?;
+        let runtime = runtime.or_else(|| range_of(OLD_EVALUATION).map(|_| ElfAddress(0)))?;
         let header = binary.elf.bytes(runtime..runtime + DEBUG_OFFSETS_BYTES);
         let version = Version::of(&header, || {
             let address = binary.elf.address_of("Py_Version")?;
