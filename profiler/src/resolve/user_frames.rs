@@ -29,7 +29,8 @@ impl UserFrames<'_> {
         let native = Vec::from_iter(of_steps.into_iter().rev().map(|range| &frames[range]));
         if let Some(interleaved) = self.runtimes.interleave(self.stack, &native, self.profile) {
             frames.splice(root.., interleaved.frames);
-            verdict = verdict.max(interleaved.verdict);
+            let of_steps = if interleaved.drops_outer_steps { Verdict::Complete } else { verdict };
+            verdict = of_steps.max(interleaved.verdict);
         }
         self.runtimes.count_unread(self.stack);
         self.runtimes.add_origins(self.stack.process, &mut frames[root..], self.profile);

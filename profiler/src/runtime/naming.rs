@@ -71,6 +71,8 @@ pub struct Interleaved {
     pub frames: Vec<FrameId>,
     /// What the interpreter's frames allow. The native stack's verdict may be worse.
     pub verdict: Verdict,
+    /// The interpreter's frames stand for the outer native steps, so `verdict` is that of the whole stack.
+    pub drops_outer_steps: bool,
 }
 
 /// Frames that are already in the profile, and what has been worked out about them.

@@ -52,7 +52,7 @@ pub fn interleave<E: Evaluator>(
         let missing = Marker::FramesMissing(E::LANGUAGE);
         let native = native.iter().rev().flat_map(|step| step.iter().copied());
         let frames = [namer.profile.intern(missing.into())].into_iter().chain(native).collect();
-        Interleaved { frames, verdict: missing.verdict() }
+        Interleaved { frames, verdict: missing.verdict(), drops_outer_steps: false }
     })
 }
 
@@ -131,7 +131,7 @@ impl<E: Evaluator> Merger<'_, '_, E> {
         }
         placed.iter().rev().for_each(|(_, frame)| self.push_interpreted(frame));
         let frames = visible_frames(&self.frames, self.namer.profile);
-        Some(Interleaved { frames, verdict: self.verdict })
+        Some(Interleaved { frames, verdict: self.verdict, drops_outer_steps: false })
     }
 
     /// The calls come after whatever has started the thread.
