@@ -12,6 +12,7 @@ mod draft;
 mod host;
 pub mod interpreted;
 mod memory;
+pub mod php;
 pub mod python;
 mod record;
 mod registers;

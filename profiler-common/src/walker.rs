@@ -32,6 +32,14 @@ macro_rules! with_walkers {
                 is_preloaded: false,
                 has_frameless_code: true,
             }
+            /// Walks PHP.
+            Php: $crate::php::PhpWalker, tick_php, wait_php {
+                stage_name: "php",
+                placement: Placement::Interleaved,
+                arches: &[Arch::X86_64],
+                is_preloaded: false,
+                has_frameless_code: false,
+            }
         }
     };
 }

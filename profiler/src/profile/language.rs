@@ -12,7 +12,7 @@ use std::path::Path;
 use self::waits::WaitFrames;
 
 /// Every language, in the order of the summary's tables and of the legend.
-pub const ALL: &[Language] = &[PYTHON, JAVASCRIPT, JAVA];
+pub const ALL: &[Language] = &[PYTHON, PHP, JAVASCRIPT, JAVA];
 
 /// The programs that run a script, by which `--name` knows their processes, each with its options
 /// whose value is the next argument. A version may follow a program's name.
@@ -73,6 +73,28 @@ pub const PYTHON: Language = Language(&LanguageRow {
         rebuild: "build CPython 3.15 or later without --without-frame-pointers, or an earlier one",
         in_brief: "use a CPython with frame pointers, which is the default from 3.15 on",
     }),
+});
+
+pub const PHP: Language = Language(&LanguageRow {
+    label: "PHP",
+    stored_name: "php",
+    otlp_type: "php",
+    missing_marker: "[PHP frames missing]",
+    palette: Some(Palette { base: [140, 160, 215], shades: 30 }),
+    is_script: true,
+    has_own_table: true,
+    package_separator: None,
+    folded_endings: &[".php", ".phtml"],
+    runtime_frames: &[],
+    perf_map_prefix: None,
+    package_folders: &["/vendor/", "/usr/share/php/"],
+    standard_folders: &[],
+    built_in_files: &["<internal>"],
+    typed_files: &[],
+    library_names: &[],
+    missing_lines: Some("code from PHP's JIT does not say which line it runs; set opcache.jit=off"),
+    waits: &waits::PHP,
+    interpreter: None,
 });
 
 pub const JAVASCRIPT: Language = Language(&LanguageRow {

@@ -26,6 +26,7 @@ mod locks;
 mod naming;
 pub mod node;
 mod options;
+pub mod php;
 pub mod python;
 mod read_ahead;
 mod tasks;
@@ -46,7 +47,7 @@ use crate::binary::RuntimeHooks;
 
 /// A process gets one walker of each placement, that of the first runtime here that it has.
 const RUNTIMES: &[&dyn Runtime] =
-    &[&python::Python, &go::Go, &hotspot::HotSpot, &node::Node, &unread::Unread];
+    &[&python::Python, &php::Php, &go::Go, &hotspot::HotSpot, &node::Node, &unread::Unread];
 
 pub const HOOKS: RuntimeHooks = RuntimeHooks {
     function_table: |elf| all().find_map(|runtime| runtime.function_table(elf)),

@@ -238,6 +238,12 @@ pub(super) const PYTHON: WaitFrames = WaitFrames {
     joins: &["Thread.join (threading.py)"],
 };
 
+pub(super) const PHP: WaitFrames = WaitFrames {
+    idle: &["stream_socket_accept (<internal>)", "socket_accept (<internal>)"],
+    requests: &["curl_exec (<internal>)", "PDO*::* (<internal>)", "mysqli* (<internal>)"],
+    ..JAVASCRIPT
+};
+
 pub(super) const JAVASCRIPT: WaitFrames = WaitFrames {
     reasons: &[],
     reach: 0,
