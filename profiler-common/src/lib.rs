@@ -16,6 +16,7 @@ pub mod php;
 pub mod python;
 mod record;
 mod registers;
+pub mod request;
 pub mod runtime;
 mod sample;
 pub mod section;

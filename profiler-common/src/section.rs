@@ -6,6 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::request::RawTarget;
 use crate::title::RawTitle;
 use crate::wait::WaitCause;
 use crate::wait_detail::WokenThread;
@@ -35,6 +36,7 @@ section_kinds! {
     6 => interpreted::Walked,
     7 => RawTitle,
     8 => WokenThread,
+    9 => RawTarget,
 }
 
 /// An address on the kernel stack.

@@ -9,8 +9,9 @@ use super::structures::{
     CallFrame, GENERATOR_FRAME, GENERATOR_IS_RUNNING, GENERATOR_SOURCE, INSTRUCTION_BYTES,
     Instructions,
 };
-use super::{Layout, Process};
+use super::{Layout, Process, request};
 use crate::interpreted::{Frame, MAX_FRAMES, Walked};
+use crate::request::RawTarget;
 use crate::{Arch, Memory, Registers, RuntimeWalker, WalkHost, Walker};
 
 /// The DWARF numbers of the registers in which GCC's builds keep `execute_data` and `opline`.
@@ -34,6 +35,7 @@ pub struct PhpWalker {
     address: u64,
     function: Function,
     found: Frame,
+    target: RawTarget,
 }
 
 impl RuntimeWalker for PhpWalker {
@@ -65,6 +67,14 @@ impl RuntimeWalker for PhpWalker {
             needs_evaluation: (!is_in_register(host, innermost)).into(),
         };
         walked.add_to(host.draft_mut(), Self::WALKER);
+        if request::target(process, host).and_then(|it| self.target.fill(it, host)).is_some() {
+            let draft = host.draft_mut();
+            draft.open_section();
+            match draft.push(self.target) {
+                Some(()) => _ = draft.close_section::<RawTarget>(),
+                None => draft.discard_section(),
+            }
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod driver;
 mod function;
+mod request;
 mod structures;
 
 use bytemuck::{Pod, Zeroable};
@@ -20,6 +21,10 @@ pub use self::structures::{CallFrame, FunctionHead, Instructions, Source, ZendSt
 pub struct Process {
     /// Where `executor_globals` is.
     pub executor: u64,
+    /// Where `sapi_globals` is, or zero.
+    pub sapi_globals: u64,
+    /// Where `sapi_module` is, or zero.
+    pub sapi_module: u64,
     /// The shape of PHP's structures.
     pub layout: Layout,
 }

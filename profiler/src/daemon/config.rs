@@ -43,6 +43,7 @@ pub struct Config {
     /// Keeps its place in the file, for the error if the target is the whole host.
     wall: Spanned<bool>,
     tasks: bool,
+    routes: bool,
 
     pub pids: Vec<NonZeroU32>,
     pub subprocesses: bool,
@@ -71,6 +72,7 @@ impl Default for Config {
             repair: false,
             wall: Spanned::new(0..0, false),
             tasks: true,
+            routes: false,
             pids: Vec::new(),
             subprocesses: false,
             cgroups: Vec::new(),
@@ -120,6 +122,7 @@ impl Config {
             waits: self.wall(),
             tasks: self.wall() && self.tasks,
             python: self.python,
+            routes: self.routes,
             inlined: self.debug_info,
             lines: self.debug_info,
             target_may_change: true,

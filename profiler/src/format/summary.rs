@@ -96,6 +96,7 @@ struct Summary<'a> {
     /// The part of `verdicts` that is of threads, and of no task.
     thread_verdicts: BTreeMap<Verdict, u64>,
     processes: Vec<ProcessRow<'a>>,
+    routes: Vec<tables::RouteRow<'a>>,
     culprits: Vec<Culprit<'a>>,
     hottest: Vec<HotFunction<'a>>,
     hottest_own: Vec<HotOwnFunction<'a>>,
@@ -188,6 +189,7 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
         thread_verdicts: Verdict::ALL.map(|verdict| (verdict, of_threads(verdict))).into(),
         cores: profile.cores(),
         processes: tables::processes(profile, run.by_process),
+        routes: tables::routes(profile),
         culprits: culprits::all(profile),
         hottest: tables::hottest(profile).into_iter().take(HOTTEST).collect(),
         hottest_own: run.own.apply(profile).hottest().into_iter().take(HOTTEST).collect(),

@@ -36,6 +36,8 @@ pub struct SamplingSpec {
     pub thread_names: bool,
     /// Adds each native frame's address as a frame of its own.
     pub addresses: bool,
+    /// Labels a sample with the route of the request that it serves.
+    pub routes: bool,
     /// Absolute paths, which are searched for debug files.
     pub debug_directories: Vec<PathBuf>,
     /// Asks the debuginfod servers that the environment names.
@@ -89,6 +91,7 @@ impl SamplingSpec {
             instructions: false,
             thread_names: false,
             addresses: false,
+            routes: true,
             debug_directories: Vec::new(),
             debuginfod: false,
             by_process: false,
@@ -135,8 +138,8 @@ impl SamplingSpec {
     }
 
     pub(super) fn for_resolver(&self) -> ResolveOptions {
-        let Self { instructions, thread_names, addresses, .. } = *self;
-        ResolveOptions { instructions, thread_names, addresses }
+        let Self { instructions, thread_names, addresses, routes, .. } = *self;
+        ResolveOptions { instructions, thread_names, addresses, routes }
     }
 
     pub(super) fn for_symbolizer(&self) -> Result<SymbolizerOptions> {

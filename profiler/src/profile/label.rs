@@ -19,6 +19,8 @@ pub const CONTAINER_NAME: &str = "container_name";
 /// The pod's UID, as the kubelet spells it.
 pub const POD_UID: &str = "pod_uid";
 pub const COMMAND_LINE: &str = "command_line";
+/// The path of the request that the thread was serving, without its query and with `*` for each id.
+pub const ROUTE: &str = "route";
 /// [`TRUE`] if the thread held the GIL while another waited for it.
 pub const GIL_HOLDER: &str = "gil_holder";
 /// [`TRUE`] if the thread did not run from the profile's start to its end.
@@ -37,6 +39,8 @@ pub const WAKER_STACK: &str = "waker_stack";
 pub const TRUE: &str = "true";
 /// How much of a container's id `docker ps` shows.
 const SHORT_ID_LENGTH: usize = 12;
+/// Anyone who can send a request can make up a route.
+const MAX_ROUTES: usize = 500;
 
 /// The order decides how a window is divided into requests, and a restart must divide it alike.
 pub const KNOWN: &[KnownLabel] = &[
@@ -75,6 +79,12 @@ pub const KNOWN: &[KnownLabel] = &[
     KnownLabel::plain(COMMAND_LINE),
     KnownLabel::plain(GIL_HOLDER),
     KnownLabel::plain(NEVER_RAN),
+    KnownLabel {
+        title: Some("Route"),
+        otlp_sample_name: Some("http.route"),
+        max_values: Some(MAX_ROUTES),
+        ..KnownLabel::plain(ROUTE)
+    },
 ];
 
 /// How the filters, the viewer and the servers treat a label that we set.
@@ -84,6 +94,10 @@ pub struct KnownLabel {
     pub title: Option<&'static str>,
     /// The resource attributes that carry the label in OTLP.
     pub otlp_names: &'static [&'static str],
+    /// The attribute of a sample that carries the label in OTLP, if it varies within a process.
+    pub otlp_sample_name: Option<&'static str>,
+    /// The most values in one profile. None if the host bounds them.
+    pub max_values: Option<usize>,
     /// Whether Pyroscope gets the label. Each of its values starts new series there.
     pub labels_series: bool,
     /// Gives a value's other name, which a filter accepts too and a service is called by.
@@ -95,7 +109,16 @@ pub struct KnownLabel {
 impl KnownLabel {
     const fn plain(key: &'static str) -> Self {
         let short_name: fn(&str) -> Option<&str> = |_| None;
-        Self { key, title: None, otlp_names: &[], labels_series: false, short_name, is_id: false }
+        Self {
+            key,
+            title: None,
+            otlp_names: &[],
+            otlp_sample_name: None,
+            max_values: None,
+            labels_series: false,
+            short_name,
+            is_id: false,
+        }
     }
 
     pub fn of(key: &str) -> Option<&'static Self> {

@@ -20,7 +20,7 @@ pub(super) const OTHER: &str = "[other]";
 #[derive(Default)]
 pub struct LabelSets {
     sets: IndexSet<Labels, RandomState>,
-    /// The values of each key that is not a known one.
+    /// The values of each key that has a limit.
     values: HashMap<String, HashSet<Arc<str>>>,
 }
 
@@ -44,10 +44,12 @@ impl LabelSets {
 
     /// The value to store, or None if there is no room for the key.
     fn admit(&mut self, key: &str, value: Arc<str>, notes: &mut Notes) -> Option<Arc<str>> {
-        if KnownLabel::of(key).is_some() {
+        let known = KnownLabel::of(key);
+        let Some(limit) = known.map_or(Some(MAX_VALUES), |known| known.max_values) else {
             return Some(value);
-        }
-        if self.values.len() >= MAX_KEYS && !self.values.contains_key(key) {
+        };
+        let other_keys = || self.values.keys().filter(|it| KnownLabel::of(it).is_none()).count();
+        if known.is_none() && !self.values.contains_key(key) && other_keys() >= MAX_KEYS {
             notes.add(Note::TooManyLabelKeys { limit: MAX_KEYS }, Extent::default());
             return None;
         }
@@ -58,8 +60,8 @@ impl LabelSets {
         if *value == *OTHER {
             return Some(value);
         }
-        if values.len() >= MAX_VALUES {
-            let note = Note::TooManyLabelValues { key: key.into(), limit: MAX_VALUES };
+        if values.len() >= limit {
+            let note = Note::TooManyLabelValues { key: key.into(), limit };
             notes.add(note, Extent::default());
             return Some(OTHER.into());
         }
@@ -73,5 +75,22 @@ impl Index<LabelsId> for LabelSets {
 
     fn index(&self, id: LabelsId) -> &Labels {
         &self.sets[id.0 as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::label::ROUTE;
+
+    #[test]
+    fn routes_are_capped_though_they_are_known() {
+        let (mut sets, mut notes) = (LabelSets::default(), Notes::default());
+        for number in 0..2000 {
+            sets.intern(&Labels::from_iter([(ROUTE, format!("/{number}").into())]), &mut notes);
+        }
+        assert_eq!(sets.iter().len(), 501);
+        assert_eq!(sets.iter().last().unwrap().value(ROUTE), Some(OTHER));
+        assert!(notes.has(&Note::TooManyLabelValues { key: ROUTE.into(), limit: 500 }));
     }
 }

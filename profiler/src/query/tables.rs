@@ -219,6 +219,18 @@ pub fn functions_by_id<K: Hash + Ord>(
     rows
 }
 
+#[derive(Serialize)]
+pub struct RouteRow<'a> {
+    pub route: &'a str,
+    pub samples: u64,
+}
+
+pub fn routes(profile: &Profile) -> Vec<RouteRow<'_>> {
+    let routes =
+        profile.entries().filter_map(|it| Some((it.labels.value(label::ROUTE)?, it.samples)));
+    ranked(routes).into_iter().map(|(route, samples)| RouteRow { route, samples }).collect()
+}
+
 /// Adds up equal keys. Ties stay in the order of their keys, so output is the same on every run.
 pub fn ranked<K: Ord>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
     let mut totals = BTreeMap::<K, u64>::new();

@@ -3,6 +3,7 @@
 mod batch;
 mod reason;
 mod resolver;
+pub mod route;
 mod settled_reason;
 mod step_frames;
 mod task_frames;

@@ -8,6 +8,7 @@ use profiler_common::SampleRecord;
 
 use super::batch::Batch;
 use super::reason;
+use super::route;
 use super::settled_reason::ReasonRules;
 use super::task_frames;
 use super::user_frames::UserFrames;
@@ -34,6 +35,8 @@ pub struct ResolveOptions {
     pub thread_names: bool,
     /// Adds each native frame's address as a frame of its own, with a `!` if it is blamed.
     pub addresses: bool,
+    /// Labels a sample with the route of its request.
+    pub routes: bool,
 }
 
 /// Caches frame ids, so it must be given the same profile until [`Self::clear_frames`].
@@ -151,6 +154,10 @@ impl Resolver {
             return self.wait_labels.add_waker(raw, Stack { verdict, frames: &frames }, profile);
         }
         let SampleRecord { pid, tid, .. } = raw.record;
+        // A walker finds the process's request, which only a thread that runs its script is serving.
+        let runs_script = || frames.iter().any(|&id| profile.frame(id).is_script());
+        let target = raw.section().first().filter(|_| self.options.routes && runs_script());
+        let of_request = Labels::from_iter(target.and_then(route::of).map(|it| (label::ROUTE, it)));
         profile.name_thread(pid, tid, raw.thread_name());
         let Some(wait) = raw.wait else {
             let stack = profile.intern_stack(Stack { verdict, frames: &frames });
@@ -161,7 +168,7 @@ impl Resolver {
                 state: State::Running,
                 weight: 1,
                 stack,
-                labels: self.labels(raw, process, Labels::new(), profile),
+                labels: self.labels(raw, process, of_request, profile),
                 waker: 0,
             });
         };
@@ -180,10 +187,11 @@ impl Resolver {
             [(blocked, wait.time.blocked), (Reason::Cpu, wait.time.runnable)]
         {
             if weight > 0 {
-                let (of_wait, waker) = match reason {
+                let (mut of_wait, waker) = match reason {
                     Reason::Cpu => (Labels::new(), None),
                     _ => (self.wait_labels.of_blocked(raw, reason), raw.waker.as_ref()),
                 };
+                of_wait.extend(of_request.clone());
                 frames.push(profile.intern(reason.frame()));
                 let stack = profile.intern_stack(Stack { verdict, frames: &frames });
                 samples.push(Sample {
@@ -227,7 +235,7 @@ impl Resolver {
         &mut self,
         raw: &RawSample,
         process: &Snapshot,
-        of_wait: Labels,
+        of_sample: Labels,
         profile: &mut Profile,
     ) -> LabelsId {
         const GIL_HOLDER: u32 = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
@@ -244,7 +252,7 @@ impl Resolver {
             ),
         ];
         let more = more.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
-        for (key, value) in more.chain(of_wait) {
+        for (key, value) in more.chain(of_sample) {
             labels.to_mut().insert(key, value);
         }
         profile.intern_labels(&labels)

@@ -11,6 +11,7 @@ mod monitoring;
 mod notes;
 mod odd_processes;
 mod otlp;
+mod php;
 mod push;
 mod pyroscope;
 mod released;

@@ -45,6 +45,7 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
         own_first,
         waiting::table(profile, run, names, length),
         program::processes(profile, run, length),
+        program::routes(profile, length),
     ];
     let last = [
         functions.of_all_code(),

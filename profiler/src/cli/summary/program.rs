@@ -1,4 +1,4 @@
-//! What was profiled: its CPU use, its runtimes and its processes.
+//! What was profiled: its CPU use, its runtimes, its processes and its routes.
 
 use indexmap::IndexSet;
 
@@ -7,11 +7,12 @@ use crate::cli::style::{FAINT, STRONG, paint};
 use crate::format::summary::Run;
 use crate::process::command_line::abridged;
 use crate::profile::{Mode, Profile, Role};
-use crate::query::tables::{self, ProcessRow};
+use crate::query::tables::{self, ProcessRow, RouteRow};
 use crate::runtime::FoundRuntime;
 use crate::text::counted;
 
 const PROCESSES: usize = 5;
+const ROUTES: usize = 5;
 
 pub fn cpu_use(profile: &Profile) -> Vec<String> {
     let samples = counted(profile.samples(), "sample");
@@ -79,14 +80,31 @@ pub fn processes(profile: &Profile, run: &Run, length: Length) -> Vec<String> {
         let line = command_line.map(|line| format!(": {}", abridged(line, room.max(1))));
         format!("{}{process}{}", share(samples, profile.samples()), line.unwrap_or_default())
     };
-    let shown = length.rows_or(PROCESSES);
-    let mut rows = Vec::from_iter(processes.iter().take(shown).map(row));
-    if let Some(rest @ [_, ..]) = processes.get(shown..) {
-        let samples = rest.iter().map(|process| process.samples).sum();
-        rows.push(paint(
-            FAINT,
-            format!("{}{} more", share(samples, profile.samples()), rest.len()),
-        ));
+    let rows = processes.iter().map(|it| (it.samples, row(it)));
+    section("Processes", largest(rows, length.rows_or(PROCESSES), profile))
+}
+
+pub fn routes(profile: &Profile, length: Length) -> Vec<String> {
+    let row = |RouteRow { route, samples }| {
+        let route = length.fit(route, WIDTH - SHARE_WIDTH);
+        (samples, format!("{}{route}", share(samples, profile.samples())))
+    };
+    let rows = tables::routes(profile).into_iter().map(row);
+    let heading = "Routes; `report --label route=PATH` shows one";
+    section(heading, largest(rows, length.rows_or(ROUTES), profile))
+}
+
+/// The first rows, and one for the rest. Each row comes after its samples.
+fn largest(
+    mut rows: impl Iterator<Item = (u64, String)>,
+    shown: usize,
+    profile: &Profile,
+) -> Vec<String> {
+    let mut lines = Vec::from_iter(rows.by_ref().take(shown).map(|(_, row)| row));
+    let rest = Vec::from_iter(rows.map(|(samples, _)| samples));
+    if !rest.is_empty() {
+        let share = share(rest.iter().sum(), profile.samples());
+        lines.push(paint(FAINT, format!("{share}{} more", rest.len())));
     }
-    section("Processes", rows)
+    lines
 }

@@ -112,7 +112,11 @@ fn profile<'a>(
         let state = (mode != Mode::Cpu).then(|| entry.state.name());
         let attributes =
             [("fp_profile.verdict", Some(entry.stack.verdict.into())), ("fp_profile.state", state)];
-        let attributes = attributes.into_iter().filter_map(|(key, it)| Some((key, it?)));
+        let labels = label::KNOWN.iter();
+        let labels =
+            labels.filter_map(|it| Some((it.otlp_sample_name?, entry.labels.value(it.key))));
+        let attributes =
+            attributes.into_iter().chain(labels).filter_map(|(key, it)| Some((key, it?)));
         let attributes = Vec::from_iter(attributes.map(|(key, it)| dictionary.attribute(key, it)));
         let value = values.entry((dictionary.stack(window, entry.stack.frames), attributes));
         let value = value.or_default();

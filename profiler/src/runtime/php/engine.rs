@@ -42,6 +42,8 @@ pub struct Engine {
     /// None if the engine's frames cannot be walked.
     layout: Option<Layout>,
     executor: ElfAddress,
+    sapi_globals: Option<ElfAddress>,
+    sapi_module: Option<ElfAddress>,
     landmarks: Vec<(Range<ElfAddress>, Landmark)>,
     /// True of PHP's own programs and of Apache's module, and unknown in a program that embeds PHP.
     pub runs_on_main_thread: bool,
@@ -73,8 +75,10 @@ impl Engine {
         let version = Version::of(&data.unwrap_or_default(), |address| {
             elf.bytes(ElfAddress(address)..ElfAddress(address.saturating_add(MAX_VERSION_BYTES)))
         });
-        let variables =
-            elf.find_by_prefix(SymbolKind::ExportedVariables, &["executor_globals", "php_module"]);
+        let variables = elf.find_by_prefix(
+            SymbolKind::ExportedVariables,
+            &["executor_globals", "php_module", "sapi_"],
+        );
         let variable = |name| Some(variables.iter().find(|it| it.name == name)?.range.start);
         let executor = variable("executor_globals");
         let layout = version.layout.and_then(|layout| {
@@ -91,6 +95,8 @@ impl Engine {
             found: layout.err().into_iter().fold(found, FoundRuntime::needing),
             layout: layout.ok(),
             executor: executor.unwrap_or(ElfAddress(0)),
+            sapi_globals: variable("sapi_globals"),
+            sapi_module: variable("sapi_module"),
             landmarks,
             runs_on_main_thread: elf.layout.interpreter.is_some()
                 || variable("php_module").is_some(),
@@ -101,7 +107,13 @@ impl Engine {
 
     /// None if the engine's frames cannot be walked.
     pub fn in_process(&self, load_bias: u64) -> Option<Process> {
-        Some(Process { executor: load_bias.wrapping_add(self.executor.0), layout: self.layout? })
+        let loaded = |address: ElfAddress| load_bias.wrapping_add(address.0);
+        Some(Process {
+            executor: loaded(self.executor),
+            sapi_globals: self.sapi_globals.map_or(0, loaded),
+            sapi_module: self.sapi_module.map_or(0, loaded),
+            layout: self.layout?,
+        })
     }
 
     /// Holds the layout against the process, until some process bears it out.
