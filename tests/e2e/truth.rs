@@ -85,6 +85,13 @@ fn python() {
 }
 
 #[test]
+#[ignore = "it bounds a sampled share"]
+fn php() {
+    needs!(root, "php8.2");
+    check(Runtime::Php, Path::new("php8.2"), || other_versions("php"));
+}
+
+#[test]
 fn the_checker_catches_each_kind_of_wrong_stack() {
     let calls = KnownCalls::parse(
         r#"roots = ["main"]

@@ -25,8 +25,8 @@ fn the_walkers_of_node_and_the_jvm_load_where_the_manual_says() {
     assert!(!unused.contains("Node frames"), "{unused}");
     for flag in ["-v 2>&1", ""] {
         let doctor =
-            machine.sh(&format!("touch node java; PATH=$PWD:$PATH fp-profile doctor {flag}"));
-        let is_available = ["Node", "HotSpot"]
+            machine.sh(&format!("touch node java php; PATH=$PWD:$PATH fp-profile doctor {flag}"));
+        let is_available = ["Node", "PHP", "HotSpot"]
             .iter()
             .all(|it| doctor.contains(&format!("{it} frames: available")));
         assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");

@@ -7,11 +7,12 @@ use anyhow::{Result, anyhow, ensure};
 use xshell::{Shell, cmd};
 
 use crate::arch::Arch;
-use crate::tools::{apt, node, peers, python, runtimes};
+use crate::tools::{apt, node, peers, php, python, runtimes};
 use crate::vm::{self, Guest};
 use crate::{agent, ebpf, host, package, web};
 
 const PACKAGES: &[apt::Package] = &[
+    ("apache2-bin", None),
     ("build-essential", Some("g++")),
     ("chromium", Some("chromium")),
     ("clang", Some("clang")),
@@ -23,8 +24,10 @@ const PACKAGES: &[apt::Package] = &[
     ("gcc-aarch64-linux-gnu", Some("aarch64-linux-gnu-gcc")),
     ("gdb", Some("gdb")),
     ("golang-go", Some("go")),
+    ("libapache2-mod-php8.2", None),
     ("libc6-dbg", None),
     ("libc6-dev-arm64-cross", None),
+    ("libfcgi-bin", Some("cgi-fcgi")),
     ("linux-perf", Some("perf")),
     ("lld", Some("ld.lld")),
     ("lua5.4", Some("lua5.4")),
@@ -34,6 +37,11 @@ const PACKAGES: &[apt::Package] = &[
     ("musl-tools", Some("musl-gcc")),
     ("nodejs", Some("node")),
     ("openssl", Some("openssl")),
+    ("php-twig", None),
+    ("php8.2-cli", None),
+    ("php-excimer", None),
+    ("php8.2-fpm", None),
+    ("php8.2-mbstring", None),
     ("prometheus", Some("prometheus")),
     ("python3.11-dev", None),
     ("redis-server", Some("redis-server")),
@@ -113,7 +121,10 @@ impl Tests {
         if self.full {
             sh.set_var("FP_PROFILE_FULL", "1");
             sh.set_var("FP_PROFILE_OTHER_PYTHONS", env::join_paths(&self.others)?);
-            let programs = runtimes::install_all()?.into_iter().chain(peers::install()?);
+            let programs = runtimes::install_all()?
+                .into_iter()
+                .chain(peers::install()?)
+                .chain(php::install_others()?);
             let programs =
                 programs.chain([runtimes::install(runtimes::DOTNET)?, python::install_servers()?]);
             sh.set_var("FP_PROFILE_RUNTIMES", env::join_paths(programs)?);

@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 
+use profiler_common::request::RawTarget;
 use profiler_common::{SampleRecord, unwind};
 
 use self::walkers::plain;
@@ -19,8 +20,9 @@ use crate::format::{flame_graph, folded, pprof};
 use crate::process::{Location, Processes, Snapshot, command_line};
 use crate::profile::{Profile, Verdict, WindowKind, workload_of};
 use crate::query::{Names, culprits, tables, unnamed};
+use crate::resolve::route;
 use crate::runtime::interleave::placement::{Native, Piece, place_groups};
-use crate::runtime::{jit, node, python};
+use crate::runtime::{jit, node, php, python};
 use crate::sampler::{RawSample, Walk};
 use crate::stack::{Step, UserStack};
 use crate::sys::procfs;
@@ -55,7 +57,7 @@ pub const TARGETS: [Target; 11] = [
 const FOLDED: &str = "app;main;void a<(b)>::operator<<(c) const;<d as e>::f.part.0;[truncated];f_[i];g (a.py:3);k_[k] 12\r\n\n# note\nb;[too deep];c 1\n";
 const TEXT: &str = "7f00-8f00 r-xp 00001000 fe:01 42 /a.so\n1f00 a0 JS:*work\n2026-12-25 03:10\n10m\n\
     0000000042-20261225T031000.120Z-10000ms.pb.gz\n{'CFLAGS': '-O3' \"-g\"}\nGenerator: maturin\n\
-    /kubepods/pod01234567-89ab-cdef-0123-456789abcdef/crio-conmon-1.scope\nweb-7d9f8b6c54-x2k4p";
+    /kubepods/pod01234567-89ab-cdef-0123-456789abcdef/crio-conmon-1.scope\nweb-7d9f8b6c54-x2k4p\nGET /cart/42?a=b";
 
 fn pprof_seed() -> Vec<u8> {
     let (mut packed, mut bytes) = (Vec::new(), Vec::new());
@@ -101,6 +103,8 @@ fn text(bytes: &[u8]) {
             audit::python::variable(&text, "CFLAGS"),
         ));
         drop(query::TimeRange::new(text.parse().ok(), None, &jiff::ZonedDateTime::now()));
+        let route = route::of(&RawTarget { read_len: line.len() as u64, bytes: plain(line) });
+        assert!(route.is_none_or(|it| it.starts_with('/') && !it.contains('?')));
         drop(advice::wheel::package(&text, line, Path::new(&*text)));
         drop((PodCgroup::parse(&text), workload_of(&text), command_line::abridged(&text, 20)));
     }
@@ -161,6 +165,12 @@ fn python_walker(memory: &[u8]) {
 fn runtime_walkers(memory: &[u8]) {
     walkers::replacing(memory);
     walkers::interleaved(memory);
+    php::version::Version::of(memory, |at| {
+        memory.iter().skip(at as usize).take(64).copied().collect()
+    });
+    let offsets = Vec::from_iter(memory.iter().step_by(8).flat_map(|byte| [byte % 64, 0]));
+    let process = profiler_common::php::Process { layout: plain(&offsets), ..plain(&[]) };
+    php::layout_check::fits_process(&process, &memory);
     let header = bytemuck::bytes_of(&[0x4a69_5444_u32, 1, 40, 0, 0, 0, 0, 0, 0, 0]);
     let file = [header, memory].concat();
     let length = file.len() as u64;

@@ -5,6 +5,7 @@ mod jitdump;
 mod jvm;
 mod namesakes;
 pub mod node;
+mod php;
 mod source_maps;
 mod unread;
 

@@ -28,6 +28,7 @@ fn an_interpreter_that_cannot_be_read_is_named_first_whatever_its_file_is_called
 }
 
 #[test]
+#[ignore = "it starts a real server"]
 fn an_embedded_interpreter_is_named_only_while_it_runs() {
     needs!(root, "redis-server", "redis-benchmark");
     let scratch = Scratch::default();

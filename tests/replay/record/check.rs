@@ -62,6 +62,7 @@ impl Sampled {
         (tally.checked == 1).then_some(())?;
         let agrees = match walker {
             RecordedWalker::Python => self.has_python_frames(walk),
+            RecordedWalker::Php => self.has_php_frames(walk),
             RecordedWalker::Native => self.has_addresses(walk),
             RecordedWalker::V8 | RecordedWalker::HotSpot => {
                 self.has_addresses(walk) && self.has_functions(walk, calls)
@@ -90,6 +91,20 @@ impl Sampled {
         let shown = self.names.iter().filter_map(|name| name.strip_suffix(')')?.split_once(" ("));
         let shown = shown.filter(|(_, file)| is_source(file));
         walked.map(|frame| &*frame.name).eq(shown.map(|(function, _)| function))
+    }
+
+    /// The agent adds classes to the names, names closures and files, and turns a chain of `yield from` round.
+    fn has_php_frames(&self, walk: &[Frame]) -> bool {
+        let shown =
+            self.names.iter().filter_map(|name| Some(name.strip_suffix(')')?.split_once(" (")?.0));
+        let shown = shown.filter_map(|function| function.rsplit("::").next());
+        let walked = walk.iter().map(|frame| &*frame.name);
+        let [shown, walked] = [Vec::from_iter(shown), Vec::from_iter(walked)].map(|mut names| {
+            names.iter_mut().filter(|name| name.ends_with('}')).for_each(|name| *name = "");
+            names.sort_unstable();
+            names
+        });
+        shown == walked
     }
 
     /// The judge ends a stack at its thread's start, and may restore the caller of a frameless leaf.

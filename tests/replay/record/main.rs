@@ -40,6 +40,7 @@ fn main() -> ExitCode {
     let walker = match runtime {
         Runtime::Native | Runtime::Go => RecordedWalker::Native,
         Runtime::Python => RecordedWalker::Python,
+        Runtime::Php => RecordedWalker::Php,
         Runtime::Node => RecordedWalker::V8,
         Runtime::Jvm => RecordedWalker::HotSpot,
     };
@@ -119,6 +120,7 @@ fn private_texts(program: &Program, pid: u32) -> Vec<String> {
 fn snapshot_name(runtime: Runtime, tool: &Path) -> String {
     let (option, parts) = match runtime {
         Runtime::Python => ("-VV", 2),
+        Runtime::Php => ("--version", 2),
         Runtime::Node | Runtime::Jvm => ("--version", 1),
         Runtime::Native | Runtime::Go => return runtime.name().into(),
     };

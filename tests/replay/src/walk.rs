@@ -22,6 +22,7 @@ const ARCH: Arch = Arch::X86_64;
 pub enum RecordedWalker {
     Native,
     Python,
+    Php,
     V8,
     HotSpot,
 }
@@ -73,6 +74,7 @@ impl RecordedWalker {
                 return entries.iter().map(|entry| at_entry(entry.0)).collect();
             }
             Self::Python => (Walker::Python, Key::InterpreterLayout),
+            Self::Php => (Walker::Php, Key::InterpreterLayout),
             Self::V8 => (Walker::V8, Key::V8Layout),
             Self::HotSpot => (Walker::HotSpot, Key::HotSpotLayout),
         };

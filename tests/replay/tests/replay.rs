@@ -56,6 +56,11 @@ fn python() {
 }
 
 #[test]
+fn php() {
+    replay(&["php-8.1", "php-8.2", "php-8.4", "php-8.5"]);
+}
+
+#[test]
 fn node() {
     replay(&["node-20", "node-22", "node-24", "node-25", "node-26"]);
 }

@@ -29,11 +29,12 @@ pub enum Runtime {
     Jvm,
     Go,
     Python,
+    Php,
 }
 
 impl Runtime {
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Native, Self::Node, Self::Jvm, Self::Go, Self::Python];
+        let all = [Self::Native, Self::Node, Self::Jvm, Self::Go, Self::Php, Self::Python];
         all.into_iter().find(|runtime| runtime.name() == name)
     }
 
@@ -44,6 +45,7 @@ impl Runtime {
             Self::Jvm => "jvm",
             Self::Go => "go",
             Self::Python => "python",
+            Self::Php => "php",
         }
     }
 
@@ -78,7 +80,7 @@ impl Program {
                 .arg(workload("truth/calls.go"))
                 .envs([("GOCACHE", go_cache), ("GOPATH", &folder.path().join("path"))])
                 .env("CGO_ENABLED", "0"),
-            Runtime::Node | Runtime::Python => compiler.arg("--version"),
+            Runtime::Node | Runtime::Php | Runtime::Python => compiler.arg("--version"),
         };
         let output = compiler.current_dir(&folder).output().unwrap();
         assert!(
@@ -96,8 +98,10 @@ impl Program {
     pub fn record(&self, mut profiler: Command, case: &Case, seconds: f64) -> Option<Tally> {
         profiler.current_dir(&self.folder);
         profiler.args(["-F", FREQUENCY, "--no-kernel", "-o", "out.folded", "--summary", "s.json"]);
-        profiler
-            .args(matches!(self.runtime, Runtime::Native | Runtime::Python).then_some("--repair"));
+        profiler.args(
+            matches!(self.runtime, Runtime::Native | Runtime::Php | Runtime::Python)
+                .then_some("--repair"),
+        );
         let mut server = None;
         if case.is_steady() {
             let pid = server.insert(self.warm_up(case)?).pid();
@@ -142,6 +146,7 @@ impl Program {
         let (tool, program) = match self.runtime {
             Runtime::Node => (Some(&self.tool), workload("truth/calls.js")),
             Runtime::Python => (Some(&self.tool), workload("truth/calls.py")),
+            Runtime::Php => (Some(&self.tool), workload("truth/calls.php")),
             Runtime::Jvm => (Some(&self.tool), "Calls".into()),
             Runtime::Native | Runtime::Go => (None, "./calls".into()),
         };

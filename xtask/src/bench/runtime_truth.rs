@@ -17,7 +17,7 @@ const FEWEST_CHECKED: u64 = 50_000;
 pub fn run() -> Result<()> {
     let agent = agent::build()?;
     let (mut rows, mut examples) = (String::new(), String::new());
-    for runtime in [Runtime::Node, Runtime::Jvm, Runtime::Go, Runtime::Python] {
+    for runtime in [Runtime::Node, Runtime::Jvm, Runtime::Go, Runtime::Php, Runtime::Python] {
         let (name, [mut all, churn]) = (runtime.name(), measure(runtime, &agent)?);
         let [steady_whole, churn_whole] = [&all, &churn].map(Tally::whole_percent);
         all.add(&churn);

@@ -4,6 +4,7 @@ pub mod apt;
 pub mod conda;
 pub mod node;
 pub mod peers;
+pub mod php;
 pub mod python;
 pub mod runtimes;
 pub mod rust;

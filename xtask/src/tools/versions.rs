@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use fp_profile_tests::truth::Runtime;
 
-use super::{apt, node, python, runtimes};
+use super::{apt, node, php, python, runtimes};
 use crate::host;
 
 /// Returns each version's `gcc`, `node`, `java`, `go` or `python`. The newest is last.
@@ -24,6 +24,13 @@ pub fn install(runtime: Runtime) -> Result<Vec<PathBuf>> {
             apt::install(&[("default-jdk-headless", Some("javac"))])?;
             let javac = host::which("javac").context("no javac")?.canonicalize()?;
             [vec![javac.with_file_name("java")], of_full_run("java")?]
+        }
+        Runtime::Php => {
+            apt::install(&[("php8.2-cli", Some("php8.2"))])?;
+            [
+                vec!["/usr/bin/php8.2".into()],
+                php::install_others()?.iter().map(|it| it.join("php")).collect(),
+            ]
         }
         Runtime::Go => [of_full_run("go")?, Vec::new()],
         Runtime::Python => {

@@ -1,6 +1,6 @@
 //! Runs the guest tests on other kernels and architectures, under emulation.
 
-mod debian;
+pub mod debian;
 mod guest;
 mod initramfs;
 mod kernel;
