@@ -92,7 +92,10 @@ pub const PHP: Language = Language(&LanguageRow {
     built_in_files: &["<internal>"],
     typed_files: &[],
     library_names: &[],
-    missing_lines: Some("code from PHP's JIT does not say which line it runs; set opcache.jit=off"),
+    missing_lines: Some(
+        "PHP does not say which line its innermost function is at in the engine's helpers, nor in \
+         JIT code, which opcache.jit=off avoids",
+    ),
     waits: &waits::PHP,
     interpreter: None,
 });

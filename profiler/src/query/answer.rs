@@ -104,7 +104,7 @@ impl Query {
                 !self.filter.needs_labels()
                     || profile.samples() == 0
                     || profile.entries().any(|it| it.pid.is_some() || !it.labels.is_empty()),
-                "{name} has no pids, units, containers or pods; filter it with --comm"
+                "{name} has no pids or labels; filter it with --comm, or record to a .pb.gz"
             );
             if start.is_none_or(|start| self.range.overlaps(start, profile.duration)) {
                 merged.add(self.filter.select(&profile, self.view, profile.mode));

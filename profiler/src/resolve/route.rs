@@ -11,6 +11,7 @@ const ID: &str = "*";
 const MAX_WORD_BYTES: usize = 32;
 /// A word with a digit, such as `oauth2`, is shorter than this.
 const MIN_TOKEN_BYTES: usize = 10;
+const MIN_MIXED_TOKEN_BYTES: usize = 6;
 
 /// None unless the text has a path.
 pub fn of(RawTarget { read_len, bytes }: &RawTarget) -> Option<Arc<str>> {
@@ -34,7 +35,10 @@ pub fn of(RawTarget { read_len, bytes }: &RawTarget) -> Option<Arc<str>> {
 /// Takes numbers, dates, hashes, UUIDs, tokens, mail addresses and escaped text for ids.
 fn is_id(part: &str) -> bool {
     let digits = part.bytes().filter(u8::is_ascii_digit).count();
-    part.starts_with(|first: char| first.is_ascii_digit())
+    // Over half of a random token is capitals and digits, and far less of a name such as `getUserById`.
+    let capitals = part.bytes().filter(u8::is_ascii_uppercase).count();
+    (part.len() >= MIN_MIXED_TOKEN_BYTES && 3 * (capitals + digits) >= part.len())
+        || part.starts_with(|first: char| first.is_ascii_digit())
         || digits > 2
         || (digits > 0 && part.len() >= MIN_TOKEN_BYTES)
         || part.len() > MAX_WORD_BYTES
@@ -61,6 +65,7 @@ mod tests {
             ("POST http://ann:secret@shop/api/v2/oauth2 HTTP/1.1", "/api/v2/oauth2"),
             ("/u/f47ac10b-58cc-4372-a567-0e02b2c3d479/", "/u/*/"),
             ("/reset/ann@example.com/kQzTwPa7xLmn", "/reset/*/*"),
+            ("/s/aB3xYz9k/kQzTwPaLxLmnRbVcXsDfGhJk/getUserById", "/s/*/*/getUserById"),
             ("/login;jsessionid=abc", "/login"),
             ("/find%3Fq=secret", "/*"),
         ] {

@@ -113,3 +113,16 @@ fn a_build_that_cannot_be_read_has_a_note_and_no_php_frames() {
         outcome.assert_none(|stack| stack.contains(".php"));
     }
 }
+
+#[test]
+fn a_callback_is_not_shown_as_the_caller_of_what_the_engine_calls_for_it() {
+    needs!(root, "php8.2");
+    let scratch = Scratch::default();
+    let script = "<?php class A { function __get($name) { return 1; } }
+        function callback() { echo 'ready'; $a = new A; while (true) $a->p; }
+        array_map('callback', [1]);";
+    std::fs::write(scratch.path("get.php"), script).unwrap();
+    let outcome = attach(&scratch, &start(&scratch, "php8.2 -n get.php"), "--repair", 0.3);
+    outcome.assert_share(50, |stack| stack.contains("callback (get.php)"));
+    outcome.assert_none(|stack| stack.contains("callback (get.php);zend_init_func_execute_data"));
+}

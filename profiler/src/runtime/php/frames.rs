@@ -1,5 +1,7 @@
 //! Makes a stack of PHP's frames, and of the native frames that the innermost one has called.
 
+use std::sync::Arc;
+
 use profiler_common::interpreted::{self, Walked};
 use profiler_common::php::{BUILT_IN, CLOSURE, Process};
 
@@ -52,12 +54,17 @@ pub fn interleave(
         end == StepRole::Engine(Some(Landmark::Evaluation)) || !stack.process.has_generated_code();
     let (mut frames, mut verdict) = script_frames(walked, raw.section(), has_leaf_line, namer);
     let is_blamed = |step: &Step| matches!(step, Step::Frame { blame: Some(_), .. });
+    // An entry is either the innermost frame's own or a call that it makes, so its callers are not known.
+    let is_entry_unplaced = end == StepRole::Engine(Some(Landmark::Entry)) && callees > 0;
+    frames.extend(is_entry_unplaced.then(|| namer.profile.intern(Marker::CallerMissing.into())));
     verdict = verdict.max(match end {
         StepRole::Marker(marker) => marker.verdict(),
+        _ if is_entry_unplaced => Marker::CallerMissing.verdict(),
         _ if steps[..callees].iter().any(is_blamed) => Verdict::Repaired,
         _ => Verdict::Complete,
     });
-    let shows_end = matches!(end, StepRole::Marker(_)) || namer.options.interpreter_frames;
+    let shows_end =
+        matches!(end, StepRole::Marker(_)) || is_entry_unplaced || namer.options.interpreter_frames;
     let shown = &native[..callees + usize::from(shows_end)];
     frames.extend(shown.iter().rev().copied().flatten());
     Some(Interleaved { frames, verdict, drops_outer_steps: true })
@@ -140,12 +147,14 @@ fn script_frames(
 fn function_frame(code: &DecodedCode, line: u32, namer: &mut Namer<'_>) -> FrameId {
     let has_lines = namer.options.lines;
     namer.function(code, line, |code| {
-        let file = match code.kind {
+        let file: Arc<str> = match code.kind {
             BUILT_IN => language::PHP.built_in_files[0].into(),
+            // Such a path is the script's own text.
+            _ if code.file.starts_with("data:") => "data:…".into(),
             _ => code.file.clone(),
         };
         Frame {
-            line: (line > 0).then(|| SourceLine { file: code.file.clone(), number: line }),
+            line: (line > 0).then(|| SourceLine { file: Arc::clone(&file), number: line }),
             start_line: Some(code.first_line).filter(|&line| has_lines && line > 0),
             ..Frame::in_language(language::PHP, full_name(code)).in_file(file)
         }
