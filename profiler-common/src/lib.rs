@@ -17,6 +17,7 @@ pub mod python;
 mod record;
 mod registers;
 pub mod request;
+pub mod ruby;
 pub mod runtime;
 mod sample;
 pub mod section;

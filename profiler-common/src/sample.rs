@@ -85,6 +85,8 @@ impl SampleRecord {
     pub const WAKER: u32 = 512;
     /// The waiting thread's process is known to have no pending `alarm` or `ITIMER_REAL`.
     pub const NO_ALARM: u32 = 1024;
+    /// The walker has read zero for the last frame's return address.
+    pub const ENDS_AT_NULL: u32 = 2048;
 
     /// The walker of that placement whose frames the sample has.
     pub fn walker(&self, placement: Placement) -> Option<Walker> {

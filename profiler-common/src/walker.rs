@@ -40,6 +40,14 @@ macro_rules! with_walkers {
                 is_preloaded: false,
                 has_frameless_code: false,
             }
+            /// Walks CRuby.
+            Ruby: $crate::ruby::RubyWalker, tick_ruby, wait_ruby {
+                stage_name: "ruby",
+                placement: Placement::Interleaved,
+                arches: &[Arch::X86_64],
+                is_preloaded: false,
+                has_frameless_code: false,
+            }
         }
     };
 }

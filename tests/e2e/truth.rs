@@ -92,6 +92,13 @@ fn php() {
 }
 
 #[test]
+#[ignore = "needs four more interpreters"]
+fn ruby() {
+    needs!(root, "ruby");
+    check(Runtime::Ruby, Path::new("ruby"), || other_versions("ruby"));
+}
+
+#[test]
 fn the_checker_catches_each_kind_of_wrong_stack() {
     let calls = KnownCalls::parse(
         r#"roots = ["main"]

@@ -19,14 +19,14 @@ fn a_stripped_go_program_has_names_and_the_callers_of_its_leaves() {
 }
 
 #[test]
-fn the_walkers_of_node_and_the_jvm_load_where_the_manual_says() {
+fn the_walkers_of_node_the_jvm_and_ruby_load_where_the_manual_says() {
     let machine = Machine::enter();
     let unused = machine.sh("fp-profile doctor");
     assert!(!unused.contains("Node frames"), "{unused}");
     for flag in ["-v 2>&1", ""] {
-        let doctor =
-            machine.sh(&format!("touch node java php; PATH=$PWD:$PATH fp-profile doctor {flag}"));
-        let is_available = ["Node", "PHP", "HotSpot"]
+        let doctor = machine
+            .sh(&format!("touch node java php ruby; PATH=$PWD:$PATH fp-profile doctor {flag}"));
+        let is_available = ["Node", "PHP", "Ruby", "HotSpot"]
             .iter()
             .all(|it| doctor.contains(&format!("{it} frames: available")));
         assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");

@@ -39,6 +39,9 @@ enum Task {
         /// [default: all]
         #[arg(value_name = "PART")]
         parts: Vec<bench::Part>,
+        /// Have `runtime-truth` measure only this runtime
+        #[arg(long)]
+        runtime: Option<String>,
     },
     /// Fuzz the parsers, the judge and the walkers
     Fuzz {
@@ -99,7 +102,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { full } => test::run(full),
-        Task::Bench { parts } => bench::run(&parts),
+        Task::Bench { parts, runtime } => bench::run(&parts, runtime.as_deref()),
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Package { arches } => {
             package::build(&if arches.is_empty() { Arch::buildable() } else { arches }).map(drop)

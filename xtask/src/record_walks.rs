@@ -10,7 +10,7 @@ use xshell::cmd;
 use crate::tools::versions;
 use crate::{agent, host};
 
-pub const RUNTIMES: [&str; 5] = ["native", "python", "php", "node", "jvm"];
+pub const RUNTIMES: [&str; 6] = ["native", "python", "ruby", "php", "node", "jvm"];
 
 /// Records each supported version of `runtimes`, and then replays all snapshots.
 pub fn run(runtimes: &[String]) -> Result<()> {

@@ -46,6 +46,7 @@ const PACKAGES: &[apt::Package] = &[
     ("python3.11-dev", None),
     ("redis-server", Some("redis-server")),
     ("redis-tools", Some("redis-benchmark")),
+    ("ruby", None),
     ("socat", Some("socat")),
     ("strace", Some("strace")),
     ("sudo", Some("sudo")),

@@ -130,6 +130,12 @@ impl Cursor {
         self.rule.kind != Rule::FOLLOW
     }
 
+    /// After the last step: whether the return address was zero.
+    #[inline(always)]
+    pub(crate) fn is_at_null(&self) -> bool {
+        self.instruction == 0
+    }
+
     /// After the last step: whether the stack itself has said that it ends there.
     #[inline(always)]
     pub(crate) fn is_at_root(&self) -> bool {

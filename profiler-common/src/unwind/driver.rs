@@ -29,6 +29,9 @@ impl Cursor {
         draft.steps += steps;
         draft.close_section::<UserEntry>();
         self.note_ending(draft);
+        if self.is_at_null() {
+            draft.record.flags |= SampleRecord::ENDS_AT_NULL;
+        }
     }
 
     /// After the last step: notes in the draft why the walk has ended.

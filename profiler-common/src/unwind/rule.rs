@@ -61,6 +61,9 @@ impl Rule {
     pub const AFTER_PUSH: Self =
         Self { offset: 16, frame_pointer: -16, ..Self::on_entry(Arch::X86_64) };
 
+    /// The rule of x86-64 code that has pushed three registers and nothing else, as YJIT's has.
+    pub const AFTER_THREE_PUSHES: Self = Self { offset: 32, ..Self::on_entry(Arch::X86_64) };
+
     /// This rule with another tag, which says that the walker has seen the instruction itself.
     #[inline(always)]
     pub const fn from_opcode(self) -> Self {

@@ -50,7 +50,7 @@ pub fn of_recording(
         (
             arguments.interpreter_frames && !profile.frames().any(is_interpreted),
             "--interpreter-frames",
-            "no Python code was sampled",
+            "no interpreted code was sampled",
         ),
     ])
 }

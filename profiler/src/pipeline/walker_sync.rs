@@ -11,11 +11,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::tracker::ProcessUpdate;
-use crate::repair::{Repair, RepairReport, RepairReports};
+use crate::repair::{Repair, RepairReport, RepairReports, RuntimeFiles};
 use crate::runtime::WalkedProcesses;
 use crate::sampler::UnwindMaps;
 
-/// How often a process is updated again while its walker could not be loaded.
+/// How often a process is updated again while its walker could not be loaded, or its runtime starts.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct WalkerSync {
@@ -128,7 +128,8 @@ impl Worker {
                 let left_out = self.walked.compiler_file(update.pid).filter(|_| !self.repairs_all);
                 let process =
                     update.process.as_ref().filter(|_| self.repairs_all || left_out.is_some());
-                repair.update(update.pid, process, left_out);
+                let with_generated_code = self.walked.file_saving_three_registers(update.pid);
+                repair.update(update.pid, process, RuntimeFiles { left_out, with_generated_code });
             }
             repair.reclaim();
             self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());

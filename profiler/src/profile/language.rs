@@ -12,7 +12,7 @@ use std::path::Path;
 use self::waits::WaitFrames;
 
 /// Every language, in the order of the summary's tables and of the legend.
-pub const ALL: &[Language] = &[PYTHON, PHP, JAVASCRIPT, JAVA];
+pub const ALL: &[Language] = &[PYTHON, PHP, RUBY, JAVASCRIPT, JAVA];
 
 /// The programs that run a script, by which `--name` knows their processes, each with its options
 /// whose value is the next argument. A version may follow a program's name.
@@ -98,6 +98,33 @@ pub const PHP: Language = Language(&LanguageRow {
     ),
     waits: &waits::PHP,
     interpreter: None,
+});
+
+pub const RUBY: Language = Language(&LanguageRow {
+    label: "Ruby",
+    stored_name: "ruby",
+    otlp_type: "ruby",
+    missing_marker: "[Ruby frames missing]",
+    palette: Some(Palette { base: [222, 140, 175], shades: 30 }),
+    is_script: true,
+    has_own_table: true,
+    package_separator: None,
+    folded_endings: &[".rb", ".ru", ".rake", ".erb"],
+    runtime_frames: &[],
+    perf_map_prefix: None,
+    package_folders: &["/gems/", "/vendor_ruby/", "/site_ruby/", "/vendor/"],
+    standard_folders: &["/lib/ruby/3", "/lib/ruby/4", "/share/ruby", "-linux-gnu/ruby/"],
+    built_in_files: &["<internal:", "<cfunc>"],
+    typed_files: &[],
+    library_names: &[],
+    missing_lines: Some("YJIT keeps a method's line only while it calls another; try without YJIT"),
+    waits: &waits::RUBY,
+    interpreter: Some(Interpreter {
+        program: "ruby",
+        module_folder: "x86_64-linux",
+        rebuild: "build Ruby and its extensions",
+        in_brief: "build Ruby with frame pointers, or use --repair",
+    }),
 });
 
 pub const JAVASCRIPT: Language = Language(&LanguageRow {
@@ -241,7 +268,10 @@ impl Interpreter {
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         let version =
             name.strip_prefix(b"lib").unwrap_or(name).strip_prefix(self.program.as_bytes());
-        version.is_some_and(|version| version.first().is_none_or(u8::is_ascii_digit))
+        version.is_some_and(|version| {
+            let number = version.strip_prefix(b"-").unwrap_or(version);
+            version.starts_with(b".so") || number.first().is_none_or(u8::is_ascii_digit)
+        })
     }
 }
 
@@ -360,6 +390,15 @@ mod tests {
             (PYTHON, "get", "/srv/env/site-packages/requests/api.py", true),
             (PYTHON, "walk", "<frozen os>", true),
             (PYTHON, "get", "/srv/shop/cart.py", false),
+            (RUBY, "Set#add", "/usr/lib/ruby/3.1.0/set.rb", true),
+            (
+                RUBY,
+                "Puma::Server#run",
+                "/var/lib/gems/3.1.0/gems/puma-5.6.5/lib/puma/server.rb",
+                true,
+            ),
+            (RUBY, "Array#each", "<cfunc>", true),
+            (RUBY, "Cart#total", "/srv/shop/lib/ruby/cart.rb", false),
             (JAVASCRIPT, "read", "node:fs", true),
             (JAVASCRIPT, "use", "/srv/node_modules/express/index.js", true),
             (JAVASCRIPT, "use", "/srv/app.js", false),

@@ -1,9 +1,11 @@
 //! Keeps the kernel's unwind tables in sync with the files that processes have mapped.
 
+mod generated;
 mod report;
 pub mod rows;
 mod rules;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -20,16 +22,27 @@ use crate::sampler::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
 
 const MAX_MAPPINGS: usize = MAPPINGS_PER_PAGE * MAX_PAGES as usize;
 
+/// The files of a process whose runtimes need more of a repair, or less.
+#[derive(Clone, Copy)]
+pub struct RuntimeFiles {
+    /// Gets no table.
+    pub left_out: Option<FileId>,
+    /// The generated code near this file has [`Rule::AFTER_THREE_PUSHES`].
+    pub with_generated_code: Option<FileId>,
+}
+
 pub struct Repair {
     maps: UnwindMaps,
     tables: FileCache<FileTable>,
+    /// The number of the table for generated code, which stays once it is in the kernel.
+    generated_table: Option<u32>,
     /// Counts the times that a table was needed.
     uses: u64,
     rules: SharedRules,
     /// What each process has in the kernel.
     mapped: HashMap<u32, Vec<(u64, Mapping)>>,
     /// The processes that lack a table for want of room.
-    waiting: HashMap<u32, (Arc<Snapshot>, Option<FileId>)>,
+    waiting: HashMap<u32, (Arc<Snapshot>, RuntimeFiles)>,
     may_have_room: bool,
     last_number: u32,
     /// The processes that a limit keeps from being repaired in full.
@@ -57,6 +70,7 @@ impl Repair {
         Self {
             maps,
             tables: FileCache::default(),
+            generated_table: None,
             uses: 0,
             rules: SharedRules::new(),
             mapped: HashMap::default(),
@@ -77,12 +91,18 @@ impl Repair {
     }
 
     /// `process` is None once the process has exited.
-    pub fn update(&mut self, pid: u32, process: Option<&Arc<Snapshot>>, left_out: Option<FileId>) {
+    pub fn update(&mut self, pid: u32, process: Option<&Arc<Snapshot>>, runtimes: RuntimeFiles) {
         let code = process.into_iter().flat_map(|process| process.code());
-        let code: Vec<_> = code.filter(|code| Some(code.file.id) != left_out).collect();
+        let code: Vec<_> = code.filter(|code| Some(code.file.id) != runtimes.left_out).collect();
         let wanted: HashSet<_> = code.iter().map(|code| code.file.id).collect();
         let before = self.mapped.remove(&pid).unwrap_or_default();
-        let mappings: Vec<_> = code.iter().filter_map(|code| self.mapping(code, &wanted)).collect();
+        let mut mappings: Vec<_> =
+            code.iter().filter_map(|code| self.mapping(code, &wanted)).collect();
+        let runtime = code.iter().find(|code| Some(code.file.id) == runtimes.with_generated_code);
+        if let Some((process, runtime)) = process.zip(runtime) {
+            mappings.extend(self.generated_mappings(process, runtime.range.start));
+            mappings.sort_by_key(|&(start, _)| start);
+        }
         let tables = HashSet::from_iter(mappings.iter().map(|(_, new)| new.table));
         let is_kept = |(_, old): &(_, Mapping)| tables.contains(&old.table);
         self.may_have_room |= !self.waiting.is_empty() && !before.iter().all(is_kept);
@@ -103,7 +123,7 @@ impl Repair {
             lacks_room = true;
         }
         match process.filter(|_| lacks_room) {
-            Some(process) => self.waiting.insert(pid, (process.clone(), left_out)),
+            Some(process) => self.waiting.insert(pid, (process.clone(), runtimes)),
             None => self.waiting.remove(&pid),
         };
         if !mappings.is_empty() {
@@ -137,7 +157,7 @@ impl Repair {
             self.waiting
                 .clone()
                 .into_iter()
-                .for_each(|(pid, (it, left_out))| self.update(pid, Some(&it), left_out));
+                .for_each(|(pid, (it, runtimes))| self.update(pid, Some(&it), runtimes));
         }
     }
 
@@ -165,13 +185,28 @@ impl Repair {
         Some((start, mapping))
     }
 
-    fn load(&mut self, code: &CodeMapping<'_>, wanted: &HashSet<FileId>) -> FileTable {
-        let (path, mut rules) = (&code.file.shown_path, FileRules::new());
-        // Most mapped files are never sampled, and their symbols and unwind data would stay for nothing.
-        let rows = Rows::of(&code.binary.clone_without_caches(), |rule| rules.number_of(rule));
-        let (origin, tree) = (rows.origin, rows.tree());
+    /// Empty if the kernel has no room for the table.
+    fn generated_mappings(&mut self, process: &Snapshot, runtime: u64) -> Vec<(u64, Mapping)> {
+        if self.generated_table.is_none() {
+            let mut rules = FileRules::new();
+            let tree = RowTree::uniform(rules.number_of(Rule::AFTER_THREE_PUSHES));
+            let table = self.new_table(ElfAddress(0), rules, &tree);
+            let in_process = process.code().map(|code| code.file.id).collect();
+            self.generated_table =
+                self.upload(&table, &tree, &in_process).ok().map(|_| table.number);
+        }
+        let ranges = generated::possible_ranges(process.code().map(|code| code.range), runtime);
+        let mapping = |range: Range<u64>| {
+            let (length, table) =
+                ((range.end - range.start).try_into().ok()?, self.generated_table?);
+            Some((range.start, Mapping { length, first_address: 0, table, root_level: 0 }))
+        };
+        ranges.into_iter().filter_map(mapping).collect()
+    }
+
+    fn new_table(&mut self, origin: ElfAddress, rules: FileRules, tree: &RowTree) -> FileTable {
         self.last_number += 1;
-        let mut table = FileTable {
+        FileTable {
             last_use: 0,
             number: self.last_number,
             origin,
@@ -179,7 +214,15 @@ impl Repair {
             rules: rules.rules,
             node_count: tree.node_count(),
             nodes: None,
-        };
+        }
+    }
+
+    fn load(&mut self, code: &CodeMapping<'_>, wanted: &HashSet<FileId>) -> FileTable {
+        let (path, mut rules) = (&code.file.shown_path, FileRules::new());
+        // Most mapped files are never sampled, and their symbols and unwind data would stay for nothing.
+        let rows = Rows::of(&code.binary.clone_without_caches(), |rule| rules.number_of(rule));
+        let (origin, tree) = (rows.origin, rows.tree());
+        let mut table = self.new_table(origin, rules, &tree);
         match self.upload(&table, &tree, wanted) {
             Ok(nodes) => {
                 let kibibytes = nodes.len() as u64 * NODE_BYTES / 1024;

@@ -110,6 +110,11 @@ pub struct RowTree {
 }
 
 impl RowTree {
+    /// Has the rule with that number at every address.
+    pub fn uniform(rule: u16) -> Self {
+        Self { levels: vec![vec![(0, rule)]] }
+    }
+
     pub fn node_count(&self) -> usize {
         self.levels.iter().map(|rows| rows.len().div_ceil(ROWS_PER_NODE)).sum()
     }

@@ -81,6 +81,11 @@ impl Detected {
         Some(self.walker?.facts().placement)
     }
 
+    /// Whether a process without a [walk](Self::walk) may have one soon.
+    pub fn is_starting(&self) -> bool {
+        self.host == Support::Supported && self.instance.is_starting()
+    }
+
     /// The walker and its layout. None if the process is not to be walked.
     pub fn walk(&self) -> Option<(Walker, Box<[u8]>)> {
         Some((self.walker.filter(|_| self.host == Support::Supported)?, self.instance.layout()?))

@@ -83,6 +83,18 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// Whether a [`Self::layout`] that is None should soon be asked for again, as the runtime has yet
+    /// to set up what the layout is checked against.
+    fn is_starting(&self) -> bool {
+        false
+    }
+
+    /// Whether the runtime's generated code has no frame pointer, and only pushes three registers.
+    /// `--repair` then walks through it.
+    fn saves_three_registers(&self) -> bool {
+        false
+    }
+
     /// One answer for each step of a stack that the runtime's walker has taken, None for a native frame.
     fn replace(&self, _: SampledStack<'_>, _: &mut Namer<'_>) -> Vec<Option<Replacement>> {
         Vec::new()

@@ -29,6 +29,7 @@ mod options;
 pub mod php;
 pub mod python;
 mod read_ahead;
+mod ruby;
 mod tasks;
 mod unread;
 mod walked;
@@ -46,8 +47,15 @@ pub use self::walked::WalkedProcesses;
 use crate::binary::RuntimeHooks;
 
 /// A process gets one walker of each placement, that of the first runtime here that it has.
-const RUNTIMES: &[&dyn Runtime] =
-    &[&python::Python, &php::Php, &go::Go, &hotspot::HotSpot, &node::Node, &unread::Unread];
+const RUNTIMES: &[&dyn Runtime] = &[
+    &python::Python,
+    &php::Php,
+    &ruby::Ruby,
+    &go::Go,
+    &hotspot::HotSpot,
+    &node::Node,
+    &unread::Unread,
+];
 
 pub const HOOKS: RuntimeHooks = RuntimeHooks {
     function_table: |elf| all().find_map(|runtime| runtime.function_table(elf)),

@@ -35,7 +35,13 @@ impl WalkedProcesses {
         Some(replacing(self.in_kernel.get(&pid)?)?.file.id)
     }
 
-    /// Whether the process has a runtime whose walker may yet be loaded, by a later update.
+    /// The file of a walked runtime for which `Instance::saves_three_registers` holds.
+    pub fn file_saving_three_registers(&self, pid: u32) -> Option<FileId> {
+        let mut runtimes = self.in_kernel.get(&pid)?.iter().map(|it| &it.runtime);
+        Some(runtimes.find(|it| it.instance.saves_three_registers())?.file.id)
+    }
+
+    /// Whether the process has a runtime that may yet get its walker, by a later update.
     pub fn awaits_walker(&self, pid: u32) -> bool {
         self.awaiting.contains(&pid)
     }
@@ -66,7 +72,10 @@ impl WalkedProcesses {
     fn assign(&mut self, pid: u32, process: &Snapshot) -> Vec<Assignment> {
         let mut assigned = Vec::<Assignment>::new();
         for runtime in self.runtimes.in_process(process) {
-            let Some((walker, layout)) = runtime.walk() else { continue };
+            let Some((walker, layout)) = runtime.walk() else {
+                self.awaiting.extend(runtime.is_starting().then_some(pid));
+                continue;
+            };
             if assigned.iter().any(|it| it.walker.facts().placement == walker.facts().placement) {
                 continue;
             }

@@ -50,6 +50,10 @@ pub trait CodeLookup {
     fn calls_linking_function(&self, entry: StackEntry) -> bool;
     /// Whether the call before `caller` names the function at `leaf`.
     fn calls(&self, caller: StackEntry, leaf: StackEntry) -> bool;
+    /// Whether `entry` is in a file, and follows a call that names no function.
+    fn calls_by_pointer(&self, entry: StackEntry) -> bool;
+    /// Whether the function at `entry` has no instruction by which it could return.
+    fn never_returns(&self, entry: StackEntry) -> bool;
     /// Whether the function at `entry` is known never to change `register`.
     fn preserves_register(&self, entry: StackEntry, register: Register) -> bool;
 }
@@ -175,6 +179,20 @@ impl CodeLookup for Locator<'_> {
         };
         let function = binary.sites.at(leaf).function.filter(|_| file.id == leaf_file.id);
         function.is_some() && binary.sites.at(caller).reached_by == ReachedBy::Call(function)
+    }
+
+    fn calls_by_pointer(&self, entry: StackEntry) -> bool {
+        let Location::Binary { binary, entry, .. } = self.locate(entry) else {
+            return false;
+        };
+        binary.sites.at(entry).reached_by == ReachedBy::Call(None)
+    }
+
+    fn never_returns(&self, entry: StackEntry) -> bool {
+        let Location::Binary { binary, entry, .. } = self.locate(entry) else {
+            return false;
+        };
+        binary.sites.at(entry).function.is_some_and(|start| binary.functions.never_returns(start))
     }
 
     fn preserves_register(&self, entry: StackEntry, register: Register) -> bool {

@@ -1,10 +1,11 @@
 //! The last phase: whether a stack has reached its thread's start, and which marker it gets if not.
 
-use super::code_lookup::{CodeLookup, EndRole};
-use super::judge::Judge;
+use super::code_lookup::{CodeLookup, EndRole, UnwindInfo};
+use super::judge::{Judge, NullEnd};
 use super::steps::Step;
 use crate::address::StackEntry;
 use crate::binary::Boundary;
+use crate::binary::rule::Link;
 use crate::profile::{Effect, Marker};
 
 /// The C library has at most this many frames above `main` or a thread's entry function.
@@ -46,6 +47,17 @@ impl<C: CodeLookup> Judge<'_, C> {
         let comes_back = || (0..self.walk.len()).any(|index| self.peek(index) == Some(entry));
         self.code.boundary(next) == Some(Boundary::Panic)
             || (self.hit_limit && !self.code.calls(next, entry) && comes_back())
+    }
+
+    /// A coroutine's first function never returns, and is given zero for its return address.
+    pub(super) fn starts_coroutine(&self, entry: StackEntry, info: UnwindInfo) -> bool {
+        let UnwindInfo::Described(rule) = info else { return false };
+        let is_null = match self.null_end {
+            Some(NullEnd::ByRule) => !self.has_lost_stack_pointer,
+            Some(NullEnd::ByFramePointer) => rule.link == Link::Linked,
+            None => false,
+        };
+        is_null && self.walk.is_empty() && self.code.never_returns(entry)
     }
 
     /// Ends a walk that has no believable entry left.

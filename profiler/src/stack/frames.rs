@@ -24,12 +24,16 @@ impl<C: CodeLookup> Judge<'_, C> {
             if is_trampoline { StackEntry::InstructionPointer(entry.address()) } else { entry };
         if self.has_lost_base(entry, info) {
             // The rest of the walk began at a guess, so it proves nothing, even by failing.
-            self.met_unreadable_stack = false;
+            (self.met_unreadable_stack, self.null_end) = (false, None);
             if self.was_found_by_table() {
                 (self.walk, self.hit_limit) = (&[], false);
             }
         }
+        let starts_coroutine = self.starts_coroutine(entry, info);
         self.judged.steps.push(Step::Frame { entry: named, blame: None });
+        if starts_coroutine {
+            return None;
+        }
         if self.was_found_by_table() {
             let link =
                 if let UnwindInfo::Described(rule) = info { rule.link } else { Link::Linked };
@@ -108,9 +112,10 @@ impl<C: CodeLookup> Judge<'_, C> {
             UnwindInfo::Undescribed if is_interrupted => &[
                 Rule::on_entry(self.arch).from_opcode(),
                 Rule::AFTER_PUSH.from_opcode(),
+                Rule::AFTER_THREE_PUSHES,
                 by_runtime,
             ],
-            UnwindInfo::Undescribed => &[by_runtime],
+            UnwindInfo::Undescribed => &[Rule::AFTER_THREE_PUSHES, by_runtime],
             _ => &[],
         };
         let tag = self.walk.first().map(|&next| unwind::tag_of(next));
@@ -125,7 +130,13 @@ impl<C: CodeLookup> Judge<'_, C> {
             }
             next => next,
         };
-        let Some(next) = next.filter(|&next| is_sound && self.is_plausible(next)) else {
+        // Generated code only gets its rule on the runtime's word, and must have been entered from C.
+        let is_assumed = info == UnwindInfo::Undescribed && rule == Some(Rule::AFTER_THREE_PUSHES);
+        let may_be_caller = |next| match is_assumed {
+            true => self.code.calls_by_pointer(next),
+            false => self.is_plausible(next),
+        };
+        let Some(next) = next.filter(|&next| is_sound && may_be_caller(next)) else {
             return if self.has_reached_start() {
                 None
             } else {
@@ -133,8 +144,8 @@ impl<C: CodeLookup> Judge<'_, C> {
             };
         };
         self.has_lost_stack_pointer = false;
-        self.judged.is_repaired |=
-            !is_at_start && (link != Link::Linked || info == UnwindInfo::SignalTrampoline);
+        self.judged.is_repaired |= !is_at_start
+            && (link != Link::Linked || info == UnwindInfo::SignalTrampoline || is_assumed);
         if link != Link::Linked && may_blame && self.code.role(entry) == EndRole::Ordinary {
             self.blame(Some(if link == Link::Untouched {
                 Effect::Skips

@@ -9,6 +9,12 @@ use super::steps::{Judged, Step};
 use crate::address::{RuntimeAddress, StackEntry};
 use crate::profile::{Effect, Marker};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NullEnd {
+    ByRule,
+    ByFramePointer,
+}
+
 pub struct Judge<'a, C> {
     pub arch: Arch,
     pub code: &'a C,
@@ -25,6 +31,8 @@ pub struct Judge<'a, C> {
     pub has_frameless_jit: bool,
     /// The walk ended at memory that could not be read, as when the process is exiting.
     pub met_unreadable_stack: bool,
+    /// How the walker of `--repair` has found that the last frame's return address is zero.
+    pub null_end: Option<NullEnd>,
     /// The walker of `--repair` has passed a frame without learning where the stack pointer was.
     pub has_lost_stack_pointer: bool,
     pub judged: Judged,

@@ -16,7 +16,7 @@ mod tests;
 use profiler_common::{Arch, SampleRecord};
 
 use self::code_lookup::CodeLookup;
-use self::judge::Judge;
+use self::judge::{Judge, NullEnd};
 use self::leaf_state::LeafState;
 use self::steps::Judged;
 pub use self::steps::Step;
@@ -68,6 +68,12 @@ impl UserStack {
                 .is_some_and(|it| it.facts().has_frameless_code),
             met_unreadable_stack: record.flags & SampleRecord::RULE_FAILED != 0
                 || (registers.is_some() && record.stack_top_len == 0),
+            null_end: (record.flags & SampleRecord::ENDS_AT_NULL != 0).then_some(
+                match record.flags & SampleRecord::RULE_FAILED {
+                    0 => NullEnd::ByFramePointer,
+                    _ => NullEnd::ByRule,
+                },
+            ),
             has_lost_stack_pointer: false,
             judged: Judged {
                 steps: Vec::with_capacity(sample.user.entries.len() + 2),

@@ -5,7 +5,7 @@ use profiler_common::unwind::Rule;
 use profiler_common::{Arch, Registers};
 
 use super::code_lookup::{CodeLookup, EndRole, UnwindInfo};
-use super::judge::Judge;
+use super::judge::{Judge, NullEnd};
 use super::leaf_state::LeafState;
 use super::steps::{Judged, Step};
 use crate::address::StackEntry;
@@ -102,6 +102,14 @@ impl CodeLookup for Program {
         caller.address().0 == ON_RAX
     }
 
+    fn calls_by_pointer(&self, entry: StackEntry) -> bool {
+        entry.address().0 == LINKED
+    }
+
+    fn never_returns(&self, entry: StackEntry) -> bool {
+        entry.address().0 == CLOBBERS
+    }
+
     fn preserves_register(&self, entry: StackEntry, _: Register) -> bool {
         entry.address().0 == UNTOUCHED
     }
@@ -117,6 +125,7 @@ struct Case<'a> {
     is_tagged: bool,
     has_frameless_jit: bool,
     met_unreadable_stack: bool,
+    null_end: Option<NullEnd>,
 }
 
 fn walk(walk: &[u64]) -> Case<'_> {
@@ -130,6 +139,7 @@ fn walk(walk: &[u64]) -> Case<'_> {
         is_tagged: false,
         has_frameless_jit: false,
         met_unreadable_stack: false,
+        null_end: None,
     }
 }
 
@@ -162,6 +172,7 @@ impl Case<'_> {
             is_tagged: self.is_tagged,
             has_frameless_jit: self.has_frameless_jit,
             met_unreadable_stack: self.met_unreadable_stack,
+            null_end: self.null_end,
             has_lost_stack_pointer: false,
             judged: Judged::default(),
         };
@@ -315,4 +326,22 @@ fn a_sampled_register_holds_in_the_leaf_and_in_a_caller_for_which_it_is_preserve
     assert_eq!(judged(&[UNTOUCHED, from_untouched + 1]), "200 901! [truncated]");
     assert_eq!(judged(&[LINKED, ON_RAX]), "100 900! [truncated]");
     assert_eq!(judged(&[LINKED, UNTOUCHED, from_untouched]), "100 200! 900! [truncated]");
+}
+
+#[test]
+fn the_rule_of_generated_code_must_lead_to_a_call_by_pointer() {
+    let tag = u64::from(Rule::AFTER_THREE_PUSHES.tag()) << 48;
+    let judged =
+        |caller: u64| Case { is_tagged: true, ..walk(&[JIT, tag | caller, START]) }.judged();
+    assert_eq!(judged(LINKED), "400 100 600");
+    assert_eq!([judged(LINKED + 1), judged(JIT)], ["400 [unverified]"; 2]);
+}
+
+#[test]
+fn a_null_return_address_only_ends_a_stack_in_a_function_that_never_returns() {
+    let judged =
+        |root, end| Case { is_tagged: true, null_end: Some(end), ..walk(&[LINKED, root]) }.judged();
+    assert_eq!(judged(CLOBBERS, NullEnd::ByRule), "100 300");
+    assert_eq!(judged(CLOBBERS, NullEnd::ByFramePointer), "100 300! [truncated]");
+    assert_eq!(judged(CLOBBERS + 1, NullEnd::ByRule), "100 301! [truncated]");
 }

@@ -1,4 +1,4 @@
-//! Go, Node, the JVM and other JIT compilers, each started without flags before we attach.
+//! Go, Ruby, Node, the JVM and other JIT compilers, each started without flags before we attach.
 
 mod go;
 mod jitdump;
@@ -6,6 +6,7 @@ mod jvm;
 mod namesakes;
 pub mod node;
 mod php;
+mod ruby;
 mod source_maps;
 mod unread;
 
@@ -45,8 +46,8 @@ fn assert_whole_and_named(outcome: &Outcome) {
         ["[jit]", "[unknown]", "[unverified]", "[truncated]", "[caller missing]", "[too deep]", "[inlined calls missing]"]
             .iter()
             .any(|text| frame.starts_with(text))
-            // Debian strips the launcher, whose `main` waits for the JVM.
-            || (frame.contains("+0x") && !frame.starts_with("java+"))
+            // Debian strips the launcher, whose `main` waits for the JVM, and all of Ruby.
+            || (frame.contains("+0x") && !frame.starts_with("java+") && !frame.starts_with("libruby-"))
     };
     // Node 20 does not record which inlined function has started a collection.
     let is_node_20 = outcome.summary["runtimes"][0]["version"] == "with V8 11.3";

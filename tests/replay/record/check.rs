@@ -63,6 +63,7 @@ impl Sampled {
         let agrees = match walker {
             RecordedWalker::Python => self.has_python_frames(walk),
             RecordedWalker::Php => self.has_php_frames(walk),
+            RecordedWalker::Ruby => self.has_ruby_frames(walk),
             RecordedWalker::Native => self.has_addresses(walk),
             RecordedWalker::V8 | RecordedWalker::HotSpot => {
                 self.has_addresses(walk) && self.has_functions(walk, calls)
@@ -105,6 +106,16 @@ impl Sampled {
             names
         });
         shown == walked
+    }
+
+    /// The agent adds the class to each label, and leaves out a leaf whose evaluation has not begun.
+    fn has_ruby_frames(&self, walk: &[Frame]) -> bool {
+        let shown = self.names.iter().filter(|name| name.ends_with(".rb)") || name.ends_with(">)"));
+        let is_same = |(frame, name): (&Frame, &String)| {
+            frame.name.split(" in ").all(|part| name.contains(part))
+        };
+        walk.len().checked_sub(shown.clone().count()).is_some_and(|left_out| left_out <= 1)
+            && walk.iter().rev().zip(shown).all(is_same)
     }
 
     /// The judge ends a stack at its thread's start, and may restore the caller of a frameless leaf.

@@ -32,7 +32,7 @@ const HOLD: Duration = Duration::from_millis(2);
 const RUN: Duration = Duration::from_millis(1);
 const OPTIONS: &str = "-F 1999 --wall --no-kernel --addresses --sample-log samples.log";
 /// Besides the steady cases. Each has frames of another kind.
-const MORE_CASES: [&str; 3] = ["collector-interpreted", "callbacks", "generators"];
+const MORE_CASES: [&str; 4] = ["collector-interpreted", "callbacks", "generators", "fibers"];
 
 fn main() -> ExitCode {
     let (name, tools) = (env::args().nth(1).unwrap(), env::args_os().skip(2).map(PathBuf::from));
@@ -41,6 +41,7 @@ fn main() -> ExitCode {
         Runtime::Native | Runtime::Go => RecordedWalker::Native,
         Runtime::Python => RecordedWalker::Python,
         Runtime::Php => RecordedWalker::Php,
+        Runtime::Ruby => RecordedWalker::Ruby,
         Runtime::Node => RecordedWalker::V8,
         Runtime::Jvm => RecordedWalker::HotSpot,
     };
@@ -121,6 +122,7 @@ fn snapshot_name(runtime: Runtime, tool: &Path) -> String {
     let (option, parts) = match runtime {
         Runtime::Python => ("-VV", 2),
         Runtime::Php => ("--version", 2),
+        Runtime::Ruby => ("--version", 2),
         Runtime::Node | Runtime::Jvm => ("--version", 1),
         Runtime::Native | Runtime::Go => return runtime.name().into(),
     };

@@ -23,6 +23,7 @@ pub enum RecordedWalker {
     Native,
     Python,
     Php,
+    Ruby,
     V8,
     HotSpot,
 }
@@ -75,6 +76,7 @@ impl RecordedWalker {
             }
             Self::Python => (Walker::Python, Key::InterpreterLayout),
             Self::Php => (Walker::Php, Key::InterpreterLayout),
+            Self::Ruby => (Walker::Ruby, Key::InterpreterLayout),
             Self::V8 => (Walker::V8, Key::V8Layout),
             Self::HotSpot => (Walker::HotSpot, Key::HotSpotLayout),
         };

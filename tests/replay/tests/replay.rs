@@ -61,6 +61,11 @@ fn php() {
 }
 
 #[test]
+fn ruby() {
+    replay(&["ruby-3.1", "ruby-3.2", "ruby-3.3", "ruby-3.4", "ruby-4.0"]);
+}
+
+#[test]
 fn node() {
     replay(&["node-20", "node-22", "node-24", "node-25", "node-26"]);
 }

@@ -30,11 +30,13 @@ pub enum Runtime {
     Go,
     Python,
     Php,
+    Ruby,
 }
 
 impl Runtime {
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Native, Self::Node, Self::Jvm, Self::Go, Self::Php, Self::Python];
+        let all =
+            [Self::Native, Self::Node, Self::Jvm, Self::Go, Self::Php, Self::Python, Self::Ruby];
         all.into_iter().find(|runtime| runtime.name() == name)
     }
 
@@ -46,6 +48,7 @@ impl Runtime {
             Self::Go => "go",
             Self::Python => "python",
             Self::Php => "php",
+            Self::Ruby => "ruby",
         }
     }
 
@@ -57,7 +60,7 @@ impl Runtime {
 
 pub struct Program {
     runtime: Runtime,
-    /// One version's `gcc`, `node`, `java`, `go` or `python`.
+    /// One version's `gcc`, `node`, `java`, `go`, `python` or `ruby`.
     pub tool: PathBuf,
     pub calls: KnownCalls,
     folder: TempDir,
@@ -80,7 +83,9 @@ impl Program {
                 .arg(workload("truth/calls.go"))
                 .envs([("GOCACHE", go_cache), ("GOPATH", &folder.path().join("path"))])
                 .env("CGO_ENABLED", "0"),
-            Runtime::Node | Runtime::Php | Runtime::Python => compiler.arg("--version"),
+            Runtime::Node | Runtime::Php | Runtime::Python | Runtime::Ruby => {
+                compiler.arg("--version")
+            }
         };
         let output = compiler.current_dir(&folder).output().unwrap();
         assert!(
@@ -99,8 +104,11 @@ impl Program {
         profiler.current_dir(&self.folder);
         profiler.args(["-F", FREQUENCY, "--no-kernel", "-o", "out.folded", "--summary", "s.json"]);
         profiler.args(
-            matches!(self.runtime, Runtime::Native | Runtime::Php | Runtime::Python)
-                .then_some("--repair"),
+            matches!(
+                self.runtime,
+                Runtime::Native | Runtime::Php | Runtime::Python | Runtime::Ruby
+            )
+            .then_some("--repair"),
         );
         let mut server = None;
         if case.is_steady() {
@@ -147,6 +155,7 @@ impl Program {
             Runtime::Node => (Some(&self.tool), workload("truth/calls.js")),
             Runtime::Python => (Some(&self.tool), workload("truth/calls.py")),
             Runtime::Php => (Some(&self.tool), workload("truth/calls.php")),
+            Runtime::Ruby => (Some(&self.tool), workload("truth/calls.rb")),
             Runtime::Jvm => (Some(&self.tool), "Calls".into()),
             Runtime::Native | Runtime::Go => (None, "./calls".into()),
         };

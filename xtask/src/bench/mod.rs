@@ -28,7 +28,7 @@ pub enum Part {
     Redis,
     Storm,
     Truth,
-    /// The second half of `truth`: Node, the JVM, Go and Python
+    /// The second half of `truth`: Node, the JVM, Go, Python and Ruby
     RuntimeTruth,
     Waiting,
     Runtimes,
@@ -44,9 +44,9 @@ pub enum Part {
 }
 
 /// Prints the figures of `parts`, or of all if there are none.
-pub fn run(parts: &[Part]) -> Result<()> {
+pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
     if parts == [Part::RuntimeTruth] {
-        return runtime_truth::run();
+        return runtime_truth::run(runtime);
     }
     if parts == [Part::Gate] {
         return gate::run();
@@ -65,9 +65,9 @@ pub fn run(parts: &[Part]) -> Result<()> {
                 let storm = rig.start("while :; do ./shapes inlined 0.01; done")?;
                 peers::on_native(&rig, "10 ms processes", &storm)?;
             }
-            Part::Truth => truth::run(&rig).and_then(|()| runtime_truth::run())?,
+            Part::Truth => truth::run(&rig).and_then(|()| runtime_truth::run(runtime))?,
             Part::RuntimeTruth if parts.contains(&Part::Truth) => {}
-            Part::RuntimeTruth => runtime_truth::run()?,
+            Part::RuntimeTruth => runtime_truth::run(runtime)?,
             Part::Waiting => waiting::run(&rig)?,
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,

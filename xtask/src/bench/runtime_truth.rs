@@ -1,4 +1,4 @@
-//! How often a whole stack of Node, the JVM, Go or Python shows a call that its program cannot make.
+//! How often a whole stack of Node, the JVM, Go, Python or Ruby shows a call that its program cannot make.
 
 use std::path::Path;
 
@@ -14,10 +14,22 @@ const SECONDS: f64 = 1.2;
 /// The fewest stacks to check for each runtime, in the cases that are not steady.
 const FEWEST_CHECKED: u64 = 50_000;
 
-pub fn run() -> Result<()> {
+/// With `only`, the name of a runtime, the others and the real programs are left out.
+pub fn run(only: Option<&str>) -> Result<()> {
+    let mut runtimes = vec![
+        Runtime::Node,
+        Runtime::Jvm,
+        Runtime::Go,
+        Runtime::Php,
+        Runtime::Python,
+        Runtime::Ruby,
+    ];
+    if let Some(name) = only {
+        runtimes = vec![Runtime::named(name).context("no such runtime")?];
+    }
     let agent = agent::build()?;
     let (mut rows, mut examples) = (String::new(), String::new());
-    for runtime in [Runtime::Node, Runtime::Jvm, Runtime::Go, Runtime::Php, Runtime::Python] {
+    for runtime in runtimes {
         let (name, [mut all, churn]) = (runtime.name(), measure(runtime, &agent)?);
         let [steady_whole, churn_whole] = [&all, &churn].map(Tally::whole_percent);
         all.add(&churn);
@@ -29,7 +41,7 @@ pub fn run() -> Result<()> {
     println!("\n## Truth in runtimes\n");
     println!("| Runtime | Whole stacks checked | Wrong | Whole, steady | Whole, under churn |");
     println!("|---|---|---|---|---|\n{rows}\n{examples}");
-    whole_shares_of_real_programs(&agent)
+    if only.is_none() { whole_shares_of_real_programs(&agent) } else { Ok(()) }
 }
 
 /// Returns the steady cases, and the others. Each run's own figures go to stderr.

@@ -11,6 +11,7 @@ use crate::host;
 /// Returns the folders of the peers' programs.
 pub fn install() -> Result<[PathBuf; 2]> {
     apt::install(&[("containerd", Some("containerd")), ("runc", Some("runc"))])?;
+    apt::install(&[("puma", None), ("ruby-sinatra", None), ("ruby-stackprof", None)])?;
     let (sh, built) = (host::shell()?, host::target_dir().join("peers"));
     let go = runtimes::install(runtimes::GO)?.join("go");
     cmd!(sh, "{go} -C tests/peers vet ./...").run()?;

@@ -25,6 +25,10 @@ const OTHERS: &[Package] = &[
     ("nodejs=25", "bin"),
     ("openjdk=11", "lib/jvm/bin"),
     ("openjdk=21", "lib/jvm/bin"),
+    ("ruby=3.2", "bin"),
+    ("ruby=3.3", "bin"),
+    ("ruby=3.4", "bin"),
+    ("ruby=4.0", "bin"),
 ];
 /// conda-forge lacks this version, so Go fetches it as a module.
 const NEWEST_GO: &str = "go1.27.5";
@@ -36,7 +40,7 @@ pub fn install((spec, programs): Package) -> Result<PathBuf> {
         .join(programs))
 }
 
-/// Go, Node and the JDK, each with its oldest version first.
+/// Go, Node, the JDK and Ruby, each with its oldest version first.
 pub fn install_all() -> Result<Vec<PathBuf>> {
     let from_conda = OTHERS.iter().copied().chain([GO, NODE, JDK]).map(install);
     from_conda.chain([install_newest_go()]).collect()

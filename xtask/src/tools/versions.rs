@@ -8,7 +8,7 @@ use fp_profile_tests::truth::Runtime;
 use super::{apt, node, php, python, runtimes};
 use crate::host;
 
-/// Returns each version's `gcc`, `node`, `java`, `go` or `python`. The newest is last.
+/// Returns each version's `gcc`, `node`, `java`, `go`, `python` or `ruby`. The newest is last.
 pub fn install(runtime: Runtime) -> Result<Vec<PathBuf>> {
     let of_full_run = |program: &str| {
         let all = runtimes::install_all()?.into_iter().map(|folder| folder.join(program));
@@ -36,6 +36,10 @@ pub fn install(runtime: Runtime) -> Result<Vec<PathBuf>> {
         Runtime::Python => {
             apt::install(&[("python3.11-dev", None)])?;
             [python::install_others()?, vec!["/usr/bin/python3.11".into(), python::install()?]]
+        }
+        Runtime::Ruby => {
+            apt::install(&[("ruby", None)])?;
+            [vec!["/usr/bin/ruby".into()], of_full_run("ruby")?]
         }
     };
     Ok(versions.concat())

@@ -25,18 +25,20 @@ pub struct Functions {
     linking: Memo<ElfAddress, Option<bool>>,
     parts: Memo<(ElfAddress, ElfAddress), bool>,
     preserving: Memo<(ElfAddress, Register), bool>,
+    endless: Memo<ElfAddress, bool>,
 }
 
 impl Functions {
     pub fn new(elf: Arc<Elf>, unwind: Arc<UnwindData>) -> Self {
         let (linking, parts, preserving) = (Memo::new(&elf), Memo::new(&elf), Memo::new(&elf));
-        Self { elf, unwind, linking, parts, preserving }
+        Self { endless: Memo::new(&elf), elf, unwind, linking, parts, preserving }
     }
 
     pub fn clear_cache(&self) {
         self.linking.clear();
         self.parts.clear();
         self.preserving.clear();
+        self.endless.clear();
     }
 
     /// The function around `address`, by its unwind entry or else its symbol.
@@ -82,6 +84,19 @@ impl Functions {
             let jumps_back = |action| matches!(action, Action::Jump(Destination::Direct(to)) if to > whole.start && to < whole.end);
             entry.rule_at(part) != Some(FrameRule::on_entry(self.elf.arch()))
                 && self.actions(part..entry.range.end.min(part + MAX_FUNCTION_BYTES)).into_iter().any(jumps_back)
+        })
+    }
+
+    /// Whether the function that starts at `start` neither returns nor jumps out of itself.
+    pub fn never_returns(&self, start: ElfAddress) -> bool {
+        self.endless.get(start, || {
+            let Some(range) = self.range_at(start) else { return false };
+            let leaves = |action| match action {
+                Action::Jump(Destination::Direct(to)) => !range.contains(&to),
+                action => matches!(action, Action::Return | Action::Jump(_)),
+            };
+            range.end.bytes_after(start) <= MAX_FUNCTION_BYTES
+                && !self.actions(range.clone()).into_iter().any(leaves)
         })
     }
 

@@ -244,6 +244,39 @@ pub(super) const PHP: WaitFrames = WaitFrames {
     ..JAVASCRIPT
 };
 
+pub(super) const RUBY: WaitFrames = WaitFrames {
+    reasons: &[
+        rule(Proof::Sleep, &["Kernel#sleep *", "Kernel.sleep *"]),
+        rule(
+            Proof::Condition,
+            &[
+                "Thread::*Queue#*",
+                "Thread::ConditionVariable#wait *",
+                "Thread::Mutex#sleep *",
+                "Thread#join *",
+                "Thread#value *",
+            ],
+        ),
+    ],
+    reach: 1,
+    idle: &[
+        "*Server#accept *",
+        "Puma::Server#handle_servers (server.rb);IO.select *",
+        "Puma::Reactor#select_loop (reactor.rb);NIO::Selector#select *",
+        "block* in Puma::ThreadPool#spawn_thread (thread_pool.rb);Thread::ConditionVariable#wait *",
+        "block in Puma::ThreadPool::Automaton#start! (thread_pool.rb);Kernel#sleep *",
+        "Puma::Single#run (single.rb);Thread#join *",
+        "Puma::Cluster::Worker#run (worker.rb);Thread#join *",
+        "Puma::Cluster#run (cluster.rb);IO*",
+    ],
+    requests: &["Puma::Request#handle_request *", "Net::HTTP#request *"],
+    awaits: &[],
+    starters: &["* (<cfunc>)", "* (<internal:*"],
+    wrappers: &["block *"],
+    mains: &["<main> *"],
+    joins: &["Thread#join *", "Thread#value *"],
+};
+
 pub(super) const JAVASCRIPT: WaitFrames = WaitFrames {
     reasons: &[],
     reach: 0,

@@ -1,5 +1,6 @@
 //! Builds one stack out of a sample's native steps and its interpreted frames.
 
+use profiler_common::SampleRecord;
 use profiler_common::interpreted::{self, Walked};
 
 use super::evaluator::{Evaluator, roles};
@@ -38,6 +39,9 @@ pub fn interleave<E: Evaluator>(
     if is_usable {
         let mut groups = Vec::from_iter(walk.frames.split_inclusive(|frame| frame.is_entry));
         if E::IS_ENTRY_LINKED_BY_CALLER && walk.is_whole {
+            if raw.record.flags & SampleRecord::TAGGED == 0 {
+                restore_skipped(&mut roles, groups.len(), process, user.steps());
+            }
             drop_unpaired(&mut roles, &mut groups);
         }
         let native = NativeSteps { process, steps: user.steps(), roles: &roles, frames: native };
@@ -54,6 +58,23 @@ pub fn interleave<E: Evaluator>(
         let frames = [namer.profile.intern(missing.into())].into_iter().chain(native).collect();
         Interleaved { frames, verdict: missing.verdict(), drops_outer_steps: false }
     })
+}
+
+/// Generated code that leaves the frame pointer alone hides its caller from a walk by frame pointers.
+/// Such code stands for its evaluation, provided that each group then has one.
+fn restore_skipped(roles: &mut [StepRole], groups: usize, process: &Snapshot, steps: &[Step]) {
+    let evaluations = roles.iter().filter(|&&role| role == StepRole::Evaluation).count();
+    if evaluations >= groups || roles.contains(&StepRole::Marker) {
+        return;
+    }
+    let is_generated = |entry| matches!(process.locate(entry), Location::Generated);
+    let skipping = Vec::from_iter((1..roles.len()).filter(|&caller| {
+        roles[caller - 1..=caller] == [StepRole::Hidden, StepRole::Interpreter]
+            && steps[caller - 1].entry().is_some_and(is_generated)
+    }));
+    if evaluations + skipping.len() == groups {
+        skipping.into_iter().for_each(|caller| roles[caller - 1] = StepRole::Evaluation);
+    }
 }
 
 /// Leaves out an innermost entry whose evaluation is yet to be called, or an innermost evaluation

@@ -4,6 +4,7 @@
 //! The terms are those of [`profiler_common::interpreted`].
 
 mod evaluator;
+mod frame_pointers;
 mod merger;
 mod native_steps;
 pub mod placement;
@@ -11,6 +12,7 @@ mod visibility;
 mod walk;
 
 pub use self::evaluator::Evaluator;
+pub use self::frame_pointers::keeps_frame_pointers;
 pub use self::merger::interleave;
 pub use self::native_steps::{InnerPlaces, NativeSteps, StepRole};
 pub use self::visibility::Visibility;

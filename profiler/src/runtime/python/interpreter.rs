@@ -15,13 +15,12 @@ use crate::binary::{Binary, SymbolKind};
 use crate::process::{FileId, MappedFile};
 use crate::profile::language;
 use crate::runtime::found::FoundRuntime;
+use crate::runtime::interleave::keeps_frame_pointers;
 use crate::sys::remote_memory::RemoteMemory;
 
 const EVALUATION: &str = "_PyEval_EvalFrameDefault";
 /// Every version exports this function, even Python 2.
 const OLD_EVALUATION: &str = "PyEval_EvalFrameEx";
-/// Enough functions to tell how the rest were compiled.
-const FUNCTIONS_SURVEYED: usize = 100;
 
 pub struct Interpreter {
     pub file: FileId,
@@ -133,17 +132,7 @@ impl Interpreter {
                 .is_some_and(|part| binary.functions.is_part_of(part, &self.evaluation))
     }
 
-    /// Goes by the machine code, as an embedded interpreter has no sysconfig to ask.
     pub fn keeps_frame_pointers(&self, binary: &Binary) -> bool {
-        *self.keeps_frame_pointers.get_or_init(|| {
-            let api = binary.elf.find_by_prefix(SymbolKind::Functions, &["PyObject_"]);
-            let functions = (api.iter().take(2 * FUNCTIONS_SURVEYED))
-                .filter_map(|symbol| binary.unwind.entry_at(symbol.range.start));
-            let with_frame = functions.filter(|it| it.rows.len() > 1).take(FUNCTIONS_SURVEYED);
-            let (linking, others): (Vec<_>, _) = with_frame
-                .map(|entry| entry.range.start)
-                .partition(|&start| binary.functions.links_frame(start) == Some(true));
-            linking.len() > 9 * others.len()
-        })
+        *self.keeps_frame_pointers.get_or_init(|| keeps_frame_pointers(binary, "PyObject_"))
     }
 }
