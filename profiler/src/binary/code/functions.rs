@@ -42,7 +42,7 @@ impl Functions {
     }
 
     /// The function around `address`, by its unwind entry or else its symbol.
-    pub(super) fn range_at(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
+    pub fn range_at(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
         let by_symbol = || self.elf.bounds().at(address).filter(|range| !range.is_empty());
         self.unwind.entry_at(address).map(|entry| entry.range).or_else(by_symbol)
     }

@@ -119,9 +119,16 @@ fn distinct_name(DecodedCode { name, first_line, .. }: &DecodedCode) -> String {
 
 fn call(native: &NativeSteps<'_>, at: usize, profile: &Profile) -> Call {
     let frames = || native.frames[at].iter().map(|&id| profile.frame(id));
-    let function = || match native.process.locate(native.steps[at].entry()?) {
-        Location::Binary { binary, entry, .. } => binary.sites.at(entry).function,
+    let function_at = |at: usize| match native.process.locate(native.steps.get(at)?.entry()?) {
+        Location::Binary { binary, entry, .. } => Some((binary, binary.sites.at(entry).function?)),
         _ => None,
+    };
+    // Optimization by profile splits a function's rare paths off, and a recursion may end in one.
+    let function = || {
+        let (binary, start) = function_at(at)?;
+        let caller = function_at(at + 1).filter(|_| native.roles[at + 1] == StepRole::Interpreter);
+        let whole = caller.and_then(|(_, caller)| binary.functions.range_at(caller));
+        Some(whole.filter(|it| binary.functions.is_part_of(start, it)).map_or(start, |it| it.start))
     };
     match native.roles[at] {
         StepRole::Other | StepRole::Marker => Call::Foreign,
