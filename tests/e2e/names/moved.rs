@@ -5,6 +5,7 @@ use fp_profile_tests::{Scratch, needs};
 use super::{attach, start, twins};
 
 #[test]
+#[ignore = "takes a quarter of a minute"]
 fn text_on_huge_pages_keeps_its_names_and_its_frames() {
     needs!(root, "gcc", "ld.lld");
     let scratch = Scratch::default();

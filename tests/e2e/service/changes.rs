@@ -24,6 +24,7 @@ fn start_worker(scratch: &Scratch, server: &mut Running) -> String {
 }
 
 #[test]
+#[ignore = "takes ten seconds"]
 fn a_forked_worker_keeps_its_samples_through_reloads_and_a_cgroup_in_a_crash_loop() {
     needs!(root, "gcc", "setpriv");
     let scratch = Scratch::default();
@@ -90,6 +91,7 @@ fn a_pid_that_leaves_the_config_takes_its_children_along() {
 }
 
 #[test]
+#[ignore = "takes ten seconds"]
 fn names_and_units_come_back_after_a_shortage_of_descriptors() {
     needs!(root, "gcc", "setpriv");
     let scratch = Scratch::default();

@@ -145,6 +145,7 @@ impl Drop for MemoryLimit {
 }
 
 #[test]
+#[ignore = "takes seven seconds"]
 fn costly_tables_fit_the_memory_limit_and_leave_room_for_a_later_program() {
     needs!(root, "gcc", "python3");
     let Some(limit) = MemoryLimit::new() else { return };

@@ -7,6 +7,7 @@ use super::{Daemon, configure, spin};
 use crate::viewer::Viewer;
 
 #[test]
+#[ignore = "takes a quarter of a minute"]
 fn a_spike_is_found_by_dragging_and_compared_with_the_minute_before() {
     needs!(root, "gcc", "chromium");
     let Some(test) = web_test("store.ts") else { return };

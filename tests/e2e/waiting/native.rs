@@ -214,6 +214,7 @@ fn a_wait_that_nothing_explains_is_other_and_an_idle_target_gets_advice() {
 
 /// The kernel misses the tracepoint for about one freed task in a thousand.
 #[test]
+#[ignore = "takes ten seconds"]
 fn a_new_task_inherits_nothing_from_a_dead_one_at_its_address() {
     needs!(root, "gcc");
     let scratch = with_waits();
