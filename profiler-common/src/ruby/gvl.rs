@@ -1,7 +1,8 @@
 //! The global VM lock, of which each ractor has one.
 //!
 //! A thread waits for the lock on the same condition variable on which it sleeps. Only a sleeper can
-//! be interrupted, and so has a function to unblock it.
+//! be interrupted, and so has a function to unblock it. From 3.3, whoever wakes a sleeper removes that
+//! function and puts it in the lock's queue, so that only its pending interrupt shows that it has slept.
 
 use super::{Process, RACTOR_OF_THREAD};
 use crate::{Memory, SampleRecord};
@@ -10,6 +11,9 @@ use crate::{Memory, SampleRecord};
 const AFTER_THREADS: u64 = 32;
 /// The size of `pthread_cond_t`.
 const CONDITION_BYTES: u64 = 48;
+/// `rb_execution_context_t.interrupt_flag`, and `PENDING_INTERRUPT_MASK` in it.
+const INTERRUPTS_OF_CONTEXT: u16 = 32;
+const PENDING_INTERRUPT: u64 = 2;
 
 /// The lock, as one thread sees it.
 #[derive(Clone, Copy)]
@@ -39,13 +43,25 @@ impl<'a> Gvl<'a> {
     #[inline(always)]
     pub fn is_awaited_at(self, memory: &impl Memory, futex: u64) -> bool {
         let layout = &self.process.layout;
-        let is_own = |native: u64| {
-            futex.wrapping_sub(native).wrapping_sub(layout.native_condition.into())
-                < CONDITION_BYTES
-        };
         futex.wrapping_sub(self.address) < layout.gvl_bytes.into()
-            || (self.process.native_thread(memory, self.thread).is_some_and(is_own)
-                && word_at(memory, self.thread, layout.thread_unblock) == 0)
+            || (self.is_own_condition(memory, futex)
+                && word_at(memory, self.thread, layout.thread_unblock) == 0
+                && !self.has_slept_into_queue(memory))
+    }
+
+    #[inline(always)]
+    fn is_own_condition(self, memory: &impl Memory, futex: u64) -> bool {
+        let condition = futex.wrapping_sub(self.process.layout.native_condition.into());
+        let native = self.process.native_thread(memory, self.thread);
+        native.is_some_and(|native| condition.wrapping_sub(native) < CONDITION_BYTES)
+    }
+
+    #[inline(always)]
+    fn has_slept_into_queue(self, memory: &impl Memory) -> bool {
+        // Before 3.3 the lock starts with its holder, and a sleeper wakes before it joins the queue.
+        let context = word_at(memory, self.thread, self.process.layout.thread_context);
+        self.process.layout.gvl_holder != 0
+            && word_at(memory, context, INTERRUPTS_OF_CONTEXT) & PENDING_INTERRUPT != 0
     }
 
     /// The flags of a sample of the thread, whose system call has `first_argument`.
@@ -55,8 +71,12 @@ impl<'a> Gvl<'a> {
         // A patch release of 4.0 has moved the queue by a word.
         let holder = word_at(memory, self.address, self.process.layout.gvl_holder);
         let is_wanted = has_members(memory, queue) || has_members(memory, queue.wrapping_add(8));
-        (u32::from(self.is_awaited_at(memory, first_argument)) * SampleRecord::AT_GIL)
-            | (u32::from(holder == self.thread) * SampleRecord::HOLDS_GIL)
+        let is_awaited = self.is_awaited_at(memory, first_argument);
+        // A wait is sampled at its end, when the lock has just been handed to the thread.
+        let holds =
+            holder == self.thread && !is_awaited && !self.is_own_condition(memory, first_argument);
+        (u32::from(is_awaited) * SampleRecord::AT_GIL)
+            | (u32::from(holds) * SampleRecord::HOLDS_GIL)
             | (u32::from(is_wanted) * SampleRecord::GIL_IS_WANTED)
     }
 }

@@ -123,7 +123,7 @@ pub const RUBY: Language = Language(&LanguageRow {
         program: "ruby",
         module_folder: "x86_64-linux",
         rebuild: "build Ruby and its extensions",
-        in_brief: "build Ruby with frame pointers, or use --repair",
+        in_brief: "build Ruby with frame pointers",
     }),
 });
 

@@ -154,6 +154,37 @@ fn a_wait_for_the_gvl_is_told_from_a_sleep_and_its_holder_is_named() {
     }
 }
 
+#[test]
+#[ignore = "needs four more interpreters"]
+fn a_thread_that_is_woken_has_neither_waited_for_the_gvl_nor_held_it_while_it_slept() {
+    needs!(root, "ruby");
+    let scratch = Scratch::default();
+    for ruby in all_versions() {
+        let process = start(&scratch, &format!("{} $W/handover.rb", ruby.display()));
+        let outcome = attach(&scratch, &process, "--wall --repair", 3.0);
+        for (method, reason) in [
+            ("Thread::Queue#pop (", "condition"),
+            ("Thread#join (<cfunc>)", "condition"),
+            ("Object#spinning (handover.rb)", "GIL"),
+        ] {
+            let waits =
+                |it: &str| it.contains(method) && it.contains(&format!("[waiting: {reason}]"));
+            assert!(outcome.count(waits) > 0, "{method} {reason}\n{outcome}");
+        }
+        let holders = outcome.summary["gil_holders"].to_string();
+        assert!(holders.contains("Object#spinning"), "{holders}");
+        for sleeper in ["Queue#pop", "Thread#join", "Mutex#synchronize"] {
+            let samples = outcome.summary["gil_holders"].as_array().unwrap().iter();
+            let samples = samples.filter(|it| it["function"].as_str().unwrap().contains(sleeper));
+            // It may be sampled in the moment for which it runs.
+            assert!(
+                samples.map(|it| it["samples"].as_u64().unwrap()).sum::<u64>() < 10,
+                "{holders}"
+            );
+        }
+    }
+}
+
 /// The methods that are innermost most often, by fp-profile's stacks.
 fn hottest_methods(outcome: &Outcome) -> Vec<(String, u64)> {
     let innermost = outcome.stacks.iter().filter_map(|stack| {

@@ -88,10 +88,12 @@ impl Evaluator for LoadedInterpreter {
 /// As in the backtraces of Ruby 3.4. A block outside any method also has the line on which it starts.
 fn name_of(DecodedCode { name: label, owner, kind, first_line, .. }: &DecodedCode) -> String {
     let (nesting, method) = label.split_at(label.rfind(" in ").map_or(0, |at| at + " in ".len()));
+    // Code that is in no method has a label such as `<main>`, or `<compiled>` if a method evaluates it.
+    let is_method = !method.ends_with('>') || method.len() <= "<=>".len();
     // A class inside an anonymous one has a name such as `#<Class:0x7f00>::Inner`.
-    if !owner.is_empty() && !owner.starts_with('#') {
+    if is_method && !owner.is_empty() && !owner.starts_with('#') {
         format!("{nesting}{owner}{}{method}", if *kind == SINGLETON_METHOD { '.' } else { '#' })
-    } else if nesting.starts_with("block") && method.ends_with('>') && method.len() > "<=>".len() {
+    } else if nesting.starts_with("block") && !is_method {
         format!("{label}:{}", first_line.cast_signed())
     } else {
         label.clone()
@@ -122,6 +124,9 @@ mod tests {
             ("block in <class:Shop>", "", 0, "block in <class:Shop>:12"),
             ("block in <=>", "", 0, "block in <=>"),
             ("<main>", "", 0, "<main>"),
+            ("<=>", "Cart", INSTANCE_METHOD, "Cart#<=>"),
+            ("<compiled>", "Cart", INSTANCE_METHOD, "<compiled>"),
+            ("block in <compiled>", "Cart", INSTANCE_METHOD, "block in <compiled>:12"),
         ] {
             let blank = DecodedCode::new(&CodeObject::zeroed(), &[]).unwrap();
             let (name, owner) = (label.into(), owner.into());
