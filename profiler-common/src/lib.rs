@@ -6,6 +6,7 @@
 
 #![no_std]
 
+pub mod aarch64;
 mod assignment;
 mod code_object;
 mod draft;

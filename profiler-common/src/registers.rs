@@ -122,6 +122,12 @@ impl Registers {
         self.0[X86_R12]
     }
 
+    /// The arm64 register of that number.
+    #[inline(always)]
+    pub fn x(&self, number: u64) -> u64 {
+        self.0[number as usize % 32]
+    }
+
     /// arm64's x30.
     pub fn link_register(&self) -> u64 {
         self.0[ARM_LR]

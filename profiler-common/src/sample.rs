@@ -99,6 +99,15 @@ impl SampleRecord {
         self.walkers[walker.facts().placement as usize] = walker.number();
     }
 
+    /// Where the leaf returns to, if it has done nothing yet.
+    #[inline(always)]
+    pub fn caller_on_entry(&self, arch: Arch) -> u64 {
+        match arch {
+            Arch::X86_64 => self.stack_top.first_chunk().map_or(0, |&it| u64::from_ne_bytes(it)),
+            Arch::Aarch64 => self.registers.link_register(),
+        }
+    }
+
     /// Fills in `stack_top` and `leaf_code`, once `registers` and `flags` are.
     #[inline(always)]
     pub fn copy_user_memory(&mut self, arch: Arch, memory: &impl Memory) {

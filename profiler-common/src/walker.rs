@@ -20,7 +20,7 @@ macro_rules! with_walkers {
             V8: $crate::runtime::v8::V8Walker, tick_v8, wait_v8 {
                 stage_name: "v8",
                 placement: Placement::Replacing,
-                arches: &[Arch::X86_64],
+                arches: &[Arch::X86_64, Arch::Aarch64],
                 is_preloaded: false,
                 has_frameless_code: false,
             }
@@ -28,7 +28,7 @@ macro_rules! with_walkers {
             HotSpot: $crate::runtime::hotspot::HotSpotWalker, tick_hotspot, wait_hotspot {
                 stage_name: "hotspot",
                 placement: Placement::Replacing,
-                arches: &[Arch::X86_64],
+                arches: &[Arch::X86_64, Arch::Aarch64],
                 is_preloaded: false,
                 has_frameless_code: true,
             }

@@ -9,6 +9,7 @@ use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::runtime::{Frame, FramePlace, NewPlace, SeenPlace};
 
 use crate::helpers::UserMemory;
+use crate::maps::arch;
 
 #[map]
 static NEW_PLACES: RingBuf = RingBuf::with_byte_size(1, 0);
@@ -33,7 +34,7 @@ pub fn report(frame: &Frame, place: FramePlace, sample: &SampleRecord) -> Option
         time_ns: sample.time_ns,
         frame: *frame,
         is_interrupted,
-        stack_top: sample.stack_top.first_chunk().map_or(0, |&word| u64::from_ne_bytes(word)),
+        caller_on_entry: sample.caller_on_entry(arch()),
         pid: sample.pid,
         tid: sample.tid,
     });

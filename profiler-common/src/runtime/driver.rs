@@ -6,7 +6,6 @@ use core::hint::black_box;
 use bytemuck::{Pod, Zeroable};
 
 use super::frame::{Current, Frame, Next};
-use super::isa::ARCH;
 use super::places::FramePlace;
 use crate::code_object::mix;
 use crate::unwind::{Cursor, MAX_FRAMES, Position, Rule};
@@ -54,7 +53,8 @@ impl MixedWalk {
         host: &mut H,
         code: &mut H::CodeBuffer,
     ) {
-        self.entry = self.cursor.begin(ARCH, &host.draft().record.registers, host).unwrap_or(0);
+        let arch = host.settings().arch();
+        self.entry = self.cursor.begin(arch, &host.draft().record.registers, host).unwrap_or(0);
         reader.begin(layout, host);
         let draft = host.draft_mut();
         draft.record.flags |= SampleRecord::TAGGED;
@@ -81,14 +81,14 @@ impl MixedWalk {
         host: &impl WalkHost,
         stack_at: impl FnOnce(&Position) -> M,
     ) -> Option<()> {
-        let Self { cursor, entry, current } = self;
+        let (Self { cursor, entry, current }, arch) = (self, host.settings().arch());
         // The verifier need not remember how that was decided.
         let next = match black_box(&mut *current).next {
             Next::INVALID => return None,
             Next::UNKNOWN => None,
             Next::FOUND => cursor.jump(&current.caller, Rule::of_kind(Rule::RUNTIME)),
-            Next::ON_ENTRY => cursor.jump(&current.caller, Rule::on_entry(ARCH)),
-            _ => cursor.step(ARCH, &host.draft().record.registers, host, &stack_at(&current.at)),
+            Next::ON_ENTRY => cursor.jump(&current.caller, Rule::on_entry(arch)),
+            _ => cursor.step(arch, &host.draft().record.registers, host, &stack_at(&current.at)),
         };
         *entry = next.unwrap_or(0);
         Some(())

@@ -2,8 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Memory;
 use crate::unwind::{Cursor, Position};
+use crate::{Arch, Memory};
+
+/// The size of a frame at its function's first instruction.
+///
+/// A size always includes the return address. On arm64 that may still be in x30, and as the stack is
+/// aligned to 16 bytes, an odd number of words says so.
+pub const BYTES_ON_ENTRY: u64 = 8;
 
 /// One entry of the user stack, as it follows a sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -26,6 +32,8 @@ pub(super) struct Current {
     pub identity: u64,
     pub at: Position,
     pub is_interrupted: u64,
+    /// arm64's x30, or zero unless the frame was interrupted.
+    pub link_register: u64,
     /// Non-zero if the return address looks the same in every compilation, as a deoptimized frame's does.
     pub is_deoptimized: u64,
     /// One of the constants of [`Next`].
@@ -54,6 +62,7 @@ impl Current {
     pub fn begin(&mut self, entry: u64, cursor: &Cursor) {
         self.frame = Frame { entry, function: 0, detail: 0 };
         (self.at, self.is_interrupted) = (cursor.position(), cursor.is_interrupted().into());
+        self.link_register = cursor.link_register() * self.is_interrupted;
         (self.identity, self.is_deoptimized, self.next) = (0, 0, Next::NATIVE);
     }
 
@@ -63,5 +72,23 @@ impl Current {
         let [frame_pointer, instruction] = memory.read(end.wrapping_sub(16))?;
         self.caller = Position { instruction, stack_pointer: end, frame_pointer };
         Some(())
+    }
+
+    /// Finds the caller of a frame that ends at `end`, and has not saved the frame pointer.
+    #[inline(always)]
+    pub fn leave_frameless(&mut self, arch: Arch, memory: &impl Memory, end: u64) -> Option<()> {
+        let last_word = end.wrapping_sub(8);
+        let (instruction, stack_pointer) = match arch {
+            Arch::X86_64 => (memory.read(last_word)?, end),
+            Arch::Aarch64 => (Some(self.link_register).filter(|&it| it != 0)?, last_word),
+        };
+        self.caller = Position { instruction, stack_pointer, ..self.at };
+        Some(())
+    }
+
+    /// Finds the caller of a function that has not touched the stack.
+    #[inline(always)]
+    pub fn leave_on_entry(&mut self, arch: Arch, memory: &impl Memory) -> Option<()> {
+        self.leave_frameless(arch, memory, self.at.stack_pointer.wrapping_add(BYTES_ON_ENTRY))
     }
 }

@@ -29,8 +29,8 @@ pub struct NewPlace {
     pub frame: Frame,
     /// Non-zero if the frame was interrupted, and so may be at any instruction.
     pub is_interrupted: u64,
-    /// The word at the sample's stack pointer, where a frameless leaf has its caller.
-    pub stack_top: u64,
+    /// See [`SampleRecord::caller_on_entry`](crate::SampleRecord::caller_on_entry).
+    pub caller_on_entry: u64,
     /// The process, as the agent's PID namespace sees it.
     pub pid: u32,
     /// The thread, numbered in the same way.

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::table::{Gaps, rule_at};
 use super::{ADDRESS_BITS, ADDRESS_MASK, Rule, Tables};
+use crate::aarch64::Instruction;
 use crate::{Arch, Memory, Registers};
 
 /// The registers of one frame, as far as they can be known.
@@ -21,6 +22,8 @@ pub struct Cursor {
     gaps: Gaps,
     /// How the frame came to stop: one of the constants below.
     arrival: u64,
+    /// Non-zero if `stack_pointer` is only a lower bound. An arm64 frame pointer may point anywhere in its frame.
+    has_lost_stack_pointer: u64,
     /// The call that `rule` is for, as recursion meets it again at once. Otherwise zero.
     last_call: u64,
     /// The rule of the last step. It is kept here, where the verifier forgets how it was found.
@@ -66,7 +69,7 @@ impl Cursor {
         if arch == Arch::X86_64 {
             self.address_mask = u64::MAX;
         }
-        (self.arrival, self.last_call) = (INTERRUPTED, 0);
+        (self.arrival, self.last_call, self.has_lost_stack_pointer) = (INTERRUPTED, 0, 0);
         self.rule = Rule::of_kind(Rule::FOLLOW);
         self.entry(0)
     }
@@ -98,6 +101,7 @@ impl Cursor {
             Rule::FOLLOW => self.follow_frame_pointer(memory)?,
             _ => self.apply_rule(arch, registers, memory)?,
         }
+        self.has_lost_stack_pointer = (arch == Arch::Aarch64 && !self.had_rule()).into();
         self.instruction &= self.address_mask;
         self.entry(self.rule.tag())
     }
@@ -105,7 +109,8 @@ impl Cursor {
     /// Moves to a caller that has been found by `rule`, and returns its entry.
     #[inline(always)]
     pub fn jump(&mut self, caller: &Position, rule: Rule) -> Option<u64> {
-        (self.instruction, self.stack_pointer) = (caller.instruction, caller.stack_pointer);
+        self.instruction = caller.instruction & self.address_mask;
+        (self.stack_pointer, self.has_lost_stack_pointer) = (caller.stack_pointer, 0);
         (self.frame_pointer, self.arrival) = (caller.frame_pointer, CALLING);
         (self.rule, self.last_call) = (rule, 0);
         self.entry(rule.tag())
@@ -116,6 +121,12 @@ impl Cursor {
     pub fn position(&self) -> Position {
         let Self { instruction, stack_pointer, frame_pointer, .. } = *self;
         Position { instruction, stack_pointer, frame_pointer }
+    }
+
+    /// arm64's x30. It is only the current frame's if that was interrupted.
+    #[inline(always)]
+    pub fn link_register(&self) -> u64 {
+        self.link_register
     }
 
     /// Whether the current frame may be at any instruction, and not only at a call.
@@ -150,20 +161,23 @@ impl Cursor {
             .then_some(self.instruction | u64::from(tag) << ADDRESS_BITS)
     }
 
-    /// Tables leave out the usual x86-64 prologue, and not all compilers describe a return.
+    /// Tables leave out the usual x86-64 prologue, generated code has none, and not all compilers describe a return.
     #[inline(always)]
     fn recognize_instruction(&mut self, arch: Arch, memory: &(impl Memory + ?Sized)) {
         const RET: u64 = 0xc3;
         const PUSH_RBP: u64 = 0x55;
         const ENDBR_PUSH_RBP: u64 = 0x55_fa1e_0ff3;
         const MOV_RSP_RBP: u64 = 0xe5_8948;
-        const ARM_RET: u64 = 0xd65f_03c0;
 
         let Some(code) = memory.read::<u64>(self.instruction) else { return };
         let is = |bytes: u32, wanted: u64| code & ((1 << (8 * bytes)) - 1) == wanted;
+        let is_arm64 = |wanted: Instruction| is(4, wanted.0.into());
         let has_no_row = self.rule.kind == Rule::FOLLOW;
         let rule = match arch {
-            Arch::Aarch64 if is(4, ARM_RET) => Rule::on_entry(Arch::Aarch64),
+            Arch::Aarch64 if is_arm64(Instruction::RETURN) => Rule::on_entry(Arch::Aarch64),
+            Arch::Aarch64 if has_no_row && is_arm64(Instruction::PUSH_RECORD) => {
+                Rule::on_entry(Arch::Aarch64)
+            }
             Arch::X86_64 if is(1, RET) => Rule::on_entry(Arch::X86_64),
             Arch::X86_64 if has_no_row && (is(1, PUSH_RBP) || is(5, ENDBR_PUSH_RBP)) => {
                 Rule::on_entry(Arch::X86_64)
@@ -230,6 +244,11 @@ impl Cursor {
         registers: &Registers,
         memory: &(impl Memory + ?Sized),
     ) -> Option<u64> {
+        if arch == Arch::Aarch64 && self.has_lost_stack_pointer != 0 && self.rule.has_record() {
+            return Some(
+                self.frame_pointer.wrapping_sub(i64::from(self.rule.frame_pointer) as u64),
+            );
+        }
         let base = match usize::from(self.rule.base) {
             index if index == Registers::stack_pointer_index(arch) => self.stack_pointer,
             index if index == Registers::frame_pointer_index(arch) => self.frame_pointer,

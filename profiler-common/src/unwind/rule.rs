@@ -64,6 +64,13 @@ impl Rule {
     /// The rule of x86-64 code that has pushed three registers and nothing else, as YJIT's has.
     pub const AFTER_THREE_PUSHES: Self = Self { offset: 32, ..Self::on_entry(Arch::X86_64) };
 
+    /// Whether the frame pointer and the return address are saved side by side. On arm64 the frame
+    /// pointer then points at them, and so gives the CFA without the stack pointer.
+    #[inline(always)]
+    pub const fn has_record(&self) -> bool {
+        self.return_address < 0 && self.frame_pointer == self.return_address.wrapping_sub(8)
+    }
+
     /// This rule with another tag, which says that the walker has seen the instruction itself.
     #[inline(always)]
     pub const fn from_opcode(self) -> Self {

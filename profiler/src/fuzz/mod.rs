@@ -15,6 +15,8 @@ use std::{fs, io};
 use profiler_common::request::RawTarget;
 use profiler_common::{SampleRecord, unwind};
 
+use profiler_common::Arch;
+
 use self::walkers::plain;
 use crate::format::{flame_graph, folded, pprof};
 use crate::process::{Location, Processes, Snapshot, command_line};
@@ -179,7 +181,9 @@ fn runtime_walkers(memory: &[u8]) {
             .read(&mut io::BufReader::new(io::Cursor::new(file)), length),
     );
     if let Some(table) = node::positions::PositionTable::new(memory.into(), 1, u32::MAX) {
-        node::slow_paths::position_at(memory, table.entries(), table.last);
+        for arch in [Arch::X86_64, Arch::Aarch64] {
+            node::slow_paths::position_at(arch, memory, table.entries(), table.last);
+        }
     }
     node::safepoints::calls(memory, node::safepoints::Format { length: 0, is_maglev: true }, 0)
         .count();

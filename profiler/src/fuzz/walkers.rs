@@ -21,7 +21,7 @@ pub fn native(memory: &[u8]) {
 
 pub fn python(memory: &[u8], layout: python::Layout) {
     let process = python::Process { runtime: 0, pid_namespace: [0; 2], layout };
-    let host = walk(memory, Walker::Python, bytemuck::bytes_of(&process));
+    let host = walk(memory, Arch::X86_64, Walker::Python, bytemuck::bytes_of(&process));
     let frames = host.sections().get::<interpreted::Frame>();
     assert!(frames.iter().all(|frame| frame.code != 0 || frame.is_entry != 0));
 }
@@ -32,10 +32,10 @@ pub fn replacing(memory: &[u8]) {
     let v8: runtime::v8::Layout = plain(&offsets);
     let hotspot =
         hotspot::Layout { code_heaps: 8, interpreter: 16, call_stub_return: 24, ..plain(&offsets) };
-    for host in [
-        walk(memory, Walker::V8, bytemuck::bytes_of(&v8)),
-        walk(memory, Walker::HotSpot, bytemuck::bytes_of(&hotspot)),
-    ] {
+    let walkers =
+        [(Walker::V8, bytemuck::bytes_of(&v8)), (Walker::HotSpot, bytemuck::bytes_of(&hotspot))];
+    let on_each = |arch| walkers.map(|(walker, layout)| walk(memory, arch, walker, layout));
+    for host in [Arch::X86_64, Arch::Aarch64].into_iter().flat_map(on_each) {
         assert!(host.sections().get::<runtime::Frame>().iter().all(|frame| frame.entry != 0));
     }
 }
@@ -49,7 +49,7 @@ pub fn interleaved(memory: &[u8]) {
             let mut layout = vec![0; walker.facts().layout_bytes];
             let places = layout.iter_mut().step_by(step);
             places.zip(memory.iter().step_by(8)).for_each(|(to, byte)| *to = byte % 64);
-            let host = walk(memory, walker, &layout);
+            let host = walk(memory, Arch::X86_64, walker, &layout);
             assert!(host.sections().get::<interpreted::Frame>().len() <= interpreted::MAX_FRAMES);
         }
     }
@@ -64,8 +64,8 @@ pub fn plain<T: Pod>(bytes: &[u8]) -> T {
     value
 }
 
-fn walk<'a>(memory: &'a [u8], walker: Walker, layout: &[u8]) -> ArbitraryHost<'a> {
-    let (mut host, mut code) = (ArbitraryHost::new(memory, Arch::X86_64), CodeObject::zeroed());
+fn walk<'a>(memory: &'a [u8], arch: Arch, walker: Walker, layout: &[u8]) -> ArbitraryHost<'a> {
+    let (mut host, mut code) = (ArbitraryHost::new(memory, arch), CodeObject::zeroed());
     Assignment::new(walker, layout).expect("a layout").walk(&mut host, &mut code);
     CodeObjects::default().insert(bytemuck::bytes_of(&code));
     host

@@ -124,10 +124,12 @@ impl Worker {
         }
         if let Some(repair) = &mut self.repair {
             for update in updates.iter().filter(|update| update.wants_tables) {
-                // A runtime's own file is large, and keeps its frame pointers.
-                let left_out = self.walked.compiler_file(update.pid).filter(|_| !self.repairs_all);
-                let process =
-                    update.process.as_ref().filter(|_| self.repairs_all || left_out.is_some());
+                let left_out = self
+                    .walked
+                    .file_without_need_of_table(update.pid)
+                    .filter(|_| !self.repairs_all);
+                let is_repaired = self.repairs_all || self.walked.has_compiler(update.pid);
+                let process = update.process.as_ref().filter(|_| is_repaired);
                 let with_generated_code = self.walked.file_saving_three_registers(update.pid);
                 repair.update(update.pid, process, RuntimeFiles { left_out, with_generated_code });
             }

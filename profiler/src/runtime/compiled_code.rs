@@ -40,7 +40,7 @@ pub struct SampledFrame<'a> {
     pub entry: StackEntry,
     pub frame: Frame,
     /// Where a frameless leaf returns to.
-    pub stack_top: u64,
+    pub caller_on_entry: u64,
 }
 
 /// Clones share the caches.
@@ -172,8 +172,15 @@ mod tests {
     fn retired_code_answers_for_two_more_batches() {
         let (code, process) = (CompiledCode::default(), &Snapshot::default());
         let (entry, frame) = (StackEntry::ReturnAddress(RuntimeAddress(1)), Frame::zeroed());
-        let at =
-            SampledFrame { process, pid: 1, tid: 1, time: Time(1), entry, frame, stack_top: 0 };
+        let at = SampledFrame {
+            process,
+            pid: 1,
+            tid: 1,
+            time: Time(1),
+            entry,
+            frame,
+            caller_on_entry: 0,
+        };
         let known = || code.ask(at, |it: &mut Counted, _| (it.0 > 0).then_some(it.0));
         code.read(at, |it: &mut Counted, _| Some(std::mem::replace(&mut it.0, 7)));
         code.retire();

@@ -11,6 +11,7 @@
 //! | [`TaskReaders`] | `tasks` | Reads suspended tasks |
 //! | [`RuntimeFrames`] | `analysis` | Puts the runtimes' frames into each stack |
 
+mod branches;
 pub mod code_objects;
 mod compiled_code;
 mod detection;

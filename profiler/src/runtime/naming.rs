@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use profiler_common::unwind::ADDRESS_MASK;
-use profiler_common::{Memory, SampleRecord, Walker, runtime};
+use profiler_common::{Arch, SampleRecord, Walker, runtime};
 use smallvec::{SmallVec, smallvec};
 
 use super::code_objects::{CodeOfProcess, DecodedCode};
@@ -34,15 +34,17 @@ impl<'a> SampledStack<'a> {
         self.user.steps().iter().map(frame_of).collect()
     }
 
-    /// The word on top of the sampled stack, or zero.
-    pub(super) fn stack_top(self) -> u64 {
-        self.raw.record.stack_top.read(0).unwrap_or(0)
+    /// Where a leaf that has not touched the stack returns to. Zero on arm64, where x30 holds a
+    /// return address in any case, so that only the judge can tell.
+    pub(super) fn caller_on_entry(self) -> u64 {
+        let has_word = Arch::HOST == Arch::X86_64 && self.raw.record.stack_top_len >= 8;
+        if has_word { self.raw.record.caller_on_entry(Arch::HOST) } else { 0 }
     }
 
     pub(super) fn frame(self, entry: StackEntry, frame: runtime::Frame) -> SampledFrame<'a> {
         let (SampleRecord { pid, tid, .. }, time) = (self.raw.record, self.raw.time());
-        let (process, stack_top) = (self.process, self.stack_top());
-        SampledFrame { process, pid, tid, time, entry, frame, stack_top }
+        let (process, caller_on_entry) = (self.process, self.caller_on_entry());
+        SampledFrame { process, pid, tid, time, entry, frame, caller_on_entry }
     }
 }
 

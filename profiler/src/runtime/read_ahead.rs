@@ -34,14 +34,14 @@ impl ReadAhead {
 
     /// Returns what the kernel should know about the place.
     pub fn read(&self, place: &NewPlace) -> Option<Reply> {
-        let NewPlace { time_ns, frame, is_interrupted, stack_top, pid, tid, .. } = *place;
+        let NewPlace { time_ns, frame, is_interrupted, caller_on_entry, pid, tid, .. } = *place;
         let (instance, process) = &self.lock().get(pid)?;
         let entry = match is_interrupted {
             0 => StackEntry::ReturnAddress,
             _ => StackEntry::InstructionPointer,
         };
         let (time, entry) = (Time(time_ns), entry(RuntimeAddress(frame.entry & ADDRESS_MASK)));
-        let at = SampledFrame { process, pid, tid, time, entry, frame, stack_top };
+        let at = SampledFrame { process, pid, tid, time, entry, frame, caller_on_entry };
         instance.read_ahead(at, &self.compiled)
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use profiler_common::{Placement, Walker};
+use profiler_common::{Arch, Placement, Walker};
 
 use super::detection::{Detected, Runtimes};
 use super::read_ahead::ReadAhead;
@@ -30,9 +30,17 @@ impl WalkedProcesses {
         Self { maps, runtimes, read_ahead, in_kernel, awaiting }
     }
 
-    /// The file of the runtime whose walker has replaced the native one in that process.
-    pub fn compiler_file(&self, pid: u32) -> Option<FileId> {
-        Some(replacing(self.in_kernel.get(&pid)?)?.file.id)
+    /// Whether a runtime's walker has replaced the native one in that process.
+    pub fn has_compiler(&self, pid: u32) -> bool {
+        self.in_kernel.get(&pid).is_some_and(|all| replacing(all).is_some())
+    }
+
+    /// That runtime's file, which is large and keeps its frame pointers, unless it needs a table all
+    /// the same. On arm64 only a table gives the stack pointer of a caller without a frame pointer.
+    pub fn file_without_need_of_table(&self, pid: u32) -> Option<FileId> {
+        let all = self.in_kernel.get(&pid)?;
+        let has_frameless_code = all.iter().any(|it| it.walker.facts().has_frameless_code);
+        (Arch::HOST == Arch::X86_64 || !has_frameless_code).then_some(replacing(all)?.file.id)
     }
 
     /// The file of a walked runtime for which `Instance::saves_three_registers` holds.

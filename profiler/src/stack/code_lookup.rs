@@ -93,7 +93,7 @@ impl CodeLookup for Locator<'_> {
 
     fn built_in_frame(&self, leaf: StackEntry) -> Option<BuiltInFrame> {
         let Location::Binary { binary, entry, .. } = self.locate(leaf) else { return None };
-        binary.runtime.built_ins()?.frame_at(entry.address())
+        Some(binary.runtime.built_ins()?.frame_at(entry.address()))
     }
 
     fn role(&self, entry: StackEntry) -> EndRole {

@@ -122,7 +122,10 @@ impl<C: CodeLookup> Judge<'_, C> {
         let rule = rules.iter().find(|rule| Some(rule.tag()) == tag).copied();
         let on_frame_pointer = Registers::frame_pointer_index(self.arch);
         let is_sound = rule.is_some_and(|rule| {
-            !self.has_lost_stack_pointer || usize::from(rule.base) == on_frame_pointer
+            let is_by_record = self.arch == Arch::Aarch64 && rule.has_record();
+            !self.has_lost_stack_pointer
+                || usize::from(rule.base) == on_frame_pointer
+                || is_by_record
         });
         let next = match self.advance() {
             Some(next) if info == UnwindInfo::SignalTrampoline => {

@@ -32,7 +32,7 @@ impl<C: CodeLookup> Judge<'_, C> {
             }
             UnwindInfo::Undescribed if let Some(frame) = built_in => {
                 caller_by(&FrameRule::on_entry(self.arch))
-                    .filter(|_| frame == BuiltInFrame::CallerOnTop)
+                    .filter(|_| frame == BuiltInFrame::Frameless)
             }
             // A call to this very function that the walk does not have shows that it has no frame.
             UnwindInfo::Undescribed => caller_by(&FrameRule::on_entry(self.arch))

@@ -3,9 +3,11 @@
 //! The recorded size holds at a call to Java. Anywhere else the code may have pushed more, as a
 //! collector's barrier does. There the walker only assumes a size, and the agent checks it.
 
+mod aarch64;
 mod code_cache;
 mod continuation;
 mod detail;
+mod frames;
 mod layout;
 mod x86_64;
 
@@ -17,14 +19,13 @@ use self::code_cache::CodeCache;
 pub use self::continuation::Continuations;
 use self::continuation::{HeapFrames, relative};
 pub use self::detail::{Detail, FrameSize};
-use self::isa::{CodeWindow, InterpretedFrame, Progress, call_target};
+use self::frames::{CodeWindow, InterpretedFrame, Progress, Stub};
 pub use self::layout::Layout;
-use self::x86_64 as isa;
 use super::driver::{FrameReader, MixedWalk};
 use super::frame::{Current, Frame, Next};
 use crate::code_object::mix;
 use crate::unwind::ADDRESS_MASK;
-use crate::{CodeObject, KernelSettings, Memory, RuntimeWalker, WalkHost, Walker};
+use crate::{Arch, CodeObject, KernelSettings, Memory, RuntimeWalker, WalkHost, Walker};
 
 /// A native leaf is taken for the function that a call leads to if it is this close behind it.
 const NEARBY_CODE_BYTES: u64 = 4096;
@@ -58,6 +59,7 @@ struct HotSpotFrames {
     method: u64,
     blob: u64,
     window: CodeWindow,
+    stub: Stub,
     /// Kept here to spare the eBPF stack.
     interpreted: InterpretedFrame,
     heap: HeapFrames,
@@ -176,14 +178,16 @@ impl HotSpotFrames {
     }
 
     /// The frame pointer of a Java caller leads nowhere, so a frameless leaf needs another way out.
+    /// On arm64 that is the JVM's own unwind table.
     #[inline(always)]
-    fn native_frame(&mut self, memory: &impl Memory, current: &mut Current) -> Option<()> {
+    fn native_frame(&mut self, host: &impl WalkHost, current: &mut Current) -> Option<()> {
         if core::mem::replace(&mut self.last_step, NATIVE) != NATIVE {
             current.next = Next::INVALID;
-        } else if current.is_interrupted != 0 {
-            current.leave_on_entry(memory)?;
+        } else if current.is_interrupted != 0 && host.settings().arch() == Arch::X86_64 {
+            current.leave_on_entry(Arch::X86_64, host)?;
             let caller = Some(current.caller.instruction).filter(|&it| self.cache.contains(it))?;
-            if current.at.instruction.wrapping_sub(call_target(memory, caller)?) < NEARBY_CODE_BYTES
+            if current.at.instruction.wrapping_sub(x86_64::call_target(host, caller)?)
+                < NEARBY_CODE_BYTES
             {
                 current.next = Next::ON_ENTRY;
             }
@@ -198,25 +202,29 @@ impl HotSpotFrames {
         host: &impl WalkHost,
         current: &mut Current,
     ) -> Option<()> {
-        self.interpreted.read(host, &current.at)?;
+        let arch = host.settings().arch();
+        self.interpreted.read(arch, host, &current.at)?;
         let (frame, fp) = (&self.interpreted, current.at.frame_pointer);
         let (method, registers) = (frame.method, &host.draft().record.registers);
         let (start, length) = layout.bytecode(host, method)?;
-        let mut index = frame.saved_place.wrapping_sub(start);
+        let mut index = frame.saved_place(arch).wrapping_sub(start);
+        let mut callers_sp = frame.callers_stack_pointer;
         // Between two frames the register may be left over from any interpreted caller.
         if current.is_interrupted != 0 {
-            match isa::bytecode_register(registers).wrapping_sub(start) {
+            let is_interpreter = |address| self.cache.is_interpreter(address);
+            match for_arch!(arch, bytecode_register(registers)).wrapping_sub(start) {
                 running if running <= length.into() => index = running,
-                _ if frame.is_at_call(registers, &current.at) => {}
+                _ if for_arch!(arch, is_at_call(frame, registers, current, is_interpreter)) => {}
                 _ => return None,
             }
+            // Only a compiled caller needs its stack pointer.
+            callers_sp *= u64::from(for_arch!(arch, has_callers_stack_pointer(current)));
             self.innermost = RUNS_JAVA;
         }
         current.leave_frame(host, fp.wrapping_add(16))?;
-        let callers_sp = frame.callers_stack_pointer;
         let callers_sp = if self.heap.end == 0 { callers_sp } else { relative(fp, callers_sp) };
         (current.caller.stack_pointer, current.next) = (callers_sp, Next::FOUND);
-        (self.link, self.reach) = (fp, relative(fp, frame.locals).wrapping_add(8));
+        (self.link, self.reach) = (fp, relative(fp, frame.locals(arch)).wrapping_add(8));
         let index = index.min(u16::MAX.into()) as u16;
         current.frame.detail = Detail::Interpreted { method, index }.packed();
         (self.method, self.last_step) = (method, SURE);
@@ -240,9 +248,14 @@ impl HotSpotFrames {
             (self.last_step != DOUBTFUL && self.heap.end == 0).then_some(())?;
             current.next = Next::UNKNOWN;
             let blob_bytes: u32 = host.field(self.blob, layout.blob_bytes)?;
-            let blob = self.blob..self.blob.wrapping_add(blob_bytes.into());
-            isa::leave_stub(host, current, blob, frame_bytes)?;
-            self.last_step = STUB;
+            let stub = &mut self.stub;
+            (stub.blob_start, stub.blob_bytes) = (self.blob, blob_bytes.into());
+            stub.frame_bytes = frame_bytes;
+            let arch = host.settings().arch();
+            for_arch!(arch, leave_stub(host, current, stub))?;
+            // On arm64 the JVM's own code calls stubs too, for its atomic operations.
+            let is_by_jvm = !self.cache.contains(current.caller.instruction);
+            self.last_step = if is_by_jvm && arch == Arch::Aarch64 { NATIVE } else { STUB };
         }
         current.next = Next::FOUND;
         Some(())
@@ -257,6 +270,7 @@ impl HotSpotFrames {
         frame_bytes: u64,
     ) -> Option<()> {
         let (blob, mut at, sp) = (self.blob, current.at.instruction, current.at.stack_pointer);
+        let arch = host.settings().arch();
         // A frame that is to be deoptimized has had its return address replaced.
         if at == layout.place(host, blob, layout.nmethod_deopt_handler)? {
             if current.is_interrupted == 0 {
@@ -267,7 +281,7 @@ impl HotSpotFrames {
                 current.frame.entry = current.frame.entry & !ADDRESS_MASK | at;
             }
         } else if self.last_step == DOUBTFUL {
-            call_target(host, at)?;
+            for_arch!(arch, call_target(host, at))?;
         }
         let (id, offset) = (host.field(blob, layout.nmethod_id)?, at.wrapping_sub(blob) as u32);
         current.frame.detail = Detail::Compiled { id, offset, assumed_words: 0 }.packed();
@@ -279,10 +293,9 @@ impl HotSpotFrames {
         let end = sp.wrapping_add(frame_bytes);
         (self.link, self.reach) = (end.wrapping_sub(16), end.wrapping_add(16));
         if frame_bytes == 0 {
-            return current.leave_on_entry(host);
+            return current.leave_on_entry(arch, host);
         }
-        // The wrapper of a native method links its frame, which proves the size.
-        if !may_have_pushed || current.at.frame_pointer == self.link {
+        if !may_have_pushed {
             return current.leave_frame(host, end);
         }
         let mut progress = Progress::Whole;
@@ -290,14 +303,18 @@ impl HotSpotFrames {
             self.innermost = RUNS_JAVA;
             self.window.read(host, at)?;
             let past_entry = at.wrapping_sub(layout.verified_entry(host, blob)?);
-            progress = self.window.progress(past_entry as i64);
+            progress = for_arch!(arch, progress(&self.window, past_entry as i64));
         }
         let progress = black_box(progress);
+        // The wrapper of a native method links its frame, which proves the size.
+        if progress == Progress::Whole && current.at.frame_pointer == self.link {
+            return current.leave_frame(host, end);
+        }
         let bytes = host
             .frame_bytes(FrameSize::new(at, id, 0))
-            .unwrap_or(isa::built_bytes(progress, frame_bytes));
+            .unwrap_or(for_arch!(arch, built_bytes(progress, frame_bytes)));
         let assumed_words = (bytes / 8).min(u16::MAX.into()) as u16;
         current.frame.detail = Detail::Compiled { id, offset, assumed_words }.packed();
-        isa::leave_compiled(host, current, progress, bytes)
+        for_arch!(arch, leave_compiled(host, current, progress, bytes))
     }
 }

@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::isa;
+use super::{aarch64, x86_64};
+use crate::Arch;
 use crate::code_object::mix;
 
 /// [`Frame::detail`](crate::runtime::Frame::detail). A frame without a function has its marker there instead.
@@ -11,7 +12,7 @@ use crate::code_object::mix;
 pub struct Detail {
     /// The fingerprint of the frame's own address.
     pub own: Fingerprint,
-    /// The fingerprint of the address on top of the stack, where a frameless leaf has its caller.
+    /// The fingerprint of the address that a frameless leaf would return to.
     pub on_top: Fingerprint,
 }
 
@@ -34,21 +35,21 @@ impl Fingerprint {
 
     /// `function_id` is from [`Layout::function_id`](super::Layout::function_id).
     #[inline(always)]
-    pub fn of(function_id: u64, code: &Around) -> Self {
+    pub fn of(arch: Arch, function_id: u64, code: &Around) -> Self {
         let function = mix(0, function_id) as u32 & !(Self::CODE | Self::UNOPTIMIZED);
         let hash = code.iter().fold(0, |hash, &word| mix(hash, word)) as u32 & Self::CODE;
         let [.., before, after] = *code;
-        Self(hash | function).unoptimized_if(isa::returns_to_interpreter(before, after))
+        Self(hash | function).unoptimized_if(for_arch!(arch, returns_to_interpreter(before, after)))
     }
 
     /// Whether the instructions are the same, whatever the function.
     pub fn has_code(self, code: &Around) -> bool {
-        (self.0 ^ Self::of(0, code).0) & Self::CODE == 0
+        (self.0 ^ Self::of(Arch::HOST, 0, code).0) & Self::CODE == 0
     }
 
     /// Whether the function and the instructions are the same.
     pub fn matches(self, function_id: u64, code: &Around) -> bool {
-        (self.0 ^ Self::of(function_id, code).0) & !Self::UNOPTIMIZED == 0
+        (self.0 ^ Self::of(Arch::HOST, function_id, code).0) & !Self::UNOPTIMIZED == 0
     }
 
     /// Whether a built-in function there works for an interpreted or a baseline frame.

@@ -9,10 +9,12 @@
 //!
 //! A native frame may have the same in those slots. The agent knows whose code each frame runs.
 
+mod aarch64;
 mod detail;
 mod heap;
 mod stack;
 mod strings;
+mod transit;
 mod x86_64;
 
 use core::hint::black_box;
@@ -21,16 +23,25 @@ use bytemuck::{Pod, Zeroable};
 
 pub use self::detail::{Around, BYTES_BEFORE, Detail, Fingerprint};
 pub use self::heap::Layout;
-pub use self::isa::CODE_ALIGNMENT;
-use self::isa::{LeafCode, Transit};
 use self::stack::{StackPiece, WithStackPiece};
 pub use self::strings::{Characters, PendingPieces};
-use self::x86_64 as isa;
+use self::transit::{LeafCode, Transit};
 use super::driver::{FrameReader, MixedWalk};
 use super::frame::{Current, Frame, Next};
 use crate::code_object::mix;
 use crate::unwind::Position;
-use crate::{CodeObject, KernelSettings, Memory, RuntimeWalker, WalkHost, Walker};
+use crate::{Arch, CodeObject, KernelSettings, Memory, RuntimeWalker, WalkHost, Walker};
+
+/// How far below the frame pointer an interpreted or a baseline frame has its bytecode.
+const BYTECODE_SLOT: u64 = 32;
+
+/// Generated code starts at a multiple of this.
+pub const fn code_alignment(arch: Arch) -> u64 {
+    match arch {
+        Arch::X86_64 => x86_64::CODE_ALIGNMENT,
+        Arch::Aarch64 => aarch64::CODE_ALIGNMENT,
+    }
+}
 
 /// The state of [`Walker::V8`].
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -120,14 +131,22 @@ impl V8Frames {
         host: &impl WalkHost,
         current: &mut Current,
     ) -> Option<()> {
-        let registers = &host.draft().record.registers;
+        let (arch, registers) = (host.settings().arch(), &host.draft().record.registers);
         self.holds_bytecode = 0;
-        self.check_bytecode(layout, host, isa::bytecode_register(registers), &current.at);
-        let Transit { function, frame_bytes } = self.leaf.transit(registers, host, &current.at)?;
-        layout.script_of(host, layout.shared_of(host, function)?)?;
+        let in_register = for_arch!(arch, bytecode_register(registers));
+        self.check_bytecode(layout, host, in_register, &current.at);
+        let Transit { function, frame_bytes } =
+            for_arch!(arch, transit(&mut self.leaf, registers, host, current))?;
+        if function != 0 {
+            layout.script_of(host, layout.shared_of(host, function)?)?;
+        }
         self.in_transit = function;
         if frame_bytes != 0 {
-            current.leave_frameless(host, current.at.stack_pointer.wrapping_add(frame_bytes))?;
+            current.leave_frameless(
+                arch,
+                host,
+                current.at.stack_pointer.wrapping_add(frame_bytes),
+            )?;
             current.next = Next::FOUND;
         }
         Some(())
@@ -160,20 +179,24 @@ impl V8Frames {
             let tid = host.draft().record.tid;
             layout.describe(host, shared, tid, code, &mut self.pending).map(|()| code.key)
         })?;
+        let arch = host.settings().arch();
         let mut fingerprint_at = |address: u64| {
             let start = address.wrapping_sub(BYTES_BEFORE);
             let read = host.read_into(start, bytemuck::bytes_of_mut(&mut self.around));
-            read.map_or(Fingerprint::NONE, |()| Fingerprint::of(id, &self.around))
+            read.map_or(Fingerprint::NONE, |()| Fingerprint::of(arch, id, &self.around))
         };
-        let top = if current.is_interrupted == 0 { None } else { host.read(at.stack_pointer) };
+        let top = match current.is_interrupted {
+            0 => None,
+            _ => for_arch!(arch, frameless_caller(host, current)),
+        };
         let on_top = top.map_or(Fingerprint::NONE, &mut fingerprint_at);
         let mut detail = Detail { own: fingerprint_at(at.instruction), on_top };
         if current.is_interrupted != 0 {
             detail.own = detail.own.unoptimized_if(self.leaf.is_in_shared_prologue != 0);
             detail.on_top = on_top.unoptimized_if(self.holds_bytecode != 0);
         }
-        let [.., next_instruction] = self.around;
-        current.is_deoptimized = isa::calls_deoptimizer(next_instruction).into();
+        let [.., before, after] = self.around;
+        current.is_deoptimized = for_arch!(arch, calls_deoptimizer(before, after)).into();
         (current.frame.function, current.frame.detail) = (key, bytemuck::cast(detail));
         Some(())
     }
@@ -186,7 +209,7 @@ impl V8Frames {
         in_register: u64,
         at: &Position,
     ) -> Option<()> {
-        let in_frame: u64 = memory.read(at.frame_pointer.wrapping_sub(isa::BYTECODE_SLOT))?;
+        let in_frame: u64 = memory.read(at.frame_pointer.wrapping_sub(BYTECODE_SLOT))?;
         (in_frame == in_register).then_some(())?;
         let kind = black_box(layout.type_of(memory, in_register)?);
         self.holds_bytecode = (kind == layout.bytecode_type).into();

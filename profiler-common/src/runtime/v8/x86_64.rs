@@ -2,16 +2,12 @@
 
 use core::hint::black_box;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::heap::function_beside;
-use crate::unwind::Position;
+use super::transit::{LeafCode, Transit, in_popped_frame};
+use crate::runtime::frame::Current;
 use crate::{Arch, Memory, Registers};
 
 /// Generated code starts at a multiple of this.
-pub const CODE_ALIGNMENT: u64 = 64;
-/// How far below the frame pointer an interpreted or a baseline frame has its bytecode.
-pub(super) const BYTECODE_SLOT: u64 = 32;
+pub(super) const CODE_ALIGNMENT: u64 = 64;
 
 /// `push %rbp; mov %rsp,%rbp; push %rsi`, with the function in `%rdi`.
 const PROLOGUE: u64 = 0x56_e589_4855;
@@ -44,79 +40,58 @@ pub(super) fn returns_to_interpreter(before: u64, after: u64) -> bool {
     resumes || before >> 16 == CALL_OF_HANDLER
 }
 
-/// Whether this word of code starts an exit of optimized code.
+/// Whether an exit of optimized code starts between these two words of code.
 #[inline(always)]
-pub(super) fn calls_deoptimizer(code: u64) -> bool {
-    code & 0xff_ffff == CALL_OF_DEOPTIMIZER
+pub(super) fn calls_deoptimizer(_before: u64, after: u64) -> bool {
+    after & 0xff_ffff == CALL_OF_DEOPTIMIZER
 }
 
-/// A leaf that is building its frame, or has taken it down.
-pub(super) struct Transit {
-    /// The `JSFunction` that the leaf seems to run.
-    pub function: u64,
-    /// How far above the stack pointer the frame ends. Zero if the frame is linked.
-    pub frame_bytes: u64,
+/// Where a leaf that has no frame returns to.
+#[inline(always)]
+pub(super) fn frameless_caller(memory: &impl Memory, current: &Current) -> Option<u64> {
+    memory.read(current.at.stack_pointer)
 }
 
-/// The code around the leaf.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct LeafCode {
-    block: [u8; CODE_ALIGNMENT as usize],
-    /// Where in `block` a prologue has its last byte.
-    prologue_end: u64,
-    /// Non-zero if the leaf is in the prologue that all baseline code shares.
-    pub is_in_shared_prologue: u64,
+/// None unless the leaf is in a prologue or an epilogue.
+#[inline(always)]
+pub(super) fn transit(
+    code: &mut LeafCode,
+    registers: &Registers,
+    memory: &impl Memory,
+    current: &Current,
+) -> Option<Transit> {
+    let (at, called) = (&current.at, registers.0[Registers::first_argument_index(Arch::X86_64)]);
+    let after_prologue = bytes_after_prologue(code, memory, at.instruction);
+    let is_shared = black_box(&mut *code).is_in_shared_prologue != 0;
+    let (function, frame_bytes) = match after_prologue {
+        Some(..0) if is_shared => (called, 16),
+        Some(..=0) => (called, 8),
+        Some(1) => (called, 16),
+        Some(2..6) => (called, 0),
+        Some(_) if is_shared => (called, 0),
+        _ => match bytes_after_epilogue(memory, at.instruction)? {
+            -1 => (in_popped_frame(memory, at.stack_pointer)?, 0),
+            _ => (in_popped_frame(memory, at.stack_pointer.wrapping_sub(8))?, 8),
+        },
+    };
+    (function != 0).then_some(Transit { function, frame_bytes })
 }
 
-impl LeafCode {
-    /// None unless the leaf is in a prologue or an epilogue.
-    #[inline(always)]
-    pub fn transit(
-        &mut self,
-        registers: &Registers,
-        memory: &(impl Memory + ?Sized),
-        at: &Position,
-    ) -> Option<Transit> {
-        let in_popped_frame = |frame: u64| {
-            let [function, context] = memory.read(frame.wrapping_sub(16))?;
-            function_beside(function, context)
-        };
-        let called = registers.0[Registers::first_argument_index(Arch::X86_64)];
-        let after_prologue = self.bytes_after_prologue(memory, at.instruction);
-        let is_shared = black_box(&mut *self).is_in_shared_prologue != 0;
-        let (function, frame_bytes) = match after_prologue {
-            Some(..0) if is_shared => (called, 16),
-            Some(..=0) => (called, 8),
-            Some(1) => (called, 16),
-            Some(2..6) => (called, 0),
-            Some(_) if is_shared => (called, 0),
-            _ => match bytes_after_epilogue(memory, at.instruction)? {
-                -1 => (in_popped_frame(at.stack_pointer)?, 0),
-                _ => (in_popped_frame(at.stack_pointer.wrapping_sub(8))?, 8),
-            },
-        };
-        Some(Transit { function, frame_bytes })
-    }
-
-    /// How far `at` is from the start of a prologue. None unless one is in the same block of code.
-    #[inline(always)]
-    fn bytes_after_prologue(&mut self, memory: &(impl Memory + ?Sized), at: u64) -> Option<i64> {
-        self.is_in_shared_prologue = 0;
-        memory.read_into(at - at % CODE_ALIGNMENT, &mut self.block)?;
-        let mut last_eight = 0;
-        let end = self.block.iter().position(|&byte| {
-            last_eight = last_eight >> 8 | u64::from(byte) << 56;
-            last_eight << 8 >> 24 == PROLOGUE
-        })?;
-        // Through the map, so that the verifier does not follow each position on its own.
-        self.prologue_end = end as u64;
-        let end = black_box(&mut *self).prologue_end;
-        let is_shared = POPS_OF_RETURN_ADDRESS.contains(&(last_eight as u16));
-        self.is_in_shared_prologue = is_shared.into();
-        (is_shared || (last_eight >> 56) as u8 == PUSH_OF_FUNCTION)
-            .then_some((at % CODE_ALIGNMENT + 5).wrapping_sub(end) as i64)
-    }
+/// How far `at` is from the start of a prologue. None unless one is in the same block of code.
+#[inline(always)]
+fn bytes_after_prologue(code: &mut LeafCode, memory: &impl Memory, at: u64) -> Option<i64> {
+    code.is_in_shared_prologue = 0;
+    memory.read_into(at - at % CODE_ALIGNMENT, &mut code.block)?;
+    let mut last_eight = 0;
+    code.found_at = code.block.iter().position(|&byte| {
+        last_eight = last_eight >> 8 | u64::from(byte) << 56;
+        last_eight << 8 >> 24 == PROLOGUE
+    })? as u64;
+    let end = black_box(&mut *code).found_at;
+    let is_shared = POPS_OF_RETURN_ADDRESS.contains(&(last_eight as u16));
+    code.is_in_shared_prologue = is_shared.into();
+    (is_shared || (last_eight >> 56) as u8 == PUSH_OF_FUNCTION)
+        .then_some((at % CODE_ALIGNMENT + 5).wrapping_sub(end) as i64)
 }
 
 /// How far `at` is past an epilogue, up to the `ret` that follows a comparison of 4 bytes and a jump of 2.

@@ -32,8 +32,8 @@ pub trait FunctionTable: Any + Send + Sync {
 
 /// A runtime's hand-written functions, which have no unwind data and do not follow the C ABI.
 pub trait BuiltIns: Send + Sync {
-    /// For a thread that was interrupted at `address`. None on an architecture that is not decoded.
-    fn frame_at(&self, address: ElfAddress) -> Option<BuiltInFrame>;
+    /// For a thread that was interrupted at `address`.
+    fn frame_at(&self, address: ElfAddress) -> BuiltInFrame;
 
     /// Frees what has been cached about single addresses.
     fn clear_caches(&self);
@@ -71,8 +71,8 @@ pub struct Gap {
 pub enum BuiltInFrame {
     /// The frame pointer is the built-in's own.
     Linked,
-    /// The frame pointer is the caller's, and the return address is on top of the stack.
-    CallerOnTop,
+    /// The frame pointer is the caller's, and the return address is where the call has left it.
+    Frameless,
     /// The frame pointer is the caller's, and the built-in is moving the arguments and the return address.
     CallerHidden,
 }

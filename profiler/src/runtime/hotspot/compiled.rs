@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use profiler_common::Memory;
+use profiler_common::{Arch, Memory};
 
 use super::layout::{Jvm, Methods, Tables};
 use super::stream::Stream;
@@ -131,7 +131,8 @@ impl Compiled {
         if self.loops.is_none() {
             let entries = self.addresses.iter().map(|&(offset, _)| offset);
             let is_inlined = |offset| is_inlined(self.first_from(offset));
-            self.loops = Some(loops::with_safepoint(&self.instructions, entries, is_inlined));
+            self.loops =
+                Some(loops::with_safepoint(Arch::HOST, &self.instructions, entries, is_inlined));
         }
         let code = self.loops.iter().flatten().find(|code| code.contains(&offset))?;
         let mut scopes = self.in_common(self.first_from(code.start)..self.first_from(code.end))?;

@@ -6,7 +6,7 @@
 //! | Shenandoah | At any time | Likewise, once the old copy's header has led to the new one |
 //! | ZGC | At any time | If its colour is the current one. Otherwise it may lead to an old copy |
 
-use profiler_common::Memory;
+use profiler_common::{Arch, Memory};
 
 use super::classes::Class;
 use super::structs::Structs;
@@ -206,7 +206,9 @@ impl Heap<'_> {
     /// Where the object was when the reference was stored. Anything may be there by now.
     pub fn last_known(&self, reference: Reference) -> Object {
         match self.layout.collector {
-            Collector::Z { is_generational: true, .. } => Object(without_colour(reference.0)),
+            Collector::Z { is_generational: true, .. } => {
+                Object(without_colour(Arch::HOST, reference.0))
+            }
             _ => Object(reference.0),
         }
     }
@@ -234,8 +236,11 @@ impl Compression {
 }
 
 /// Zero for a word that has no colour.
-fn without_colour(reference: u64) -> u64 {
-    let shift = (reference & Z_REMAPPED_BITS).trailing_zeros() + 1;
+fn without_colour(arch: Arch, reference: u64) -> u64 {
+    let shift = match arch {
+        Arch::X86_64 => (reference & Z_REMAPPED_BITS).trailing_zeros() + 1,
+        Arch::Aarch64 => Z_REMAPPED_BITS.ilog2() + 1,
+    };
     reference.checked_shr(shift).unwrap_or(0)
 }
 
@@ -247,9 +252,13 @@ mod tests {
     fn each_colour_has_its_own_shift() {
         let address = 0x400_0012_3458;
         for bit in 12..16 {
-            assert_eq!(without_colour(address << (bit + 1) | 1 << bit | 0x510), address);
-            assert_eq!(without_colour(1 << bit | 0x510), 0);
+            assert_eq!(
+                without_colour(Arch::X86_64, address << (bit + 1) | 1 << bit | 0x510),
+                address
+            );
+            assert_eq!(without_colour(Arch::X86_64, 1 << bit | 0x510), 0);
         }
-        assert_eq!(without_colour(0), 0);
+        assert_eq!(without_colour(Arch::X86_64, 0), 0);
+        assert_eq!(without_colour(Arch::Aarch64, address << 16 | 0xe510), address);
     }
 }

@@ -88,8 +88,8 @@ impl Instance for NodeProcess {
     fn replace(&self, stack: SampledStack<'_>, namer: &mut Namer<'_>) -> Vec<Option<Replacement>> {
         let name = |step: Option<V8Step>| match step? {
             V8Step::Generated(frame) => Some(namer.profile.intern(frame).into()),
-            V8Step::Function { entry, frame, stack_top, has_callee, keeps_native } => {
-                let at = SampledFrame { stack_top, ..stack.frame(entry, frame) };
+            V8Step::Function { entry, frame, caller_on_entry, has_callee, keeps_native } => {
+                let at = SampledFrame { caller_on_entry, ..stack.frame(entry, frame) };
                 let calls = match namer.options.needs_compiled_code() {
                     true => self.calls(at, namer.compiled),
                     false => Calls::Plain,
@@ -111,7 +111,7 @@ impl Instance for NodeProcess {
             }
         };
         let (steps, walked) = (stack.user.steps(), stack.walked_frames());
-        v8_steps(&self.build.v8, stack.process, steps, &walked, stack.stack_top())
+        v8_steps(&self.build.v8, stack.process, steps, &walked, stack.caller_on_entry())
             .map(name)
             .collect()
     }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use profiler_common::Memory;
 use profiler_common::runtime::Watch;
-use profiler_common::runtime::v8::{self, BYTES_BEFORE, CODE_ALIGNMENT, Layout};
+use profiler_common::runtime::v8::{self, BYTES_BEFORE, Layout};
+use profiler_common::{Arch, Memory};
 
 use super::arrays::{self, MAX_BYTES, bytes, element, length};
 use super::frame_table::FrameTable;
@@ -22,7 +22,8 @@ const PAGE_BYTES: u64 = 256 << 10;
 const MAX_INLININGS: usize = 1024;
 /// What a fingerprint takes in from its address on.
 const BYTES_AFTER: u64 = size_of::<v8::Around>() as u64 - BYTES_BEFORE;
-/// V8 14 overwrites the instructions of deoptimized code with `int3`, up to its exits.
+const CODE_ALIGNMENT: u64 = v8::code_alignment(Arch::HOST);
+/// On x86-64, V8 14 overwrites the instructions of deoptimized code with `int3`, up to its exits.
 const OVERWRITTEN: u8 = 0xcc;
 
 pub struct Code {
@@ -210,14 +211,14 @@ impl Optimized {
         offset: u32,
     ) -> Option<Position> {
         let code = &self.bytes[BYTES_BEFORE as usize..][..self.exits.start as usize];
-        if code.first() == Some(&OVERWRITTEN) {
+        if Arch::HOST == Arch::X86_64 && code.first() == Some(&OVERWRITTEN) {
             // Only calls with an exit get here. All have an entry, but for Maglev's slow paths at the end.
             (offset < table.last).then_some(())?;
             Some(positions::entry_before(table.entries(), offset)?.1)
         } else if v8.code.follows_jumps {
-            slow_paths::position_at(code, table.entries(), offset)
+            slow_paths::position_at(Arch::HOST, code, table.entries(), offset)
         } else {
-            slow_paths::after_entry(code, table.entries(), offset)
+            slow_paths::after_entry(Arch::HOST, code, table.entries(), offset)
         }
     }
 }

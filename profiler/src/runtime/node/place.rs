@@ -23,9 +23,9 @@ pub struct V8Place {
 impl V8Place {
     /// If the frame is in no generated code, the error is all that can be said.
     pub fn of(at: SampledFrame<'_>) -> Result<Self, Calls<JsCall>> {
-        let SampledFrame { entry, frame, stack_top, process, .. } = at;
+        let SampledFrame { entry, frame, caller_on_entry, process, .. } = at;
         let (v8::Detail { own, on_top }, key) = (bytemuck::cast(frame.detail), frame.function);
-        let top = StackEntry::ReturnAddress(RuntimeAddress(stack_top));
+        let top = StackEntry::ReturnAddress(RuntimeAddress(caller_on_entry));
         // The reader may be ahead of the record of a new mapping.
         let is_in_file = |entry| matches!(process.locate(entry), Location::Binary { .. });
         let is_leaf = matches!(entry, StackEntry::InstructionPointer(_));

@@ -17,7 +17,7 @@ pub enum V8Step {
         entry: StackEntry,
         frame: runtime::Frame,
         /// Where a frameless leaf returns to.
-        stack_top: u64,
+        caller_on_entry: u64,
         has_callee: bool,
         /// The step is a built-in without a frame, which the function has called.
         keeps_native: bool,
@@ -41,13 +41,13 @@ pub fn v8_steps(
     process: &Snapshot,
     steps: &[Step],
     walked: &[Option<runtime::Frame>],
-    stack_top: u64,
+    caller_on_entry: u64,
 ) -> impl Iterator<Item = Option<V8Step>> {
     let locator = process.locator();
     // The walker takes the frame of a frameless leaf's caller for the leaf's own.
     let restored_caller = steps.get(1).and_then(Step::entry).filter(|_| walked[1].is_none());
     let has_restored_caller = restored_caller.is_some();
-    let stack_top = restored_caller.map_or(stack_top, |caller| caller.address().0);
+    let caller_on_entry = restored_caller.map_or(caller_on_entry, |caller| caller.address().0);
     steps.iter().enumerate().map(move |(index, step)| {
         let (owner, is_leaf) = (Owner::of(step.entry()?, &locator, v8), index == 0);
         let found_at = if has_restored_caller && index == 1 { 0 } else { index };
@@ -64,7 +64,7 @@ pub fn v8_steps(
         let is_interpreter = !is_leaf && if is_restored { on_top } else { own }.is_unoptimized();
         let keeps_native = owner == Owner::BuiltIn && !is_interpreter;
         let has_callee = keeps_native || !is_leaf;
-        Some(V8Step::Function { entry, frame, stack_top, has_callee, keeps_native })
+        Some(V8Step::Function { entry, frame, caller_on_entry, has_callee, keeps_native })
     })
 }
 

@@ -2,9 +2,8 @@
 
 use core::hint::black_box;
 
-use bytemuck::{Pod, Zeroable};
-
 use crate::Memory;
+use crate::runtime::hotspot::frames::{CodeWindow, Progress};
 
 const PUSH_RBP: u8 = 0x55;
 const POP_RBP: u8 = 0x5d;
@@ -14,42 +13,15 @@ const CALL: u8 = 0xe8;
 /// How far `ret` can be from the frame's end, with a check for a safepoint or an exception between.
 const RETURN_DISTANCES: [usize; 3] = [10, 13, 14];
 
-/// Where in a [`Window`] its instruction starts.
-const AT: usize = 16;
+const AT: usize = CodeWindow::AT;
 type Window = [u8; 2 * AT];
 
-/// The code around an interrupted instruction.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(in crate::runtime::hotspot) struct CodeWindow(Window);
-
-impl CodeWindow {
-    #[inline(always)]
-    pub fn read(&mut self, memory: &impl Memory, instruction: u64) -> Option<()> {
-        memory.read_into(instruction.wrapping_sub(AT as u64), &mut self.0)
-    }
-
-    /// `past_entry` is how far the instruction is after the method's verified entry.
-    #[inline(always)]
-    pub fn progress(&self, past_entry: i64) -> Progress {
-        progress(&self.0, past_entry)
-    }
-}
-
-/// How far an interrupted method has got with its frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::runtime::hotspot) enum Progress {
-    /// The stack has only the return address.
-    NoFrame,
-    /// The stack has the return address and the saved frame pointer.
-    Pushed,
-    /// The frame has its full size, and the frame pointer is about to be saved.
-    Unsaved,
-    Whole,
-}
-
+/// `past_entry` is how far the instruction is after the method's verified entry.
 #[inline(always)]
-fn progress(code: &Window, past_entry: i64) -> Progress {
+pub(in crate::runtime::hotspot) fn progress(
+    CodeWindow(code): &CodeWindow,
+    past_entry: i64,
+) -> Progress {
     match code[AT - 4..] {
         _ if past_entry <= 0 || is_returning(code) => Progress::NoFrame,
         // `mov %eax,-N(%rsp)` checks that the stack has room.
@@ -114,7 +86,9 @@ mod tests {
         let code = [&[0; AT][..], &instructions.concat(), &[0; AT]].concat();
         let starts =
             instructions.iter().scan(0, |at, it| Some(core::mem::replace(at, *at + it.len())));
-        starts.map(|at| progress(code[at..].first_chunk().unwrap(), at as i64)).collect()
+        starts
+            .map(|at| progress(&CodeWindow(*code[at..].first_chunk().unwrap()), at as i64))
+            .collect()
     }
 
     #[test]

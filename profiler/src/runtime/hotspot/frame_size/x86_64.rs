@@ -1,17 +1,12 @@
-//! How much a compiled method has on the stack at one instruction, as its code proves.
-//!
-//! A collector's barrier, a type check or a spill may push below the frame. The size is known again
-//! at the next safepoint or return, so this follows the code there and adds up what it pops.
+//! Follows x86-64 code.
 
 use foldhash::HashSet;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-const MAX_INSTRUCTIONS: usize = 16_384;
+use super::MAX_INSTRUCTIONS;
+
 const RETURN_ADDRESS_BYTES: i64 = 8;
 
-/// The bytes from the stack pointer to the end of the return address, before `start` has run.
-///
-/// `code` lacks the handlers at its end. None if no path from `start` proves a size.
 pub fn at(code: &[u8], start: u32, recorded: u32, has_scope: impl Fn(u32) -> bool) -> Option<u32> {
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
     let (mut paths, mut seen) = (vec![(u64::from(start), 0_i64)], HashSet::default());
@@ -55,8 +50,11 @@ pub fn at(code: &[u8], start: u32, recorded: u32, has_scope: impl Fn(u32) -> boo
     None
 }
 
-/// A poll for a safepoint is a `test` that reads a page which the JVM can protect.
-pub fn is_poll(it: &Instruction) -> bool {
+pub fn starts_with_poll(code: &[u8]) -> bool {
+    is_poll(&Decoder::new(64, code, DecoderOptions::NONE).decode())
+}
+
+fn is_poll(it: &Instruction) -> bool {
     it.mnemonic() == Mnemonic::Test
         && it.op0_kind() == OpKind::Memory
         && it.op1_kind() == OpKind::Register
