@@ -8,6 +8,7 @@ mod checks;
 mod cpus;
 mod daemon;
 mod kernel_frames;
+mod known_calls;
 mod limits;
 mod machine;
 mod namespaces;

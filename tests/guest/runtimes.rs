@@ -26,11 +26,14 @@ fn the_walkers_of_node_the_jvm_and_ruby_load_where_the_manual_says() {
     for flag in ["-v 2>&1", ""] {
         let doctor = machine
             .sh(&format!("touch node java php ruby; PATH=$PWD:$PATH fp-profile doctor {flag}"));
-        let is_available = ["Node", "PHP", "Ruby", "HotSpot"]
-            .iter()
-            .all(|it| doctor.contains(&format!("{it} frames: available")));
-        assert_eq!(is_available, cfg!(target_arch = "x86_64") && !is_linux_5_10(), "{doctor}");
-        assert!(!is_available || doctor.contains("--wall: available"), "{doctor}");
+        for (runtime, has_arm64) in
+            [("Node", true), ("HotSpot", true), ("PHP", false), ("Ruby", false)]
+        {
+            let is_available = doctor.contains(&format!("{runtime} frames: available"));
+            let is_expected = (has_arm64 || cfg!(target_arch = "x86_64")) && !is_linux_5_10();
+            assert_eq!(is_available, is_expected, "{runtime}\n{doctor}");
+        }
+        assert!(is_linux_5_10() || doctor.contains("--wall: available"), "{doctor}");
     }
 }
 

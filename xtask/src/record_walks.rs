@@ -2,29 +2,57 @@
 
 use std::env::consts::ARCH;
 use std::ffi::OsString;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fp_profile_tests::truth::Runtime;
 use xshell::cmd;
 
+use crate::arch::Arch;
 use crate::tools::versions;
-use crate::{agent, host};
+use crate::{agent, host, vm};
 
-pub const RUNTIMES: [&str; 6] = ["native", "python", "ruby", "php", "node", "jvm"];
+pub const RUNTIMES: [&str; 8] =
+    ["native", "python", "ruby", "php", "node", "jvm", "node-arm64", "jvm-arm64"];
+const SNAPSHOTS: &str = "tests/replay/snapshots";
+const GUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Records each supported version of `runtimes`, and then replays all snapshots.
 pub fn run(runtimes: &[String]) -> Result<()> {
-    ensure!(ARCH == "x86_64", "snapshots are recorded on x86-64");
+    ensure!(ARCH == "x86_64", "snapshots are recorded on an x86-64 host");
+    let mut has_passed = true;
+    for name in runtimes {
+        has_passed &= match name.strip_suffix("-arm64") {
+            Some(runtime) => record_in_guest(runtime)?,
+            None => record(name)?,
+        };
+    }
+    ensure!(has_passed, "a recording has failed, or has left out stops whose stack was wrong");
+    let sh = host::shell()?;
+    Ok(cmd!(sh, "cargo test -q -p fp-profile-replay").run()?)
+}
+
+fn record(runtime: &str) -> Result<bool> {
     let (sh, mut agent) = (host::shell()?, OsString::from("FP_PROFILE_BIN="));
     agent.push(agent::build()?);
     let build = cmd!(sh, "cargo build -p fp-profile-replay --features record");
     let recorder = agent::executable(build, "record-walks")?;
-    let mut has_passed = true;
-    for name in runtimes {
-        let tools = versions::install(Runtime::named(name).context("no such runtime")?)?;
-        let record = host::as_root(&sh, "env")?.arg(&agent).arg(&recorder).arg(name).args(tools);
-        has_passed &= record.quiet().run().is_ok();
-    }
-    ensure!(has_passed, "a recording has failed, or has left out stops whose stack was wrong");
-    Ok(cmd!(sh, "cargo test -q -p fp-profile-replay").run()?)
+    let tools = versions::install(Runtime::named(runtime).context("no such runtime")?)?;
+    let record = host::as_root(&sh, "env")?.arg(&agent).arg(&recorder).arg(runtime).args(tools);
+    Ok(record.quiet().run().is_ok())
+}
+
+fn record_in_guest(runtime: &str) -> Result<bool> {
+    let (sh, options) = agent::static_build(Arch::Arm64)?;
+    let build = cmd!(sh, "cargo build -p fp-profile-replay {options...}");
+    let build = build.args(["--features", "record,fp-profile-tests/guest"]);
+    let tools = if runtime == "node" { "/opt/*/bin/node" } else { "/opt/jdk-*/bin/java" };
+    let folder = host::root().join(SNAPSHOTS);
+    let script = format!(
+        "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools}; tar -c . >&3",
+        folder.display()
+    );
+    let archive =
+        vm::run_on_arm64(&agent::executable(build, "record-walks")?, &script, GUEST_TIMEOUT)?;
+    Ok(cmd!(sh, "tar -xmf {archive} --no-same-owner -C {folder}").run().is_ok())
 }

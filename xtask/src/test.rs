@@ -99,7 +99,7 @@ fn lint(sh: &Shell, python: &Path) -> Result<()> {
     web::lint()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --features fp-profile-tests/guest")
         .args(["--features", "fp-profile-fuzz/libfuzzer"])
-        .args((Arch::of_host() == Arch::Amd64).then_some("--features=fp-profile-replay/record"))
+        .args(["--features", "fp-profile-replay/record"])
         .args(["--", "-D", "warnings"])
         .run()?;
     ebpf::clippy()

@@ -17,7 +17,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use fp_profile_replay::{Reader, RecordedWalker, Snapshot, Stop};
-use fp_profile_tests::truth::{Case, Program, Runtime};
+use fp_profile_tests::truth::{Case, Program, Runtime, SLOWDOWN};
 use fp_profile_tests::{Scratch, workload};
 
 use self::check::SampleLog;
@@ -28,9 +28,10 @@ use self::threads::Held;
 /// The number of stops for each version, which its cases share.
 const STOPS: usize = 300;
 /// Four periods, so that each stop is sampled.
-const HOLD: Duration = Duration::from_millis(2);
+const HOLD: Duration = Duration::from_millis(2 * SLOWDOWN as u64);
+const FREQUENCY: u32 = 1999 / SLOWDOWN;
 const RUN: Duration = Duration::from_millis(1);
-const OPTIONS: &str = "-F 1999 --wall --no-kernel --addresses --sample-log samples.log";
+const OPTIONS: &str = "--wall --no-kernel --addresses --sample-log samples.log";
 /// Besides the steady cases. Each has frames of another kind.
 const MORE_CASES: [&str; 4] = ["collector-interpreted", "callbacks", "generators", "fibers"];
 
@@ -83,7 +84,8 @@ fn record(
     } else {
         "--repair"
     };
-    let profiler = scratch.start_recording(&format!("{OPTIONS} {repair} -p {}", target.pid()));
+    let profiler =
+        scratch.start_recording(&format!("-F {FREQUENCY} {OPTIONS} {repair} -p {}", target.pid()));
     let pid = target.0.id();
     let process = LiveProcess::open(pid, profiler.process.0.id(), &private_texts(program, pid));
     let (source, mut stops) = (|key| process.read(key), Vec::new());
@@ -117,7 +119,7 @@ fn private_texts(program: &Program, pid: u32) -> Vec<String> {
     folders.chain(environment.split('\0')).map(String::from).collect()
 }
 
-/// Such as `node-22` or `python-3.14t`.
+/// Such as `node-22`, `jvm-17-arm64` or `python-3.14t`.
 fn snapshot_name(runtime: Runtime, tool: &Path) -> String {
     let (option, parts) = match runtime {
         Runtime::Python => ("-VV", 2),
@@ -130,5 +132,6 @@ fn snapshot_name(runtime: Runtime, tool: &Path) -> String {
     let numbers = said.split(|it: char| !it.is_ascii_digit()).filter(|it| !it.is_empty());
     let version = Vec::from_iter(numbers.take(parts)).join(".");
     let build = if said.contains("free-threading") { "t" } else { "" };
-    format!("{}-{version}{build}", runtime.name())
+    let arch = if cfg!(target_arch = "aarch64") { "-arm64" } else { "" };
+    format!("{}-{version}{build}{arch}", runtime.name())
 }

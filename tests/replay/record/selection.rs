@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fp_profile_replay::{Reader, Stop};
-use profiler_common::Memory;
+use profiler_common::{Arch, Memory};
 
 const KEPT: usize = 20;
 /// Prologues and epilogues are told apart by what the walker reads this close to the stack pointer.
@@ -42,7 +42,10 @@ impl Candidate {
                 TOP_OF_STACK.contains(&offset).then_some(Feature::StackRead { offset, length }),
             );
         }
-        features.insert(Feature::LeafOpcode(memory.read(stop.thread.instruction_pointer())));
+        // An arm64 instruction ends with its opcode.
+        let opcode = if stop.thread.arch() == Arch::Aarch64 { 3 } else { 0 };
+        features
+            .insert(Feature::LeafOpcode(memory.field(stop.thread.instruction_pointer(), opcode)));
         let native = stop.frames.iter().filter(|frame| frame.address != 0);
         features.extend(native.map(|it| Feature::Rule(it.detail.split(',').take(1).collect())));
         features.extend(stop.frames.first().map(|leaf| Feature::LeafFunction(leaf.name.clone())));

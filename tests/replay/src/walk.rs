@@ -14,9 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::reader::{Key, Reader};
 
-/// Snapshots come from this instruction set, and replay on any.
-const ARCH: Arch = Arch::X86_64;
-
 /// The walker that a snapshot is for.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RecordedWalker {
@@ -49,12 +46,18 @@ pub struct Frame {
 }
 
 impl Thread {
+    /// The instruction set that the thread is from. It replays on any.
+    pub fn arch(&self) -> Arch {
+        let is_arm64 = self.registers.len() == Arch::Aarch64.register_count();
+        if is_arm64 { Arch::Aarch64 } else { Arch::X86_64 }
+    }
+
     pub fn stack_pointer(&self) -> u64 {
-        self.all_registers().stack_pointer(ARCH)
+        self.all_registers().stack_pointer(self.arch())
     }
 
     pub fn instruction_pointer(&self) -> u64 {
-        self.all_registers().instruction_pointer(ARCH)
+        self.all_registers().instruction_pointer(self.arch())
     }
 
     fn all_registers(&self) -> Registers {
@@ -105,8 +108,11 @@ struct ReplayHost<'a> {
 
 impl<'a> ReplayHost<'a> {
     fn new(thread: &'a Thread, reader: &'a Reader<'a>) -> Self {
-        let settings =
-            KernelSettings { arch: ARCH as u32, interpreter_lines: 1, ..Zeroable::zeroed() };
+        let settings = KernelSettings {
+            arch: thread.arch() as u32,
+            interpreter_lines: 1,
+            ..Zeroable::zeroed()
+        };
         let mut draft = SampleDraft::zeroed();
         draft.record.registers = thread.all_registers();
         draft.record.flags = SampleRecord::HAS_REGISTERS;

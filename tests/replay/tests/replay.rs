@@ -74,3 +74,13 @@ fn node() {
 fn jvm() {
     replay(&["jvm-11", "jvm-17", "jvm-21", "jvm-25"]);
 }
+
+#[test]
+fn node_on_arm64() {
+    replay(&["node-20-arm64", "node-22-arm64", "node-24-arm64", "node-25-arm64", "node-26-arm64"]);
+}
+
+#[test]
+fn jvm_on_arm64() {
+    replay(&["jvm-11-arm64", "jvm-17-arm64", "jvm-21-arm64", "jvm-25-arm64"]);
+}

@@ -8,5 +8,5 @@ mod program;
 mod tally;
 
 pub use self::calls::{Case, KnownCalls};
-pub use self::program::{Program, Runtime};
+pub use self::program::{Program, Runtime, SLOWDOWN};
 pub use self::tally::Tally;

@@ -10,8 +10,10 @@ use tempfile::TempDir;
 use super::{Case, KnownCalls, Tally};
 use crate::{Running, wait_until, workload};
 
+/// How many times longer everything takes under emulation.
+pub const SLOWDOWN: u32 = if cfg!(feature = "guest") { 8 } else { 1 };
 /// A much higher frequency would spend the kernel's budget for walks, which cuts stacks short.
-const FREQUENCY: &str = "3999";
+const FREQUENCY: u32 = 3999 / SLOWDOWN;
 const WARM_UP_CPU_SECONDS: f64 = 0.7;
 /// A JVM is still compiling, and changing its call sites, for about two seconds.
 const JVM_WARM_UP_CPU_SECONDS: f64 = 3.0;
@@ -70,11 +72,15 @@ impl Program {
     /// `go_cache` keeps Go's standard library from being compiled each time.
     pub fn build(runtime: Runtime, tool: &Path, go_cache: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
+        // A guest is given the classes, as it would take long to compile them.
+        let is_compiled = runtime == Runtime::Jvm && cfg!(feature = "guest");
         let mut compiler = Command::new(match runtime {
+            _ if is_compiled => "cp".into(),
             Runtime::Jvm => tool.with_file_name("javac"),
             _ => tool.into(),
         });
         match runtime {
+            _ if is_compiled => compiler.arg("-r").arg(workload("truth/classes/.")).arg("."),
             Runtime::Native => compiler
                 .args(["-O2", "-fomit-frame-pointer", "-o", "calls"])
                 .arg(workload("truth/calls.c")),
@@ -102,7 +108,15 @@ impl Program {
     /// first instruction to its exit.
     pub fn record(&self, mut profiler: Command, case: &Case, seconds: f64) -> Option<Tally> {
         profiler.current_dir(&self.folder);
-        profiler.args(["-F", FREQUENCY, "--no-kernel", "-o", "out.folded", "--summary", "s.json"]);
+        profiler.args([
+            "-F",
+            &FREQUENCY.to_string(),
+            "--no-kernel",
+            "-o",
+            "out.folded",
+            "--summary",
+            "s.json",
+        ]);
         profiler.args(
             matches!(
                 self.runtime,
@@ -142,6 +156,7 @@ impl Program {
         let mut process = Running::start(&mut command);
         let is_jvm = self.runtime == Runtime::Jvm;
         let warm = if is_jvm { JVM_WARM_UP_CPU_SECONDS } else { WARM_UP_CPU_SECONDS };
+        let warm = warm * f64::from(SLOWDOWN);
         wait_until("the program is warm", || process.has_exited() || process.cpu_seconds() >= warm);
         let Some(status) = process.0.try_wait().unwrap() else { return Some(process) };
         let said = fs::read_to_string(log).unwrap();

@@ -67,7 +67,9 @@ impl Archive {
         for folder in ["bin", "lib", "lib64", "sbin"] {
             let merged = Path::new("usr").join(folder);
             fs::create_dir_all(root.join(&merged))?;
-            symlink(merged, root.join(folder))?;
+            if !root.join(folder).exists() {
+                symlink(merged, root.join(folder))?;
+            }
         }
         let downloads: Vec<PathBuf> = self.sh.read_dir(self.state.path().join("archives"))?;
         for deb in downloads.iter().filter(|path| path.extension() == Some("deb".as_ref())) {

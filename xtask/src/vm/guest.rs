@@ -22,6 +22,8 @@ pub enum Guest {
     Systemd,
     #[value(name = "6.1-runtimes")]
     Runtimes,
+    #[value(name = "6.1-arm64-runtimes")]
+    Arm64Runtimes,
 }
 
 impl Guest {
@@ -33,17 +35,24 @@ impl Guest {
         Self::Arm64,
         Self::Systemd,
         Self::Runtimes,
+        Self::Arm64Runtimes,
     ];
 
     pub fn arch(self) -> Arch {
-        if self == Self::Arm64 { Arch::Arm64 } else { Arch::Amd64 }
+        if matches!(self, Self::Arm64 | Self::Arm64Runtimes) { Arch::Arm64 } else { Arch::Amd64 }
+    }
+
+    /// A guest's files take its memory, twice over while it boots.
+    pub fn memory(self) -> &'static str {
+        if self == Self::Arm64Runtimes { "5G" } else { "2G" }
     }
 
     /// The kernel series, and the Debian suite that has it.
     pub fn kernel(self) -> (&'static str, &'static str) {
         match self {
             Self::Linux5_10 => ("5.10", "bullseye-security"),
-            Self::Linux6_1 | Self::Arm64 | Self::Systemd | Self::Runtimes => ("6.1", "bookworm"),
+            Self::Linux6_1 | Self::Systemd | Self::Runtimes => ("6.1", "bookworm"),
+            Self::Arm64 | Self::Arm64Runtimes => ("6.1", "bookworm"),
             Self::Linux6_12 => ("6.12", "trixie"),
             Self::Linux6_18 => ("6.18", "trixie-backports"),
         }

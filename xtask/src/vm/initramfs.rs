@@ -8,7 +8,7 @@ use xshell::cmd;
 use super::debian::Archive;
 use super::guest::Guest;
 use super::kernel::Kernel;
-use super::runtimes;
+use super::{arm64_runtimes, runtimes};
 use crate::{host, package};
 
 const SUITE: &str = "bookworm";
@@ -33,8 +33,10 @@ pub fn assemble(
         Guest::Systemd if test_args.is_empty() => &["chain::", "systemd"],
         Guest::Systemd => &[],
         Guest::Runtimes if test_args.is_empty() => &["node_and_jvm::"],
-        Guest::Runtimes => &["--skip=systemd"],
-        _ => &["--skip=systemd", "--skip=node_and_jvm::"],
+        Guest::Runtimes => &["--skip=systemd", "--skip=known_calls::"],
+        Guest::Arm64Runtimes if test_args.is_empty() => &["known_calls::"],
+        Guest::Arm64Runtimes => &["--skip=systemd", "--skip=node_and_jvm::"],
+        _ => &["--skip=systemd", "--skip=node_and_jvm::", "--skip=known_calls::"],
     };
     let arguments = test_args.iter().map(String::as_str).chain(selection.iter().copied());
     let lines: String = arguments.flat_map(|argument| [argument, "\n"]).collect();
@@ -54,6 +56,12 @@ pub fn assemble(
         let folder = sh.create_temp_dir()?;
         runtimes::copy_into(folder.path())?;
         archive.extend(pack(folder.path())?);
+    }
+    if guest == Guest::Arm64Runtimes {
+        let folder = sh.create_temp_dir()?;
+        arm64_runtimes::copy_programs_into(folder.path())?;
+        archive.extend(pack(folder.path())?);
+        archive.extend(pack(&arm64_runtimes::install()?)?);
     }
     let path = work.join(format!("{guest}.cpio"));
     sh.write_file(&path, archive)?;

@@ -1,5 +1,6 @@
 //! Runs the guest tests on other kernels and architectures, under emulation.
 
+mod arm64_runtimes;
 pub mod debian;
 mod guest;
 mod initramfs;
@@ -14,6 +15,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::env::consts::ARCH;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -70,4 +72,26 @@ pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<
     eprintln!("{}", report.join("\n"));
     ensure!(passed, "a guest failed; the consoles are saved in {}", work.display());
     Ok(())
+}
+
+/// Runs `script` in the guest that has the runtimes for arm64, with `program` on its `PATH`.
+/// Returns the file that has what the script wrote to descriptor 3.
+pub fn run_on_arm64(program: &Path, script: &str, timeout: Duration) -> Result<PathBuf> {
+    let (sh, guest) = (host::shell()?, Guest::Arm64Runtimes);
+    fetch(&[guest])?;
+    let work = sh.create_dir(host::target_dir().join("vm"))?;
+    let _running = host::lock(&work.join(format!("{guest}.lock")))?;
+    let building = host::lock(&work.join("lock"))?;
+    let (programs, kernel) = (programs::build(guest.arch(), &work)?, Kernel::fetch(guest)?);
+    sh.copy_file(program, programs.join("usr/bin"))?;
+    // The script takes the place of the tests, and its descriptor is the second serial port.
+    let script =
+        format!("#!/bin/sh -e\nexec 3>/dev/ttyAMA1\nstty raw <&3\n{script}\nstty sane <&3\n");
+    sh.write_file(programs.join("usr/bin/guest-tests"), script)?;
+    let initramfs = initramfs::assemble(guest, &kernel, &programs, &[], &work)?;
+    drop(building);
+    let (mut qemu, output) = (qemu::command(guest, &kernel, &initramfs)?, work.join("output"));
+    qemu.arg("-serial").arg(format!("file:{}", output.display()));
+    verdict::watch(qemu, timeout, &work.join(format!("{guest}.log")))?;
+    Ok(output)
 }

@@ -40,7 +40,18 @@ pub fn command(guest: Guest, kernel: &Kernel, initramfs: &Path) -> Result<Comman
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(root.join(firmware));
     }
-    qemu.args(["-accel", "tcg", "-machine", machine, "-cpu", cpu, "-smp", "2", "-m", "2G"]);
+    qemu.args([
+        "-accel",
+        "tcg",
+        "-machine",
+        machine,
+        "-cpu",
+        cpu,
+        "-smp",
+        "2",
+        "-m",
+        guest.memory(),
+    ]);
     qemu.args(["-nodefaults", "-no-user-config", "-nic", "none", "-display", "none"]);
     qemu.args(["-serial", "stdio", "-no-reboot"]);
     qemu.arg("-kernel").arg(&kernel.image).arg("-initrd").arg(initramfs);
