@@ -13,7 +13,8 @@ use crate::binary;
 pub const FRAME_POINTERS: &str = "-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer";
 
 pub fn workload(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("workloads").join(name)
+    let parent = if cfg!(feature = "guest") { "/" } else { env!("CARGO_MANIFEST_DIR") };
+    Path::new(parent).join("workloads").join(name)
 }
 
 pub struct Scratch {

@@ -47,11 +47,11 @@ pub fn install() -> Result<PathBuf> {
     Ok(folder.join("tree"))
 }
 
-/// Puts the programs under `root`, at the place where the tests' code looks for them.
+/// Puts the programs among the workloads of the file system at `root`.
 pub fn copy_programs_into(root: &Path) -> Result<()> {
     apt::install(&[("default-jdk-headless", Some("javac"))])?;
     let (sh, sources) = (host::shell()?, host::root().join("tests/workloads/truth"));
-    let folder = sh.create_dir(root.join(sources.strip_prefix("/")?))?;
+    let folder = sh.create_dir(root.join("workloads/truth"))?;
     sh.read_dir(&sources)?.iter().try_for_each(|file| sh.copy_file(file, &folder))?;
     Ok(cmd!(sh, "javac --release 11 -d {folder}/classes {sources}/Calls.java").quiet().run()?)
 }
