@@ -48,8 +48,9 @@ fn record_in_guest(runtime: &str) -> Result<bool> {
     let build = build.args(["--features", "record,fp-profile-tests/guest"]);
     let tools = if runtime == "node" { "/opt/*/bin/node" } else { "/opt/jdk-*/bin/java" };
     let folder = host::root().join(SNAPSHOTS);
+    // tar refuses to write to a terminal.
     let script = format!(
-        "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools}; tar -c . >&3",
+        "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools}; tar -c . | cat >&3",
         folder.display()
     );
     let archive =
