@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{assert_known_shares, attach, line_of, start};
 
 const CART: &str = "Shop::Cart.find (blocked.rb);Shop::Priced#total (blocked.rb);Array#each (<cfunc>);\
-    block in Shop::Priced#total (blocked.rb);Thread::Queue#pop (";
+    block in Shop::Priced#total:11 (blocked.rb);Thread::Queue#pop (";
 
 fn all_versions() -> Vec<PathBuf> {
     [vec!["ruby".into()], other_versions("ruby")].concat()
@@ -50,7 +50,7 @@ fn assert_blocked_threads(ruby: &Path) {
     let [cart, extension, fiber, _] = [
         CART,
         "Object#in_extension (blocked.rb);StringIO#each_line (<cfunc>);",
-        "block in Object#in_fiber (blocked.rb);Object#resumed (blocked.rb);Thread::Queue#pop (",
+        "block in Object#in_fiber:24 (blocked.rb);Object#resumed (blocked.rb);Thread::Queue#pop (",
         "Object#napping (blocked.rb);Kernel#sleep (<cfunc>)",
     ]
     .map(|frames| having(&stacks, frames));

@@ -85,19 +85,18 @@ impl Evaluator for LoadedInterpreter {
     }
 }
 
-/// As in the backtraces of Ruby 3.4. A block outside any method also has the line on which it starts.
+/// As in the backtraces of Ruby 3.4. A block also has the line on which it starts, as a method may have several.
 fn name_of(DecodedCode { name: label, owner, kind, first_line, .. }: &DecodedCode) -> String {
     let (nesting, method) = label.split_at(label.rfind(" in ").map_or(0, |at| at + " in ".len()));
     // Code that is in no method has a label such as `<main>`, or `<compiled>` if a method evaluates it.
     let is_method = !method.ends_with('>') || method.len() <= "<=>".len();
     // A class inside an anonymous one has a name such as `#<Class:0x7f00>::Inner`.
-    if is_method && !owner.is_empty() && !owner.starts_with('#') {
+    let name = if is_method && !owner.is_empty() && !owner.starts_with('#') {
         format!("{nesting}{owner}{}{method}", if *kind == SINGLETON_METHOD { '.' } else { '#' })
-    } else if nesting.starts_with("block") && !is_method {
-        format!("{label}:{}", first_line.cast_signed())
     } else {
         label.clone()
-    }
+    };
+    if nesting.starts_with("block") { format!("{name}:{}", first_line.cast_signed()) } else { name }
 }
 
 #[cfg(test)]
@@ -117,12 +116,12 @@ mod tests {
                 "block (2 levels) in total",
                 "Cart",
                 INSTANCE_METHOD,
-                "block (2 levels) in Cart#total",
+                "block (2 levels) in Cart#total:12",
             ),
             ("rescue in block in find", "Cart", SINGLETON_METHOD, "rescue in block in Cart.find"),
             ("total", "#<Class:0x7f00>::Cart", INSTANCE_METHOD, "total"),
             ("block in <class:Shop>", "", 0, "block in <class:Shop>:12"),
-            ("block in <=>", "", 0, "block in <=>"),
+            ("block in <=>", "", 0, "block in <=>:12"),
             ("<main>", "", 0, "<main>"),
             ("<=>", "Cart", INSTANCE_METHOD, "Cart#<=>"),
             ("<compiled>", "Cart", INSTANCE_METHOD, "<compiled>"),
