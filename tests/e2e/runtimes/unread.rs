@@ -17,7 +17,9 @@ fn an_interpreter_that_cannot_be_read_is_named_first_whatever_its_file_is_called
     ] {
         scratch.sh(&format!("cp --remove-destination $(command -v {program}) shop"));
         let process = start(&scratch, &format!("./shop {arguments}"));
-        let outcome = scratch.record(&format!("-F 999 -d 0.2 -p {}", process.pid()));
+        // Tcl's program only starts its library, and is in no stack unless that is repaired.
+        let repair = if name == "Tcl" { "--repair" } else { "" };
+        let outcome = scratch.record(&format!("{repair} -F 999 -d 0.2 -p {}", process.pid()));
         let note = format!(" is {name}, whose frames cannot be read");
         let first_lines = outcome.stderr.split("\n\n").next().unwrap();
         assert!(first_lines.contains(&note), "{outcome}");

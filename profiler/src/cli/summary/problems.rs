@@ -161,13 +161,16 @@ fn in_full(file: &CulpritFile<'_>, all: u64) -> Vec<String> {
 pub fn unnamed(profile: &Profile, length: Length) -> Vec<String> {
     let mut frames = unnamed::frames(profile);
     if !length.is_full {
-        frames.unnamed_by_file.retain(|file| file.remedy != unnamed::NO_REMEDY);
-        frames.unnamed = frames.unnamed_by_file.iter().map(|file| file.frames).sum();
+        // What only starts an interpreter that cannot be read is as little worth its symbols.
+        let is_unread = |file: &unnamed::UnnamedFile<'_>| file.remedy == unnamed::NO_REMEDY;
+        let has_unread = frames.unnamed_by_file.iter().any(is_unread);
+        frames.unnamed_by_file.retain(|it| !is_unread(it) && (it.leaves > 0 || !has_unread));
     }
+    let curable = frames.unnamed_by_file.iter().map(|file| file.frames).sum();
     // A name is missed most where the time is spent.
     frames.unnamed_by_file.sort_by_key(|file| Reverse(file.leaves));
     let share_of = |count| percent(count, frames.frames);
-    if share_of(frames.unnamed) < NOTICEABLE && !length.is_full {
+    if share_of(curable) < NOTICEABLE && !length.is_full {
         return Vec::new();
     }
     let shown = frames.unnamed_by_file.iter().take(length.problems_or(UNNAMED_FILES));
