@@ -36,7 +36,7 @@ pub fn choose<'a>(
     let mut found = matching(&|name| name == wanted);
     if found.is_empty() {
         found = matching(&|name| {
-            name.strip_suffix(wanted).is_some_and(|it| it.ends_with(['.', ':', '/', '#']))
+            name.strip_suffix(wanted).is_some_and(|it| it.ends_with(['.', ':', '/', '#', '\\']))
         });
     }
     let (shown, lower) = (printable(wanted), wanted.to_lowercase());
@@ -129,6 +129,7 @@ mod tests {
             ("shop::total(long)", "a.cpp", 9),
             ("helper", "a.cpp", 20),
             ("helper", "b.cpp", 5),
+            (r"Shop\plain", "c.php", 1),
         ] {
             let line = Some(SourceLine { file: source.into(), number: start + 1 });
             let frame = Frame { line, start_line: Some(start), ..Frame::new(Role::Native, name) };
@@ -147,6 +148,7 @@ mod tests {
             }
         }
         assert_eq!(choose(&profile, &names, "shop::total(int)").unwrap().frames.len(), 2);
-        assert!(error("helpr").contains("similar:\n   20.0%  helper ("));
+        assert!(choose(&profile, &names, "plain").is_ok());
+        assert!(error("helpr").contains("similar:\n   16.7%  helper ("));
     }
 }
