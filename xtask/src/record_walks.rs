@@ -48,12 +48,13 @@ fn record_in_guest(runtime: &str) -> Result<bool> {
     let build = build.args(["--features", "record,fp-profile-tests/guest"]);
     let tools = if runtime == "node" { "/opt/*/bin/node" } else { "/opt/jdk-*/bin/java" };
     let folder = host::root().join(SNAPSHOTS);
-    // tar refuses to write to a terminal.
+    // One version's failure must not lose the others. tar refuses to write to a terminal.
     let script = format!(
-        "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools}; tar -c . | cat >&3",
+        "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools} || touch failed; tar -c . | cat >&3",
         folder.display()
     );
     let archive =
         vm::run_on_arm64(&agent::executable(build, "record-walks")?, &script, GUEST_TIMEOUT)?;
-    Ok(cmd!(sh, "tar -xmf {archive} --no-same-owner -C {folder}").run().is_ok())
+    cmd!(sh, "tar -xmf {archive} --no-same-owner -C {folder}").run()?;
+    Ok(std::fs::remove_file(folder.join("failed")).is_err())
 }
