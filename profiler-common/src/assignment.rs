@@ -114,7 +114,7 @@ impl Assignment {
 }
 
 macro_rules! dispatch {
-    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident $facts:tt)*) => {
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident, $probe:ident $facts:tt)*) => {
         impl Assignment {
             /// Runs the assigned walker from a new state, as the agent and the tests do.
             pub fn walk<H: WalkHost>(&self, host: &mut H, code: &mut H::CodeBuffer) {

@@ -7,6 +7,7 @@
 #![no_std]
 
 pub mod aarch64;
+pub mod allocation;
 mod assignment;
 mod code_object;
 mod draft;

@@ -87,6 +87,8 @@ impl SampleRecord {
     pub const NO_ALARM: u32 = 1024;
     /// The walker has read zero for the last frame's return address.
     pub const ENDS_AT_NULL: u32 = 2048;
+    /// The thread is at a probe, in a function that has not touched the stack yet.
+    pub const AT_PROBE: u32 = 4096;
 
     /// The walker of that placement whose frames the sample has.
     pub fn walker(&self, placement: Placement) -> Option<Walker> {

@@ -6,6 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::allocation::Allocation;
 use crate::request::RawTarget;
 use crate::title::RawTitle;
 use crate::wait::WaitCause;
@@ -37,6 +38,7 @@ section_kinds! {
     7 => RawTitle,
     8 => WokenThread,
     9 => RawTarget,
+    10 => Allocation,
 }
 
 /// An address on the kernel stack.

@@ -2,7 +2,7 @@
 
 use crate::Walker;
 
-/// A program that is reached by a tail call. Each exists twice, as `tick_NAME` and `wait_NAME`,
+/// A program that is reached by a tail call. Each exists as `tick_NAME`, `wait_NAME` and `probe_NAME`,
 /// because a tail call cannot change the program type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -28,7 +28,7 @@ impl Stage {
         }
     }
 
-    /// What the names of the stage's two programs end with.
+    /// What the names of the stage's programs end with.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Repair => "repair",

@@ -3,13 +3,13 @@
 use crate::Arch;
 
 /// The table of walkers, as the argument of the macro `$user`. A row has the [`Walker`], the type of
-/// its state, the names of its two eBPF programs, and its [`WalkerFacts`].
+/// its state, the names of its three eBPF programs, and its [`WalkerFacts`].
 #[macro_export]
 macro_rules! with_walkers {
     ($user:ident) => {
         $user! {
             /// Walks CPython.
-            Python: $crate::python::PythonWalker, tick_python, wait_python {
+            Python: $crate::python::PythonWalker, tick_python, wait_python, probe_python {
                 stage_name: "python",
                 placement: Placement::Interleaved,
                 arches: &[Arch::X86_64, Arch::Aarch64],
@@ -17,7 +17,7 @@ macro_rules! with_walkers {
                 has_frameless_code: false,
             }
             /// Walks Node's engine.
-            V8: $crate::runtime::v8::V8Walker, tick_v8, wait_v8 {
+            V8: $crate::runtime::v8::V8Walker, tick_v8, wait_v8, probe_v8 {
                 stage_name: "v8",
                 placement: Placement::Replacing,
                 arches: &[Arch::X86_64, Arch::Aarch64],
@@ -25,7 +25,7 @@ macro_rules! with_walkers {
                 has_frameless_code: false,
             }
             /// Walks the JVM.
-            HotSpot: $crate::runtime::hotspot::HotSpotWalker, tick_hotspot, wait_hotspot {
+            HotSpot: $crate::runtime::hotspot::HotSpotWalker, tick_hotspot, wait_hotspot, probe_hotspot {
                 stage_name: "hotspot",
                 placement: Placement::Replacing,
                 arches: &[Arch::X86_64, Arch::Aarch64],
@@ -33,7 +33,7 @@ macro_rules! with_walkers {
                 has_frameless_code: true,
             }
             /// Walks PHP.
-            Php: $crate::php::PhpWalker, tick_php, wait_php {
+            Php: $crate::php::PhpWalker, tick_php, wait_php, probe_php {
                 stage_name: "php",
                 placement: Placement::Interleaved,
                 arches: &[Arch::X86_64],
@@ -41,7 +41,7 @@ macro_rules! with_walkers {
                 has_frameless_code: false,
             }
             /// Walks CRuby.
-            Ruby: $crate::ruby::RubyWalker, tick_ruby, wait_ruby {
+            Ruby: $crate::ruby::RubyWalker, tick_ruby, wait_ruby, probe_ruby {
                 stage_name: "ruby",
                 placement: Placement::Interleaved,
                 arches: &[Arch::X86_64],
@@ -53,7 +53,7 @@ macro_rules! with_walkers {
 }
 
 macro_rules! declare_walkers {
-    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident { $($facts:tt)* })*) => {
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident, $probe:ident { $($facts:tt)* })*) => {
         /// A walker that knows the frames of one language runtime.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Walker {
@@ -92,7 +92,7 @@ pub enum Placement {
 /// A row of the table of walkers.
 #[derive(Clone, Copy, Debug)]
 pub struct WalkerFacts {
-    /// The walker's eBPF programs are called `tick_NAME` and `wait_NAME`.
+    /// The walker's eBPF programs are called `tick_NAME`, `wait_NAME` and `probe_NAME`.
     pub stage_name: &'static str,
     /// How the walker's frames relate to the native stack.
     pub placement: Placement,

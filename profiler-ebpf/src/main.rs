@@ -8,6 +8,8 @@
 #![expect(unsafe_code, reason = "helpers take raw pointers; the verifier checks each use")]
 #![expect(missing_docs, reason = "aya's program macros drop doc comments")]
 
+#[cfg(feature = "allocations")]
+mod allocations;
 mod announce;
 mod budget;
 mod explain;
@@ -36,7 +38,10 @@ use profiler_common::EPOCH_OFF;
 /// Runs on every tick of a CPU's clock event. Returning zero stops perf from writing its own sample.
 #[perf_event]
 pub fn tick(context: PerfEventContext) -> u32 {
-    tick::sample(&context);
+    // With `--memory`, the clocks only deliver the records of processes.
+    if !cfg!(feature = "allocations") {
+        tick::sample(&context);
+    }
     0
 }
 
@@ -47,17 +52,26 @@ pub fn wait(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Makes the two programs of each [`Stage`](profiler_common::Stage). They are never attached.
+/// Makes the programs of each [`Stage`](profiler_common::Stage). They are never attached.
 macro_rules! stages {
-    ($($tick:ident, $wait:ident => $run:expr;)*) => {$(
+    ($($tick:ident, $wait:ident, $probe:ident => $run:expr;)*) => {$(
+        #[cfg(not(feature = "allocations"))]
         #[perf_event]
         pub fn $tick(context: PerfEventContext) -> u32 {
             $run(&context);
             0
         }
 
+        #[cfg(not(feature = "allocations"))]
         #[raw_tracepoint]
         pub fn $wait(context: RawTracePointContext) -> u32 {
+            $run(&context);
+            0
+        }
+
+        #[cfg(feature = "allocations")]
+        #[aya_ebpf::macros::uprobe]
+        pub fn $probe(context: aya_ebpf::programs::ProbeContext) -> u32 {
             $run(&context);
             0
         }
@@ -65,13 +79,13 @@ macro_rules! stages {
 }
 
 stages! {
-    tick_repair, wait_repair => walkers::repair;
-    tick_explain, wait_explain => stages::explain;
+    tick_repair, wait_repair, probe_repair => walkers::repair;
+    tick_explain, wait_explain, probe_explain => stages::explain;
 }
 
 macro_rules! walker_stages {
-    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident $facts:tt)*) => {
-        stages! { $($tick, $wait => walkers::run::<$state, _>;)* }
+    ($($(#[$doc:meta])* $name:ident: $state:ty, $tick:ident, $wait:ident, $probe:ident $facts:tt)*) => {
+        stages! { $($tick, $wait, $probe => walkers::run::<$state, _>;)* }
     };
 }
 

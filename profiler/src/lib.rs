@@ -15,6 +15,7 @@ mod format;
 pub mod fuzz;
 mod host;
 mod locks;
+mod memory;
 mod pipeline;
 mod process;
 mod profile;

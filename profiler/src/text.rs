@@ -104,6 +104,11 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// Such as `48.2 MiB`.
+pub fn bytes(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string()
+}
+
 /// The last part of a path that is already text.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)

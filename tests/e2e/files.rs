@@ -90,7 +90,10 @@ fn gos_labels_are_kept_as_text_and_filter_a_report() {
 
     let mistyped =
         report(&scratch, "--label tenat=acme cpu.pprof").failed(1, &["match the filters"]);
-    assert!(mistyped.stderr.contains("`tenat`; the input has state, tenant, title"), "{mistyped}");
+    assert!(
+        mistyped.stderr.contains("`tenat`; the input's labels are state, tenant, title"),
+        "{mistyped}"
+    );
 }
 
 #[test]

@@ -57,9 +57,9 @@ enum Task {
         #[arg(value_name = "ARCH")]
         arches: Vec<Arch>,
     },
-    /// Rebuild the committed eBPF object
+    /// Rebuild the committed eBPF objects
     BuildEbpf {
-        /// Change nothing, and fail if the committed object is stale
+        /// Change nothing, and fail if a committed object is stale
         #[arg(long)]
         check: bool,
     },

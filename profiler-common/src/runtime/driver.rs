@@ -57,6 +57,7 @@ impl MixedWalk {
         self.entry = self.cursor.begin(arch, &host.draft().record.registers, host).unwrap_or(0);
         reader.begin(layout, host);
         let draft = host.draft_mut();
+        self.cursor.note_flags(draft.record.flags);
         draft.record.flags |= SampleRecord::TAGGED;
         draft.open_section();
         let limit = draft.frame_limit(MAX_FRAMES);

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::table::{Gaps, rule_at};
 use super::{ADDRESS_BITS, ADDRESS_MASK, Rule, Tables};
 use crate::aarch64::Instruction;
-use crate::{Arch, Memory, Registers};
+use crate::{Arch, Memory, Registers, SampleRecord};
 
 /// The registers of one frame, as far as they can be known.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -46,6 +46,8 @@ pub struct Position {
 const CALLING: u64 = 0;
 /// The sample or a signal came, at any instruction.
 const INTERRUPTED: u64 = 1;
+/// A probe has stopped the function on entry. Its breakpoint hides the instruction.
+const PROBED: u64 = 2;
 
 impl Cursor {
     /// Starts at the leaf, and returns its entry.
@@ -74,6 +76,14 @@ impl Cursor {
         self.entry(0)
     }
 
+    /// After [`Self::begin`]: takes in what a sample's flags say about its leaf.
+    #[inline(always)]
+    pub fn note_flags(&mut self, flags: u32) {
+        if cfg!(feature = "allocations") && flags & SampleRecord::AT_PROBE != 0 {
+            self.arrival = PROBED;
+        }
+    }
+
     /// Moves to the caller, and returns its entry.
     #[inline(always)]
     pub fn step(
@@ -93,6 +103,9 @@ impl Cursor {
         if self.arrival != CALLING {
             self.last_call = 0;
             self.recognize_instruction(arch, memory);
+        }
+        if cfg!(feature = "allocations") && self.arrival == PROBED {
+            self.rule = Rule::on_entry(arch).from_opcode();
         }
         core::hint::black_box(&mut *self);
         match self.rule.kind {
@@ -132,7 +145,7 @@ impl Cursor {
     /// Whether the current frame may be at any instruction, and not only at a call.
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
-        self.arrival == INTERRUPTED
+        self.arrival != CALLING
     }
 
     /// After the last step: whether the step had a rule to apply, rather than only a frame pointer.

@@ -16,6 +16,7 @@ impl Cursor {
         let (arch, registers) = (host.settings().arch(), &host.draft().record.registers);
         let Some(leaf) = self.begin(arch, registers, host) else { return };
         let draft = host.draft_mut();
+        self.note_flags(draft.record.flags);
         let limit = draft.frame_limit(MAX_FRAMES);
         draft.open_section();
         draft.push_user_frame(UserEntry(leaf), leaf);

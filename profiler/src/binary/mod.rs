@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use self::code::{
     Boundary, BuiltInFrame, BuiltIns, FunctionTable, Gap, MAX_FUNCTION_BYTES, Memo, ReachedBy,
     RuntimeHooks, Search, SourceFrame, TableSite, borrows_frame_pointer, decode, final_call,
-    instruction, successors,
+    instruction, probe_place, successors,
 };
 use self::code::{
     DerivedRules, Flow, Functions, Greenlet, Landmarks, RuntimeCode, Sites, ThreadStarts,

@@ -13,7 +13,7 @@ use crate::format::{Input, diff_summary, flame_graph, folded, input};
 use crate::profile::{Audience, Profile, View};
 use crate::query::Names;
 use crate::query::comparison::{Basis, Comparison, follow_moves};
-use crate::query::diff::{are_comparable, cpu_use, recording_difference, wholeness_difference};
+use crate::query::diff::{are_comparable, overall_use, recording_difference, wholeness_difference};
 use crate::text::{file_name, printable_path};
 
 /// Recordings whose lengths differ by more than this factor may well be of one job, done slower.
@@ -23,24 +23,26 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
     let (destinations, summary) = check_outputs(arguments)?;
     let mut detail = View::default();
     let mut read = |path: &Path| {
-        let Input { profile, note: assumption } = input::read(path)?;
+        let Input { profile, note: assumption } = input::read(path, arguments.measure.mode())?;
         assumption.iter().map(|it| note(it)).for_each(say);
         for text in profile.note_texts(Audience::Command) {
             say(note(&format!("in {}, {text}", printable_path(path))));
         }
         detail = detail.union(profile.detail());
         let profile = profile.view(arguments.frames.view());
-        ensure!(profile.samples() > 0, "{} has no samples; record it again", printable_path(path));
+        ensure!(profile.samples() > 0, "{} {}", printable_path(path), profile.mode.why_empty());
         Ok(profile)
     };
     let (mut before, after) = (read(&arguments.before)?, read(&arguments.after)?);
+    let has_bytes = before.mode.is_memory() || after.mode.is_memory();
+    let if_folded = if has_bytes { ", and pass --memory if folded stacks count bytes" } else { "" };
     ensure!(
         are_comparable(&before, &after),
-        "{} holds {} time and {} {} time, so their shares do not compare; record both in the same way",
+        "{} holds {} and {} {}, so their shares do not compare; record both in the same way{if_folded}",
         printable_path(&arguments.before),
-        before.mode.label(),
+        before.mode.contents(),
         printable_path(&arguments.after),
-        after.mode.label()
+        after.mode.contents()
     );
     unused_options::of_input(&arguments.frames, false, detail)
         .iter()
@@ -72,8 +74,8 @@ pub fn run(arguments: &DiffArguments) -> Result<Status> {
     let destinations = Vec::from_iter(destinations.iter().chain(&summary));
     let unit = comparison.basis.unit(after.mode);
     let table = Vec::from_iter(
-        cpu_use(&before, &after)
-            .map(|cpu| paint(STRONG, cpu) + "\n")
+        overall_use(&before, &after)
+            .map(|line| paint(STRONG, line) + "\n")
             .into_iter()
             .chain(diff_table::states(&before, &after))
             .chain(diff_table::functions(&comparison, unit, arguments.display.top)),
@@ -142,6 +144,13 @@ fn compare(
         format!("{path} does not give its {what}")
     };
     let basis = arguments.by.unwrap_or_else(|| Basis::usual(profiles));
+    let mode = profiles[1].mode;
+    ensure!(
+        basis == Basis::Share || (basis == Basis::Bytes) == mode.is_memory(),
+        "cannot compare {} by {}; leave out --by",
+        mode.contents(),
+        basis.label()
+    );
     if arguments.by.is_none() && basis == Basis::Share {
         say(note(&format!(
             "{}, so shares are compared, and one function's growth lowers the others'",
@@ -157,6 +166,11 @@ fn compare(
             "cores are compared, as these are not two launched commands that ran to their end; \
              if both did the same work, use --by time",
         ));
+    }
+    let depends_on_length =
+        profiles.iter().all(|it| it.heap.totals.is_some() && it.command_runs == 0);
+    if basis == Basis::Bytes && depends_on_length && before.max(after) > ALIKE * before.min(after) {
+        say(note("the recordings differ in length, and a longer one sees more allocations"));
     }
     Comparison::new(profiles, basis, names).with_context(|| {
         let basis_name = basis.label();

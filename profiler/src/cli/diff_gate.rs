@@ -10,7 +10,6 @@ const LISTED_REGRESSIONS: usize = 10;
 const NAME_WIDTH: usize = 64;
 /// From this percentage of broken stacks on, a pass says little about the callers that they lack.
 const MANY_BROKEN: f64 = 5.0;
-const MORE_SAMPLES: &str = "record for longer, or raise -F";
 
 /// `limit` is in percent.
 pub fn check(comparison: &Comparison, unit: &str, limit: f64) -> Status {
@@ -46,12 +45,17 @@ pub fn check(comparison: &Comparison, unit: &str, limit: f64) -> Status {
 fn doubts(comparison: &Comparison, limit: f64) -> Vec<String> {
     let warning = |text: String| format!("{} {text}", paint(DOUBTFUL, "warning:"));
     let (mut lines, [samples, _]) = (Vec::new(), comparison.samples);
+    let mode = comparison.mode;
+    let remedy =
+        if mode.is_memory() { "record for longer" } else { "record for longer, or raise -F" };
+    let figure = |count: u64| if mode.is_memory() { mode.amount(count) } else { count.to_string() };
     if let Some(least) = comparison.least_function_samples(limit) {
-        let needed = counted(least, "sample");
+        let needed = mode.amount(least);
         lines.push(match least > samples {
             true => warning(format!(
                 "too few samples to tell a growth of {limit}%: a function needs about {needed}, and the \
-                 earlier profile has {samples} in all; {MORE_SAMPLES}"
+                 earlier profile has {} in all; {remedy}",
+ figure(samples)
             )),
             false => note(&format!(
                 "a growth of {limit}% stands out in a function with about {needed} ({:.1}% of all) or more",
@@ -68,11 +72,11 @@ fn doubts(comparison: &Comparison, limit: f64) -> Vec<String> {
     let unclear = with_finding(comparison, limit, Finding::TooFewSamples);
     if let Some(likeliest) = unclear.iter().min_by_key(|change| comparison.samples_needed(change)) {
         lines.push(note(&format!(
-            "{}{} may be noise; telling needs about {} in place of {}: {MORE_SAMPLES}",
+            "{}{} may be noise; telling needs about {} in place of {}: {remedy}",
             described(likeliest),
             others(&unclear),
-            counted(comparison.samples_needed(likeliest), "sample"),
-            comparison.samples[1]
+            mode.amount(comparison.samples_needed(likeliest)),
+            figure(comparison.samples[1])
         )));
     }
     if let all @ [first, ..] = &with_finding(comparison, limit, Finding::Replacement)[..] {

@@ -50,6 +50,9 @@ pub fn functions(comparison: &Comparison, unit: &str, top: Option<usize>) -> Vec
             Basis::Share => {
                 format!("No function's share has changed by {SMALLEST_CHANGE}% or more.")
             }
+            Basis::Bytes => format!(
+                "No function's bytes have changed by {SMALLEST_CHANGE}% of the whole or more."
+            ),
             _ => format!(
                 "No function's time has changed by {SMALLEST_CHANGE}% of the whole or more."
             ),

@@ -7,14 +7,14 @@ use anyhow::{Result, bail};
 use super::args::{DEFAULT_GRAPH, RecordArguments};
 use super::output::Format;
 use super::results::{self, Outputs};
-use super::session::{self, Ending, StopSignals};
+use super::session::{self, Ending, Limits, StopSignals};
 use super::status::Status;
 use super::style::{note, say};
 use super::{summary, targets, title, unused_options};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::limits;
 use crate::pipeline::{Pipeline, Polling, Recording, RepairPolicy, SamplingSpec, Stopped};
-use crate::profile::{Audience, Mode, Profile};
+use crate::profile::{Audience, Mode, Note, Profile};
 use crate::query::wakers;
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
@@ -55,19 +55,22 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let mut launched = command.map(|command| pipeline.launch(&command)).transpose()?;
     let is_cpu = arguments.mode() == Mode::Cpu;
     let mut watch = (!arguments.targets.all).then(|| CpuWaitWatch::new(is_cpu));
-    let (command, duration) = (launched.as_mut(), arguments.duration);
-    let ending = session::run(&mut pipeline, command, duration, &mut signals, watch.as_mut()).await;
+    let limits = Limits { duration: arguments.duration, slowdown: arguments.memory.max_slowdown };
+    let deadline = limits.deadline(&pipeline);
+    let ending =
+        session::run(&mut pipeline, launched.as_mut(), limits, &mut signals, watch.as_mut()).await;
     let map_bytes = own_map_bytes();
     let stopped = pipeline.stop();
     let cpu_waits = watch.map(|it| it.finish(stopped.iter().flat_map(Stopped::living_pids)));
+    let processes = stopped.iter().flat_map(Stopped::living_pids).count();
     // The command ends before the names are final, as a JVM only writes its perf map on exit.
     let (mut command, mut orphans) = (None, Vec::new());
     if let Some(launched) = &mut launched {
-        let grace = if matches!(ending, Ok(Ending::Interrupted)) {
-            INTERRUPT_GRACE
-        } else {
-            Duration::ZERO
+        let end = match ending {
+            Ok(Ending::TooSlow) => Some(session::outlast(launched, deadline, &mut signals).await),
+            _ => ending.as_ref().ok().copied(),
         };
+        let grace = if end == Some(Ending::Interrupted) { INTERRUPT_GRACE } else { Duration::ZERO };
         command = Some(CommandEnd::new(launched.pid, launched.end(grace).await));
         orphans.extend(
             stopped.iter().flat_map(Stopped::living_pids).filter(|&pid| pid != launched.pid),
@@ -77,6 +80,9 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let Recording { mut profile, counts, symbolizer_usage, runtimes, table_bytes } =
         stopped?.finish()?.wait()?;
 
+    if ending == Ending::TooSlow {
+        profile.add_note(Note::TooSlow { limit: limits.slowdown });
+    }
     let results = &arguments.results;
     wakers::name_functions(&mut profile, &results.own.rule(), results.display.full_names);
     let gil_holders = outputs.gil_holders(&profile);
@@ -96,6 +102,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         profile.count_note(note, count);
     }
     let status = outputs.write_profile(&profile, &title::of_recording(arguments, &profile), &notes);
+    let profile = if profile.mode.is_memory() { profile.in_mode(profile.mode) } else { profile };
     if status == Status::Failed {
         results::save_elsewhere(&profile);
     }
@@ -121,7 +128,8 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         own: arguments.results.own.rule(),
         notes: new_notes,
     };
-    if profile.samples() == 0 {
+    // That nothing was kept is an answer, if something was allocated or the resident set has grown.
+    if profile.samples() == 0 && !profile.heap.has_changed() {
         let has_left_out = left_out.is_some()
             && !arguments.targets.subprocesses
             && arguments.targets.name.is_none();
@@ -135,29 +143,37 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         outputs.write_summary(&profile, &run);
         bail!(why);
     }
-    Ok(outputs.summarize_and_check(status, &profile, &Run { notes, ..run }))
+    let status = outputs.summarize_and_check(status, &profile, &Run { notes, ..run });
+    if processes > 2 && profile.heap.totals.is_some_and(|it| it.slowdown_percent > 0.0) {
+        say(format!(
+            "Removing the probes, which takes a second for each of {processes} processes."
+        ));
+    }
+    Ok(status)
 }
 
 fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSpec> {
-    let (frames, waits) = (&arguments.frames, arguments.mode() != Mode::Cpu);
-    let usual_repair = if waits { RepairPolicy::Requested } else { RepairPolicy::RuntimesOnly };
+    let (frames, mode, memory) = (&arguments.frames, arguments.mode(), arguments.memory.mode());
+    let (waits, is_cpu) = (mode.has_waits(), mode == Mode::Cpu);
+    let usual_repair = if is_cpu { RepairPolicy::RuntimesOnly } else { RepairPolicy::Requested };
     Ok(SamplingSpec {
+        memory,
         waits,
         wait_objects: waits,
         wakers: waits,
         tasks: waits && !arguments.sampling.no_tasks,
-        kernel_stacks: !frames.no_kernel,
+        kernel_stacks: !frames.no_kernel && memory.is_none(),
         python: !arguments.no_python,
         interpreter_frames: arguments.interpreter_frames,
         inlined: !frames.no_inline,
-        lines: frames.lines || (outputs.keep_detail() && !frames.no_inline),
-        instructions: outputs.keep_instructions(),
+        lines: frames.lines || ((outputs.keep_detail() || memory.is_some()) && !frames.no_inline),
+        instructions: outputs.keep_instructions() && memory.is_none(),
         thread_names: frames.threads,
         addresses: arguments.addresses,
         debug_directories: targets::debug_directories(&arguments.debug_dir)?,
         by_process: arguments.results.processes,
         keeps_log: outputs.use_log(),
-        polling: if waits || !arguments.command.is_empty() { Polling::Fast } else { Polling::Slow },
+        polling: if is_cpu && arguments.command.is_empty() { Polling::Slow } else { Polling::Fast },
         measure_run_time: arguments.stats,
         overrides: (&arguments.overrides).into(),
         ..arguments.sampling.spec(usual_repair)
@@ -180,7 +196,7 @@ fn command(arguments: &RecordArguments, outputs: &Outputs) -> Option<Command> {
 
 /// Gives our own command line back with the flag, if that fits a line and can hold no secret.
 fn how_to_repair(arguments: &RecordArguments) -> String {
-    if arguments.sampling.no_repair && arguments.mode() != Mode::Cpu {
+    if arguments.sampling.no_repair && arguments.mode().has_waits() {
         return "For whole stacks, leave out --no-repair.".into();
     }
     let words =
@@ -217,6 +233,13 @@ fn why_no_samples(ending: Ending, profile: &Profile) -> String {
         (Mode::Cpu, _) => format!(
             "no samples: the target was idle for these {seconds:.2} s, and only time on a CPU is sampled; \
              see where it waits with --wall, or put it under load"
+        ),
+        (Mode::Memory | Mode::Allocated, Ending::TargetExited) => format!(
+            "no samples: the target exited after {seconds:.2} s, before any allocation was seen; give it more work"
+        ),
+        (Mode::Memory | Mode::Allocated, _) => format!(
+            "no samples: no allocation was seen in these {seconds:.2} s, and the resident set has not grown; \
+             record for longer, or put the target under load"
         ),
         (Mode::OffCpu, _) => format!(
             "no samples: no thread waited at a tick of these {seconds:.2} s; see where it runs with --wall"

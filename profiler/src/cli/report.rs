@@ -52,7 +52,7 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
         let path = arguments.store.as_deref().unwrap_or(Path::new(store::DEFAULT_PATH));
         from_store(&Store::open(path)?, &query, arguments, &outputs)?
     } else {
-        from_files(&arguments.files, &query)?
+        from_files(&arguments.files, arguments.measure.mode(), &query)?
     };
     let audience = if arguments.files.is_empty() { Audience::Service } else { Audience::Command };
     let mut notes = answer.note_texts(audience);
@@ -93,12 +93,16 @@ pub fn run(arguments: &ReportArguments) -> Result<Status> {
 }
 
 /// Like [`from_store`], also returns what was read, for the graph's title.
-pub(super) fn from_files(paths: &[PathBuf], query: &Query) -> Result<(String, Answer)> {
+pub(super) fn from_files(
+    paths: &[PathBuf],
+    measure: Option<Mode>,
+    query: &Query,
+) -> Result<(String, Answer)> {
     let progress = live_line("Reading {pos} of {len} files");
     progress.set_length(paths.len() as u64);
     let mut notes = Vec::new();
     let mut answer = query.over_files(progress.wrap_iter(paths.iter()).map(|path| {
-        let Input { profile, note } = input::read(path)?;
+        let Input { profile, note } = input::read(path, measure)?;
         notes.extend(note);
         Ok((printable_path(path), profile))
     }))?;

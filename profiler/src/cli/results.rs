@@ -15,7 +15,7 @@ use super::summary::{self, Length};
 use crate::format::page::{self, PageData, Side};
 use crate::format::summary::Run;
 use crate::format::{self, firefox, flame_graph, folded, pprof, sample_log, speedscope};
-use crate::profile::{Mode, Profile, View};
+use crate::profile::{Mode, Profile, State, View};
 use crate::query::Names;
 use crate::query::own::OwnRule;
 use crate::query::waits::{self, GilHolder};
@@ -103,20 +103,24 @@ impl Outputs {
         self.destinations().any(OutputFile::is_stdout)
     }
 
-    /// One failure does not stop the others. An empty profile does not replace an earlier one.
+    /// One failure does not stop the others.
     pub fn write_profile(&self, profile: &Profile, title: &str, notes: &[String]) -> Status {
-        let outputs = self.profiles.iter().filter(|_| profile.samples() > 0);
         // pprof and the page always have a profile's lines, and tell processes apart by their pids.
-        let changed =
-            (self.by_process || (self.keep_detail() && !self.length.has_lines)).then(|| {
-                let mut changed = profile.view(View { lines: self.length.has_lines, ..View::ALL });
-                if self.by_process {
-                    changed.separate_processes();
-                }
-                changed
-            });
+        // Only pprof has both measures of memory.
+        let (whole, is_memory) = (profile, profile.mode.is_memory());
+        let one_measure = is_memory.then(|| whole.in_mode(whole.mode));
+        let profile = one_measure.as_ref().unwrap_or(whole);
+        let has_more_lines = (self.keep_detail() || is_memory) && !self.length.has_lines;
+        let changed = (self.by_process || has_more_lines).then(|| {
+            let mut changed = profile.view(View { lines: self.length.has_lines, ..View::ALL });
+            if self.by_process {
+                changed.separate_processes();
+            }
+            changed
+        });
         let shown = changed.as_ref().unwrap_or(profile);
         let names = || Names::of(&[shown], self.full_names);
+        let outputs = self.profiles.iter().filter(|(_, format)| is_written(*format, whole));
         let statuses = outputs.map(|(destination, format)| {
             status_of(destination.write(|out| match format {
                 Format::FlameGraph => flame_graph::write(shown, &names(), title, out),
@@ -132,7 +136,7 @@ impl Outputs {
                 }
                 Format::Speedscope => speedscope::write(shown, &names(), title, out),
                 Format::Folded => folded::write(shown, out),
-                Format::Pprof => pprof::write(profile, out),
+                Format::Pprof => pprof::write(whole, out),
                 Format::SampleLog => sample_log::write(shown, out),
             }))
         });
@@ -158,22 +162,26 @@ impl Outputs {
     /// Gives the summary and applies `--min-complete`, once the profile has been written.
     pub fn summarize_and_check(&self, written: Status, profile: &Profile, run: &Run) -> Status {
         let status = written.max(self.write_summary(profile, run));
-        summary::lines(profile, run, &Names::of(&[profile], self.full_names), self.length)
+        let has_lines = self.length.has_lines || profile.mode.is_memory();
+        let names = Names::of(&[profile], self.full_names);
+        summary::lines(profile, run, &names, Length { has_lines, ..self.length })
             .iter()
             .for_each(say);
         if status == Status::Done {
-            self.announce();
+            self.announce(profile);
         }
         let whole = profile.percent_whole();
-        let Some(least) = self.min_complete.filter(|&least| whole < least) else { return status };
+        let least = self.min_complete.filter(|&least| whole < least && profile.samples() > 0);
+        let Some(least) = least else { return status };
         say(format!(
             "Only {whole:.1}% of the stacks are whole, and --min-complete asks for {least}%."
         ));
         status.max(Status::CheckFailed)
     }
 
-    fn announce(&self) {
-        let files = self.destinations().filter(|destination| !destination.is_stdout());
+    fn announce(&self, profile: &Profile) {
+        let profiles = self.profiles.iter().filter(|(_, format)| is_written(*format, profile));
+        let files = profiles.map(|it| &it.0).chain(&self.summary).filter(|it| !it.is_stdout());
         let names: Vec<_> = files.map(|destination| destination.shown.as_str()).collect();
         if !names.is_empty() {
             say(format!("Wrote {}", names.join(", ")));
@@ -183,6 +191,13 @@ impl Outputs {
     fn destinations(&self) -> impl Iterator<Item = &OutputFile> {
         self.profiles.iter().map(|(destination, _)| destination).chain(&self.summary)
     }
+}
+
+/// An empty profile does not replace an earlier one. Where nothing is live, pprof still has the rest.
+fn is_written(format: Format, profile: &Profile) -> bool {
+    let is_shown = |state| state != State::OtherMeasure;
+    profile.entries().any(|entry| is_shown(entry.state) && entry.samples > 0)
+        || (format == Format::Pprof && profile.heap.has_changed())
 }
 
 /// A recording's samples cannot be taken again, so they are kept somewhere if writing has failed.

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 
 use super::style::live_line;
 use crate::pipeline::{Pipeline, Progress};
 use crate::target::{CpuWaitWatch, Launched, Target};
-use crate::text::counted;
+use crate::text::{bytes, counted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -19,6 +19,22 @@ pub enum Ending {
     Interrupted,
     Terminated,
     TargetExited,
+    /// The probes of `--memory` have slowed the target by more than is allowed.
+    TooSlow,
+}
+
+/// What ends a recording, besides a signal and the target's exit.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub duration: Option<Duration>,
+    /// In percent.
+    pub slowdown: u32,
+}
+
+impl Limits {
+    pub fn deadline(self, pipeline: &Pipeline) -> Option<Instant> {
+        self.duration.map(|duration| pipeline.started() + duration)
+    }
 }
 
 /// The signals that end a recording. Once they are caught, none of them kills the agent.
@@ -49,15 +65,15 @@ impl StopSignals {
 pub async fn run(
     pipeline: &mut Pipeline,
     mut command: Option<&mut Launched>,
-    duration: Option<Duration>,
+    limits: Limits,
     signals: &mut StopSignals,
     mut cpu_waits: Option<&mut CpuWaitWatch>,
 ) -> Result<Ending> {
-    let deadline = duration.map(|duration| pipeline.started() + duration);
+    let deadline = limits.deadline(pipeline);
     let line = live_line("{wide_msg}");
     loop {
         cpu_waits.iter_mut().for_each(|watch| watch.read_if_due(pipeline.living_pids()));
-        line.set_message(status(pipeline.started().elapsed(), duration, &pipeline.progress()));
+        line.set_message(status(pipeline, limits.duration));
         tokio::select! {
             advanced = pipeline.advance(|_| false) => advanced?,
             () = if_some(deadline.map(sleep_until)) => return Ok(Ending::TimeIsUp),
@@ -67,6 +83,26 @@ pub async fn run(
         if matches!(pipeline.target(), Target::Selected(selection) if selection.is_gone()) {
             return Ok(Ending::TargetExited);
         }
+        if pipeline.memory().is_some_and(|it| it.slowdown() > limits.slowdown.into()) {
+            return Ok(Ending::TooSlow);
+        }
+    }
+}
+
+/// Lets a command whose recording has ended early run for as long as it would have.
+pub async fn outlast(
+    command: &mut Launched,
+    deadline: Option<Instant>,
+    signals: &mut StopSignals,
+) -> Ending {
+    let line = live_line("{wide_msg}");
+    line.set_message(
+        "The probes were too slow, so the command runs on without them. Ctrl-C ends it.",
+    );
+    tokio::select! {
+        () = if_some(deadline.map(sleep_until)) => Ending::TimeIsUp,
+        ending = signals.next() => ending,
+        _ = command.wait() => Ending::TargetExited,
     }
 }
 
@@ -77,14 +113,19 @@ pub async fn if_some<T>(future: Option<impl Future<Output = T>>) -> T {
     }
 }
 
-fn status(elapsed: Duration, duration: Option<Duration>, progress: &Progress) -> String {
+fn status(pipeline: &Pipeline, duration: Option<Duration>) -> String {
+    let elapsed = pipeline.started().elapsed().as_secs_f64();
     let of =
         duration.map(|duration| format!(" of {:.1}", duration.as_secs_f64())).unwrap_or_default();
-    let whole =
-        progress.percent_whole.map(|share| format!(", {share:.0}% whole")).unwrap_or_default();
-    format!(
-        "Sampling: {:.1}{of} s, {}{whole}. Ctrl-C ends it.",
-        elapsed.as_secs_f64(),
-        counted(progress.samples, "sample")
-    )
+    let (amount, remark) = match pipeline.memory() {
+        Some(memory) => (
+            format!("{} live", bytes(memory.live_bytes())),
+            Some(format!(", {:.0}% slower", memory.slowdown())),
+        ),
+        None => {
+            let Progress { samples, percent_whole, .. } = pipeline.progress();
+            (counted(samples, "sample"), percent_whole.map(|share| format!(", {share:.0}% whole")))
+        }
+    };
+    format!("Sampling: {elapsed:.1}{of} s, {amount}{}. Ctrl-C ends it.", remark.unwrap_or_default())
 }

@@ -74,5 +74,7 @@ fn kind(profile: &Profile) -> &'static str {
         Mode::Cpu => "CPU profile",
         Mode::Wall => "Wall-clock profile",
         Mode::OffCpu => "Off-CPU profile",
+        Mode::Memory => "Live memory",
+        Mode::Allocated => "Allocated memory",
     }
 }

@@ -11,6 +11,7 @@ use super::status::Status;
 use super::style::{note, print, say};
 use super::title;
 use crate::format::{Input, input};
+use crate::profile::Mode;
 use crate::query::Filter;
 use crate::store::{self, Store};
 use crate::text::{cause, printable_path};
@@ -23,7 +24,10 @@ pub async fn run(arguments: &ViewArguments) -> Result<Status> {
         ViewSource::of_store(Store::open(path)?, printable_path(path), filter)
     } else {
         let folder = common_folder(&arguments.files);
-        let files = arguments.files.iter().map(|path| read(path, folder, &filter));
+        let files = arguments
+            .files
+            .iter()
+            .map(|path| read(path, folder, arguments.measure.mode(), &filter));
         ViewSource::Files(files.collect::<Result<_>>()?)
     };
     let own = arguments.own.rule();
@@ -66,15 +70,20 @@ fn common_folder(files: &[PathBuf]) -> &Path {
     folders.find(|folder| files.iter().all(|it| it.starts_with(folder))).unwrap_or(Path::new(""))
 }
 
-fn read(path: &Path, folder: &Path, filter: &Filter) -> Result<NamedProfile> {
+fn read(
+    path: &Path,
+    folder: &Path,
+    measure: Option<Mode>,
+    filter: &Filter,
+) -> Result<NamedProfile> {
     let name = printable_path(path);
     ensure!(!name.ends_with(".html"), "{name} needs no server; open it in a browser");
     ensure!(
         ![".json", ".json.gz"].iter().any(|ending| name.ends_with(ending)),
         "{name} is for Firefox Profiler or speedscope; open it there, or record to a .pb.gz"
     );
-    let Input { profile, note } = input::read(path)?;
-    ensure!(profile.samples() > 0, "{name} has no samples; record it again");
+    let Input { profile, note } = input::read(path, measure)?;
+    ensure!(profile.samples() > 0, "{name} {}", profile.mode.why_empty());
     let profile = filter.apply(profile);
     ensure!(
         profile.samples() > 0,

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use fxprof_processed_profile::{
-    self as firefox, CategoryColor, CpuDelta, FrameFlags, FrameInfo, SamplingInterval, Timestamp,
+    self as firefox, CategoryColor, CpuDelta, FrameFlags, FrameInfo, Timestamp,
 };
 
 use super::style::{Style, legend};
@@ -15,7 +15,8 @@ use crate::query::{Names, threads};
 /// The profile needs a log.
 pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write) -> io::Result<()> {
     let (started, period) = (profile.started.unwrap_or(UNIX_EPOCH), profile.period());
-    let interval = SamplingInterval::from_nanos(period.as_nanos() as u64);
+    let is_memory = profile.mode.is_memory();
+    let interval = if is_memory { Duration::from_millis(1) } else { period }.into();
     let mut file = firefox::Profile::new(title, started.into(), interval);
     file.set_symbolicated(true);
     let categories = HashMap::from_iter(
@@ -29,6 +30,9 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
         let track =
             file.add_thread(process, thread.tid, at(Duration::ZERO), thread.tid == thread.pid);
         file.set_thread_name(track, thread.name);
+        if is_memory {
+            file.set_thread_samples_weight_type(track, firefox::WeightType::Bytes);
+        }
         let mut stacks = HashMap::default();
         for sample in &thread.samples {
             let stack = *stacks.entry(sample.stack).or_insert_with(|| {
@@ -87,7 +91,7 @@ fn ticks(profile: &Profile, sample: &Sample) -> impl Iterator<Item = (Duration, 
     let (end, period, weight) = (profile.offset_of(sample), profile.period(), sample.weight);
     // The weight of tasks also counts how many there are.
     let is_task = profile.task_root(profile.stack(sample.stack)).is_some();
-    let parts = if is_task { 1 } else { weight.min(MAX_PARTS) };
+    let parts = if is_task || profile.mode.is_memory() { 1 } else { weight.min(MAX_PARTS) };
     let up_to = move |part: u32| (u64::from(weight) * u64::from(part) / u64::from(parts)) as u32;
     (1..=parts).map(move |part| {
         (end.saturating_sub(period * (weight - up_to(part))), up_to(part) - up_to(part - 1))

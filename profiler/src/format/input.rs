@@ -6,8 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use flate2::read::MultiGzDecoder;
+use profiler_common::allocation::BYTES_PER_SAMPLE;
 
 use super::{Input, folded, pprof};
+use crate::profile::Mode;
 use crate::text::{cause, printable_path};
 
 /// The limit on a file's size, and on that of its contents once unpacked.
@@ -15,14 +17,23 @@ const MAX_BYTES: u64 = 256 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Either format may be compressed, and goes by many names, so the contents decide. `-` is stdin.
-pub fn read(path: &Path) -> Result<Input> {
+/// `measure` asks for one kind of bytes. Folded stacks do not say what they count, so it is believed.
+pub fn read(path: &Path, measure: Option<Mode>) -> Result<Input> {
     let contents = || {
         let bytes = if path == "-" { bounded(io::stdin()) } else { bounded(open(path)?) }?;
         let bytes = if bytes.starts_with(&GZIP_MAGIC) { unpack(&bytes)? } else { bytes };
         if pprof::is_pprof(&bytes) {
-            return pprof::read(&bytes);
+            return pprof::read_measure(&bytes, measure);
         }
-        Ok(Input { profile: folded::read(&String::from_utf8_lossy(&bytes))?, note: None })
+        let mut profile = folded::read(&String::from_utf8_lossy(&bytes))?;
+        if let Some(measure) = measure {
+            ensure!(
+                !profile.mode.has_waits(),
+                "it has waiting time; leave out --memory and --allocated"
+            );
+            (profile.mode, profile.heap.bytes_per_sample) = (measure, BYTES_PER_SAMPLE);
+        }
+        Ok(Input { profile, note: None })
     };
     let shown = printable_path(path);
     let input = contents().context(shown.clone())?;
@@ -68,7 +79,7 @@ mod tests {
     fn samples_in(contents: &[u8]) -> Result<u64> {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, contents)?;
-        Ok(read(file.path())?.profile.samples())
+        Ok(read(file.path(), None)?.profile.samples())
     }
 
     #[test]

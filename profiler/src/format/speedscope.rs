@@ -1,4 +1,4 @@
-//! speedscope's own format, with a profile for each thread. Times are in nanoseconds.
+//! speedscope's own format, with a profile for each thread. Times are in nanoseconds, and memory in bytes.
 
 use std::io::{self, Write};
 
@@ -81,10 +81,17 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
 impl TrackBuilder<'_> {
     fn track(&mut self, thread: &ThreadSamples<'_>) -> Track {
         let ThreadSamples { process, pid, name, tid, .. } = thread;
+        let is_memory = self.profile.mode.is_memory();
         let (contents, end_value) =
-            if *tid == 0 { self.sampled(thread) } else { self.evented(thread) };
+            if *tid == 0 || is_memory { self.sampled(thread) } else { self.evented(thread) };
         let name = format!("{process} (pid {pid}): {name} (tid {tid})");
-        Track { name, unit: "nanoseconds", start_value: 0, end_value, contents }
+        Track {
+            name,
+            unit: if is_memory { "bytes" } else { "nanoseconds" },
+            start_value: 0,
+            end_value,
+            contents,
+        }
     }
 
     /// Each sample lasts for exactly its periods, so that totals are those of the other outputs.
@@ -135,8 +142,9 @@ impl TrackBuilder<'_> {
         shown.collect()
     }
 
+    /// What one sample stands for, in the track's unit.
     fn period(&self) -> u64 {
-        self.profile.period().as_nanos() as u64
+        if self.profile.mode.is_memory() { 1 } else { self.profile.period().as_nanos() as u64 }
     }
 }
 

@@ -23,12 +23,14 @@ pub struct ChangeScale {
 pub const CHANGE_SCALE: ChangeScale =
     ChangeScale { same: SAME, more: MORE, less: LESS, smallest: 0.5, large: 25.0 };
 pub const CHANGE_LEGEND: [(Color, &str); 3] = [
-    (MORE, "a larger share of the time, with what it calls"),
+    (MORE, "a larger share, with what it calls"),
     (LESS, "a smaller share"),
     (SAME, "about the same"),
 ];
 pub const TIME_CHANGE_LEGEND: [(Color, &str); 3] =
     [(MORE, "more time, with what it calls"), (LESS, "less time"), (SAME, "about the same")];
+pub const BYTES_CHANGE_LEGEND: [(Color, &str); 3] =
+    [(MORE, "more bytes, with what it calls"), (LESS, "fewer bytes"), (SAME, "about the same")];
 
 impl ChangeScale {
     /// `change` is in percentage points.
@@ -134,6 +136,8 @@ pub fn state_color(state: State) -> [u8; 3] {
         State::Waiting(Reason::Poll) => [165, 211, 192],
         State::Waiting(Reason::Child) => [155, 184, 79],
         State::Waiting(Reason::Stopped) => [107, 114, 128],
-        State::Waiting(Reason::Await | Reason::Other) | State::Unknown => [185, 185, 192],
+        State::Waiting(Reason::Await | Reason::Other) | State::Unknown | State::OtherMeasure => {
+            [185, 185, 192]
+        }
     }
 }

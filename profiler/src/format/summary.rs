@@ -83,6 +83,8 @@ impl CommandEnd {
 struct Summary<'a> {
     schema: u32,
     mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory: Option<MemoryEntry>,
     samples: u64,
     running: u64,
     waiting: BTreeMap<&'static str, u64>,
@@ -113,6 +115,35 @@ struct Summary<'a> {
     overhead: Overhead,
     command: Option<CommandEnd>,
     notes: &'a [String],
+}
+
+/// What the profile does not say is null.
+#[derive(Serialize)]
+struct MemoryEntry {
+    /// What the other fields' samples count: `live` or `allocated` bytes.
+    shown: &'static str,
+    live_bytes: Option<u64>,
+    allocated_bytes: Option<u64>,
+    rss_start_bytes: Option<u64>,
+    rss_end_bytes: Option<u64>,
+    unattributed_bytes: Option<u64>,
+    slowdown_percent: Option<f64>,
+}
+
+impl MemoryEntry {
+    fn of(profile: &Profile) -> Self {
+        let totals = profile.heap.totals;
+        let if_shown = |mode| (profile.mode == mode).then(|| profile.samples());
+        Self {
+            shown: profile.mode.label(),
+            live_bytes: if_shown(Mode::Memory).or(totals.map(|it| it.live_bytes)),
+            allocated_bytes: if_shown(Mode::Allocated).or(totals.map(|it| it.allocated_bytes)),
+            rss_start_bytes: totals.map(|it| it.rss_start_bytes),
+            rss_end_bytes: totals.map(|it| it.rss_end_bytes),
+            unattributed_bytes: totals.map(|it| it.unattributed_bytes),
+            slowdown_percent: totals.map(|it| it.slowdown_percent),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -168,7 +199,8 @@ pub fn write(profile: &Profile, run: &Run, mut out: impl Write) -> io::Result<()
     };
     let summary = Summary {
         schema: 1,
-        mode: profile.mode,
+        mode: if profile.mode.is_memory() { Mode::Memory } else { profile.mode },
+        memory: profile.mode.is_memory().then(|| MemoryEntry::of(profile)),
         samples: profile.samples(),
         running: profile.samples_in(State::Running),
         waiting: Reason::VARIANTS

@@ -37,6 +37,7 @@ pub use self::recording::{PendingRecording, Recording};
 pub use self::spec::{RepairPolicy, SamplingSpec};
 use self::tracker::{Applied, Polled, Take, Tracker};
 use self::workers::Workers;
+use crate::memory::MemoryRecorder;
 use crate::process::Procfs;
 use crate::profile::{Mode, Note};
 use crate::resolve::Batch;
@@ -123,9 +124,14 @@ impl Pipeline {
     }
 
     pub fn launch(&mut self, command: &Command) -> Result<Launched> {
-        let launched = self.attachment.sampler.follow_child(|| command.launch())?;
+        // A program can fill its heap in the milliseconds that its probes take.
+        let holds = self.spec.memory.is_some();
+        let (launched, hold) = self.attachment.sampler.follow_child(|| command.launch(holds))?;
         self.workers
             .update(self.tracker.adopt_launched(launched.pid, &mut self.attachment).updates);
+        if hold.is_some() {
+            self.workers.walker_fence().wait();
+        }
         Ok(launched)
     }
 
@@ -145,6 +151,11 @@ impl Pipeline {
 
     pub fn progress(&self) -> Progress {
         self.workers.queue.progress()
+    }
+
+    /// None unless memory is recorded.
+    pub fn memory(&self) -> Option<&MemoryRecorder> {
+        self.workers.memory.as_ref()
     }
 
     /// Works until the next batch of samples is on its way, or one of the target's own processes
@@ -183,7 +194,8 @@ impl Pipeline {
         self.workers.finish_tasks();
         // Picks up a sample that was under way.
         self.poll(Take::Samples, Then::Stop)?;
-        Ok(Stopped { stats: self.take_stats()?, queue: self.workers.queue, tracker: self.tracker })
+        let stats = WindowStats { memory: self.workers.finish_memory()?, ..self.take_stats()? };
+        Ok(Stopped { stats, queue: self.workers.queue, tracker: self.tracker })
     }
 
     fn attach(target: Target, spec: SamplingSpec) -> Result<Self> {
@@ -260,7 +272,8 @@ impl Pipeline {
         Ok(WindowStats {
             time: mem::replace(&mut self.window_opened, ended)..ended,
             counts: total.since(mem::replace(&mut self.counted, total)),
-            mode: if self.spec.waits { Mode::Wall } else { Mode::Cpu },
+            mode: self.spec.memory.unwrap_or(if self.spec.waits { Mode::Wall } else { Mode::Cpu }),
+            memory: None,
             frequency_hz: self.spec.frequency_hz,
             wait_losses: self.tracker.take_wait_losses(),
             oldest_tasks: self.workers.take_oldest_tasks(),

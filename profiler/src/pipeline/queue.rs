@@ -66,6 +66,10 @@ impl Queue {
         if self.counters.waiting_bytes.load(Relaxed) > MAX_WAITING_BYTES {
             self.dropped += batch.drop_samples();
         }
+        self.send_in_any_case(batch)
+    }
+
+    pub fn send_in_any_case(&mut self, batch: Batch) -> Result<()> {
         self.sent += batch.weight();
         let bytes = batch.bytes();
         self.counters.waiting_bytes.fetch_add(bytes, Relaxed);

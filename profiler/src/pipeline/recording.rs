@@ -10,6 +10,7 @@ use profiler_common::wait::MAX_THREADS;
 use super::analysis::AnalyzedWindow;
 use super::queue;
 use super::tracker::WaitLosses;
+use crate::memory::MemoryReport;
 use crate::profile::{MAX_LOGGED_SAMPLES, Mode, Note, Profile, Verdict};
 use crate::repair::RepairReport;
 use crate::runtime::FoundRuntime;
@@ -36,6 +37,7 @@ pub struct PendingRecording {
 pub(super) struct WindowStats {
     pub counts: Counts,
     pub mode: Mode,
+    pub memory: Option<MemoryReport>,
     pub wait_losses: WaitLosses,
     /// The longest time that one reading of asyncio tasks stands for.
     pub oldest_tasks: Duration,
@@ -51,7 +53,15 @@ impl PendingRecording {
     pub fn wait(self) -> Result<Recording> {
         let AnalyzedWindow { mut profile, symbolizer_usage, runtimes } =
             self.analyzed.recv().context(queue::FAILED)?;
-        let stats = self.stats;
+        let mut stats = self.stats;
+        if let Some(MemoryReport { heap, notes }) = stats.memory.take() {
+            // What a lost sample has cost is known in bytes, and has a note of its own.
+            (stats.frequency_hz, stats.counts.ring_full) = (0, 0);
+            profile.heap = heap;
+            for (note, count) in notes {
+                if count == 0 { profile.add_note(note) } else { profile.count_note(note, count) }
+            }
+        }
         profile.lost = stats.counts.lost();
         (profile.mode, profile.frequency_hz) = (stats.mode, stats.frequency_hz);
         profile.duration = stats.time.end.since(stats.time.start);

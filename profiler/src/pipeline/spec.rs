@@ -6,6 +6,7 @@ use anyhow::Result;
 use profiler_common::Walker;
 
 use super::pace::Polling;
+use crate::profile::Mode;
 use crate::resolve::ResolveOptions;
 use crate::runtime::FrameOptions;
 use crate::sampler::{Overrides, SamplerOptions};
@@ -24,6 +25,8 @@ pub struct SamplingSpec {
     pub wakers: bool,
     /// Also samples parked goroutines and suspended asyncio tasks.
     pub tasks: bool,
+    /// Records bytes in place of time, and says which measure is shown.
+    pub memory: Option<Mode>,
 
     pub kernel_stacks: bool,
     pub python: bool,
@@ -83,6 +86,7 @@ impl SamplingSpec {
             wait_objects: false,
             wakers: false,
             tasks: false,
+            memory: None,
             kernel_stacks: true,
             python: true,
             interpreter_frames: false,
@@ -113,6 +117,7 @@ impl SamplingSpec {
             repair_runtimes: self.repair != RepairPolicy::Never,
             new_places: self.lines || self.inlined,
             waits: self.waits,
+            allocations: self.memory.is_some(),
             wait_objects: self.wait_objects,
             wakers: self.wakers,
             titles: self.by_process,
@@ -139,7 +144,13 @@ impl SamplingSpec {
 
     pub(super) fn for_resolver(&self) -> ResolveOptions {
         let Self { instructions, thread_names, addresses, routes, .. } = *self;
-        ResolveOptions { instructions, thread_names, addresses, routes }
+        ResolveOptions {
+            instructions,
+            thread_names,
+            addresses,
+            routes,
+            shows_allocated: self.memory == Some(Mode::Allocated),
+        }
     }
 
     pub(super) fn for_symbolizer(&self) -> Result<SymbolizerOptions> {

@@ -11,11 +11,12 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::tracker::ProcessUpdate;
+use crate::memory::Probes;
 use crate::repair::{Repair, RepairReport, RepairReports, RuntimeFiles};
 use crate::runtime::WalkedProcesses;
 use crate::sampler::UnwindMaps;
 
-/// How often a process is updated again while its walker could not be loaded, or its runtime starts.
+/// How often a process is updated again while it awaits its walker or its probes.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct WalkerSync {
@@ -47,6 +48,7 @@ impl WalkerSync {
         walked: WalkedProcesses,
         unwind: Option<UnwindMaps>,
         repairs_all: bool,
+        probes: Option<Probes>,
     ) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let report = Arc::default();
@@ -54,6 +56,7 @@ impl WalkerSync {
             walked,
             repair: unwind.map(Repair::new),
             repairs_all,
+            probes,
             report: Arc::clone(&report),
         };
         thread::Builder::new().name("walker-sync".into()).spawn(move || worker.run(&inbox))?;
@@ -84,6 +87,7 @@ struct Worker {
     repair: Option<Repair>,
     /// Otherwise only the processes whose stacks a runtime's walker takes get tables.
     repairs_all: bool,
+    probes: Option<Probes>,
     report: Arc<Mutex<RepairReports>>,
 }
 
@@ -110,7 +114,8 @@ impl Worker {
             // Exits come first, as they make room for the tables of the others.
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
-            updates.retain(|update| self.walked.awaits_walker(update.pid));
+            let awaits_probes = |pid| self.probes.as_ref().is_some_and(|it| it.are_awaited_by(pid));
+            updates.retain(|it| self.walked.awaits_walker(it.pid) || awaits_probes(it.pid));
             latest.extend(updates.into_iter().map(|it| (it.pid, it)));
         }
     }
@@ -135,6 +140,10 @@ impl Worker {
             }
             repair.reclaim();
             self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
+        }
+        // Probes come last, so that the first stack is whole.
+        if let Some(probes) = &mut self.probes {
+            updates.iter().for_each(|it| probes.update(it.pid, it.process.as_deref()));
         }
     }
 }

@@ -11,6 +11,7 @@ use super::spec::SamplingSpec;
 use super::task_sampler::TaskSampler;
 use super::tracker::ProcessUpdate;
 use super::walker_sync::{Fence, WalkerSync};
+use crate::memory::{MemoryRecorder, MemoryReport};
 use crate::repair::RepairReport;
 use crate::resolve::{Batch, Resolver};
 use crate::runtime::{ReadAhead, RuntimeFrames, Runtimes, TaskReaders, Tasks, WalkedProcesses};
@@ -20,6 +21,9 @@ use crate::symbolize::Symbolizer;
 pub struct Workers {
     pub queue: Queue,
     pub runtimes: Runtimes,
+    pub memory: Option<MemoryRecorder>,
+    /// The epoch of the last batch.
+    epoch: u32,
     walker_sync: WalkerSync,
     task_sampler: Option<TaskSampler>,
     read_ahead: ReadAhead,
@@ -40,9 +44,13 @@ impl Workers {
         let start_reader = |places| CodeReader::start(places, read_ahead.clone());
         let start_tasks =
             || TaskSampler::start(spec.frequency_hz, TaskReaders::new(runtimes.clone()));
+        let start_recorder = |(uprobes, maps)| MemoryRecorder::new(uprobes, maps, runtimes.clone());
+        let (memory, probes) = handles.allocations.map(start_recorder).transpose()?.unzip();
         Ok(Self {
+            memory,
+            epoch: 0,
             queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
-            walker_sync: WalkerSync::start(walked, handles.tables, handles.repairs_all)?,
+            walker_sync: WalkerSync::start(walked, handles.tables, handles.repairs_all, probes)?,
             task_sampler: spec.tasks.then(start_tasks).transpose()?,
             _code_reader: handles.new_places.map(start_reader).transpose()?,
             read_ahead,
@@ -52,9 +60,12 @@ impl Workers {
         })
     }
 
-    pub fn update(&self, updates: Vec<ProcessUpdate>) {
+    pub fn update(&mut self, mut updates: Vec<ProcessUpdate>) {
+        // A process that starts in the same burst as another exits may well be its successor.
+        updates.sort_by_key(|update| update.process.is_some());
         for ProcessUpdate { pid, process, .. } in &updates {
             self.read_ahead.set_snapshot(*pid, process.as_ref());
+            self.memory.iter_mut().for_each(|memory| memory.update(*pid, process.as_ref()));
             self.task_sampler.iter().for_each(|tasks| tasks.update(*pid, process.clone()));
         }
         self.walker_sync.send(updates);
@@ -82,7 +93,24 @@ impl Workers {
             batch.code_objects.extend(tasks.code.into_records());
             batch.tasks = tasks.samples;
         }
+        if let Some(memory) = &mut self.memory {
+            let unprobed = memory.absorb(&mut batch)?.into_iter().map(|process| ProcessUpdate {
+                pid: process.key().pid,
+                process: Some(process),
+                wants_tables: true,
+            });
+            self.walker_sync.send(unprobed.collect());
+        }
+        self.epoch = batch.epoch;
         self.queue.send(batch)
+    }
+
+    /// Queues every stack of a memory recording.
+    pub fn finish_memory(&mut self) -> Result<Option<MemoryReport>> {
+        let Some(memory) = self.memory.take() else { return Ok(None) };
+        let (batch, report) = memory.finish(Batch { epoch: self.epoch, ..Batch::default() })?;
+        self.queue.send_in_any_case(batch)?;
+        Ok(Some(report))
     }
 
     pub fn begin_tasks(&self) {

@@ -25,6 +25,7 @@ pub use self::file::{FileId, MappedFile, Unusable};
 pub use self::file_cache::FileCache;
 use self::files::{Files, open_jitdump};
 use self::identity::Identity;
+pub use self::identity::ProcessKey;
 pub use self::process_cache::ProcessCache;
 use self::read::{mapping_bytes, mapping_of, perf_map_location};
 pub use self::snapshot::{CodeMapping, Location, Locator, PerfMapLocation, Snapshot};

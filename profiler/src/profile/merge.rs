@@ -114,6 +114,8 @@ impl Profile {
             (0, _) | (_, 0) => 0,
             (ours, theirs) => ours.saturating_add(theirs),
         };
+        let is_first = self.entries.is_empty() && self.duration.is_zero();
+        self.heap = if is_first { other.heap.clone() } else { self.heap.of_sum(&other.heap) };
         self.has_failed_run |= other.has_failed_run;
         let mut other_notes = other.notes.clone();
         let mut our_frames = other.by_frame(|_| None);

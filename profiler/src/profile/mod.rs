@@ -3,6 +3,7 @@
 mod frame;
 #[cfg(test)]
 pub mod golden;
+mod heap;
 pub mod label;
 mod label_sets;
 pub mod language;
@@ -26,6 +27,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 pub use self::frame::{Blame, ByFrame, Frame, FrameId, JIT, Origin, Role, SourceLine, Unnamed};
+pub use self::heap::{Heap, HeapTotals};
 pub use self::label::{KnownLabel, Label, Labels};
 use self::label_sets::LabelSets;
 pub use self::language::Language;
@@ -66,6 +68,7 @@ pub struct Profile {
     /// Whether one of those runs has ended with an error or by a signal.
     pub has_failed_run: bool,
     pub notes: Notes,
+    pub heap: Heap,
 }
 
 /// The sum of the samples that have the same [`SampleKey`].
@@ -75,6 +78,7 @@ pub struct Entry<'a> {
     pub labels: &'a Labels,
     pub pid: Option<u32>,
     pub state: State,
+    /// In a memory profile, bytes.
     pub samples: u64,
 }
 
@@ -266,7 +270,7 @@ impl Profile {
 
     /// Whether no sample is running. An off-CPU profile reads as wall-clock from folded stacks.
     pub fn only_waits(&self) -> bool {
-        self.mode != Mode::Cpu && self.samples_in(State::Running) == 0 && !self.lacks_states()
+        self.mode.has_waits() && self.samples_in(State::Running) == 0 && !self.lacks_states()
     }
 
     /// Whether some samples do not say if their thread ran or waited.

@@ -4,6 +4,7 @@ use serde::{Serialize, Serializer};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::frame::{Frame, Role};
+use crate::text::{bytes, counted};
 
 /// The second frame of a suspended asyncio task.
 pub const TASKS: &str = "[tasks]";
@@ -16,11 +17,13 @@ const UNKNOWN: &str = "running or waiting";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
-    /// On a CPU.
+    /// On a CPU, as a thread also is when it allocates.
     Running,
     Waiting(Reason),
     /// Running or waiting: another tool's wall-clock profile does not say which.
     Unknown,
+    /// Bytes of the measure that a memory recording does not show, and keeps for its pprof file.
+    OtherMeasure,
 }
 
 /// Why a thread waits. Stored profiles have these names, so they cannot change.
@@ -62,7 +65,7 @@ pub enum Reason {
     Other,
 }
 
-/// Which states are sampled. Stored profiles have these names, so they cannot change.
+/// What the samples measure. Stored profiles have these names, so they cannot change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString, IntoStaticStr)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
@@ -72,6 +75,10 @@ pub enum Mode {
     Cpu,
     Wall,
     OffCpu,
+    /// The bytes that are live at the end. Those of two times never add up.
+    Memory,
+    /// The bytes that were allocated, whether or not they were freed.
+    Allocated,
 }
 
 impl State {
@@ -96,7 +103,7 @@ impl State {
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => RUNNING,
-            Self::Unknown => UNKNOWN,
+            Self::Unknown | Self::OtherMeasure => UNKNOWN,
             Self::Waiting(reason) => reason.into(),
         }
     }
@@ -132,7 +139,7 @@ impl Reason {
 impl Mode {
     pub fn includes(self, state: State) -> bool {
         match self {
-            Self::Cpu => state == State::Running,
+            Self::Cpu | Self::Memory | Self::Allocated => state == State::Running,
             Self::Wall => true,
             Self::OffCpu => matches!(state, State::Waiting(_)),
         }
@@ -144,6 +151,34 @@ impl Mode {
             Self::Cpu => "CPU",
             Self::Wall => "wall-clock",
             Self::OffCpu => "off-CPU",
+            Self::Memory => "live",
+            Self::Allocated => "allocated",
         }
+    }
+
+    /// What a profile holds, such as "CPU time" or "live bytes".
+    pub fn contents(self) -> String {
+        format!("{} {}", self.label(), if self.is_memory() { "bytes" } else { "time" })
+    }
+
+    /// A count of samples in words.
+    pub fn amount(self, samples: u64) -> String {
+        if self.is_memory() { bytes(samples) } else { counted(samples, "sample") }
+    }
+
+    /// What to say after the name of a file that has no samples.
+    pub fn why_empty(self) -> &'static str {
+        match self {
+            Self::Memory => "has no live bytes; see what was allocated with --allocated",
+            _ => "has no samples; record it again",
+        }
+    }
+
+    pub fn has_waits(self) -> bool {
+        matches!(self, Self::Wall | Self::OffCpu)
+    }
+
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Allocated)
     }
 }

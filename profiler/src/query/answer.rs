@@ -76,6 +76,11 @@ impl Query {
             let (name, profile) = file?;
             if let Some(wanted) = self.mode {
                 ensure!(
+                    !profile.mode.is_memory(),
+                    "{name} holds {}, and no time; leave out --wall and --off-cpu",
+                    profile.mode.contents()
+                );
+                ensure!(
                     has(profile.mode, wanted),
                     "{name} holds only {} time; record it with --wall",
                     profile.mode.label()
@@ -85,13 +90,19 @@ impl Query {
                     "{name} does not say which of its samples waited; leave out --off-cpu"
                 );
             } else if profile.samples() > 0 {
+                let is_first = first.is_none();
                 let (first_name, mode, only_waits) =
                     first.get_or_insert((name.clone(), profile.mode, profile.only_waits()));
                 ensure!(
                     *mode == profile.mode || (*only_waits && profile.only_waits()),
-                    "{first_name} holds {} time and {name} {} time, which do not add up; report them apart",
-                    mode.label(),
-                    profile.mode.label()
+                    "{first_name} holds {} and {name} {}, which do not add up; report them apart",
+                    mode.contents(),
+                    profile.mode.contents()
+                );
+                ensure!(
+                    is_first || profile.mode != Mode::Memory,
+                    "{first_name} and {name} hold the live bytes of two moments, which do not add up; \
+                     compare them with `diff`, or add up what was allocated with --allocated"
                 );
             }
             contents.add(Contents::of(&profile));
@@ -107,23 +118,19 @@ impl Query {
                 "{name} has no pids or labels; filter it with --comm, or record to a .pb.gz"
             );
             if start.is_none_or(|start| self.range.overlaps(start, profile.duration)) {
-                merged.add(self.filter.select(&profile, self.view, profile.mode));
+                // The summary of memory always has lines.
+                let view = View { lines: self.view.lines || profile.mode.is_memory(), ..self.view };
+                merged.add(self.filter.select(&profile, view, profile.mode));
             }
         }
-        let if_empty = if self.filter.is_empty() && self.range.is_unbounded() {
-            "no samples: the input is empty; record it again"
-        } else {
-            "no samples match the filters; leave them out to see what there is"
-        };
         let (profile, mut remarks) = merged.finish();
+        let if_empty = match (self.filter.is_empty() && self.range.is_unbounded(), profile.mode) {
+            (true, mode @ Mode::Memory) => format!("the input {}", mode.why_empty()),
+            (true, _) => "no samples: the input is empty; record it again".into(),
+            _ => "no samples match the filters; leave them out to see what there is".into(),
+        };
         remarks.extend(self.filter.absent_keys(&contents.label_keys));
-        Ok(Answer {
-            profile,
-            timeline: None,
-            detail: contents.detail,
-            remarks,
-            if_empty: if_empty.into(),
-        })
+        Ok(Answer { profile, timeline: None, detail: contents.detail, remarks, if_empty })
     }
 }
 

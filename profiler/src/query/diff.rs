@@ -1,6 +1,6 @@
 //! Whether two profiles can be compared, and how they differ as wholes.
 
-use crate::profile::{Mode, Profile, State, Verdict, percent};
+use crate::profile::{Profile, State, Verdict, percent};
 
 /// The least difference in whole stacks that spoils a comparison, in percentage points.
 pub const WHOLENESS_GAP: f64 = 10.0;
@@ -8,7 +8,7 @@ pub const WHOLENESS_GAP: f64 = 10.0;
 /// Each state's share of the threads' time, before and after. Empty for CPU profiles.
 pub fn states(before: &Profile, after: &Profile) -> Vec<(State, [f64; 2])> {
     let share = |it: &Profile, state| percent(it.thread_samples_in(state), it.thread_samples());
-    let has_states = before.mode != Mode::Cpu && !before.lacks_states() && !after.lacks_states();
+    let has_states = before.mode.has_waits() && !before.lacks_states() && !after.lacks_states();
     let all = State::of_threads().filter(|_| has_states);
     let shares = all.map(|state| (state, [share(before, state), share(after, state)]));
     shares.filter(|(_, shares)| *shares != [0.0; 2]).collect()
@@ -31,8 +31,12 @@ pub fn recording_difference(before: &Profile, after: &Profile) -> Option<&'stati
         .then_some("only one has running time, and folded stacks do not say whether the other is off-CPU; compare .pb.gz files")
 }
 
-/// The CPU that each profile used, in words. None unless both say.
-pub fn cpu_use(before: &Profile, after: &Profile) -> Option<String> {
+/// The CPU or the memory that each profile used, in words. None unless both say.
+pub fn overall_use(before: &Profile, after: &Profile) -> Option<String> {
+    if after.mode.is_memory() {
+        let [before, later] = [before, after].map(|it| it.mode.amount(it.samples()));
+        return Some(format!("Memory: {before} {} before, {later} after", after.mode.label()));
+    }
     let used = |profile: &Profile| {
         Some(format!("{:.2} cores for {:.1} s", profile.cores()?, profile.duration.as_secs_f64()))
     };

@@ -43,14 +43,17 @@ impl Filter {
     pub(super) fn absent_keys(&self, present: &BTreeSet<String>) -> Vec<String> {
         let others = match Vec::from_iter(present.iter().map(String::as_str)).join(", ") {
             none if none.is_empty() => "the input has no labels".into(),
-            keys => format!("the input has {keys}"),
+            keys => format!("the input's labels are {keys}"),
         };
         let absent = self.labels.keys().filter(|&key| !present.contains(key));
-        let remark = |key: &String| match key.as_str() {
+        let remark = |key: &String| {
+            match key.as_str() {
             "process" | "comm" => "filter by the process's name with --comm, not --label".into(),
             "pid" => "filter by pid with --pid, not --label".into(),
             "verdict" | "state" | "thread" => format!("--label cannot filter by a sample's {key}"),
+            "route" => "no sample has a route; only PHP's do, and the service stores them only with `routes = true`".into(),
             _ => printable(format!("no sample has the label `{key}`; {others}")),
+        }
         };
         absent.map(remark).collect()
     }
@@ -64,6 +67,9 @@ impl Filter {
         };
         let mut selected = profile.select(view, is_wanted);
         selected.mode = mode;
+        if !self.is_empty() {
+            selected.heap = selected.heap.of_part();
+        }
         selected
     }
 

@@ -8,7 +8,8 @@ use crate::binary::Trouble;
 use crate::process::{MappedFile, Snapshot};
 use crate::profile::Note;
 use crate::runtime::TaskSample;
-use crate::sampler::{CodeKey, KernelCode, RawSample};
+use crate::sampler::{CodeKey, KernelCode, RawSample, SiteBytes};
+use crate::stack::Step;
 use crate::target::Lookup;
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct Batch {
     /// Each sample with its process as it was at the time.
     pub samples: Vec<(RawSample, Arc<Snapshot>)>,
     pub tasks: Vec<TaskSample>,
+    pub heap_stacks: Vec<HeapStack>,
     pub kernel_code: Vec<KernelCode>,
     /// The cgroups that are new since the last batch, each with its id.
     pub new_cgroups: Vec<(u64, Lookup)>,
@@ -24,6 +26,14 @@ pub struct Batch {
     pub epoch: u32,
     /// In an epoch in which code objects expire, those that the open waits still need.
     pub waiting_code: HashSet<CodeKey>,
+}
+
+/// A stack of the heap profile that a runtime keeps by itself.
+pub struct HeapStack {
+    pub process: Arc<Snapshot>,
+    /// Innermost first.
+    pub steps: Arc<[Step]>,
+    pub bytes: SiteBytes,
 }
 
 impl Batch {
@@ -53,6 +63,7 @@ impl Batch {
         let (mut processes, mut files) = (HashSet::default(), HashSet::default());
         let sampled = self.samples.iter().map(|(_, process)| process);
         let sampled = sampled.chain(self.tasks.iter().map(|task| &task.process));
+        let sampled = sampled.chain(self.heap_stacks.iter().map(|stack| &stack.process));
         let mapped =
             sampled.filter(|it| processes.insert(Arc::as_ptr(it))).flat_map(|it| it.files());
         mapped.filter(|file| files.insert(file.id)).map(|file| &**file).collect()

@@ -1,5 +1,6 @@
 //! Turns the sampler's raw samples into [`Sample`](crate::profile::Sample)s: judged, named and labelled.
 
+mod allocation;
 mod batch;
 mod reason;
 mod resolver;
@@ -10,5 +11,5 @@ mod task_frames;
 mod user_frames;
 mod wait_labels;
 
-pub use self::batch::Batch;
+pub use self::batch::{Batch, HeapStack};
 pub use self::resolver::{ResolveOptions, Resolver};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::SampleRecord;
 
-use super::batch::Batch;
+use super::allocation::{Site, drop_allocator, in_bytes};
+use super::batch::{Batch, HeapStack};
 use super::reason;
 use super::route;
 use super::settled_reason::ReasonRules;
@@ -37,6 +38,8 @@ pub struct ResolveOptions {
     pub addresses: bool,
     /// Labels a sample with the route of its request.
     pub routes: bool,
+    /// Of a memory recording's two measures, shows what was allocated.
+    pub shows_allocated: bool,
 }
 
 /// Caches frame ids, so it must be given the same profile until [`Self::clear_frames`].
@@ -89,7 +92,8 @@ impl Resolver {
 
         let of_threads = judged().map(|((_, process), user)| (process, user.steps()));
         let of_tasks = distinct_tasks.values().map(|task| (&task.process, &*task.stack.native));
-        let in_files = of_threads.chain(of_tasks).flat_map(|(process, steps)| {
+        let of_heaps = batch.heap_stacks.iter().map(|stack| (&stack.process, &*stack.steps));
+        let in_files = of_threads.chain(of_tasks).chain(of_heaps).flat_map(|(process, steps)| {
             let locator = process.locator();
             steps.iter().filter_map(move |step| match locator.locate(step.entry()?) {
                 Location::Binary { file, binary, entry } => Some((file, binary, entry)),
@@ -110,6 +114,9 @@ impl Resolver {
             let first =
                 resolved.entry(task_key(task)).or_insert_with(|| self.task_sample(task, profile));
             samples.push(Sample { time: task.time, weight: task.weight, ..*first });
+        }
+        for stack in &batch.heap_stacks {
+            samples.extend(in_bytes(self.heap_site(stack, profile), self.options.shows_allocated));
         }
         samples
     }
@@ -158,6 +165,15 @@ impl Resolver {
         let runs_script = || frames.iter().any(|&id| profile.frame(id).is_script());
         let target = raw.section().first().filter(|_| self.options.routes && runs_script());
         let of_request = Labels::from_iter(target.and_then(route::of).map(|it| (label::ROUTE, it)));
+        if let Some(bytes) = raw.site_bytes {
+            drop_allocator(&mut frames, profile);
+            let stack = profile.intern_stack(Stack { verdict, frames: &frames });
+            let labels = self.labels(raw, process, of_request, profile);
+            return samples.extend(in_bytes(
+                Site { pid, stack, labels, bytes },
+                self.options.shows_allocated,
+            ));
+        }
         profile.name_thread(pid, tid, raw.thread_name());
         let Some(wait) = raw.wait else {
             let stack = profile.intern_stack(Stack { verdict, frames: &frames });
@@ -229,6 +245,23 @@ impl Resolver {
             labels,
             waker: 0,
         }
+    }
+
+    fn heap_site(
+        &mut self,
+        HeapStack { process, steps, bytes }: &HeapStack,
+        profile: &mut Profile,
+    ) -> Site {
+        let (verdict, mut frames) =
+            task_frames::native(process, steps, &mut self.symbolizer, &mut self.runtimes, profile);
+        frames.insert(
+            0,
+            profile.intern(Frame::new(Role::Process, process.name.clone().unwrap_or_default())),
+        );
+        let (pid, stack) =
+            (process.key().pid, profile.intern_stack(Stack { verdict, frames: &frames }));
+        let labels = profile.intern_labels(&self.labels.of_process(pid));
+        Site { pid, stack, labels, bytes: *bytes }
     }
 
     fn labels(

@@ -8,6 +8,7 @@ use profiler_common::{Placement, Walker};
 
 use super::compiled_code::CompiledCode;
 use super::found::{FoundRuntime, Support};
+use super::heap_profile::HeapReader;
 use super::interface::{Build, Instance, Runtime};
 use super::locks::{AwaitedLock, BlockedThread};
 use super::options::FrameOptions;
@@ -95,6 +96,10 @@ impl Detected {
 impl Runtimes {
     pub fn new(options: FrameOptions) -> Self {
         Self { options, compiled: CompiledCode::new(options), known: Arc::default() }
+    }
+
+    pub fn heap_reader(&self, process: &Snapshot) -> Option<Box<dyn HeapReader>> {
+        self.in_process(process).iter().find_map(|runtime| runtime.instance.heap_reader(process))
     }
 
     pub fn describe(&self, process: &Snapshot) -> Vec<FoundRuntime> {

@@ -8,6 +8,7 @@ use profiler_common::runtime::Reply;
 
 use super::compiled_code::{CompiledCode, SampledFrame};
 use super::found::FoundRuntime;
+use super::heap_profile::HeapReader;
 use super::locks::{AwaitedLock, BlockedThread};
 use super::naming::{Interleaved, Namer, Replacement, SampledStack};
 use crate::binary::{Binary, BuiltIns, Elf, FunctionTable};
@@ -135,6 +136,11 @@ pub trait Instance: Send + Sync {
 
     /// None unless the process has suspended tasks that can be read. Asked when its mappings change.
     fn task_reader(&self, _: &Snapshot, _with_lines: bool) -> Option<Box<dyn TaskReader>> {
+        None
+    }
+
+    /// None unless the runtime samples its own heap.
+    fn heap_reader(&self, _: &Snapshot) -> Option<Box<dyn HeapReader>> {
         None
     }
 

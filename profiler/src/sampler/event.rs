@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use profiler_common::allocation::Allocation;
 use profiler_common::section::{SectionItem, Sections};
 use profiler_common::wait::{WaitCause, WaitRecord};
 use profiler_common::wait_detail::WokenThread;
@@ -31,6 +32,17 @@ pub struct RawSample {
     pub waker: Option<Waker>,
     /// The process's command line at the time. None until the tracker has set it, and if it is not known.
     pub title: Option<Arc<str>>,
+    /// None unless the sample was taken at a probe.
+    pub allocation: Option<Allocation>,
+    /// Set once all allocations with this stack have been added up.
+    pub site_bytes: Option<SiteBytes>,
+}
+
+/// What one stack has allocated.
+#[derive(Clone, Copy, Default)]
+pub struct SiteBytes {
+    pub live: u64,
+    pub allocated: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -142,6 +154,8 @@ impl RawSample {
             waits_on: None,
             waker: None,
             title: None,
+            allocation: None,
+            site_bytes: None,
         }
     }
 

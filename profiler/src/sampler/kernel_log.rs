@@ -6,7 +6,7 @@ use aya::util::KernelVersion;
 use aya_log::EbpfLogger;
 use profiler_common::{Arch, Stage};
 
-use super::loading;
+use super::loading::{self, Triggers};
 
 /// The module that the eBPF program logs as.
 pub const KERNEL_LOG_TARGET: &str = "profiler_ebpf";
@@ -23,8 +23,8 @@ impl KernelLog {
         log::log_enabled!(target: KERNEL_LOG_TARGET, log::Level::Debug) && has_tail_calls()
     }
 
-    pub fn start(ebpf: &mut Ebpf, has_waits: bool) -> Result<Self> {
-        if let Err(error) = loading::load_stage(ebpf, Stage::Explain, has_waits) {
+    pub fn start(ebpf: &mut Ebpf, triggers: Triggers) -> Result<Self> {
+        if let Err(error) = loading::load_stage(ebpf, Stage::Explain, triggers) {
             log::warn!("the eBPF program cannot log: {error:#}");
         }
         Ok(Self(EbpfLogger::init_with_logger(ebpf, Trimmed)?))

@@ -18,6 +18,7 @@ pub fn load(ebpf: &mut Ebpf, name: &str) -> Result<ProgramFd> {
     if program.fd().is_err() {
         match &mut *program {
             Program::RawTracePoint(program) => program.load()?,
+            Program::UProbe(program) => program.load()?,
             other => <&mut PerfEvent>::try_from(other)?.load()?,
         }
         match program.info()?.verified_instruction_count() {
@@ -28,13 +29,24 @@ pub fn load(ebpf: &mut Ebpf, name: &str) -> Result<ProgramFd> {
     Ok(program.fd()?.try_clone()?)
 }
 
-/// Loads a stage for ticks, and for waits if those are tracked. The triggers use it from then on.
-pub fn load_stage(ebpf: &mut Ebpf, stage: Stage, has_waits: bool) -> Result<()> {
-    let triggers =
-        [("tick", "TICK_STAGES")].into_iter().chain(has_waits.then_some(("wait", "WAIT_STAGES")));
-    let load = |(trigger, map)| Ok((map, load(ebpf, &format!("{trigger}_{}", stage.name()))?));
+/// What starts a run's samples. Each trigger has its own program of each stage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Triggers {
+    Ticks,
+    TicksAndWaits,
+    Probes,
+}
+
+/// Loads a stage for each trigger, which uses it from then on.
+pub fn load_stage(ebpf: &mut Ebpf, stage: Stage, triggers: Triggers) -> Result<()> {
+    let triggers = match triggers {
+        Triggers::Ticks => &[("tick", "TICK_STAGES")][..],
+        Triggers::TicksAndWaits => &[("tick", "TICK_STAGES"), ("wait", "WAIT_STAGES")],
+        Triggers::Probes => &[("probe", "PROBE_STAGES")],
+    };
+    let load = |&(trigger, map)| Ok((map, load(ebpf, &format!("{trigger}_{}", stage.name()))?));
     // Neither is used unless both are there. The maps stay with `ebpf`: the kernel empties a closed one.
-    for (name, program) in triggers.map(load).collect::<Result<Vec<_>>>()? {
+    for (name, program) in triggers.iter().map(load).collect::<Result<Vec<_>>>()? {
         let map =
             ebpf.map_mut(name).with_context(|| format!("the eBPF object has no map {name}"))?;
         ProgramArray::try_from(map)?.set(stage.index(), &program, 0)?;

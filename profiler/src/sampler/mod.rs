@@ -1,6 +1,7 @@
 //! Loads the eBPF program, attaches it to every CPU, and yields what it sees. No other
 //! module uses aya.
 
+mod allocations;
 pub mod btf;
 mod clocks;
 mod counts;
@@ -36,6 +37,7 @@ use aya::sys::{Stats, enable_stats};
 use profiler_common::wait::{WaitRecord, WalkAt};
 use profiler_common::{Counter, Follow};
 
+pub use self::allocations::{AllocationMaps, Uprobe, Uprobes};
 use self::clocks::Clocks;
 pub use self::counts::Counts;
 use self::cpu::Ticks;
@@ -43,7 +45,7 @@ use self::cpu::Ticks;
 pub use self::event::Walk;
 pub use self::event::{
     Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
-    RawWait, WaitTime,
+    RawWait, SiteBytes, WaitTime,
 };
 pub use self::kernel_log::KERNEL_LOG_TARGET;
 use self::kernel_log::KernelLog;
@@ -92,15 +94,22 @@ pub struct Handles {
     /// Whether every process is repaired. Otherwise only those of a replacing walker need tables.
     pub repairs_all: bool,
     pub kernel_namer: Option<KernelNamer>,
+    pub allocations: Option<(Uprobes, AllocationMaps)>,
 }
 
 impl Sampler {
     /// Changes are recorded from now on, and samples from the first [`Self::take_samples`].
     pub fn attach(target: &Target, options: &SamplerOptions) -> Result<(Self, Handles)> {
-        let (mut sampler, handles) = Self::load(target, options).map_err(|error| {
+        let (mut sampler, mut handles) = Self::load(target, options).map_err(|error| {
             let problem = diagnosis::diagnose(&error);
             anyhow!("{}; {}", problem.cause, problem.remedy)
         })?;
+        if options.allocations {
+            let loaded = sampler.has_repair.then(|| allocations::load(&sampler.ebpf));
+            let refusal =
+                "--memory needs Linux 6.1 or later, with uprobes; profile on such a kernel";
+            handles.allocations = Some(loaded.context(refusal)?.context(refusal)?);
+        }
         if options.measure_run_time {
             let accounting = enable_stats(Stats::RunTime).ok();
             let refusal = "--stats needs CAP_SYS_ADMIN; run it with sudo, or leave the option out";
@@ -111,7 +120,7 @@ impl Sampler {
 
     fn load(target: &Target, options: &SamplerOptions) -> Result<(Self, Handles)> {
         let mut program = Program::prepare(options, target)?;
-        let start_log = || KernelLog::start(&mut program.ebpf, options.waits);
+        let start_log = || KernelLog::start(&mut program.ebpf, options.triggers());
         let kernel_log = (program.settings.explains != 0).then(start_log).transpose()?;
         let descriptor = program.load_tick_trigger(options)?;
         let preloaded = program.preload_stages(options)?;
@@ -155,10 +164,17 @@ impl Sampler {
             wants_repair: options.repair,
         };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
-        let walkers = WalkerMaps::take(&sampler.ebpf, options.waits, preloaded)?;
+        let walkers = WalkerMaps::take(&sampler.ebpf, options.triggers(), preloaded)?;
         Ok((
             sampler,
-            Handles { walkers, new_places, tables, repairs_all: has_repair, kernel_namer },
+            Handles {
+                walkers,
+                new_places,
+                tables,
+                repairs_all: has_repair,
+                kernel_namer,
+                allocations: None,
+            },
         ))
     }
 

@@ -2,6 +2,8 @@
 
 use profiler_common::Walker;
 
+use super::loading::Triggers;
+
 #[derive(Clone, Default)]
 pub struct SamplerOptions {
     pub frequency_hz: u32,
@@ -17,6 +19,8 @@ pub struct SamplerOptions {
     pub new_places: bool,
     /// Also reports the time that threads are off a CPU.
     pub waits: bool,
+    /// Samples allocations, in place of time.
+    pub allocations: bool,
     /// With `waits`, reads what each open wait is on.
     pub wait_objects: bool,
     /// With `wait_objects`, reads that for each long wait, and samples the thread that ends it.
@@ -30,6 +34,16 @@ pub struct SamplerOptions {
     pub overrides: Overrides,
 }
 
+impl SamplerOptions {
+    pub(super) fn triggers(&self) -> Triggers {
+        match (self.allocations, self.waits) {
+            (true, _) => Triggers::Probes,
+            (false, true) => Triggers::TicksAndWaits,
+            (false, false) => Triggers::Ticks,
+        }
+    }
+}
+
 /// What tests and the benchmark set through hidden flags.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Overrides {
@@ -40,6 +54,7 @@ pub struct Overrides {
     /// Replaces the size that follows from the CPUs and the frequency.
     pub stack_slots: Option<u32>,
     pub max_threads: Option<u32>,
+    pub max_blocks: Option<u32>,
     pub ring_bytes: Option<u32>,
     /// Replaces [`MAX_TABLE_BYTES`](super::MAX_TABLE_BYTES).
     pub table_bytes: Option<u64>,

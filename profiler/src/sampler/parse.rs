@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use profiler_common::allocation::Allocation;
 use profiler_common::section::{KernelEntry, SectionItem, Sections, UserEntry};
 use profiler_common::wait::WaitCause;
 use profiler_common::{SHORT_WALK_FRAMES, SampleRecord, runtime, unwind};
@@ -9,7 +10,7 @@ use profiler_common::{SHORT_WALK_FRAMES, SampleRecord, runtime, unwind};
 use super::event::{RawSample, RawWait, Walk};
 
 /// The sections that become members of their own in a [`RawSample`].
-const UNPACKED: [u32; 3] = [WaitCause::KIND, KernelEntry::KIND, UserEntry::KIND];
+const UNPACKED: [u32; 4] = [WaitCause::KIND, Allocation::KIND, KernelEntry::KIND, UserEntry::KIND];
 
 /// `depth` is the most frames of a walk by the kernel. None if the sample is cut off.
 pub fn parse_sample(bytes: &[u8], depth: usize) -> Option<RawSample> {
@@ -32,6 +33,7 @@ pub fn parse_sample(bytes: &[u8], depth: usize) -> Option<RawSample> {
         kernel: Walk::new(sections.get::<KernelEntry>().iter().map(|entry| entry.0), depth),
         sections: Vec::from_iter(kept).concat().into(),
         wait: sections.get().first().map(|&cause| RawWait { cause, ..RawWait::default() }),
+        allocation: sections.get().first().copied(),
         ..RawSample::new(record)
     })
 }

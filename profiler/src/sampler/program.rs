@@ -10,12 +10,14 @@ use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use profiler_common::allocation::MAX_BLOCKS;
 use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
 use profiler_common::{
     Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker, unwind,
 };
 
 use super::kernel_log::KernelLog;
+use super::loading::Triggers;
 use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::walker_maps::{LoadedWalkers, MAX_ASSIGNMENTS, NoWalker};
 use super::{SamplerOptions, btf, loading, wait_detail};
@@ -25,6 +27,7 @@ use crate::sys::seccomp;
 use crate::target::Target;
 
 const OBJECT: &[u8] = include_bytes!("profiler.bpf.o");
+const ALLOCATIONS_OBJECT: &[u8] = include_bytes!("allocations.bpf.o");
 const STACK_MAPS: [&str; 2] = ["STACKS_EVEN", "STACKS_ODD"];
 /// The most live threads and processes that can be followed from `--pid` or a command.
 pub const MAX_DESCENDANTS: u32 = 16_384;
@@ -59,7 +62,11 @@ impl Program {
         // The maps are emptied at least once a second. This leaves room for a stall, and few collisions.
         let ring_bytes = samples_per_second.saturating_mul(1024);
         // A CPU has one running thread, but can wake thousands in a burst.
-        let least = if options.waits { 8 << 20 } else { 1 << 20 };
+        let least = match options.triggers() {
+            Triggers::Ticks => 1 << 20,
+            Triggers::TicksAndWaits => 8 << 20,
+            Triggers::Probes => 16 << 20,
+        };
         let ring_bytes =
             sized(options.overrides.ring_bytes.unwrap_or(ring_bytes.max(least)), 1 << 16, 1 << 26);
         let stack_slots =
@@ -147,14 +154,18 @@ impl Program {
             )
             .map_max_entries("CGROUP_MEMBERS", only_if(options.waits && cgroups > 0, MAX_THREADS))
             .map_max_entries("GIL_WAITERS", only_if(options.waits, GIL_WAITER_SLOTS))
+            .map_max_entries("BLOCKS", options.overrides.max_blocks.unwrap_or(MAX_BLOCKS))
             // Ticks, waits and the task iterator each have their own slot.
             .map_max_entries("SCRATCH", only_if(options.waits, 3))
             .map_max_entries("BUDGET", triggers)
             .map_max_entries("ANNOUNCEMENT", triggers)
             .map_max_entries("WALKER_STATES", triggers * Stage::COUNT)
             .load(
-                &object_with_depth(settings.depth)
-                    .context("the embedded eBPF object is damaged")?,
+                &with_depth(
+                    if options.allocations { ALLOCATIONS_OBJECT } else { OBJECT },
+                    settings.depth,
+                )
+                .context("the embedded eBPF object is damaged")?,
             )?;
         Ok(Self { ebpf, settings, max_pids: followed, walk_at, task_iterator, has_repair: false })
     }
@@ -171,20 +182,19 @@ impl Program {
         if options.overrides.floor {
             return Ok(loaded);
         }
-        self.has_repair = options.repair && self.try_stage(Stage::Repair)?;
+        self.has_repair = options.repair && self.try_stage(Stage::Repair, options)?;
         let is_wanted =
             |it: &Walker| it.facts().is_preloaded && options.disabled_walker != Some(*it);
         for walker in Walker::ALL.into_iter().filter(|it| it.supports_host()).filter(is_wanted) {
-            let is_taken = self.try_stage(Stage::Walker(walker))?;
+            let is_taken = self.try_stage(Stage::Walker(walker), options)?;
             loaded.insert(walker, is_taken.then_some(()).ok_or(NoWalker::Refused));
         }
         Ok(loaded)
     }
 
     /// Says whether this kernel takes the stage. Only a lasting shortage is an error.
-    fn try_stage(&mut self, stage: Stage) -> Result<bool> {
-        let has_waits = self.settings.tracks_waits();
-        match patiently(|| loading::load_stage(&mut self.ebpf, stage, has_waits)) {
+    fn try_stage(&mut self, stage: Stage, options: &SamplerOptions) -> Result<bool> {
+        match patiently(|| loading::load_stage(&mut self.ebpf, stage, options.triggers())) {
             Ok(()) => Ok(true),
             Err(error) if loading::shortage(&error).is_some() => Err(error),
             Err(error) => {
@@ -257,11 +267,11 @@ pub fn is_denied_kernel_memory() -> bool {
 }
 
 /// The kernel refuses a stack map that is deeper than its sysctl, and aya can only set a map's length.
-fn object_with_depth(depth: u32) -> Option<Vec<u8>> {
+fn with_depth(object: &[u8], depth: u32) -> Option<Vec<u8>> {
     /// Where `struct bpf_map_def` has the value size: after the type and the key size.
     const VALUE_SIZE_OFFSET: u64 = 8;
-    let mut bytes = OBJECT.to_vec();
-    let file = ElfFile64::<LittleEndian>::parse(OBJECT).ok()?;
+    let mut bytes = object.to_vec();
+    let file = ElfFile64::<LittleEndian>::parse(object).ok()?;
     for name in STACK_MAPS {
         let symbol = file.symbol_by_name(name)?;
         let (section, _) = file.section_by_index(symbol.section_index()?).ok()?.file_range()?;

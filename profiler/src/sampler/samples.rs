@@ -84,8 +84,10 @@ impl Samples {
                     }
                     RecordKind::WaitDetail => ready.wait_details.push(RawDetail::parse(&bytes)?),
                     RecordKind::Sample => match parse_sample(&bytes, self.depth)? {
-                        // A wait uses no stack map.
-                        sample if sample.wait.is_some() => ready.samples.push(sample),
+                        // Only a tick uses the stack maps.
+                        sample if sample.wait.is_some() || sample.allocation.is_some() => {
+                            ready.samples.push(sample)
+                        }
                         sample => self.waiting.push(sample),
                     },
                 }

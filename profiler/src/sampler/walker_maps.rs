@@ -8,7 +8,7 @@ use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
 use profiler_common::{Assignment, AssignmentKey, Stage, Walker};
 
-use super::loading;
+use super::loading::{self, Triggers};
 use super::maps::{Plain, take_map};
 use crate::sys::backoff::Backoff;
 
@@ -33,19 +33,19 @@ pub type LoadedWalkers = foldhash::HashMap<Walker, Result<(), NoWalker>>;
 pub struct WalkerMaps {
     assignments: AssignmentMap,
     ebpf: Arc<Mutex<Ebpf>>,
-    has_waits: bool,
+    triggers: Triggers,
     loaded: LoadedWalkers,
 }
 
 impl WalkerMaps {
     pub(super) fn take(
         ebpf: &Arc<Mutex<Ebpf>>,
-        has_waits: bool,
+        triggers: Triggers,
         loaded: LoadedWalkers,
     ) -> Result<Self> {
         let object = &mut ebpf.lock().unwrap_or_else(PoisonError::into_inner);
         let assignments = take_map(object, "ASSIGNMENTS")?;
-        Ok(Self { assignments, ebpf: ebpf.clone(), has_waits, loaded })
+        Ok(Self { assignments, ebpf: ebpf.clone(), triggers, loaded })
     }
 
     /// Gets the walker into the kernel. Only asks the kernel the first time, and when another try is due.
@@ -57,7 +57,7 @@ impl WalkerMaps {
             Some(known) => return known.clone(),
         };
         let mut ebpf = self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
-        let loaded = loading::load_stage(&mut ebpf, Stage::Walker(walker), self.has_waits);
+        let loaded = loading::load_stage(&mut ebpf, Stage::Walker(walker), self.triggers);
         let loaded = loaded.map_err(|error| {
             log::debug!("no walker for {walker:?}: {error:#}");
             retry.fail(LONGEST_WAIT);

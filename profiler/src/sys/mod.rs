@@ -8,6 +8,7 @@ pub mod budget;
 pub mod clock;
 pub mod confined_dir;
 pub mod fd_watcher;
+pub mod hold;
 pub mod http;
 pub mod other_thread;
 pub mod panics;

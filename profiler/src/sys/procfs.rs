@@ -142,6 +142,14 @@ pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
     numbered_entries(format!("/proc/{pid}/task"))
 }
 
+/// The main thread, or after its exit the oldest other one. None once the whole process is ending.
+pub fn living_thread(pid: u32) -> Option<u32> {
+    threads(pid).find(|&tid| {
+        Status::of(tid).is_some_and(|it| !it.has_signal("SigPnd:", Signal::KILL))
+            && Stat::of(tid).is_some_and(|it| !it.is_exiting)
+    })
+}
+
 /// The numbers of the descriptors that the thread's process has open.
 pub fn descriptors(tid: u32) -> impl Iterator<Item = u32> {
     numbered_entries(format!("/proc/{tid}/fd"))
@@ -181,6 +189,8 @@ pub struct Stat {
     pub is_exiting: bool,
     pub is_kernel_thread: bool,
     pub started: SystemTime,
+    /// User and system time, of all threads.
+    pub cpu: Duration,
 }
 
 impl Stat {
@@ -197,6 +207,7 @@ impl Stat {
             is_exiting: number(6)? & PF_EXITING != 0,
             is_kernel_thread: number(6)? & PF_KTHREAD != 0,
             started: SystemTime::now() - age,
+            cpu: Duration::from_secs(number(11)? + number(12)?) / ticks_per_second,
         })
     }
 }
@@ -227,8 +238,12 @@ impl Status {
 
     /// Whether the process has a handler for the signal.
     pub fn catches(&self, signal: Signal) -> bool {
-        let mask = self.values("SigCgt:").and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
-        mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 != 0)
+        self.has_signal("SigCgt:", signal)
+    }
+
+    /// Zero for a thread that is not traced.
+    pub fn tracer(&self) -> Option<u32> {
+        self.last_number("TracerPid:")
     }
 
     /// The user who owns the files that the process creates.
@@ -259,6 +274,11 @@ impl Status {
     pub fn rss_and_its_peak(&self) -> Option<(u64, u64)> {
         let bytes = |key| self.last_number(key).map(|kibibytes| u64::from(kibibytes) << 10);
         bytes("VmRSS:").zip(bytes("VmHWM:"))
+    }
+
+    fn has_signal(&self, key: &str, signal: Signal) -> bool {
+        let mask = self.values(key).and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
+        mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 != 0)
     }
 
     fn last_number(&self, key: &str) -> Option<u32> {

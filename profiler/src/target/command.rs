@@ -11,6 +11,7 @@ use tokio::process::{self, Child};
 use tokio::time::timeout;
 
 use crate::host::limits::OriginalLimits;
+use crate::sys::hold::{self, Hold};
 use crate::sys::user::UserIds;
 use crate::text::printable;
 
@@ -32,19 +33,21 @@ pub struct Launched {
 }
 
 impl Command {
-    pub fn launch(&self) -> Result<Launched> {
+    /// With `holds`, the command's own code does not start until the [`Hold`] is dropped.
+    pub fn launch(&self, holds: bool) -> Result<(Launched, Option<Hold>)> {
         let mut command = process::Command::new(&self.program);
         command.args(&self.arguments);
         if self.stdout_to_stderr {
             command.stdout(io::stderr());
         }
-        self.drop_privileges(&mut command);
+        self.prepare_child(&mut command, holds);
         let child = command.spawn().map_err(|error| self.explain(&error))?;
-        Ok(Launched { pid: child.id().unwrap_or_default(), child })
+        let pid = child.id().unwrap_or_default();
+        Ok((Launched { pid, child }, holds.then(|| Hold::after_loader(pid)).flatten()))
     }
 
     #[expect(unsafe_code, reason = "std cannot set supplementary groups or limits")]
-    fn drop_privileges(&self, command: &mut process::Command) {
+    fn prepare_child(&self, command: &mut process::Command, holds: bool) {
         let account = self.user.and_then(UserIds::account);
         if let Some(account) = &account {
             command.env("HOME", &account.home);
@@ -54,6 +57,8 @@ impl Command {
         let (user, limits) = (self.user, self.limits);
         let before_exec = move || {
             limits.restore()?;
+            // A set-user-id program keeps its rights only if the tracing has begun with ours.
+            holds.then(hold::allow);
             // Capabilities given to us in place of root would be inherited.
             rustix::thread::clear_ambient_capability_set()?;
             user.map_or(Ok(()), |user| user.switch_to(&groups))

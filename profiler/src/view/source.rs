@@ -39,8 +39,10 @@ pub struct NamedProfile {
 pub enum ServerOverview<'a> {
     Files {
         names: Vec<&'a str>,
-        /// Whether the files can be compared and added up.
+        /// Whether the files can be compared.
         are_alike: bool,
+        /// Whether they can be added up too, as the live bytes of two moments cannot.
+        add_up: bool,
     },
     /// The extent is in milliseconds since 1970, and None while the store is empty.
     Store {
@@ -79,12 +81,16 @@ impl ViewSource {
 
     pub(super) fn overview(&self) -> Result<ServerOverview<'_>> {
         Ok(match self {
-            Self::Files(files) => ServerOverview::Files {
-                names: files.iter().map(|it| &*it.name).collect(),
-                are_alike: files
-                    .iter()
-                    .all(|it| query::diff::are_comparable(&files[0].profile, &it.profile)),
-            },
+            Self::Files(files) => {
+                let first = &files[0].profile;
+                let are_alike =
+                    files.iter().all(|it| query::diff::are_comparable(first, &it.profile));
+                ServerOverview::Files {
+                    names: files.iter().map(|it| &*it.name).collect(),
+                    are_alike,
+                    add_up: are_alike && first.mode != Mode::Memory,
+                }
+            }
             Self::Store { store, name, filter, .. } => {
                 let windows = store.catalog()?.windows;
                 let extent =
@@ -132,11 +138,11 @@ impl ViewSource {
             ensure!(
                 query::diff::are_comparable(&before.profile, &after.profile)
                     || matches!(self, Self::Store { .. }),
-                "{} holds {} time and {} {} time, so their shares do not compare",
+                "{} holds {} and {} {}, so their shares do not compare",
                 before.name,
-                before.profile.mode.label(),
+                before.profile.mode.contents(),
                 after.name,
-                after.profile.mode.label()
+                after.profile.mode.contents()
             );
             let difference = query::diff::recording_difference(&before.profile, &after.profile);
             let difference = difference.filter(|_| matches!(self, Self::Files(_)));

@@ -10,6 +10,7 @@ mod greenlet;
 pub mod instruction;
 mod landmarks;
 mod memo;
+mod probe_place;
 mod runtime_code;
 mod sites;
 mod thread_starts;
@@ -23,6 +24,7 @@ pub use self::functions::{Functions, MAX_FUNCTION_BYTES};
 pub use self::greenlet::Greenlet;
 pub use self::landmarks::Landmarks;
 pub use self::memo::Memo;
+pub use self::probe_place::probe_place;
 pub use self::runtime_code::{
     BuiltInFrame, BuiltIns, FunctionTable, Gap, RuntimeCode, RuntimeHooks, SourceFrame, TableSite,
 };

@@ -25,7 +25,7 @@ pub fn listing(subject: &AnnotatedFunction<'_>) -> Result<Vec<String>> {
     let samples = &subject.samples;
     ensure!(!samples.files.is_empty(), "{}", why_no_lines(subject));
     let all = samples.function.total;
-    let mut rows = vec![format!("Shares below are of its {}.", counted(all, "sample"))];
+    let mut rows = vec![format!("Shares below are of its {}.", subject.mode.amount(all))];
     let mut files = Vec::from_iter(&samples.files);
     files.sort_by_key(|(_, lines)| Reverse(lines.values().map(|it| it.total).max()));
     for &(file, lines) in files.iter().take(MAX_FILES) {

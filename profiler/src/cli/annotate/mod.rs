@@ -30,7 +30,7 @@ pub fn run(arguments: &AnnotateArguments) -> Result<Status> {
         view: View { lines: true, inlined: true, kernel: true, ..View::default() },
         mode: None,
     };
-    let (_, answer) = from_files(&arguments.files, &query)?;
+    let (_, answer) = from_files(&arguments.files, arguments.measure.mode(), &query)?;
     // All further paths are the profiled process's choice.
     if let Some(user) = UserIds::of_sudo_caller() {
         let groups = user.account().map(|account| account.groups).unwrap_or_default();
@@ -44,7 +44,7 @@ pub fn run(arguments: &AnnotateArguments) -> Result<Status> {
             "--source-dir {shown} is not a directory; name one that holds sources"
         );
     }
-    let profile = &answer.profile;
+    let (profile, mode) = (&answer.profile, answer.profile.mode);
     ensure!(profile.samples() > 0, "{}", answer.if_empty);
     let function =
         function_choice::choose(profile, &Names::of(&[profile], false), &arguments.function)?;
@@ -65,14 +65,22 @@ pub fn run(arguments: &AnnotateArguments) -> Result<Status> {
         binary.map(|file| format!(" in {}", file_name(file))).unwrap_or_default(),
         percent(own, all),
         percent(total, all),
-        counted(all, &format!("{} sample", profile.mode.label())),
+        match mode.is_memory() {
+            true => format!("{} {}", mode.amount(all), mode.label()),
+            false => counted(all, &format!("{} sample", mode.label())),
+        },
     );
-    let subject = AnnotatedFunction { arguments, function, samples, recorded: profile.started };
+    ensure!(
+        !(arguments.asm && mode.is_memory()),
+        "a memory profile has lines, but no instructions; leave out --asm"
+    );
+    let subject =
+        AnnotatedFunction { arguments, function, samples, mode, recorded: profile.started };
     let listing =
         if arguments.asm { instructions::listing(&subject) } else { lines::listing(&subject) }?;
     print(&[vec![heading], listing].concat())?;
     answer.note_texts(Audience::Command).iter().map(|it| note(it)).for_each(say);
-    if total < FEW_SAMPLES {
+    if total < FEW_SAMPLES && !mode.is_memory() {
         let few = counted(total, "sample");
         say(note(&format!("the shares of only {few} are rough; record for longer, or raise -F")));
     }

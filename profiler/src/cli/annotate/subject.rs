@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::annotate::ProfiledProgram;
 use crate::cli::args::AnnotateArguments;
 use crate::cli::style::{DOUBTFUL, FAINT, STRONG, paint};
-use crate::profile::{Frame, percent};
+use crate::profile::{Frame, Mode, percent};
 use crate::query::annotation::Annotation;
 use crate::query::function_choice::ChosenFunction;
 
@@ -19,6 +19,7 @@ pub struct AnnotatedFunction<'a> {
     pub arguments: &'a AnnotateArguments,
     pub function: ChosenFunction<'a>,
     pub samples: Annotation<'a>,
+    pub mode: Mode,
     pub recorded: Option<SystemTime>,
 }
 

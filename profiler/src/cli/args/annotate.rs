@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::memory::MeasureFlags;
+
 #[derive(Args)]
 pub struct AnnotateArguments {
     /// The function, as the summary names it, or the end of that name
@@ -23,4 +25,6 @@ pub struct AnnotateArguments {
     /// Leave out the rows that are further than this from any with samples
     #[arg(short = 'C', long, value_name = "N", default_value_t = 10)]
     pub context: u16,
+    #[command(flatten)]
+    pub measure: MeasureFlags,
 }

@@ -3,6 +3,7 @@
 mod annotate;
 mod dump;
 mod labels;
+mod memory;
 mod only;
 mod own;
 mod sampling;
@@ -21,6 +22,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 pub use self::annotate::AnnotateArguments;
 pub use self::dump::DumpArguments;
 use self::labels::LabelFilters;
+use self::memory::{MeasureFlags, MemoryFlags};
 pub use self::only::Only;
 use self::own::OwnFlags;
 use self::sampling::{OverrideFlags, SamplingFlags};
@@ -118,6 +120,8 @@ pub struct RecordArguments {
     /// Also measure the CPU time of the eBPF program
     #[arg(long, help_heading = "Sampling")]
     pub stats: bool,
+    #[command(flatten)]
+    pub memory: MemoryFlags,
 
     #[command(flatten)]
     pub results: Results,
@@ -126,7 +130,7 @@ pub struct RecordArguments {
     /// Show the interpreter's native frames instead of Python frames
     #[arg(long, help_heading = "Frames")]
     pub no_python: bool,
-    /// Show the interpreter's own calls between Python frames
+    /// Show the interpreter's own calls between the frames of Python, Ruby or PHP
     #[arg(long, conflicts_with = "no_python", help_heading = "Frames")]
     pub interpreter_frames: bool,
 
@@ -149,7 +153,7 @@ pub struct RecordArguments {
 
 impl RecordArguments {
     pub fn mode(&self) -> Mode {
-        waiting_mode(self.sampling.wall, self.off_cpu).unwrap_or(Mode::Cpu)
+        waiting_mode(self.sampling.wall, self.off_cpu).or(self.memory.mode()).unwrap_or(Mode::Cpu)
     }
 }
 
@@ -199,6 +203,8 @@ pub struct ViewArguments {
     /// Only print the URL
     #[arg(long)]
     pub no_open: bool,
+    #[command(flatten)]
+    pub measure: MeasureFlags,
     #[command(flatten)]
     pub own: OwnFlags,
     #[command(flatten)]
@@ -321,6 +327,8 @@ pub struct ReportArguments {
     /// Show only waiting time
     #[arg(long, conflicts_with = "wall")]
     pub off_cpu: bool,
+    #[command(flatten)]
+    pub measure: MeasureFlags,
     /// List every culprit with its full fix
     #[arg(short, long)]
     pub verbose: bool,
@@ -350,6 +358,7 @@ pub struct ReportArguments {
 )]
 pub struct DiffArguments {
     /// The earlier profile, as a pprof or folded file
+    #[arg(id = "files", value_name = "BEFORE")]
     pub before: PathBuf,
     /// The later profile
     pub after: PathBuf,
@@ -357,9 +366,11 @@ pub struct DiffArguments {
     #[arg(short, long, value_name = "FILE", default_value = "diff.svg")]
     #[arg(value_parser = PathBufValueParser::new().try_map(difference_output))]
     pub output: Vec<ProfileOutput>,
-    /// What to compare [default: time for two commands that ran to their end, otherwise cores, and share for folded stacks]
+    /// What to compare [default: time for two commands that ran to their end, otherwise cores, share for folded stacks, and bytes for memory]
     #[arg(long, value_name = "WHAT")]
     pub by: Option<Basis>,
+    #[command(flatten)]
+    pub measure: MeasureFlags,
     /// Exit with 3 if a function's total grew by more than this percentage of itself, and by more than sampling noise explains
     #[arg(long, value_name = "PCT", value_parser = growth, allow_negative_numbers = true)]
     pub fail_above: Option<f64>,

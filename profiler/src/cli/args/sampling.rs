@@ -61,6 +61,9 @@ pub struct OverrideFlags {
     /// For the test of the limit on waiting threads
     #[arg(long, hide = true)]
     max_threads: Option<u32>,
+    /// For the test of a full table of blocks
+    #[arg(long, hide = true)]
+    max_blocks: Option<u32>,
     /// For tests of overload
     #[arg(long, hide = true)]
     ring_bytes: Option<u32>,
@@ -76,9 +79,10 @@ impl From<&OverrideFlags> for Overrides {
             walk_at_start,
             stack_slots,
             max_threads,
+            max_blocks,
             ring_bytes,
             table_bytes,
         } = *flags;
-        Self { floor, walk_at_start, stack_slots, max_threads, ring_bytes, table_bytes }
+        Self { floor, walk_at_start, stack_slots, max_threads, max_blocks, ring_bytes, table_bytes }
     }
 }

@@ -57,6 +57,11 @@ pub fn growth(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a percentage of 0 or more, such as 10")
 }
 
+pub fn slowdown(text: &str) -> Result<u32, &'static str> {
+    (text.strip_suffix('%').unwrap_or(text).parse().ok().filter(|&percent| percent > 0))
+        .ok_or("give a whole percentage above zero, such as 100 for half the speed")
+}
+
 pub fn rows(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&rows| rows > 0).ok_or("give a number of rows above zero, such as 20")
 }

@@ -3,11 +3,11 @@
 use super::rows::{Length, SHARE_WIDTH, WIDTH, section, share};
 use crate::cli::style::{DOUBTFUL, FAINT, paint};
 use crate::format::summary::Run;
-use crate::profile::{Frame, Language, Profile, language, percent};
+use crate::profile::{Frame, Language, Marker, Profile, language, percent};
 use crate::query::Names;
 use crate::query::own::{OwnFunction, OwnRule};
 use crate::query::tables::{self, FunctionCounts};
-use crate::text::{counted, file_name};
+use crate::text::file_name;
 
 /// The rows of the table of all code. Two tables have half as many each.
 const FUNCTIONS: usize = 10;
@@ -43,7 +43,8 @@ impl<'a> FunctionTables<'a> {
             let OwnFunction { counts, callee } = function;
             let share = |&((ref name, _), samples): &(RowKey<'_>, u64)| {
                 let share = percent(samples, counts.own);
-                (share >= NOTABLE_CALL).then(|| format!(", {share:.0}% in {name}"))
+                let is_known = Marker::of_text(name).is_none();
+                (is_known && share >= NOTABLE_CALL).then(|| format!(", {share:.0}% in {name}"))
             };
             self.rows_of(counts, &callee.as_ref().and_then(share).unwrap_or_default())
         });
@@ -65,7 +66,9 @@ impl<'a> FunctionTables<'a> {
             _ => FUNCTIONS / 2,
         };
         let mut lines = section(&self.heading("Function"), self.rows(Frame::is_code, usual));
-        let doubt = tables::uncertainty(self.profile.samples()).filter(|_| !lines.is_empty());
+        let is_time = !self.profile.mode.is_memory();
+        let doubt =
+            tables::uncertainty(self.profile.samples()).filter(|_| is_time && !lines.is_empty());
         lines.extend(
             doubt.map(|it| paint(DOUBTFUL, format!("{it}; sample for longer, or raise -F."))),
         );
@@ -108,7 +111,9 @@ impl<'a> FunctionTables<'a> {
         // A frame without a name is already called after its file.
         let file = length.fit(if name.starts_with(file) { "" } else { file }, FILE_WIDTH);
         let is_chance = function.own < CHANCE_SAMPLES && all >= tables::FEW_SAMPLES;
-        let count = is_chance.then(|| format!("({})", counted(function.own, "sample")));
+        let mode = self.profile.mode;
+        let count =
+            (is_chance || mode.is_memory()).then(|| format!("({})", mode.amount(function.own)));
         let remarks = [file].into_iter().chain(count).filter(|remark| !remark.is_empty());
         let remarks = String::from_iter(remarks.map(|remark| format!("  {remark}")));
         let room = WIDTH - 2 * SHARE_WIDTH - remarks.chars().count();

@@ -1,6 +1,7 @@
 //! The summary for people: first the program, then what is wrong with its stacks.
 
 mod functions;
+mod memory;
 mod problems;
 mod program;
 mod rows;
@@ -17,7 +18,7 @@ use crate::query::Names;
 
 pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) -> Vec<String> {
     let running =
-        (profile.mode != Mode::Cpu && !profile.lacks_states()).then(|| profile.in_mode(Mode::Cpu));
+        (profile.mode.has_waits() && !profile.lacks_states()).then(|| profile.in_mode(Mode::Cpu));
     let functions = FunctionTables {
         profile: running.as_ref().unwrap_or(profile),
         is_beside_waits: running.is_some(),
@@ -35,9 +36,13 @@ pub fn lines(profile: &Profile, run: &Run, names: &Names<'_>, length: Length) ->
     let remarks = remarks(run).into_iter().filter(|line| !leading.contains(line)).collect();
     let first = [
         [
-            program::cpu_use(profile),
+            if profile.mode.is_memory() {
+                memory::totals(profile)
+            } else {
+                program::cpu_use(profile)
+            },
             program::runtimes(run, length),
-            problems::wholeness(profile, run),
+            if profile.samples() > 0 { problems::wholeness(profile, run) } else { Vec::new() },
             leading,
             starvation::lines(profile, run),
         ]

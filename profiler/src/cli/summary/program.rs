@@ -21,7 +21,7 @@ pub fn cpu_use(profile: &Profile) -> Vec<String> {
     let of_threads = profile.thread_samples();
     let cores = profile.cores().map(|cores| format!("{cores:.2} cores"));
     let usage = match (profile.mode, profile.threads_for(of_threads)) {
-        (Mode::Cpu, _) | (_, None) => cores,
+        (Mode::Cpu | Mode::Memory | Mode::Allocated, _) | (_, None) => cores,
         (Mode::Wall, Some(threads)) => {
             cores.map(|cores| format!("{threads:.1} threads on {cores}"))
         }

@@ -3,7 +3,7 @@
 use super::rows::{Length, WIDTH, section, share};
 use crate::cli::style::{FAINT, paint};
 use crate::format::summary::Run;
-use crate::profile::{Mode, Profile, State, View, label, percent};
+use crate::profile::{Profile, State, View, label, percent};
 use crate::query::waits::{self, WaitRow};
 use crate::query::{Names, tables};
 use crate::text::counted;
@@ -17,7 +17,7 @@ const COLUMNS_WIDTH: usize = 31;
 const PLACE_WIDTH: usize = WIDTH - COLUMNS_WIDTH;
 
 fn has_waits(profile: &Profile) -> bool {
-    profile.mode != Mode::Cpu && !profile.lacks_states()
+    profile.mode.has_waits() && !profile.lacks_states()
 }
 
 /// The waits of threads and tasks. The idle ones take one line, unless `-v` asks for them.

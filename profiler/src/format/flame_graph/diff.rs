@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use super::functions;
 use super::looks::Appearance;
 use super::svg::{self, GraphHeading};
-use crate::format::style::{CHANGE_LEGEND, CHANGE_SCALE, TIME_CHANGE_LEGEND};
+use crate::format::style::{BYTES_CHANGE_LEGEND, CHANGE_LEGEND, CHANGE_SCALE, TIME_CHANGE_LEGEND};
 use crate::profile::Profile;
 use crate::query::Names;
 use crate::query::comparison::{Basis, Comparison, growth_percent};
-use crate::query::diff::cpu_use;
+use crate::query::diff::overall_use;
 
 pub fn write_diff(
     [before, after]: [&Profile; 2],
@@ -18,16 +18,17 @@ pub fn write_diff(
     title: &str,
     out: impl Write,
 ) -> io::Result<()> {
-    let subtitle = format!(
-        "{}Samples: {} before, {} after. Widths are those after",
-        cpu_use(before, after).map(|cpu| cpu + ". ").unwrap_or_default(),
-        before.samples(),
-        after.samples(),
-    );
+    let samples = (!after.mode.is_memory())
+        .then(|| format!("Samples: {} before, {} after", before.samples(), after.samples()));
+    let sentences = [overall_use(before, after), samples, Some("Widths are those after".into())];
+    let subtitle = Vec::from_iter(sentences.into_iter().flatten()).join(". ");
     let (table, functions) = functions::table([before, after], names);
-    let legend =
-        if comparison.basis == Basis::Share { &CHANGE_LEGEND } else { &TIME_CHANGE_LEGEND };
-    let heading = GraphHeading { title, subtitle, legend };
+    let legend = match comparison.basis {
+        Basis::Share => &CHANGE_LEGEND,
+        Basis::Bytes => &BYTES_CHANGE_LEGEND,
+        Basis::Time | Basis::Cores => &TIME_CHANGE_LEGEND,
+    };
+    let heading = GraphHeading { title, subtitle, legend, mode: after.mode };
     let ([_, whole], unit) = (comparison.whole(), comparison.basis.unit(after.mode));
     svg::draw(
         heading,

@@ -14,7 +14,7 @@ use inferno::flamegraph::color::{Color, PaletteMap};
 use num_format::{Locale, ToFormattedString};
 
 use crate::format::style::Style;
-use crate::profile::percent;
+use crate::profile::{Mode, percent};
 
 /// Unicode's word joiner and invisible operators, which have no width.
 const DIGITS: [char; 5] = ['\u{2060}', '\u{2061}', '\u{2062}', '\u{2063}', '\u{2064}'];
@@ -30,6 +30,7 @@ pub struct Appearance {
 
 pub struct Looks {
     all_samples: u64,
+    mode: Mode,
     /// The name that inferno is given for each tooltip and colour.
     names: HashMap<(String, Color), Rc<str>>,
     /// How many of the names in `names` start with each text.
@@ -37,13 +38,13 @@ pub struct Looks {
 }
 
 impl Looks {
-    pub fn new(all_samples: u64) -> Self {
-        Self { all_samples, names: HashMap::default(), uses: HashMap::default() }
+    pub fn new(all_samples: u64, mode: Mode) -> Self {
+        Self { all_samples, mode, names: HashMap::default(), uses: HashMap::default() }
     }
 
     /// Returns the name under which inferno will give a box that appearance.
     pub fn add(&mut self, look: Appearance, samples: u64) -> Rc<str> {
-        let tooltip = tooltip(&look, samples, self.all_samples);
+        let tooltip = tooltip(&look, &self.amount(samples), percent(samples, self.all_samples));
         let new_name = || {
             let mut name = frame_text(&look.name);
             let uses = self.uses.entry(name.clone()).or_default();
@@ -54,6 +55,13 @@ impl Looks {
             name.into()
         };
         self.names.entry((tooltip, look.color)).or_insert_with(new_name).clone()
+    }
+
+    fn amount(&self, samples: u64) -> String {
+        match self.mode.is_memory() {
+            true => self.mode.amount(samples),
+            false => format!("{} samples", samples.to_formatted_string(&Locale::en)),
+        }
     }
 
     pub fn finish(self) -> io::Result<(PaletteMap, FuncFrameAttrsMap)> {
@@ -70,10 +78,9 @@ impl Looks {
 
 /// inferno's script labels a box with all of its tooltip that precedes the last `(`. So the details
 /// stand within that bracket, and their own brackets become ones that only look the same.
-fn tooltip(look: &Appearance, samples: u64, all_samples: u64) -> String {
-    let (count, share) = (samples.to_formatted_string(&Locale::en), percent(samples, all_samples));
+fn tooltip(look: &Appearance, amount: &str, share: f64) -> String {
     let mut text = String::from_iter(look.name.chars().map(in_one_record));
-    text += &format!(" ({count} samples, {share:.2}%");
+    text += &format!(" ({amount}, {share:.2}%");
     text.extend((!look.details.is_empty()).then_some(';'));
     for line in &look.details {
         text.push(NEW_LINE);

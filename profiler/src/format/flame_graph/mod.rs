@@ -19,7 +19,6 @@ use self::tree::{Node, Tree};
 use crate::format::style::{Style, legend};
 use crate::profile::{Frame, Profile, Role};
 use crate::query::{Names, culprits, tables};
-use crate::text::counted;
 
 pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write) -> io::Result<()> {
     let (table, functions) = functions::table([profile], names);
@@ -29,7 +28,8 @@ pub fn write(profile: &Profile, names: &Names<'_>, title: &str, out: impl Write)
     };
     let legend = legend().filter(|&(style, _)| is_used(style));
     let legend = Vec::from_iter(legend.map(|(style, meaning)| (style.color(""), meaning)));
-    let heading = GraphHeading { title, subtitle: subtitle(profile), legend: &legend };
+    let heading =
+        GraphHeading { title, subtitle: subtitle(profile), legend: &legend, mode: profile.mode };
     let of_box = |tree: &Tree<1>, node: &Node<1>| {
         let caller = node.caller.map(|caller| functions[tree.nodes[caller].label].frame);
         appearance(&functions[node.label], caller)
@@ -55,5 +55,9 @@ fn appearance(function: &GraphFunction<'_>, caller: Option<&Frame>) -> Appearanc
 fn subtitle(profile: &Profile) -> String {
     let cores = profile.cores().map(|cores| format!("{cores:.2} cores, ")).unwrap_or_default();
     let lost = if profile.lost > 0 { format!(", {} lost", profile.lost) } else { String::new() };
-    format!("{cores}{}{lost}. {}", counted(profile.samples(), "sample"), tables::wholeness(profile))
+    format!(
+        "{cores}{}{lost}. {}",
+        profile.mode.amount(profile.samples()),
+        tables::wholeness(profile)
+    )
 }

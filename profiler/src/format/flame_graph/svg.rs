@@ -8,6 +8,7 @@ use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use super::looks::{Appearance, Looks};
 use super::tree::{Node, Tree};
 use crate::format::folded::FoldedTable;
+use crate::profile::Mode;
 
 const END_TAG: &str = "</svg>";
 
@@ -21,6 +22,7 @@ pub struct GraphHeading<'a> {
     pub title: &'a str,
     pub subtitle: String,
     pub legend: &'a [(Color, &'a str)],
+    pub mode: Mode,
 }
 
 pub fn draw<const N: usize>(
@@ -31,15 +33,16 @@ pub fn draw<const N: usize>(
 ) -> io::Result<()> {
     let tree = Tree::of(table, flamegraph::defaults::MIN_WIDTH / 100.0)?;
     let all = tree.samples[N - 1];
-    let mut looks = Looks::new(all);
+    let mut looks = Looks::new(all, heading.mode);
     let name = |node| looks.add(appearance(&tree, node), node.samples[N - 1]);
     let stacks = tree.folded(&Vec::from_iter(tree.nodes.iter().map(name)));
     let (mut colors, tooltips) = looks.finish()?;
 
     let left_out = tree
         .is_minimum_raised
-        .then(|| format!(". Boxes under {} samples are left out", tree.minimum));
+        .then(|| format!(". Boxes under {} are left out", heading.mode.amount(tree.minimum)));
     let mut options = Options::default();
+    options.count_name = if heading.mode.is_memory() { "bytes" } else { "samples" }.into();
     options.title = heading.title.into();
     options.subtitle = Some(heading.subtitle + &left_out.unwrap_or_default());
     // A browser opens a page at its top, so the title and the widest boxes must both be there.

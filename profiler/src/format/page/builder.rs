@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::data::{PageData, PageFrame, PageLanguage, PageLog, PageSum};
+use super::data::{PageData, PageFrame, PageLanguage, PageLog, PageMemory, PageSum};
 use super::functions::{FunctionIndex, known_file};
 use super::policies::{Policies, Rgb};
 use crate::format::style::{Style, rgb};
@@ -119,7 +119,13 @@ impl<'a> PageBuilder<'a, '_> {
             stack: rows.keys().map(|(entry, _)| first_stack + entry).collect(),
             group: rows.values().map(|&(group, _)| group).collect(),
             samples: rows.values().map(|&(_, samples)| samples).collect(),
-            log: profile.has_log().then_some(log),
+            // A block's stack has no time of its own.
+            log: (profile.has_log() && !profile.mode.is_memory()).then_some(log),
+            memory: profile.mode.is_memory().then(|| PageMemory {
+                bytes_per_sample: profile.heap.bytes_per_sample,
+                live_over_time: &profile.heap.live_over_time,
+                growth: profile.heap.totals.map(|totals| totals.growth()),
+            }),
         }
     }
 

@@ -102,6 +102,19 @@ pub struct PageSum<'a> {
     pub group: Vec<usize>,
     pub samples: Vec<u64>,
     pub log: Option<PageLog>,
+    /// Set if the samples are bytes.
+    pub memory: Option<PageMemory<'a>>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct PageMemory<'a> {
+    pub bytes_per_sample: u64,
+    /// Milliseconds since the start, each with the bytes that were live then.
+    pub live_over_time: &'a [[u64; 2]],
+    /// How much of the resident set's growth is attributed, as a sentence.
+    pub growth: Option<String>,
 }
 
 /// Single samples in order of time, in four columns.

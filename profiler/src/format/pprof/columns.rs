@@ -120,8 +120,8 @@ impl Columns {
                     Vec::from_iter(unknown.take(4).map(|it| format!("{} in {}", it.kind, it.unit)));
                 unknown.truncate(headings.len());
                 bail!(
-                    "it has neither CPU nor wall-clock time, but {}; give a CPU profile or a \
-                     wall-clock one, or open this one with `go tool pprof`",
+                    "it has neither CPU nor wall-clock time, but {}; give a CPU, wall-clock or heap \
+                     profile, or open this one with `go tool pprof`",
                     unknown.join(", ")
                 )
             }
@@ -180,7 +180,6 @@ mod tests {
         for (headings, period, named) in [
             ("contentions/count delay/nanoseconds", "contentions/count", "delay in nanoseconds"),
             ("goroutine/count", "goroutine/count", "but goroutine in count;"),
-            ("alloc_objects/count alloc_space/bytes", "space/bytes", "alloc_space in bytes"),
             ("samples/count space/bytes", "", "space in bytes"),
             ("samples/count", "space/bytes", "space in bytes"),
             ("samples/count time/nanoseconds", "", "time in nanoseconds"),

@@ -41,7 +41,7 @@ impl SampleLabels {
                 COMM if !has_process() => fill(&mut found.process, value.cloned()),
                 THREAD => fill(&mut found.thread, value.cloned()),
                 PID if value.is_none() => fill(&mut found.pid, label.number.try_into().ok()),
-                STATE if mode != Mode::Cpu => {
+                STATE if mode.has_waits() => {
                     let state = value.map(|name| State::of_name(name));
                     let is_known = state.map(State::name) == value.map(|name| &**name);
                     fill(&mut found.state, state.filter(|_| is_known || is_ours))

@@ -3,6 +3,7 @@
 mod columns;
 mod compact;
 mod decoded_size;
+mod heap;
 mod labels;
 mod notes;
 mod proto;
@@ -13,7 +14,7 @@ mod weight;
 mod write;
 
 pub use self::decoded_size::is_pprof;
-pub use self::read::read;
+pub use self::read::{read, read_measure};
 pub use self::write::{Consumer, compress, encode, pack_tightly, period_ns, process_label, write};
 
 /// What a column of values measures.

@@ -28,6 +28,8 @@ pub struct Profile {
     pub period_type: Option<ValueType>,
     #[prost(int64, tag = "12")]
     pub period: i64,
+    #[prost(int64, tag = "14")]
+    pub default_sample_type: Text,
     #[prost(uint64, tag = "1000")]
     pub lost: u64,
     /// Zero for a CPU profile.
@@ -39,6 +41,9 @@ pub struct Profile {
     pub command_runs: u32,
     #[prost(bool, tag = "1011")]
     pub has_failed_run: bool,
+    /// The totals and the chart of a memory recording, as JSON.
+    #[prost(bytes = "vec", tag = "1020")]
+    pub heap: Vec<u8>,
 }
 
 /// The whole message is ours.

@@ -12,7 +12,7 @@ use super::columns::{Columns, Heading, SampledClock, TimeColumn};
 use super::labels::{self, SampleLabels};
 use super::proto::{self, Text};
 use super::weight::{self, Period};
-use super::{decoded_size, notes};
+use super::{decoded_size, heap, notes};
 use crate::address::ElfAddress;
 use crate::format::{Input, MAX_DEPTH, MAX_SAMPLES};
 use crate::profile::{
@@ -27,6 +27,11 @@ const MAX_DECODED_BYTES: u64 = 1 << 30;
 const DANGLING: &str = "it is corrupt (it refers to an entry that it lacks); record it again";
 
 pub fn read(bytes: &[u8]) -> Result<Input> {
+    read_measure(bytes, None)
+}
+
+/// `measure` asks for the live or the allocated bytes of a heap profile.
+pub fn read_measure(bytes: &[u8], measure: Option<Mode>) -> Result<Input> {
     ensure!(
         decoded_size::estimate(bytes) <= MAX_DECODED_BYTES,
         "its entries would take more than the limit of {} GiB; split it",
@@ -41,7 +46,7 @@ pub fn read(bytes: &[u8]) -> Result<Input> {
         functions: message.functions.iter().map(|function| (function.id, function)).collect(),
         message: &message,
     };
-    let weights = reader.weights()?;
+    let weights = reader.weights(measure)?;
     let note = (!weights.remarks.is_empty()).then(|| weights.remarks.join(", and "));
     Ok(Input { profile: reader.profile(&weights)?, note })
 }
@@ -80,6 +85,9 @@ impl PprofReader<'_> {
         profile.started =
             (message.time_nanos > 0).then(|| UNIX_EPOCH + nanoseconds(message.time_nanos));
         (profile.mode, profile.frequency_hz) = (weights.mode, weights.frequency_hz);
+        if profile.mode.is_memory() {
+            profile.heap = heap::decode(&message.heap, message.period);
+        }
 
         let mut locations =
             HashMap::<_, SmallVec<[FrameId; 4]>>::with_capacity(message.locations.len());
@@ -139,17 +147,29 @@ impl PprofReader<'_> {
             || labels::has_verdicts(&self.message.samples, &self.strings)
     }
 
-    fn weights(&self) -> Result<Weights> {
+    fn weights(&self, measure: Option<Mode>) -> Result<Weights> {
         let message = self.message;
         let has_label = |key| {
             let mut all = message.samples.iter().flat_map(|sample| &sample.labels);
             all.any(|label| labels::has_key(label, key, &self.strings))
         };
         // `go tool pprof` drops our own field, but keeps the columns and the labels.
-        let stored_mode = self.text(message.mode).parse().ok();
+        let stored_mode = self.text(message.mode).parse().ok().filter(|it: &Mode| !it.is_memory());
         let has_states = stored_mode.is_some() || has_label(labels::STATE);
         let headings = Vec::from_iter(message.sample_types.iter().map(|it| self.heading(it)));
         let period_type = message.period_type.as_ref().map(|it| self.heading(it));
+        if let Some((mode, column)) =
+            heap::choose(&headings, self.text(message.default_sample_type), measure)?
+        {
+            return Ok(Weights {
+                mode,
+                column,
+                factor: 1,
+                period: None,
+                frequency_hz: 0,
+                remarks: Vec::new(),
+            });
+        }
         let Columns { clock, counts, times, has_other_clock } =
             Columns::choose(&headings, period_type, has_states)?;
         let is_wall = clock == Some(SampledClock::Wall);
@@ -267,5 +287,5 @@ impl PprofReader<'_> {
 /// on their way through Pyroscope.
 fn unlabelled_state(profile: &Profile, frames: &[FrameId]) -> State {
     let reason = || State::of_frame(&profile.frame(*frames.last()?).name);
-    if profile.mode == Mode::Cpu { State::Running } else { reason().unwrap_or(State::Unknown) }
+    if profile.mode.has_waits() { reason().unwrap_or(State::Unknown) } else { State::Running }
 }

@@ -98,5 +98,5 @@ fn what_cannot_be_a_cpu_profile_is_refused() {
     assert!(error(|file| file.locations.clear()).contains("an entry that it lacks"));
     assert!(error(|file| file.functions.clear()).contains("an entry that it lacks"));
     assert!(error(|file| file.samples[0].values = vec![-1]).contains("negative counts"));
-    assert!(error(|file| file.strings[2] = "bytes".into()).contains("give a CPU profile"));
+    assert!(error(|file| file.strings[2] = "bytes".into()).contains("give a CPU, wall-clock"));
 }

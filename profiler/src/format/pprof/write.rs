@@ -11,7 +11,9 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use super::proto::{self, Text};
-use super::{COUNT, CPU_TIME, Measure, NANOSECONDS_PER_SECOND, WALL_TIME, compact, labels, notes};
+use super::{
+    COUNT, CPU_TIME, Measure, NANOSECONDS_PER_SECOND, WALL_TIME, compact, heap, labels, notes,
+};
 use crate::profile::{Entry, Frame, FrameId, Label, Labels, Mode, Profile, Role, State};
 
 /// Who will read the file.
@@ -73,21 +75,13 @@ fn message<'a>(
     consumer: Consumer,
 ) -> proto::Profile {
     let mut tables = PprofTables::new(profile, consumer);
-    let period = period_ns(profile);
-    // Viewers show the last column first.
-    let has_waits = profile.mode != Mode::Cpu;
-    let has_cpu_time = !has_waits || (consumer == Consumer::Any && !profile.lacks_states());
-    let columns = [
-        (COUNT, (consumer == Consumer::Any || period.is_none()).then_some(1)),
-        (CPU_TIME, period.filter(|_| has_cpu_time)),
-        (WALL_TIME, period.filter(|_| has_waits)),
-    ];
-    let columns =
-        Vec::from_iter(columns.into_iter().filter_map(|(kind, each)| Some((kind, each?))));
+    let is_memory = profile.mode.is_memory();
+    let Layout { columns, period } =
+        if is_memory { Layout::of_memory(profile) } else { Layout::of_time(profile, consumer) };
     let samples = entries.into_iter().map(|entry| {
-        let value = |&(kind, each): &(_, i64)| match (kind, entry.state) {
-            (CPU_TIME, State::Waiting(_)) => 0,
-            _ => each.saturating_mul(entry.samples as i64),
+        let value = |column: &Column| match (column.takes)(entry.state) {
+            true => column.per_sample.saturating_mul(entry.samples as i64),
+            false => 0,
         };
         proto::Sample { values: columns.iter().map(value).collect(), ..tables.sample(entry) }
     });
@@ -98,18 +92,72 @@ fn message<'a>(
     };
     proto::Profile {
         samples: samples.collect(),
-        sample_types: columns.iter().map(|&(kind, _)| tables.value_type(kind)).collect(),
-        period_type: period
-            .map(|_| tables.value_type(if has_waits { WALL_TIME } else { CPU_TIME })),
-        period: period.unwrap_or(0),
+        sample_types: columns.iter().map(|it| tables.value_type(it.measure)).collect(),
+        default_sample_type: tables
+            .optional(columns.last().filter(|_| is_memory).map(|it| it.measure.kind)),
+        period_type: period.map(|(measure, _)| tables.value_type(measure)),
+        period: period.map_or(0, |(_, period)| period),
+        heap: if is_memory { heap::encode(&profile.heap) } else { Vec::new() },
         time_nanos: (since_epoch.unwrap_or_default() + delay).as_nanos() as i64,
         duration_nanos: profile.duration.as_nanos() as i64,
         lost: profile.lost,
         command_runs: profile.command_runs,
         has_failed_run: profile.has_failed_run,
         notes: if consumer == Consumer::Any { notes::encode(&profile.notes) } else { Vec::new() },
-        mode: tables.optional(has_waits.then_some(profile.mode.into())),
+        mode: tables.optional((profile.mode != Mode::Cpu).then_some(profile.mode.into())),
         ..tables.finish()
+    }
+}
+
+/// What a file's values measure.
+struct Layout {
+    /// Viewers show the last one first.
+    columns: Vec<Column>,
+    period: Option<(Measure, i64)>,
+}
+
+struct Column {
+    measure: Measure,
+    per_sample: i64,
+    takes: fn(State) -> bool,
+}
+
+impl Layout {
+    fn of_time(profile: &Profile, consumer: Consumer) -> Self {
+        let (period, has_waits) = (period_ns(profile), profile.mode.has_waits());
+        let has_counts = consumer == Consumer::Any || period.is_none();
+        let has_cpu_time = !has_waits || (consumer == Consumer::Any && !profile.lacks_states());
+        let column =
+            |measure, each: Option<i64>, takes| Some(Column { measure, per_sample: each?, takes });
+        let columns = [
+            column(COUNT, has_counts.then_some(1), |_| true),
+            column(CPU_TIME, period.filter(|_| has_cpu_time), |it| {
+                !matches!(it, State::Waiting(_))
+            }),
+            column(WALL_TIME, period.filter(|_| has_waits), |_| true),
+        ];
+        let clock = if has_waits { WALL_TIME } else { CPU_TIME };
+        Self {
+            columns: columns.into_iter().flatten().collect(),
+            period: period.map(|it| (clock, it)),
+        }
+    }
+
+    fn of_memory(profile: &Profile) -> Self {
+        let [shown, other] = heap::measures(profile.mode);
+        let column = |measure, takes| Column { measure, per_sample: 1, takes };
+        // A recording has both, even if one is zero. A report has read only one.
+        let has_other = profile.samples_in(State::OtherMeasure) > 0
+            || profile.heap.totals.is_some_and(|it| it.live_bytes.min(it.allocated_bytes) == 0);
+        let other = has_other.then(|| column(other, |it| it == State::OtherMeasure));
+        let period = i64::try_from(profile.heap.bytes_per_sample).ok().filter(|&it| it > 0);
+        Self {
+            columns: other
+                .into_iter()
+                .chain([column(shown, |it| it != State::OtherMeasure)])
+                .collect(),
+            period: period.map(|it| (heap::SPACE, it)),
+        }
     }
 }
 
@@ -153,7 +201,7 @@ impl<'a> PprofTables<'a> {
             Consumer::Pyroscope { .. } => (process.map(process_label), None, None),
         };
         let state = Some(state.name())
-            .filter(|_| profile.mode != Mode::Cpu && self.consumer == Consumer::Any);
+            .filter(|_| profile.mode.has_waits() && self.consumer == Consumer::Any);
         let ours = [
             (labels::PROCESS, process),
             (labels::THREAD, thread),

@@ -169,6 +169,7 @@ impl Tracker {
         let batch = Batch {
             samples,
             tasks: Vec::new(),
+            heap_stacks: Vec::new(),
             kernel_code: mem::take(&mut self.kernel_code),
             new_cgroups: self.new_cgroups.take(),
             code_objects,

@@ -235,6 +235,7 @@ impl ProcessTable for Simulation {
 
     fn stat(&self, pid: u32) -> Option<Stat> {
         Some(Stat {
+            cpu: Default::default(),
             name: self.process(pid)?.name.into(),
             parent: 1,
             is_exiting: false,

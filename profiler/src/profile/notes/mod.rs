@@ -95,7 +95,7 @@ impl Notes {
 
     /// The notes in words, for a profile of this mode and duration.
     pub fn texts(&self, mode: Mode, duration: Duration, audience: Audience) -> Vec<String> {
-        let shown = self.iter().filter(|(note, _)| mode != Mode::Cpu || !note.is_about_waits());
+        let shown = self.iter().filter(|(note, _)| mode.has_waits() || !note.is_about_waits());
         let shown = Vec::from_iter(shown);
         let mut texts = Vec::new();
         for group in shown.chunk_by(|(one, _), (next, _)| one.code() == next.code()) {

@@ -128,6 +128,45 @@ pub enum Note {
         pid: u32,
     },
 
+    /// The recording has ended early, as the probes slowed the target by more than that percentage.
+    TooSlow {
+        limit: u32,
+    },
+    /// Counts the bytes of the resident set's growth that no stack has. `runtime` may be empty.
+    MemoryElsewhere {
+        runtime: String,
+    },
+    /// An allocator's file could not be probed.
+    NoProbes {
+        file: Arc<str>,
+        cause: String,
+    },
+    /// A process has a seccomp filter, on a kernel where a return probe would run into it.
+    ProbesWouldKill,
+    /// Processes come and go faster than their probes are removed.
+    ProbesPostponed,
+    /// Counts the bytes of the blocks whose process has been without probes for a while.
+    ProbesLost,
+    /// Counts the bytes that the target has freed just before its exit.
+    FreedAtExit,
+    TooManyProbedProcesses {
+        limit: usize,
+    },
+    /// Counts bytes.
+    BlocksLeftOut {
+        limit: u32,
+    },
+    /// Counts the live bytes whose stack was lost, or has found no room.
+    BlocksWithoutStack,
+    RemappingsLost,
+    /// A runtime that keeps its own heap profile has it turned off.
+    HeapProfileOff {
+        file: Arc<str>,
+    },
+    HeapProfileUnread {
+        file: Arc<str>,
+    },
+
     /// Stacks were cut short, to keep the walkers within their share of the CPU.
     WalksShortened,
     /// Ticks were missed, to keep the walkers within their share of the CPU.
@@ -210,6 +249,14 @@ impl Note {
 
     /// Whether the profile misleads a reader who has not seen the note first.
     pub(super) fn leads(&self) -> bool {
-        matches!(self, Self::TasksUnread { .. } | Self::InterpreterUnread { .. })
+        matches!(
+            self,
+            Self::TasksUnread { .. }
+                | Self::InterpreterUnread { .. }
+                | Self::TooSlow { .. }
+                | Self::MemoryElsewhere { .. }
+                | Self::FreedAtExit
+                | Self::ProbesLost
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::note::{Note, SourceMapFault};
-use crate::text::counted;
+use crate::text::{bytes, counted};
 
 pub(super) const MORE: &str = "there are more notes like that one";
 const KERNEL: &str = "this kernel";
@@ -172,6 +172,54 @@ impl Note {
                  profile fewer processes at once"
             ),
 
+            Self::TooSlow { limit } => format!(
+                "the recording has ended early, as the probes slowed the target by more than {limit}%; \
+                 to allow more, raise --max-slowdown"
+            ),
+            Self::MemoryElsewhere { runtime } => {
+                format!("the other {} may be {}", bytes(count), elsewhere(runtime))
+            }
+            Self::NoProbes { file, cause } => {
+                format!("{file} cannot be probed ({cause}), so its blocks are missing; run it with sudo")
+            }
+            Self::ProbesWouldKill => "a process with a seccomp filter is not probed, as this kernel would \
+                kill it, so its blocks are missing; use Linux 6.12.14, or 6.14 or later"
+                .into(),
+            Self::ProbesPostponed => "processes came and went too fast to probe each at once, so some \
+                of their blocks are missing; give the pids of those that stay"
+                .into(),
+            Self::ProbesLost => format!(
+                "{} are left out, as their process lost its probes when its main thread exited or it loaded Go; \
+                 record it again",
+                bytes(count)
+            ),
+            Self::FreedAtExit => format!(
+                "the target freed {} just before its exit; to see what held that, end sooner with -d, or pass --allocated",
+                bytes(count)
+            ),
+            Self::TooManyProbedProcesses { limit } => format!(
+                "only {limit} processes are probed at a time, so the blocks of others are missing; give fewer"
+            ),
+            Self::BlocksLeftOut { limit } => format!(
+                "the table of {limit} sampled blocks was full, so up to {} of live blocks are unattributed; \
+                 record for a shorter time",
+                bytes(count)
+            ),
+            Self::BlocksWithoutStack => format!(
+                "{} of live blocks have lost their stacks, and are unattributed; record for a shorter time",
+                bytes(count)
+            ),
+            Self::RemappingsLost => {
+                "the target has mapped memory too fast to follow, so what `mmap` holds is unattributed".into()
+            }
+            Self::HeapProfileOff { file } => format!(
+                "{file} keeps no heap profile, as Go's linker turns that off in a program that never reads it; \
+                 import net/http/pprof, or call runtime.MemProfile anywhere"
+            ),
+            Self::HeapProfileUnread { file } => {
+                format!("the heap profile in {file} cannot be found; ask the program for it through runtime/pprof")
+            }
+
             Self::WalksShortened => {
                 format!("{SLOW_WALKS}, so some stacks were cut short; {slower}")
             }
@@ -246,4 +294,24 @@ pub(super) fn join_kernel_lacks(mut texts: Vec<String>) -> Vec<String> {
         lack.inspect(|lack| *first += &format!("; it also{lack}")).is_some()
     });
     texts
+}
+
+/// Where a process with that runtime keeps memory that no probe sees, and the next step.
+fn elsewhere(runtime: &str) -> &'static str {
+    match runtime {
+        "Python" => {
+            "in Python's arenas of small objects; start it with PYTHONMALLOC=malloc to see those too"
+        }
+        "PHP" => "in PHP's own heap; start it with USE_ZEND_ALLOC=0 to see that too",
+        "Ruby" => "in Ruby's pages of objects; ObjectSpace.dump_all lists those",
+        "Node" => "in V8's heap; take a heap snapshot through the inspector",
+        "HotSpot" => "in the JVM's heap; `jcmd PID GC.class_histogram` lists what is there",
+        "Go" => {
+            "garbage, stacks, newer than the last collection, or C's, which is not followed in Go; record for longer"
+        }
+        _ => {
+            "in stacks, files, older blocks that were first touched now, or the allocator's own `new` and \
+             free lists; compare two copies of /proc/PID/smaps"
+        }
+    }
 }

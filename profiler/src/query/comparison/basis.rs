@@ -5,6 +5,8 @@ use strum::IntoStaticStr;
 
 use crate::profile::{Mode, Profile};
 
+const MEBIBYTE: f64 = (1 << 20) as f64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -15,11 +17,16 @@ pub enum Basis {
     Cores,
     /// Percent of the profile's samples, for different loads or machines
     Share,
+    /// MiB, for memory
+    Bytes,
 }
 
 impl Basis {
     /// Time for two commands, else cores, or else share if a profile does not say how long it is.
     pub fn usual(profiles: [&Profile; 2]) -> Self {
+        if profiles[1].mode.is_memory() {
+            return Self::Bytes;
+        }
         let are_commands = profiles.iter().all(|profile| profile.command_runs > 0);
         let wanted = if are_commands { Self::Time } else { Self::Cores };
         if profiles.iter().all(|it| wanted.weight(it).is_some()) { wanted } else { Self::Share }
@@ -31,6 +38,7 @@ impl Basis {
         match self {
             Self::Time => (periods > 0.0).then(|| 1.0 / periods),
             Self::Cores => profile.threads_for(1),
+            Self::Bytes => Some(1.0 / MEBIBYTE / f64::from(profile.command_runs.max(1))),
             Self::Share => Some(100.0 / profile.samples().max(1) as f64),
         }
     }
@@ -41,6 +49,7 @@ impl Basis {
             Self::Cores if mode == Mode::Cpu => "cores",
             Self::Cores => "threads",
             Self::Share => "%",
+            Self::Bytes => "MiB",
         }
     }
 

@@ -16,7 +16,7 @@ use self::counts::{PairedCounts, is_broken, paired_counts};
 pub use self::moved::follow_moves;
 use self::noise::{Noise, SINGLE_TEST_SCORE, critical_score};
 use super::Names;
-use crate::profile::{Profile, percent};
+use crate::profile::{Mode, Profile, percent};
 
 /// A function with less of the later profile fails no check. Interrupts and page faults differ by more
 /// than chance between any two real runs.
@@ -26,6 +26,7 @@ const POWER_MARGIN: f64 = 1.28;
 
 pub struct Comparison {
     pub basis: Basis,
+    pub mode: Mode,
     /// Every function of either profile: the significant changes first, and then by size.
     pub changes: Vec<Change>,
     /// How many functions had enough samples to be tested.
@@ -36,6 +37,8 @@ pub struct Comparison {
     weights: [f64; 2],
     lost: [f64; 2],
     noise: Noise,
+    /// What one sample adds to a count.
+    step: f64,
     critical_score: f64,
 }
 
@@ -77,6 +80,8 @@ impl Comparison {
             Basis::Share => Noise::of_shares(samples.map(|it| it as f64)),
             _ => Noise::of_time(weights),
         };
+        let step = profiles[0].heap.step().max(profiles[1].heap.step());
+        let noise = noise.in_steps_of(step);
         let functions = paired_counts(profiles, names);
         let tested = noise.functions_to_allow_for(functions.values().map(|it| it.total));
         let broken_percent = profiles.map(|profile| {
@@ -85,6 +90,7 @@ impl Comparison {
         });
         let comparison = Self {
             basis,
+            mode: profiles[1].mode,
             changes: Vec::new(),
             tested,
             samples,
@@ -92,6 +98,7 @@ impl Comparison {
             weights,
             lost: profiles.map(|profile| profile.lost as f64),
             noise,
+            step,
             critical_score: critical_score(tested),
         };
         let mut changes = Vec::from_iter(functions.into_iter().map(|(function, counts)| Change {
@@ -167,13 +174,14 @@ impl Comparison {
     /// None for a limit of zero.
     pub fn least_function_samples(&self, limit: f64) -> Option<u64> {
         let one_sample = [1.0, (1.0 + limit / 100.0) * self.scale()];
-        let factor = self.critical_score / Noise::of_time(self.weights).raw_score(one_sample);
+        let factor = self.critical_score
+            / Noise::of_time(self.weights).in_steps_of(self.step).raw_score(one_sample);
         (limit > 0.0).then(|| (factor * factor).ceil() as u64)
     }
 
     /// Whether the function's share has grown too, which a slower machine would not bring about.
     pub fn has_gained_share(&self, change: &Change) -> bool {
-        let shares = Noise::of_shares(self.samples.map(|it| it as f64));
+        let shares = Noise::of_shares(self.samples.map(|it| it as f64)).in_steps_of(self.step);
         shares.score(change.counts.total) >= SINGLE_TEST_SCORE
     }
 

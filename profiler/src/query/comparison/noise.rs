@@ -19,21 +19,27 @@ pub struct Noise {
     later_chance: f64,
     /// Set if shares are compared. What a function gains, the others then lose.
     totals: Option<[f64; 2]>,
+    /// What one sample adds to a count. In a memory profile, that is many bytes.
+    step: f64,
 }
 
 impl Noise {
     /// `weights` are what one sample stands for.
     pub fn of_time([before, after]: [f64; 2]) -> Self {
-        Self { later_chance: before / (before + after), totals: None }
+        Self { later_chance: before / (before + after), totals: None, step: 1.0 }
     }
 
     pub fn of_shares(totals: [f64; 2]) -> Self {
         Self { totals: Some(totals), ..Self::of_time(totals.map(f64::recip)) }
     }
 
+    pub fn in_steps_of(self, step: f64) -> Self {
+        Self { step, ..self }
+    }
+
     /// How far the counts are from no change, in standard deviations. Positive for growth.
     pub fn score(self, [before, after]: [f64; 2]) -> f64 {
-        let correction = self.excess([before, after]).clamp(-0.5, 0.5);
+        let correction = self.excess([before, after]).clamp(-0.5 * self.step, 0.5 * self.step);
         self.raw_score([before + correction, after - correction])
     }
 
@@ -41,7 +47,7 @@ impl Noise {
     pub fn raw_score(self, counts: [f64; 2]) -> f64 {
         let rest = self.totals.map(|totals| [0, 1].map(|at| (totals[at] - counts[at]).max(0.0)));
         let deviance = self.deviance(counts) + rest.map_or(0.0, |rest| self.deviance(rest));
-        deviance.max(0.0).sqrt().copysign(self.excess(counts))
+        (deviance / self.step).max(0.0).sqrt().copysign(self.excess(counts))
     }
 
     /// How many functions the false alarms are shared among. By Tarone's rule, a function does not

@@ -12,6 +12,7 @@ mod build_info;
 mod callers;
 mod code;
 mod goroutines;
+mod heap;
 mod module;
 mod table;
 mod task_reader;
@@ -22,8 +23,10 @@ use std::sync::{Arc, OnceLock};
 use self::build_info::BuildInfo;
 use self::code::GoCode;
 use self::goroutines::Candidates;
+use self::heap::GoHeap;
 use self::task_reader::{GoroutineReader, LoadedGo};
 use super::found::FoundRuntime;
+use super::heap_profile::HeapReader;
 use super::interface::{Build, Instance, Runtime, TaskReader};
 use crate::binary::{Binary, Elf, FunctionTable};
 use crate::process::{CodeMapping, FileId, Snapshot};
@@ -101,6 +104,11 @@ impl Instance for GoProcess {
         let candidates =
             self.program.candidates.get_or_init(|| Arc::new(Candidates::of(&binary.elf, table)));
         Some(Box::new(GoroutineReader::new(self.loaded.clone(), file.clone(), candidates.clone())))
+    }
+
+    fn heap_reader(&self, process: &Snapshot) -> Option<Box<dyn HeapReader>> {
+        let file = process.files().find(|file| file.id == self.file)?;
+        Some(Box::new(GoHeap::new(self.loaded.clone(), file.clone())))
     }
 
     fn task_root(&self) -> &'static str {

@@ -11,7 +11,7 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
     new MessageTable(),
   ];
   const period = sum.frequency ? Math.round(1e9 / sum.frequency) : 0;
-  const hasWaits = sum.mode !== "cpu";
+  const hasWaits = sum.mode === "wall" || sum.mode === "off_cpu";
   const timeColumns = period ? ["cpu", ...(hasWaits ? ["wall"] : [])] : [];
 
   const line = (frame: PageFrame): Message => {
@@ -71,19 +71,23 @@ export function toPprof({ data, sum, rows }: Profile): Promise<Blob> {
   };
 
   const times = timeColumns.map((kind) => proto.valueType({ kind, unit: "nanoseconds" }));
+  const inBytes = (kind: string) => proto.valueType({ kind, unit: "bytes" });
+  const counts = sum.memory
+    ? inBytes(sum.mode === "memory" ? "inuse_space" : "alloc_space")
+    : proto.valueType({ kind: "samples", unit: "count" });
   return encode(
     proto.profile({
-      sampleTypes: [proto.valueType({ kind: "samples", unit: "count" }), ...times],
+      sampleTypes: [counts, ...times],
       samples: rows.filter((row) => row.samples > 0).map(sample),
       mappings: mappings.entries,
       locations: locations.entries,
       functions: functions.entries,
       timeNanos: (sum.started ?? 0) * 1e6,
       durationNanos: Math.round(sum.seconds * 1e9),
-      periodType: times.at(-1),
-      period,
+      periodType: sum.memory ? inBytes("space") : times.at(-1),
+      period: sum.memory?.bytesPerSample ?? period,
       lost: sum.lost,
-      mode: hasWaits ? sum.mode : null,
+      mode: sum.mode === "cpu" ? null : sum.mode,
     }),
   );
 }

@@ -2,7 +2,7 @@
 
 import { boxColor, css, legend } from "../model/colors.ts";
 import { wholeness } from "../model/profile.ts";
-import { counted, percent } from "../model/text.ts";
+import { amount, percent } from "../model/text.ts";
 import type { Node, Tree } from "../model/tree.ts";
 
 const [WIDTH, MARGIN, ROW, TOP] = [1200, 10, 16, 89];
@@ -24,7 +24,7 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
       element(
         "title",
         {},
-        `${name} (${counted(node.samples, "sample")}, ${percent(node.samples, profile.samples)})`,
+        `${name} (${amount(node.samples, profile.sum)}, ${percent(node.samples, profile.samples)})`,
       ),
       swatch(x, y, width * WIDTH, css(boxColor(profile, node))),
       room < 3 ? "" : element("text", { x: x + 3, y: y + 11.5 }, label),
@@ -41,7 +41,7 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
   });
   const { text, scope } = wholeness(profile);
   const whole = `${text ?? "None"} of the stacks${scope} are known to be whole`;
-  const zoom = `Zoomed to ${counted(zoomed.samples, "sample")} (${percent(zoomed.samples, profile.samples)}) in ${tree.name(zoomed)}`;
+  const zoom = `Zoomed to ${amount(zoomed.samples, profile.sum)} (${percent(zoomed.samples, profile.samples)}) in ${tree.name(zoomed)}`;
   const svg = element(
     "svg",
     {
@@ -53,7 +53,7 @@ export function toSvg(tree: Tree, zoomed: Node, title: string, choices: string):
     },
     element("rect", { width, height, fill: "rgb(250,250,248)" }),
     element("text", { x: MARGIN, y: 24, "font-size": 17 }, title),
-    element("text", { x: MARGIN, y: 44 }, `${counted(profile.samples, "sample")}. ${whole}`),
+    element("text", { x: MARGIN, y: 44 }, `${amount(profile.samples, profile.sum)}. ${whole}`),
     element("text", { x: MARGIN, y: 61 }, choices),
     element("text", { x: MARGIN, y: 78 }, zoomed === tree.root ? "" : zoom),
   );

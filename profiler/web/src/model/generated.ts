@@ -118,9 +118,9 @@ export type LabelFilter = { key: string, title: string, };
 export type LegendEntry = { meaning: string, color: [number, number, number], };
 
 /**
- * Which states are sampled. Stored profiles have these names, so they cannot change.
+ * What the samples measure. Stored profiles have these names, so they cannot change.
  */
-export type Mode = "cpu" | "wall" | "off_cpu";
+export type Mode = "cpu" | "wall" | "off_cpu" | "memory" | "allocated";
 
 /**
  * One profile, or two to compare. A number that stands for an item is its index in a list here.
@@ -245,6 +245,16 @@ microseconds: Array<number>, row: Array<number>, weight: Array<number>,
  */
 waker: Array<number>, };
 
+export type PageMemory = { bytesPerSample: number,
+/**
+ * Milliseconds since the start, each with the bytes that were live then.
+ */
+liveOverTime: Array<[number, number]>,
+/**
+ * How much of the resident set's growth is attributed, as a sentence.
+ */
+growth: string | null, };
+
 /**
  * A profile. Its rows are in the columns `stack`, `group` and `samples`.
  */
@@ -260,7 +270,11 @@ started: number | null, seconds: number, lost: number, notes: Array<string>,
 /**
  * False if the kernel that the profile was recorded on cannot run repair.
  */
-repairable: boolean, stack: Array<number>, group: Array<number>, samples: Array<number>, log: PageLog | null, };
+repairable: boolean, stack: Array<number>, group: Array<number>, samples: Array<number>, log: PageLog | null,
+/**
+ * Set if the samples are bytes.
+ */
+memory: PageMemory | null, };
 
 export type Policies = {
 /**
@@ -298,9 +312,13 @@ export type Role = "process" | "thread" | "native" | "jit" | "managed" | "kernel
  */
 export type ServerOverview = { "kind": "files", names: Array<string>,
 /**
- * Whether the files can be compared and added up.
+ * Whether the files can be compared.
  */
-areAlike: boolean, } | { "kind": "store", name: string,
+areAlike: boolean,
+/**
+ * Whether they can be added up too, as the live bytes of two moments cannot.
+ */
+addUp: boolean, } | { "kind": "store", name: string,
 /**
  * Each filter of the command line, in words.
  */

@@ -54,7 +54,7 @@ class Recording implements Source {
     const { log, seconds, title } = this.#sum;
     return log
       ? { kind: "recording", extent: [0, Math.ceil(1000 * seconds)] }
-      : { kind: "files", names: [title], areAlike: true };
+      : { kind: "files", names: [title], areAlike: true, addUp: true };
   }
 
   async profile({ range, base }: Question): Promise<PageData> {

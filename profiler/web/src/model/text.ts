@@ -25,9 +25,22 @@ export function duration(seconds: number): string {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** The samples as a time, or as a count if the profile has no frequency. */
-export const time = (samples: number, { frequency }: PageSum): string =>
-  frequency ? duration(samples / frequency) : count(samples);
+const BYTE_UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB"];
+
+/** As the terminal shows them. */
+export function bytes(number: number): string {
+  const power = Math.min(BYTE_UNITS.length, Math.floor(Math.log2(number) / 10));
+  if (!(power > 0)) return `${Math.round(number)} B`;
+  return `${(number / 1024 ** power).toFixed(1)} ${BYTE_UNITS[power - 1]}`;
+}
+
+/** A count of samples with its unit. */
+export const amount = (samples: number, { memory }: PageSum): string =>
+  memory ? bytes(samples) : counted(samples, "sample");
+
+/** What the samples stand for: bytes or a time. Only their count if the profile does not say. */
+export const quantity = (samples: number, { frequency, memory }: PageSum): string =>
+  memory ? bytes(samples) : frequency ? duration(samples / frequency) : count(samples);
 
 export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 

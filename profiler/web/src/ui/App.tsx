@@ -13,6 +13,7 @@ import { FileChoice } from "./FileChoice.tsx";
 import { Filters } from "./Filters.tsx";
 import { Header } from "./Header.tsx";
 import { useAnswer, useInterval, useSelection } from "./hooks.ts";
+import { LiveChart } from "./LiveChart.tsx";
 import { Failure, Loading, Notes } from "./Messages.tsx";
 import { EmptyStore, NoSamples } from "./NoSamples.tsx";
 import { Tabs } from "./Tabs.tsx";
@@ -102,7 +103,7 @@ function Viewer({
         </p>
       )}
       {overview.kind === "files" && (
-        <FileChoice names={overview.names} areAlike={overview.areAlike} {...controls} />
+        <FileChoice names={overview.names} addUp={overview.addUp} {...controls} />
       )}
       {extent && (
         <Timeline
@@ -111,6 +112,7 @@ function Viewer({
           {...controls}
         />
       )}
+      {profile?.sum.memory && <LiveChart memory={profile.sum.memory} />}
       {profile && (
         <Filters
           profile={profile}

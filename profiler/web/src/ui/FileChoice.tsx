@@ -7,19 +7,19 @@ import { type Option, Select } from "./Select.tsx";
 
 interface Props {
   names: string[];
-  areAlike: boolean;
+  addUp: boolean;
   selection: Selection;
   choose: Choose;
 }
 
-export function FileChoice({ names, areAlike, selection, choose }: Props): JSX.Element | null {
+export function FileChoice({ names, addUp, selection, choose }: Props): JSX.Element | null {
   if (names.length < 2) return null;
   const files = names.map((name, index): Option => [String(index), name]);
   return (
     <div class="toolbar files">
       <Select
         label="File"
-        options={areAlike ? [...files, ["all", "the sum of all"]] : files}
+        options={addUp ? [...files, ["all", "the sum of all"]] : files}
         value={selection.file || "0"}
         onChange={(file) => choose({ file })}
       />

@@ -6,7 +6,7 @@ import { at } from "../model/data.ts";
 import { describe, type FunctionRow, neighbours, whyNoLines } from "../model/functions.ts";
 import type { Counts, Profile } from "../model/profile.ts";
 import { exactSearch } from "../model/search.ts";
-import { count, fileName, percent, time } from "../model/text.ts";
+import { count, fileName, percent, quantity } from "../model/text.ts";
 import { Change, FunctionName, Share } from "./Cells.tsx";
 import { Facts } from "./Facts.tsx";
 import { moveFocus } from "./focus.ts";
@@ -49,7 +49,7 @@ export function FunctionDetails({
             {listed.map(([key, counts]) => (
               <tr key={key}>
                 <Share part={counts.samples} all={row.total.samples} />
-                <td class="number faint time">{time(counts.samples, profile.sum)}</td>
+                <td class="number faint time">{quantity(counts.samples, profile.sum)}</td>
                 {profile.baseSum && <Change part={counts} all={profile} />}
                 {cell(key)}
               </tr>

@@ -7,7 +7,7 @@ import { type FunctionRow, functionRows } from "../model/functions.ts";
 import { change, type Profile } from "../model/profile.ts";
 import type { Found } from "../model/search.ts";
 import type { Selection } from "../model/selection.ts";
-import { count, time } from "../model/text.ts";
+import { count, quantity } from "../model/text.ts";
 import { Change, FunctionName, Share } from "./Cells.tsx";
 import { FunctionDetails } from "./FunctionDetails.tsx";
 import { moveFocus } from "./focus.ts";
@@ -104,7 +104,7 @@ export function FunctionTable({ profile, found, isStore, selection, choose }: Pr
                 {[row.self, row.total].map((counts) => (
                   <>
                     <Share part={counts.samples} all={profile.samples} />
-                    <td class="number faint time">{time(counts.samples, profile.sum)}</td>
+                    <td class="number faint time">{quantity(counts.samples, profile.sum)}</td>
                     {isComparing && <Change part={counts} all={profile} />}
                   </>
                 ))}

@@ -7,7 +7,7 @@ import { toSvg } from "../download/svg.ts";
 import { type PageSum, type Range, UNKNOWN_STATE } from "../model/data.ts";
 import { type Profile, rarity, wholeness } from "../model/profile.ts";
 import { chosenFilters, type Selection } from "../model/selection.ts";
-import { counted, duration, fileName, percent, span } from "../model/text.ts";
+import { bytes, counted, duration, fileName, percent, span } from "../model/text.ts";
 import type { Tree } from "../model/tree.ts";
 import { type Choose, useMedia } from "./hooks.ts";
 
@@ -100,7 +100,12 @@ function choices(selection: Selection, isStore: boolean, { profile, isInverted }
 
 function totals({ data, sum, baseSum, samples, base, running }: Profile): string {
   const hasStates = data.groups.every((group) => group.state !== UNKNOWN_STATE);
-  const describe = ({ seconds, frequency, mode, lost }: PageSum, all: number, onCpu: number) => {
+  const describe = (
+    { seconds, frequency, mode, lost, memory }: PageSum,
+    all: number,
+    onCpu: number,
+  ) => {
+    if (memory) return `${bytes(all)} ${mode === "memory" ? "live" : "allocated"}`;
     const cores =
       seconds && frequency && mode !== "off_cpu" && hasStates
         ? `, ${(onCpu / frequency / seconds).toFixed(2)} cores`
@@ -110,7 +115,9 @@ function totals({ data, sum, baseSum, samples, base, running }: Profile): string
   const unfiltered = sum.samples.reduce((all, count) => all + count, 0);
   const part = samples < unfiltered ? ` (the filters leave ${percent(samples, unfiltered)})` : "";
   const doubt =
-    samples > 0 && samples < data.policies.fewSamples ? "; too few for exact shares" : "";
+    !sum.memory && samples > 0 && samples < data.policies.fewSamples
+      ? "; too few for exact shares"
+      : "";
   const shown = describe(sum, samples, running.samples) + part + doubt;
   return baseSum ? `${shown}, compared with ${describe(baseSum, base, running.base)}` : shown;
 }

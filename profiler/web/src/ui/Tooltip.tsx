@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 import type { PageFrame } from "../model/data.ts";
 import { describe } from "../model/functions.ts";
 import { type Counts, change, tally } from "../model/profile.ts";
-import { counted, percent, points, time } from "../model/text.ts";
+import { amount, percent, points, quantity } from "../model/text.ts";
 import type { Node, Tree } from "../model/tree.ts";
 import { Facts } from "./Facts.tsx";
 
@@ -46,8 +46,8 @@ export function Tooltip({
       <strong class="code">{tree.name(node)}</strong>
       <p>
         {percent(node.samples, profile.samples)},{" "}
-        {profile.sum.frequency > 0 && `${time(node.samples, profile.sum)}, `}
-        {counted(node.samples, "sample")}
+        {profile.sum.frequency > 0 && `${quantity(node.samples, profile.sum)}, `}
+        {amount(node.samples, profile.sum)}
         {profile.baseSum &&
           `; ${percent(node.base, profile.base)} before, ${points(change(node, profile))} points`}
       </p>
