@@ -15,6 +15,7 @@ mod flame_graph;
 mod install;
 mod kernel_side;
 mod limits;
+mod memory;
 mod names;
 mod own_code;
 mod pprof;

@@ -11,6 +11,7 @@ mod kernel_frames;
 mod known_calls;
 mod limits;
 mod machine;
+mod memory;
 mod namespaces;
 mod node_and_jvm;
 mod overlay;

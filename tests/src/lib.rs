@@ -7,6 +7,7 @@ mod process;
 mod recording;
 mod scratch;
 mod steal;
+mod stepped;
 pub mod truth;
 
 pub use needs::{
@@ -17,3 +18,4 @@ pub use process::{Running, comes_true, wait_until};
 pub use recording::{Outcome, Profiler, Stack, binary};
 pub use scratch::{FRAME_POINTERS, Scratch, workload};
 pub use steal::Steal;
+pub use stepped::Stepped;

@@ -54,11 +54,13 @@ fn build_workloads(arch: Arch, cc: &str, folder: &Path) -> Result<()> {
         compile("shapes.c", "signed/shapes", &["-mbranch-protection=pac-ret+leaf"])?;
     }
     compile("borrowed.c", "borrowed", &[])?;
+    compile("leak.c", "leak", &[])?;
     compile("waits.c", "waits", &[])?;
     compile("wakers.c", "wakers", &[])?;
     sh.copy_file("tests/workloads/waits.py", folder)?;
-    for name in ["goroutine", "parked"] {
-        cmd!(sh, "go build '-ldflags=-s -w' -o {folder}/{name} tests/workloads/{name}.go")
+    for (source, name) in [("goroutine", "goroutine"), ("parked", "parked"), ("leak", "leak_in_go")]
+    {
+        cmd!(sh, "go build '-ldflags=-s -w' -o {folder}/{name} tests/workloads/{source}.go")
             .env("GOARCH", arch.debian())
             .quiet()
             .run()?;
