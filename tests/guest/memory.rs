@@ -4,13 +4,17 @@ use fp_profile_tests::Stepped;
 
 use crate::machine::{Machine, is_linux_5_10};
 
+fn assert_is_refused(machine: &Machine, workload: &Stepped) {
+    let refused = machine.run(&format!("profile --memory -p {}", workload.process.pid()));
+    refused.failed(1, &["--memory needs Linux 6.1"]);
+}
+
 #[test]
 fn blocks_go_to_their_functions_or_else_the_error_names_the_kernel() {
     let machine = Machine::enter();
     let mut workload = Stepped::start(&machine, "/workloads/leak calls");
     if is_linux_5_10() {
-        let refused = machine.run(&format!("profile --memory -p {}", workload.process.pid()));
-        return drop(refused.failed(1, &["--memory needs Linux 6.1"]));
+        return assert_is_refused(&machine, &workload);
     }
     let outcome = workload.record_step(&machine, "");
     outcome.assert_each_call_is_exact();
@@ -24,11 +28,12 @@ fn blocks_go_to_their_functions_or_else_the_error_names_the_kernel() {
 
 #[test]
 fn go_has_the_live_bytes_of_its_own_heap_profile() {
-    if is_linux_5_10() {
-        return;
-    }
     let machine = Machine::enter();
-    let outcome = Stepped::start(&machine, "/workloads/leak_in_go").record_step(&machine, "");
+    let mut workload = Stepped::start(&machine, "/workloads/leak_in_go");
+    if is_linux_5_10() {
+        return assert_is_refused(&machine, &workload);
+    }
+    let outcome = workload.record_step(&machine, "");
     let theirs =
         machine.run("$BIN report heap.pprof -o out.folded --summary summary.json").succeeded();
     assert!(theirs.bytes_in("main.leak") > 50 << 20, "{theirs}");

@@ -22,6 +22,8 @@ const FUNCTIONS: [(Call, &[&str]); 9] = [
     (Call::PosixMemalign, &["posix_memalign"]),
     (Call::Mmap, &["mmap"]),
 ];
+/// jemalloc 5.2's `new` calls `malloc`, but its sized `delete` and `delete[]` call nothing that has a probe.
+const SIZED_DELETES: [&str; 2] = ["_ZdlPvm", "_ZdaPvm"];
 const PROLOGUE_BYTES: u64 = 32;
 
 /// Those that free come first, so that a block which is seen to be allocated is also seen to be freed.
@@ -33,7 +35,9 @@ pub fn places_in(elf: &Elf) -> Vec<(Call, FileOffset)> {
     let by_start = BTreeMap::from_iter(found.iter().filter_map(|symbol| {
         let (prefix, call) = parse(&symbol.name)?;
         // A program's own function may have one of these names, but hardly both.
-        (has(prefix, "malloc") && has(prefix, "free")).then_some((symbol.range.start, call))
+        let is_allocator = has(prefix, "malloc") && has(prefix, "free");
+        let is_needed = !SIZED_DELETES.contains(&&*symbol.name) || has(prefix, "sdallocx");
+        (is_allocator && is_needed).then_some((symbol.range.start, call))
     }));
     let mut places = Vec::from_iter(by_start.into_iter().filter_map(|(start, call)| {
         let place = probe_place(elf.arch(), &elf.bytes(start..start + PROLOGUE_BYTES), start);
@@ -48,6 +52,11 @@ fn parse(symbol: &str) -> Option<(&'static str, Call)> {
     const ONLY_WITH_PREFIX: [&str; 5] =
         ["zalloc", "free_size", "malloc_aligned", "zalloc_aligned", "realloc_aligned"];
     let name = symbol.split('@').next().filter(|name| !ONLY_WITH_PREFIX.contains(name))?;
+    if SIZED_DELETES.contains(&name) {
+        return Some(("", Call::Free));
+    }
+    // Redis's own jemalloc also has forms that give the block's size back, in a last argument.
+    let name = name.strip_suffix("_with_usize").unwrap_or(name);
     PREFIXES.into_iter().find_map(|prefix| {
         let name = name.strip_prefix(prefix)?;
         FUNCTIONS.iter().find(|(_, names)| names.contains(&name)).map(|&(call, _)| (prefix, call))

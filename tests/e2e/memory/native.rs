@@ -1,6 +1,8 @@
 //! The `malloc` family and `mmap`, in each allocator.
 
-use fp_profile_tests::{Running, Scratch, Stepped, needs, wait_until};
+use std::path::Path;
+
+use fp_profile_tests::{Running, Scratch, Stepped, needs, other_versions, peer, wait_until};
 
 use super::{assert_near, figure, first_rows, of_case};
 
@@ -72,12 +74,32 @@ fn cpp_and_rust_name_the_own_function_above_their_containers() {
 }
 
 #[test]
-#[ignore = "slow"]
+#[ignore = "needs a full run's jemalloc"]
+fn what_cpp_deletes_by_size_is_no_leak_in_an_older_jemalloc() {
+    needs!(root, "g++");
+    let Some(tool) = peer("jemalloc-config") else { return };
+    let scratch = Scratch::default();
+    scratch.sh("g++ -O2 -g $W/leak.cpp -o in_cpp");
+    let program =
+        format!("LD_PRELOAD={} ./in_cpp", tool.with_file_name("../lib/libjemalloc.so.2").display());
+    let outcome = Stepped::start(&scratch, &program).record_step(&scratch, "");
+    assert_near(outcome.samples(), 2000 * 8192, 1, &outcome);
+    outcome.assert_none(|stack| stack.contains("churn"));
+}
+
+#[test]
+#[ignore = "needs a full run's Redis"]
 fn redis_on_jemalloc_has_grown_by_what_it_says_itself() {
     needs!(root, "redis-server", "redis-benchmark");
+    assert_growth_of_redis(Path::new("redis-server"));
+    other_versions("redis-server").iter().for_each(|redis| assert_growth_of_redis(redis));
+}
+
+fn assert_growth_of_redis(redis: &Path) {
     let scratch = Scratch::default();
-    let script = "exec redis-server --port 0 --unixsocket r.sock --save '' >/dev/null";
-    let server = Running::start(scratch.command("sh").args(["-c", script]));
+    let script =
+        format!("exec {} --port 0 --unixsocket r.sock --save '' >/dev/null", redis.display());
+    let server = Running::start(scratch.command("sh").args(["-c", &script]));
     wait_until("Redis listens", || scratch.path("r.sock").exists());
     let used = || -> u64 {
         let info = scratch.sh("redis-cli -s r.sock info memory");

@@ -1,4 +1,4 @@
-//! The supported versions of each runtime that a default run lacks, and .NET.
+//! The supported versions of each runtime that a default run lacks, two more builds of jemalloc, and .NET.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -29,6 +29,8 @@ const OTHERS: &[Package] = &[
     ("ruby=3.3", "bin"),
     ("ruby=3.4", "bin"),
     ("ruby=4.0", "bin"),
+    ("jemalloc=5.2", "bin"),
+    ("redis-server=8", "bin"),
 ];
 /// conda-forge lacks this version, so Go fetches it as a module.
 const NEWEST_GO: &str = "go1.27.5";
@@ -40,7 +42,7 @@ pub fn install((spec, programs): Package) -> Result<PathBuf> {
         .join(programs))
 }
 
-/// Go, Node, the JDK and Ruby, each with its oldest version first.
+/// All but .NET, each with its oldest version first.
 pub fn install_all() -> Result<Vec<PathBuf>> {
     let from_conda = OTHERS.iter().copied().chain([GO, NODE, JDK]).map(install);
     from_conda.chain([install_newest_go()]).collect()
