@@ -198,7 +198,9 @@ fn hottest_methods(outcome: &Outcome) -> Vec<(String, u64)> {
 fn ranked<'a>(samples: impl Iterator<Item = (&'a str, u64)>) -> Vec<(String, u64)> {
     let mut sums = std::collections::BTreeMap::<String, u64>::new();
     for (name, samples) in samples {
-        *sums.entry(name.rsplit(" in ").next().unwrap().into()).or_default() += samples;
+        let method = name.rsplit(" in ").next().unwrap();
+        let without_line = method.rsplit_once(':').filter(|it| it.1.parse::<u32>().is_ok());
+        *sums.entry(without_line.map_or(method, |it| it.0).into()).or_default() += samples;
     }
     let mut sums = Vec::from_iter(sums);
     sums.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
