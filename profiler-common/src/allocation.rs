@@ -51,10 +51,17 @@ pub struct Allocation {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct BlockKey {
-    /// Zero marks a call that has failed, and so has allocated nothing.
+    /// The process, or else [`Self::FAILED`] or [`Self::FREED_UNSEEN`].
     pub pid: u64,
     /// Where the block is.
     pub address: u64,
+}
+
+impl BlockKey {
+    /// Marks a call that has failed, and so has allocated nothing.
+    pub const FAILED: u64 = 0;
+    /// Marks a block whose address was given out again, although no probe has seen it freed.
+    pub const FREED_UNSEEN: u64 = u64::MAX;
 }
 
 /// A value of the table of live blocks.

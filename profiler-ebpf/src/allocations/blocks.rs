@@ -15,8 +15,6 @@ static REMAPPINGS: RingBuf = RingBuf::with_byte_size(4 << 20, 0);
 
 #[inline(always)]
 pub fn put(key: &BlockKey, block: &Block) {
-    // The address is still there if a function without a probe has freed it.
-    take(key);
     let is_in = BLOCKS.insert(key, block, 0).is_ok();
     if let Some(counts) = counts::of_this_cpu() {
         let count = if is_in { &mut counts.live_bytes } else { &mut counts.bytes_left_out };
@@ -35,9 +33,10 @@ pub fn take(key: &BlockKey) -> Option<Block> {
     Some(block)
 }
 
+/// Leaves word of a block for the agent, under one of the marks of [`BlockKey`].
 #[inline(always)]
-pub fn note_failure(block: &Block) {
-    let _ = BLOCKS.insert(BlockKey { pid: 0, address: block.id[0] }, block, 0);
+pub fn mark(mark: u64, block: &Block) {
+    let _ = BLOCKS.insert(BlockKey { pid: mark, address: block.id[0] }, block, 0);
 }
 
 #[inline(always)]

@@ -140,7 +140,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         if open.old_block.bytes != 0 && second != 0 {
             blocks::put(&BlockKey { pid, address: first }, &open.old_block);
         }
-        return (open.block.bytes != 0).then(|| blocks::note_failure(&open.block));
+        return (open.block.bytes != 0).then(|| blocks::mark(BlockKey::FAILED, &open.block));
     }
     if is_mapping {
         let id = if open.block.bytes == 0 { [0; 2] } else { open.block.id };
@@ -149,7 +149,12 @@ fn leave(context: &RetProbeContext) -> Option<()> {
             false => ([first, second], [address, third]),
         };
         blocks::remap(&Remapping { pid, old, new, id });
-    } else if open.block.bytes != 0 {
+        return Some(());
+    }
+    if let Some(earlier) = blocks::take(&BlockKey { pid, address }) {
+        blocks::mark(BlockKey::FREED_UNSEEN, &earlier);
+    }
+    if open.block.bytes != 0 {
         blocks::put(&BlockKey { pid, address }, &open.block);
     } else {
         counts::time_call(open.block.id[0]);

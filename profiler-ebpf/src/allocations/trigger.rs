@@ -38,7 +38,9 @@ pub fn sample(
         count(Counter::RingFull, 1);
         return None;
     }
-    let scratch = Scratch::begin(Slot::Tick, pid)?;
+    let Some(scratch) = Scratch::begin(Slot::Tick, pid) else {
+        return CLAIMED_CPUS.remove(this_cpu()).ok();
+    };
     let record = &mut scratch.draft.record;
     (record.time_ns, record.tid, record.epoch) = (id[0], id[1] as u32, epoch());
     // SAFETY: the buffer is as long as stated.

@@ -28,6 +28,8 @@ pub struct Ledger {
     owners: HashMap<AllocationId, Owner>,
     /// How many owners there were after the last [`Self::retain`].
     owners_kept: usize,
+    /// The native stacks that have had a block freed where no probe is, so that any of theirs may be.
+    freed_unseen: HashSet<u64>,
     mappings: HashMap<u32, RangeMap<u64, AllocationId>>,
     hasher: RandomState,
 }
@@ -63,6 +65,21 @@ impl Ledger {
         let sums = self.sites.get_mut(&site).and_then(|(site, _)| site.site_bytes.as_mut());
         sums.into_iter().for_each(|sums| sums.allocated = sums.allocated.wrapping_sub(bytes));
         true
+    }
+
+    /// Says whether the block's sample had arrived.
+    pub fn note_unseen_free(&mut self, id: AllocationId) -> bool {
+        self.native_stack_of(id).map(|stack| self.freed_unseen.insert(stack)).is_some()
+    }
+
+    pub fn may_be_freed_unseen(&self, id: AllocationId) -> bool {
+        self.native_stack_of(id).is_some_and(|stack| self.freed_unseen.contains(&stack))
+    }
+
+    /// A hash that outlasts a change of the process's mappings, unlike a site's key.
+    fn native_stack_of(&self, id: AllocationId) -> Option<u64> {
+        let (sample, process) = self.sites.get(&self.owners.get(&id)?.site)?;
+        Some(self.hasher.hash_one((process.key(), &sample.user.entries)))
     }
 
     pub fn remap(&mut self, Remapping { pid, old, new, id }: Remapping) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use profiler_common::allocation::{AllocationId, BYTES_PER_SAMPLE, MAX_BLOCKS};
+use profiler_common::allocation::{AllocationId, BYTES_PER_SAMPLE, BlockKey, MAX_BLOCKS};
 use profiler_common::unwind::ADDRESS_MASK;
 
 use super::ledger::{Ledger, Site};
@@ -127,7 +127,9 @@ impl MemoryRecorder {
     pub fn finish(mut self, mut batch: Batch) -> Result<(Batch, MemoryReport)> {
         self.members.read(Time::now(), true);
         self.members.end();
-        let (live, counts) = (self.live_blocks(), self.maps.counts()?);
+        let (mut live, counts) = (self.live_blocks(), self.maps.counts()?);
+        let in_doubt = live.extract_if(|&id, _| self.ledger.may_be_freed_unseen(id));
+        let in_doubt = in_doubt.map(|(_, bytes)| bytes).sum();
         let without_stack;
         batch.waiting_code = self.ledger.code_in_use();
         (batch.samples, without_stack) = mem::take(&mut self.ledger).close(live.into_iter());
@@ -136,7 +138,7 @@ impl MemoryRecorder {
             batch.heap_stacks.extend(stacks);
         }
 
-        let (totals, freed_at_exit) = self.totals(&batch);
+        let (totals, freed_at_exit) = self.totals(&batch, in_doubt + without_stack);
         let growth = totals.rss_end_bytes.saturating_sub(totals.rss_start_bytes);
         let if_notable =
             |bytes: u64| if bytes >= NOTABLE_BYTES.max(growth / 4) { bytes } else { 0 };
@@ -146,6 +148,7 @@ impl MemoryRecorder {
             (elsewhere, if_notable(totals.unattributed_bytes)),
             (Note::BlocksLeftOut { limit: MAX_BLOCKS }, counts.bytes_left_out),
             (Note::BlocksWithoutStack, without_stack),
+            (Note::FreesUnseen, in_doubt),
             (Note::ProbesLost, self.unknown_bytes),
             (Note::RemappingsLost, counts.lost_remappings),
         ];
@@ -163,13 +166,15 @@ impl MemoryRecorder {
     }
 
     /// Also returns the bytes that a target which has exited has freed in its last moments.
-    fn totals(&self, batch: &Batch) -> (HeapTotals, u64) {
+    /// The chart has `left_out` bytes that no stack has.
+    fn totals(&self, batch: &Batch, left_out: u64) -> (HeapTotals, u64) {
         let (probed, members) = (sum(&batch.samples), &self.members);
         let own = batch.heap_stacks.iter().map(|it| it.bytes);
         let live_bytes = probed.live + own.clone().map(|it| it.live).sum::<u64>();
         let has_exited = members.have_exited();
         // The last look at the resident set was before the exit, so those bytes were still in it.
         let last_peak = if has_exited { self.chart.peak_of_last(LAST_MOMENTS) } else { 0 };
+        let last_peak = last_peak.saturating_sub(left_out);
         let older: u64 = members.own_profiles().map(|it| it.at_start.live_bytes()).sum();
         let rss_start_bytes = members.iter().map(|it| it.rss.start).sum();
         let rss_end_bytes: u64 = members.iter().map(|it| it.rss.end).sum();
@@ -214,8 +219,13 @@ impl MemoryRecorder {
         self.members.has_stale_blocks = false;
         let (mut live, now) = (HashMap::default(), Time::now());
         for (key, block) in Vec::from_iter(self.maps.blocks()) {
-            if key.pid == 0 {
-                if self.ledger.cancel(block.id) || block.id[0] + CALL_NS < now.0 {
+            let is_noted = match key.pid {
+                BlockKey::FAILED => Some(self.ledger.cancel(block.id)),
+                BlockKey::FREED_UNSEEN => Some(self.ledger.note_unseen_free(block.id)),
+                _ => None,
+            };
+            if let Some(is_noted) = is_noted {
+                if is_noted || block.id[0] + CALL_NS < now.0 {
                     self.maps.remove(key);
                 }
                 continue;

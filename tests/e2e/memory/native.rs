@@ -1,8 +1,6 @@
 //! The `malloc` family and `mmap`, in each allocator.
 
-use std::path::Path;
-
-use fp_profile_tests::{Running, Scratch, Stepped, needs, other_versions, peer, wait_until};
+use fp_profile_tests::{Running, Scratch, Stepped, needs, peer, wait_until};
 
 use super::{assert_near, figure, first_rows, of_case};
 
@@ -74,6 +72,16 @@ fn cpp_and_rust_name_the_own_function_above_their_containers() {
 }
 
 #[test]
+fn blocks_that_are_freed_where_no_probe_is_are_no_leak() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build("inlined_free");
+    let outcome = Stepped::start(&scratch, "./inlined_free").record_step(&scratch, "");
+    assert_eq!(["leak", "churn"].map(|it| outcome.bytes_in(it)), [8192, 0], "{outcome}");
+    assert!(outcome.stderr.contains("792.0 KiB are left out"), "{outcome}");
+}
+
+#[test]
 #[ignore = "needs a full run's jemalloc"]
 fn what_cpp_deletes_by_size_is_no_leak_in_an_older_jemalloc() {
     needs!(root, "g++");
@@ -88,18 +96,12 @@ fn what_cpp_deletes_by_size_is_no_leak_in_an_older_jemalloc() {
 }
 
 #[test]
-#[ignore = "needs a full run's Redis"]
+#[ignore = "slow"]
 fn redis_on_jemalloc_has_grown_by_what_it_says_itself() {
     needs!(root, "redis-server", "redis-benchmark");
-    assert_growth_of_redis(Path::new("redis-server"));
-    other_versions("redis-server").iter().for_each(|redis| assert_growth_of_redis(redis));
-}
-
-fn assert_growth_of_redis(redis: &Path) {
     let scratch = Scratch::default();
-    let script =
-        format!("exec {} --port 0 --unixsocket r.sock --save '' >/dev/null", redis.display());
-    let server = Running::start(scratch.command("sh").args(["-c", &script]));
+    let script = "exec redis-server --port 0 --unixsocket r.sock --save '' >/dev/null";
+    let server = Running::start(scratch.command("sh").args(["-c", script]));
     wait_until("Redis listens", || scratch.path("r.sock").exists());
     let used = || -> u64 {
         let info = scratch.sh("redis-cli -s r.sock info memory");

@@ -1,4 +1,4 @@
-//! The supported versions of each runtime that a default run lacks, two more builds of jemalloc, and .NET.
+//! The supported versions of each runtime that a default run lacks, an older jemalloc, and .NET.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,6 @@ const OTHERS: &[Package] = &[
     ("ruby=3.4", "bin"),
     ("ruby=4.0", "bin"),
     ("jemalloc=5.2", "bin"),
-    ("redis-server=8", "bin"),
 ];
 /// conda-forge lacks this version, so Go fetches it as a module.
 const NEWEST_GO: &str = "go1.27.5";

@@ -147,6 +147,8 @@ pub enum Note {
     ProbesPostponed,
     /// Counts the bytes of the blocks whose process has been without probes for a while.
     ProbesLost,
+    /// Counts the bytes of the stacks whose blocks have been seen to be freed without a probe.
+    FreesUnseen,
     /// Counts the bytes that the target has freed just before its exit.
     FreedAtExit,
     TooManyProbedProcesses {
@@ -257,6 +259,7 @@ impl Note {
                 | Self::MemoryElsewhere { .. }
                 | Self::FreedAtExit
                 | Self::ProbesLost
+                | Self::FreesUnseen
         )
     }
 }

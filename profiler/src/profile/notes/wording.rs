@@ -193,6 +193,11 @@ impl Note {
                  record it again",
                 bytes(count)
             ),
+            Self::FreesUnseen => format!(
+                "{} are left out, as the target frees such blocks where no probe is; \
+                 link its allocator without link-time optimization, or pass --allocated",
+                bytes(count)
+            ),
             Self::FreedAtExit => format!(
                 "the target freed {} just before its exit; to see what held that, end sooner with -d, or pass --allocated",
                 bytes(count)
