@@ -6,6 +6,7 @@ mod daemon;
 mod figures;
 mod gate;
 mod history;
+mod memory;
 mod peers;
 mod real_programs;
 mod rig;
@@ -31,6 +32,7 @@ pub enum Part {
     /// The second half of `truth`: Node, the JVM, Go, Python and Ruby
     RuntimeTruth,
     Waiting,
+    Memory,
     Runtimes,
     Agreement,
     Daemon,
@@ -69,6 +71,7 @@ pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
             Part::RuntimeTruth if parts.contains(&Part::Truth) => {}
             Part::RuntimeTruth => runtime_truth::run(runtime)?,
             Part::Waiting => waiting::run(&rig)?,
+            Part::Memory => memory::run(&rig)?,
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,
             Part::Daemon => daemon::run(&rig)?,
