@@ -5,7 +5,7 @@ use profiler_common::Memory;
 use profiler_common::aarch64::{Flow, Instruction};
 use profiler_common::runtime::BYTES_ON_ENTRY;
 
-use super::MAX_INSTRUCTIONS;
+const MAX_INSTRUCTIONS: usize = 16_384;
 
 /// What the code has done since the start. Places on the stack count from its stack pointer there.
 #[derive(Clone, Copy, Default)]

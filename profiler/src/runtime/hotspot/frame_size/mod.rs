@@ -8,8 +8,6 @@ mod x86_64;
 
 use profiler_common::Arch;
 
-const MAX_INSTRUCTIONS: usize = 16_384;
-
 /// The bytes from the stack pointer to the end of the return address, before `start` has run.
 ///
 /// `code` lacks the handlers at its end. None if no path from `start` proves a size.

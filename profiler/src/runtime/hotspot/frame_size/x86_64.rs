@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::MAX_INSTRUCTIONS;
+const MAX_INSTRUCTIONS: usize = 16_384;
 
 const RETURN_ADDRESS_BYTES: i64 = 8;
 
