@@ -114,6 +114,7 @@ fn every_shape_of_stack_on_the_versions_between() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_jit_and_repair_change_no_python_frame() {
     needs!(root);
     let Some(python) = python() else { return };
@@ -360,6 +361,7 @@ fn assert_each_thread_has_its_own_frames(python: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_thread_state_shows_on_the_thread_that_runs_it() {
     needs!(root, "gcc");
     let Some(python) = python() else { return };

@@ -82,6 +82,7 @@ fn awkward_frames_are_crossed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn subroutines_without_a_calling_convention_are_crossed_or_marked() {
     needs!(root, "gcc");
     let scratch = Scratch::default();

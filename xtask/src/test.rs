@@ -66,6 +66,18 @@ const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_NODE,
 
 const END_TO_END: &[&str] = &["-p", "fp-profile-tests"];
 const SOAK: &str = "service::soak::";
+/// What a default run asks of its guest: that each eBPF program loads, and one test of each kind of target.
+const IN_GUEST: &[&str] = &[
+    "cgroups::of_two_busy",
+    "chain::",
+    "memory::blocks",
+    "namespaces::the_host_sees",
+    "python::",
+    "repair::",
+    "runtimes::the_walkers",
+    "waiting::each_wait",
+    "whole_host::early_and_late",
+];
 
 /// Runs the checks, and stops at the first that fails.
 pub fn run(full: bool) -> Result<()> {
@@ -86,7 +98,9 @@ pub fn run(full: bool) -> Result<()> {
     // The soak is mostly idle, and no guest depends on the clock.
     std::thread::scope(|scope| {
         let soak = full.then(|| scope.spawn(|| tests.run(END_TO_END, &[SOAK])));
-        vm::run(if full { Guest::ALL } else { &[Guest::Linux6_1] }, &[], vm::TIMEOUT)?;
+        let (guests, filters) =
+            if full { (Guest::ALL, &[][..]) } else { (&[Guest::Linux6_1][..], IN_GUEST) };
+        vm::run(guests, &Vec::from_iter(filters.iter().map(|&it| it.to_owned())), vm::TIMEOUT)?;
         soak.map_or(Ok(()), |soak| soak.join().map_err(|_| anyhow!("the soak has panicked"))?)
     })?;
     eprintln!("All checks passed.");

@@ -1,6 +1,6 @@
 //! Processes and threads that start and end during a recording.
 
-use fp_profile_tests::{Scratch, Stepped, needs, wait_until};
+use fp_profile_tests::{Scratch, Stepped, is_full_run, needs, wait_until};
 
 use super::{figure, has_changed_code, of_case};
 use crate::GO_CACHE;
@@ -36,7 +36,7 @@ fn a_launched_command_has_its_very_first_block() {
     let scratch = Scratch::default();
     scratch.build("leak");
     scratch.sh("musl-gcc -O2 $W/leak.c -o on_musl; gcc -O2 -static $W/leak.c -o static 2>log");
-    for program in ["./leak", "./on_musl", "./static"] {
+    for program in &["./leak", "./on_musl", "./static"][..if is_full_run() { 3 } else { 1 }] {
         let outcome = scratch.record(&format!("--memory -- {program} at_once"));
         assert_eq!(outcome.count(|it| it.ends_with(";large")), 32 << 20, "{outcome}");
         assert_eq!(outcome.summary["command"]["exit_code"], 0, "{outcome}");
@@ -44,6 +44,7 @@ fn a_launched_command_has_its_very_first_block() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_process_gets_new_probes_when_its_main_thread_is_gone() {
     needs!(root, "gcc", "python3");
     let scratch = Scratch::default();

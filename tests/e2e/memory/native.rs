@@ -1,6 +1,6 @@
 //! The `malloc` family and `mmap`, in each allocator.
 
-use fp_profile_tests::{Running, Scratch, Stepped, needs, peer, wait_until};
+use fp_profile_tests::{Running, Scratch, Stepped, is_full_run, needs, peer, wait_until};
 
 use super::{assert_near, figure, first_rows, of_case};
 
@@ -36,7 +36,8 @@ fn large_blocks_are_exact_and_counted_once_in_each_allocator() {
     let preloaded = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"];
     let preloaded = preloaded.map(|library| (format!("LD_PRELOAD={library} ./leak"), library));
     let others = [("./leak", "libc.so"), ("./on_musl", "musl"), ("./static", "static")];
-    for (program, mapped) in preloaded.into_iter().chain(others.map(|it| (it.0.into(), it.1))) {
+    let cases = preloaded.into_iter().chain(others.map(|it| (it.0.into(), it.1)));
+    for (program, mapped) in cases.take(if is_full_run() { usize::MAX } else { 1 }) {
         println!("{program}");
         let mut workload = Stepped::start(&scratch, &format!("{program} calls"));
         scratch.sh(&format!("grep -qF {mapped} /proc/{}/maps", workload.process.pid()));

@@ -69,6 +69,7 @@ fn mini_debug_info_is_read() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_wrong_debug_file_lends_no_name() {
     needs!(root, "gcc");
     for flags in ["", "-Wl,--build-id=none"] {

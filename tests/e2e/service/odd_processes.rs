@@ -172,6 +172,7 @@ fn costly_tables_fit_the_memory_limit_and_leave_room_for_a_later_program() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hung_file_system_costs_only_its_own_files_their_names_and_only_for_a_while() {
     needs!(root, "gcc", "python3", "pgrep");
     let scratch = Scratch::default();

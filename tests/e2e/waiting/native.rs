@@ -247,6 +247,7 @@ fn kernel_frames_outrank_a_descriptor_that_has_been_reused() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_sleeping_process_that_is_moved_into_the_cgroup_is_found() {
     needs!(root, "gcc");
     let scratch = with_waits();

@@ -103,6 +103,7 @@ fn a_hundred_thousand_tasks_are_all_found_even_by_a_recording_that_ends_first() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_slow_reading_of_many_tasks_stands_for_all_the_time_until_the_next() {
     needs!(root);
     let Some(python) = python() else { return };
