@@ -235,7 +235,7 @@ fn why_no_samples(ending: Ending, profile: &Profile) -> String {
              see where it waits with --wall, or put it under load"
         ),
         (Mode::Memory | Mode::Allocated, Ending::TargetExited) => format!(
-            "no samples: the target exited after {seconds:.2} s, before any allocation was seen; give it more work"
+            "no samples: the target exited after {seconds:.2} s, before any allocation was seen; let it run for longer"
         ),
         (Mode::Memory | Mode::Allocated, _) => format!(
             "no samples: no allocation was seen in these {seconds:.2} s, and the resident set has not grown; \

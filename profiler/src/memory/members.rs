@@ -103,7 +103,9 @@ impl Members {
             own_profile.into_iter().for_each(|own| own.read(!self.has_begun));
         }
         self.has_begun = true;
-        self.forget(|it| it.exited.is_some_and(|exited| now.since(exited) > LAST_MOMENTS));
+        // Once all have exited, time stands still, however long the agent takes to notice.
+        let end = self.iter().map(|it| it.exited.unwrap_or(now)).max().unwrap_or(now);
+        self.forget(|it| it.exited.is_some_and(|exited| end.since(exited) > LAST_MOMENTS));
         unprobed
     }
 

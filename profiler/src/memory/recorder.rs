@@ -165,7 +165,7 @@ impl MemoryRecorder {
         Ok((batch, MemoryReport { heap, notes }))
     }
 
-    /// Also returns the bytes that a target which has exited has freed in its last moments.
+    /// Also returns the bytes that a target which has exited has let go of in its last moments.
     /// The chart has `left_out` bytes that no stack has.
     fn totals(&self, batch: &Batch, left_out: u64) -> (HeapTotals, u64) {
         let (probed, members) = (sum(&batch.samples), &self.members);

@@ -10,6 +10,11 @@ use crate::profile::HeapTotals;
 /// A limit is held against this much of the latest time, so that a program's start does not break it.
 const WINDOW: Duration = Duration::from_secs(3);
 
+/// The first calls are slow, as they fault pages in, so fewer than this many say nothing.
+const MIN_TIMED_CALLS: u64 = 1000;
+/// What a trap takes on a recent x86-64 server.
+const USUAL_TRAP_NS: u64 = 1300;
+
 /// Totals since the start.
 #[derive(Clone, Copy, Default)]
 pub struct Reading {
@@ -48,7 +53,9 @@ fn between(first: &Reading, last: &Reading, least: Duration) -> f64 {
     let ProbeCounts { timed_ns, timed_calls, .. } = last.counts;
     let traps = last.counts.traps.saturating_sub(first.counts.traps) as f64;
     let walks_ns = last.counts.walk_ns.saturating_sub(first.counts.walk_ns) as f64;
-    let lost = (traps * timed_ns as f64 / timed_calls.max(1) as f64 + walks_ns) / 1e9;
+    let trap_ns =
+        if timed_calls < MIN_TIMED_CALLS { USUAL_TRAP_NS } else { timed_ns / timed_calls };
+    let lost = (traps * trap_ns as f64 + walks_ns) / 1e9;
     let spent = (last.elapsed - first.elapsed).max(last.cpu.saturating_sub(first.cpu)).max(least);
     let rest = (spent.as_secs_f64() - lost).max(f64::MIN_POSITIVE);
     (100.0 * lost / rest).min(HeapTotals::MAX_SLOWDOWN)
@@ -61,7 +68,7 @@ mod tests {
     /// Each trap takes a millisecond.
     fn reading(elapsed_ms: u64, cpu_ms: u64, traps: u64) -> Reading {
         let counts =
-            ProbeCounts { traps, timed_calls: 1, timed_ns: 1_000_000, ..Default::default() };
+            ProbeCounts { traps, timed_calls: 1000, timed_ns: 1_000_000_000, ..Default::default() };
         Reading {
             elapsed: Duration::from_millis(elapsed_ms),
             cpu: Duration::from_millis(cpu_ms),
@@ -75,6 +82,13 @@ mod tests {
             between(&Reading::default(), &reading(1000, cpu_ms, 200), Duration::ZERO).round()
         };
         assert_eq!([of(300), of(1000), of(4200)], [25.0, 25.0, 5.0]);
+    }
+
+    #[test]
+    fn a_few_cold_calls_do_not_set_the_price_of_a_trap() {
+        let mut last = reading(1000, 1000, 10_000);
+        (last.counts.timed_calls, last.counts.timed_ns) = (3, 150_000);
+        assert_eq!(between(&Reading::default(), &last, Duration::ZERO).round(), 1.0);
     }
 
     #[test]

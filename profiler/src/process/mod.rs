@@ -237,7 +237,10 @@ impl Processes {
                     self.untracked.insert(pid, time);
                 }
             }
-            ChangeKind::Mapped(record) => self.map(Thread { pid, tid }, time, &record),
+            ChangeKind::Mapped(record) => {
+                self.revive(pid, tid, time);
+                self.map(Thread { pid, tid }, time, &record);
+            }
             _ => self.update(pid, tid, time, kind),
         }
     }
@@ -312,6 +315,17 @@ impl Processes {
         timeline.charge = Charge::default();
         timeline.threads = [pid].into_iter().collect();
         (timeline.exited_at, timeline.is_reused) = (None, false);
+    }
+
+    /// The kernel reports an exit as a set-user-id program starts, and then the program's mappings.
+    fn revive(&mut self, pid: u32, tid: u32, time: Time) {
+        let timeline = self.tracked.entry(pid).or_default();
+        let follows_exit = timeline.exited_at.is_some_and(|exit| exit <= time);
+        if tid == pid && follows_exit && !timeline.is_reused {
+            timeline.exited_at = None;
+            timeline.threads.insert(tid);
+            self.changed.insert(pid);
+        }
     }
 
     /// A process that is not ours has started. If it reuses a pid, the old timeline ends here.

@@ -74,6 +74,9 @@ impl HeapTotals {
         // Bytes that were never touched could hide a growth that has another cause.
         let is_in_doubt = gained_bytes / 5 > growth / 4;
         let attributed = match growth.saturating_sub(unattributed_bytes) {
+            _ if self.has_exited && rss_start_bytes == rss_end_bytes => {
+                return "The target has exited before its resident set was seen to change.".into();
+            }
             _ if growth == 0 || (is_in_doubt && self.has_exited) => {
                 return format!("{subject} went from {start} to {end}.");
             }

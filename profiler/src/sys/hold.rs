@@ -4,7 +4,7 @@ use std::fs;
 
 use nix::libc::SYS_set_tid_address;
 use nix::sys::ptrace;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
@@ -19,7 +19,10 @@ pub struct Hold {
 
 /// For the child, between fork and exec. Where tracing is refused, the child is not held.
 pub fn allow() {
-    let _ = ptrace::traceme();
+    // A child that blocks the signal would run on, traced, while we wait for it to stop.
+    if SigSet::thread_get_mask().is_ok_and(|blocked| !blocked.contains(Signal::SIGTRAP)) {
+        let _ = ptrace::traceme();
+    }
 }
 
 impl Hold {

@@ -36,7 +36,10 @@ fn a_launched_command_has_its_very_first_block() {
     let scratch = Scratch::default();
     scratch.build("leak");
     scratch.sh("musl-gcc -O2 $W/leak.c -o on_musl; gcc -O2 -static $W/leak.c -o static 2>log");
-    for program in &["./leak", "./on_musl", "./static"][..if is_full_run() { 3 } else { 1 }] {
+    scratch.sh("cp leak set_uid; chown nobody set_uid; chmod u+s set_uid");
+    for program in
+        &["./set_uid", "./leak", "./on_musl", "./static"][..if is_full_run() { 4 } else { 1 }]
+    {
         let outcome = scratch.record(&format!("--memory -- {program} at_once"));
         assert_eq!(outcome.count(|it| it.ends_with(";large")), 32 << 20, "{outcome}");
         assert_eq!(outcome.summary["command"]["exit_code"], 0, "{outcome}");
@@ -86,6 +89,16 @@ fn blocks_from_before_go_was_loaded_are_no_leak() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_command_that_blocks_the_signal_of_tracing_is_not_traced() {
+    needs!(root);
+    let scratch = Scratch::default();
+    let script =
+        "UNDER='env --block-signal=TRAP' profile --memory -- grep TracerPid /proc/self/status";
+    assert_eq!(scratch.run(script).stdout, "TracerPid:\t0\n");
+}
+
+#[test]
 fn children_that_follow_each_other_are_not_added_up() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
@@ -126,6 +139,6 @@ fn what_a_program_frees_at_its_exit_is_said_and_not_called_unattributed() {
     let program = "import time; kept = [b'x' * (1 << 20) + b'y' for _ in range(50)]; time.sleep(1); kept.clear()";
     let outcome = scratch
         .record(&format!("--memory --max-slowdown 500 -- /usr/bin/python3 -c \"{program}\""));
-    assert!(outcome.stderr.contains("just before its exit"), "{outcome}");
+    assert!(outcome.stderr.contains("just before the exit"), "{outcome}");
     assert!(figure(&outcome, "unattributed_bytes") < 10 << 20, "{outcome}");
 }

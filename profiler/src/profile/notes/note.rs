@@ -149,7 +149,7 @@ pub enum Note {
     ProbesLost,
     /// Counts the bytes of the stacks whose blocks have been seen to be freed without a probe.
     FreesUnseen,
-    /// Counts the bytes that the target has freed just before its exit.
+    /// Counts the bytes that were freed, or whose process was gone, just before the last exit.
     FreedAtExit,
     TooManyProbedProcesses {
         limit: usize,

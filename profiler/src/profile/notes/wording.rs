@@ -190,7 +190,7 @@ impl Note {
                 .into(),
             Self::ProbesLost => format!(
                 "{} are left out, as their process lost its probes when its main thread exited or it loaded Go; \
-                 record it again",
+                 attach with --pid after that",
                 bytes(count)
             ),
             Self::FreesUnseen => format!(
@@ -199,7 +199,7 @@ impl Note {
                 bytes(count)
             ),
             Self::FreedAtExit => format!(
-                "the target freed {} just before its exit; to see what held that, end sooner with -d, or pass --allocated",
+                "{} more were live just before the exit; to see what held them, end sooner with -d, or pass --allocated",
                 bytes(count)
             ),
             Self::TooManyProbedProcesses { limit } => format!(
@@ -315,7 +315,7 @@ fn elsewhere(runtime: &str) -> &'static str {
             "garbage, stacks, newer than the last collection, or C's, which is not followed in Go; record for longer"
         }
         _ => {
-            "in stacks, files, older blocks that were first touched now, or the allocator's own `new` and \
+            "in stacks, files, blocks from before the probes were in place, or the allocator's own `new` and \
              free lists; compare two copies of /proc/PID/smaps"
         }
     }
