@@ -6,15 +6,17 @@ def work(rounds)
   sum
 end
 
-def alpha = work(5000)
-def beta = work(3000)
-def gamma = work(2000)
+def alpha(unit) = work(5 * unit)
+def beta(unit) = work(3 * unit)
+def gamma(unit) = work(2 * unit)
 
 def serve
   while true
-    alpha
-    beta # the call of beta
-    gamma
+    # A fixed length could fall in step with the timer.
+    unit = rand(2000..6000)
+    alpha(unit)
+    beta(unit) # the call of beta
+    gamma(unit)
   end
 end
 

@@ -167,8 +167,14 @@ fn a_thread_that_is_woken_has_neither_waited_for_the_gvl_nor_held_it_while_it_sl
             ("Thread#join (<cfunc>)", "condition"),
             ("Object#spinning (handover.rb)", "GIL"),
         ] {
-            let waits =
-                |it: &str| it.contains(method) && it.contains(&format!("[waiting: {reason}]"));
+            // Before 3.3, any one sleeping thread also waits for signals.
+            let polls = reason == "condition"
+                && outcome.summary["runtimes"][0]["version"].as_str() < Some("3.3");
+            let has_reason = |it: &str| {
+                it.contains(&format!("[waiting: {reason}]"))
+                    || (polls && it.contains("[waiting: poll]"))
+            };
+            let waits = |it: &str| it.contains(method) && has_reason(it);
             assert!(outcome.count(waits) > 0, "{method} {reason}\n{outcome}");
         }
         let holders = outcome.summary["gil_holders"].to_string();
