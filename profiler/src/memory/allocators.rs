@@ -26,7 +26,7 @@ const FUNCTIONS: [(Call, &[&str]); 9] = [
 const SIZED_DELETES: [&str; 2] = ["_ZdlPvm", "_ZdaPvm"];
 const PROLOGUE_BYTES: u64 = 32;
 
-/// Those that free come first, so that a block which is seen to be allocated is also seen to be freed.
+/// The functions that free are listed first, so that no block is recorded before its `free` has a probe.
 pub fn places_in(elf: &Elf) -> Vec<(Call, FileOffset)> {
     let found =
         elf.find(SymbolKind::Functions, |name| str::from_utf8(name).ok().and_then(parse).is_some());

@@ -18,7 +18,7 @@ pub const LAST_MOMENTS: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Members {
     by_pid: HashMap<u32, Member>,
-    /// The CPU time of those that are gone.
+    /// The CPU time of the processes that are gone.
     past_cpu: Duration,
     has_begun: bool,
     /// The kernel's table has blocks that no longer count.

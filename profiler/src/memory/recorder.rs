@@ -52,7 +52,7 @@ pub struct MemoryRecorder {
 
 pub struct MemoryReport {
     pub heap: Heap,
-    /// Each with its count, which may be zero.
+    /// Each note has its count, which is zero for one that counts nothing.
     pub notes: Vec<(Note, u64)>,
 }
 

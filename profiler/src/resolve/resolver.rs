@@ -38,7 +38,7 @@ pub struct ResolveOptions {
     pub addresses: bool,
     /// Labels a sample with the route of its request.
     pub routes: bool,
-    /// Of a memory recording's two measures, shows what was allocated.
+    /// A memory profile shows the allocated bytes, in place of the live ones.
     pub shows_allocated: bool,
 }
 
