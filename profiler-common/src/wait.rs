@@ -6,8 +6,8 @@
 //!   ticks      ^          ^          ^          ^
 //! ```
 //!
-//! Ticks are the multiples of the period on the monotonic clock. A wait gives one sample for each
-//! tick that it covers, so only a wait that covers one is reported.
+//! Each period of the monotonic clock has one tick. A wait gives one sample for each tick that it
+//! covers, so only a wait that covers one is reported.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -139,9 +139,50 @@ pub struct TaskOffsets {
     pub alarm_state: u32,
 }
 
+/// When the tick of the period with this number is.
+///
+/// Ticks move slowly to and fro within their periods. At fixed places, they would always or never
+/// meet a wait that repeats in step with them, as that of a job in each second does.
+#[inline(always)]
+pub fn time_of_tick(number: u64, period_ns: u32) -> u64 {
+    /// A round trip is 2^32. In a second at 19 Hz this makes 0.618 of one, which spreads ticks best.
+    const STEP: u32 = 139_707_145;
+    let way = (number as u32).wrapping_mul(STEP).cast_signed().unsigned_abs();
+    let offset = (u64::from(way) * u64::from(period_ns.saturating_sub(1))) >> 31;
+    number.wrapping_mul(period_ns.into()).saturating_add(offset)
+}
+
+/// How many ticks there are up to and including `time`, which is also the number of the next.
+#[inline(always)]
+pub fn ticks_until(time: u64, period_ns: u32) -> u64 {
+    let number = time.checked_div(period_ns.into()).unwrap_or(0);
+    number.wrapping_add((time >= time_of_tick(number, period_ns)).into())
+}
+
 /// How many ticks there are after `from`, up to and including `to`.
 #[inline(always)]
 pub fn ticks_between(from: u64, to: u64, period_ns: u32) -> u64 {
-    let ticks = |time: u64| time.checked_div(period_ns.into()).unwrap_or(0);
-    ticks(to).saturating_sub(ticks(from))
+    ticks_until(to, period_ns).saturating_sub(ticks_until(from, period_ns))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_wait_in_each_second_gets_its_share_wherever_it_falls() {
+        const SECOND: u64 = 1_000_000_000;
+        for hertz in [19, 99] {
+            let period = SECOND / hertz;
+            for place in (0..SECOND).step_by(7_000_001) {
+                let in_second = |second| {
+                    let start = second * SECOND + place;
+                    ticks_between(start, start + period / 4, period as u32)
+                };
+                let ticks: u64 = (5000..5400).map(in_second).sum();
+                assert!((90..=110).contains(&ticks), "{ticks} at {place} ns and {hertz} Hz");
+            }
+            assert_eq!(ticks_between(0, 1000 * period, period as u32), 999);
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use profiler_common::wait::ticks_between;
+use profiler_common::wait::{ticks_between, ticks_until, time_of_tick};
 
 use crate::process::Snapshot;
 use crate::runtime::{TaskReaders, TaskSample, Tasks};
@@ -161,7 +161,7 @@ fn lock(rounds: &Mutex<Rounds>) -> MutexGuard<'_, Rounds> {
 
 /// The first tick after the rest that a round has earned.
 fn next_round(began: Time, period_ns: u32) -> Time {
-    let (now, period_ns) = (Time::now(), u64::from(period_ns));
+    let now = Time::now();
     let rested = now.0 + (now.since(began) * REST).as_nanos() as u64;
-    Time((rested / period_ns + 1) * period_ns)
+    Time(time_of_tick(ticks_until(rested, period_ns), period_ns))
 }

@@ -1,4 +1,7 @@
-//! One CPU's clock event, which runs the eBPF program and whose buffer carries the side-band records.
+//! One CPU's clock events, which run the eBPF program, and the buffer of its side-band records.
+//!
+//! A single timer would always meet the same part of work that repeats in step with it, as a job in
+//! each second does. So two timers share the ticks, and neither has a round period.
 
 use std::ffi::OsStr;
 use std::io;
@@ -10,7 +13,7 @@ use std::time::Duration;
 use bytemuck::{AnyBitPattern, pod_read_unaligned};
 use perf_event::data::{KSymbolFlags, Record};
 use perf_event::events::Software;
-use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
+use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag};
 
 use super::event::{Change, ChangeKind, Changes, KernelCode};
 use crate::sys::clock::Time;
@@ -29,15 +32,36 @@ const MISC_COMM_EXEC: u16 = 1 << 13;
 /// An event's clock may only count scheduler ticks, which are at most this long.
 const CLOCK_TOLERANCE: Duration = Duration::from_millis(10);
 
+/// The golden ratio, by which the ticks of the two timers fall together least.
+const FAST_SHARE: f64 = 0.618_033_988_75;
+
 /// When the program runs.
 #[derive(Clone, Copy)]
 pub struct Ticks {
+    /// The mean time between two ticks.
     pub period: Duration,
     pub when_idle: bool,
 }
 
+impl Ticks {
+    /// A timer that gives this share of a CPU's ticks.
+    fn timer(self, cpu: u32, share: f64) -> Builder<'static> {
+        let mut timer = Builder::new(Software::CPU_CLOCK);
+        timer
+            .any_pid()
+            .one_cpu(cpu as usize)
+            .sample_period(self.period.div_f64(share).as_nanos() as u64)
+            .exclude_kernel(false)
+            .exclude_hv(false)
+            .exclude_idle(!self.when_idle);
+        timer
+    }
+}
+
 pub struct CpuClock {
+    /// The faster timer, which is the first to be throttled.
     event: perf_event::Sampler,
+    _slow_timer: Counter,
     readable: FdWatcher,
     /// Up to this time no record is missing.
     complete_until: Time,
@@ -47,13 +71,8 @@ pub struct CpuClock {
 
 impl CpuClock {
     pub fn open(cpu: u32, ticks: Ticks, program: BorrowedFd<'_>) -> io::Result<Self> {
-        let counter = Builder::new(Software::CPU_CLOCK)
-            .any_pid()
-            .one_cpu(cpu as usize)
-            .sample_period(ticks.period.as_nanos() as u64)
-            .exclude_kernel(false)
-            .exclude_hv(false)
-            .exclude_idle(!ticks.when_idle)
+        let counter = ticks
+            .timer(cpu, FAST_SHARE)
             .mmap(true)
             .mmap2(true)
             .comm(true)
@@ -68,11 +87,20 @@ impl CpuClock {
             .wakeup_watermark(1)
             .build()?;
         let mut event = counter.sampled(BUFFER_BYTES)?;
-        event.set_bpf(program.as_raw_fd())?;
-        event.enable()?;
+        let mut _slow_timer = ticks.timer(cpu, 1.0 - FAST_SHARE).build()?;
+        for timer in [&mut *event, &mut _slow_timer] {
+            timer.set_bpf(program.as_raw_fd())?;
+            timer.enable()?;
+        }
         let readable = FdWatcher::watch(&event)?;
         let now = Time::now();
-        Ok(Self { event, readable, complete_until: now, last_reading: (Duration::ZERO, now) })
+        Ok(Self {
+            event,
+            _slow_timer,
+            readable,
+            complete_until: now,
+            last_reading: (Duration::ZERO, now),
+        })
     }
 
     pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {

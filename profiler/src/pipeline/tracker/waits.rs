@@ -297,10 +297,14 @@ mod tests {
 
     const PERIOD: u64 = 1_000_000;
 
-    /// Times are in tenths of a period.
+    /// The time of a tick, and some tenths of a period.
+    fn at(tenths: u64) -> u64 {
+        profiler_common::wait::time_of_tick(tenths / 10, PERIOD as u32) + tenths % 10 * PERIOD / 10
+    }
+
     fn report(since: u64, woken: u64, until: u64) -> WaitRecord {
-        let wait = Wait { since: since * PERIOD / 10, woken: woken * PERIOD / 10, state: 1 };
-        WaitRecord { wait, until: until * PERIOD / 10, tid: 7, ..WaitRecord::zeroed() }
+        let wait = Wait { since: at(since), woken: at(woken), state: 1 };
+        WaitRecord { wait, until: at(until), tid: 7, ..WaitRecord::zeroed() }
     }
 
     fn stack_of(report: &WaitRecord, name: u8) -> Stack {
@@ -332,7 +336,7 @@ mod tests {
     #[test]
     fn a_wait_across_windows_counts_each_tick_once() {
         let mut waits = Waits::new(1000);
-        waits.open_window(Time(2 * PERIOD));
+        waits.open_window(Time(at(20)));
         let open = report(5, 0, 55);
         assert_eq!(
             count(&mut waits, vec![stack_of(&open, 1)], vec![], vec![open]),
@@ -372,7 +376,7 @@ mod tests {
             wanted_since(SampleRecord::AT_GIL, report(since, 0, since + 50));
         }
         let holder = SampleRecord::HOLDS_GIL | SampleRecord::GIL_IS_WANTED;
-        assert_eq!(wanted_since(holder, report(100, 0, 1000)), Some(20 * PERIOD));
+        assert_eq!(wanted_since(holder, report(100, 0, 1000)), Some(at(200)));
     }
 
     #[test]
