@@ -13,6 +13,8 @@ pub enum RecordKind {
     Code,
     /// A [`WaitDetail`](crate::wait_detail::WaitDetail).
     WaitDetail,
+    /// A [`StackPage`](crate::unwind::StackPage).
+    StackPage,
 }
 
 /// The first member of each type of record.
@@ -34,9 +36,8 @@ impl RecordHeader {
     /// The kind of a record. None unless the record is as long as its header says.
     pub fn kind_of(record: &[u8]) -> Option<RecordKind> {
         let header: Self = bytemuck::pod_read_unaligned(record.get(..size_of::<Self>())?);
-        let mut kinds =
-            [RecordKind::Sample, RecordKind::Wait, RecordKind::Code, RecordKind::WaitDetail]
-                .into_iter();
+        use RecordKind::{Code, Sample, StackPage, Wait, WaitDetail};
+        let mut kinds = [Sample, Wait, Code, WaitDetail, StackPage].into_iter();
         kinds.find(|&kind| kind as u32 == header.kind && header.bytes as usize == record.len())
     }
 }

@@ -40,6 +40,8 @@ pub struct KernelSettings {
     pub inlined_calls: u32,
     /// Non-zero if the kernel has `bpf_task_pt_regs`.
     pub has_task_registers: u32,
+    /// Non-zero if unwind tables are loaded on demand, so that a walk which lacks a rule sends its stack.
+    pub copies_stacks: u32,
     /// The agent is woken once this many bytes wait in the ring buffer.
     pub wakeup_bytes: u32,
     /// The inode of the agent's PID namespace, or zero for the initial one.

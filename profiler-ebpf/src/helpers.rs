@@ -1,10 +1,12 @@
-//! Safe wrappers of the helpers that read memory and that loop.
+//! Safe wrappers of the helpers that read memory, describe the running thread and loop.
 
 use core::ffi::c_void;
 
 use aya_ebpf::helpers::bpf_probe_read_kernel;
-use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
-use profiler_common::Memory;
+use aya_ebpf::helpers::generated::{
+    bpf_get_current_cgroup_id, bpf_get_current_comm, bpf_loop, bpf_probe_read_user,
+};
+use profiler_common::{Memory, SampleRecord};
 
 /// The memory of the running process. Pages that are not present read as missing.
 pub struct UserMemory;
@@ -22,6 +24,16 @@ impl Memory for UserMemory {
         let (destination, size) = (buffer.as_mut_ptr().cast(), buffer.len() as u32);
         // SAFETY: the buffer is as long as stated, and the helper fails on a bad address.
         (unsafe { bpf_probe_read_user(destination, size, address as *const _) } == 0).then_some(())
+    }
+}
+
+/// Fills in the running thread's cgroup and name.
+#[inline(always)]
+pub fn add_cgroup_and_name(record: &mut SampleRecord) {
+    // SAFETY: the buffer is as long as stated.
+    unsafe {
+        record.cgroup_id = bpf_get_current_cgroup_id();
+        bpf_get_current_comm(record.comm.as_mut_ptr().cast(), record.comm.len() as u32);
     }
 }
 

@@ -22,6 +22,7 @@ mod places;
 mod registers;
 mod ring;
 mod scratch;
+mod stack_copy;
 mod stacks;
 mod stages;
 mod symbols;

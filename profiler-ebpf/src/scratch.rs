@@ -23,6 +23,8 @@ pub struct Scratch {
     pub draft: SampleDraft,
     /// The process whose unwind tables are used.
     pub tables_of: u64,
+    /// The address that [`stack_copy`](crate::stack_copy) has come to.
+    pub next_page: u64,
     /// See [`announce::prepare`](crate::announce::prepare).
     pub salt: u64,
     /// The wait whose stack the sample is.

@@ -2,7 +2,6 @@
 
 use aya_ebpf::bindings::BPF_F_USER_STACK;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
-use aya_ebpf::helpers::generated::{bpf_get_current_cgroup_id, bpf_get_current_comm};
 use aya_ebpf::maps::ProgramArray;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::section::{KernelEntry, UserEntry};
@@ -11,7 +10,7 @@ use profiler_common::{Counter, EPOCH_OFF, SampleRecord, Trouble};
 use crate::maps::{count, epoch, settings};
 use crate::scratch::{Scratch, Slot};
 use crate::stages::{self, TICK_STAGES, Trigger};
-use crate::{budget, filter, pid, registers, stacks, title};
+use crate::{budget, filter, helpers, pid, registers, stacks, title};
 
 #[inline(always)]
 pub fn sample(context: &PerfEventContext) -> Option<()> {
@@ -25,12 +24,9 @@ pub fn sample(context: &PerfEventContext) -> Option<()> {
     let (draft, tid) = (&mut scratch.draft, pid::current_thread());
     let record = &mut draft.record;
     (record.tid, record.epoch) = (tid, epoch);
-    // SAFETY: the buffer is as long as stated.
-    unsafe {
-        record.time_ns = bpf_ktime_get_ns();
-        record.cgroup_id = bpf_get_current_cgroup_id();
-        bpf_get_current_comm(record.comm.as_mut_ptr().cast(), record.comm.len() as u32);
-    }
+    // SAFETY: the helper takes no arguments.
+    record.time_ns = unsafe { bpf_ktime_get_ns() };
+    helpers::add_cgroup_and_name(record);
     registers::capture(context, record);
     if budget::admit_tick(record).is_none() {
         draft.mark(Trouble::OverBudget);

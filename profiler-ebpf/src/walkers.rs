@@ -6,9 +6,10 @@ use bytemuck::Pod;
 use profiler_common::unwind::{Cursor, Tables};
 use profiler_common::{Placement, RuntimeWalker, Stage};
 
-use crate::announce;
+use crate::maps::settings;
 use crate::scratch::{Scratch, Slot};
 use crate::stages::{self, Trigger};
+use crate::{announce, stack_copy};
 
 /// Room for the state of any walker.
 type WalkerState = [u64; 256];
@@ -27,6 +28,9 @@ pub fn repair<T: Trigger>(trigger: &T) -> Option<()> {
         scratch.tables_of = parent.into();
     }
     cursor.add_frames(scratch);
+    if matches!(T::SLOT, Slot::Tick) && settings().copies_stacks != 0 && cursor.has_missed() {
+        stack_copy::send(scratch);
+    }
     stages::walk_interpreter(trigger, scratch);
     Some(())
 }

@@ -16,7 +16,7 @@ pub struct Cursor {
     frame_pointer: u64,
     link_register: u64,
     address_mask: u64,
-    /// The version of the process's mappings, or zero if no mapping has a table.
+    /// The version of the process's mappings, or zero if it has no tables.
     version: u64,
     /// The gaps in the mappings of that version, which are kept from one walk to the next.
     gaps: Gaps,
@@ -26,6 +26,10 @@ pub struct Cursor {
     has_lost_stack_pointer: u64,
     /// The call that `rule` is for, as recursion meets it again at once. Otherwise zero.
     last_call: u64,
+    /// The [`Page::has_all_code`](super::Page::has_all_code) of that version.
+    has_all_code: u32,
+    /// Non-zero if the agent may have a rule that this walk has lacked.
+    has_missed: u32,
     /// The rule of the last step. It is kept here, where the verifier forgets how it was found.
     rule: Rule,
 }
@@ -63,8 +67,11 @@ impl Cursor {
         self.frame_pointer = registers.0[Registers::frame_pointer_index(arch)];
         self.link_register = registers.link_register();
         let before = self.version;
-        (self.version, self.address_mask) =
-            tables.page(0).map_or((0, ADDRESS_MASK), |page| (page.version, page.address_mask));
+        (self.version, self.address_mask, self.has_all_code) = match tables.page(0) {
+            Some(page) => (page.version.into(), page.address_mask, page.has_all_code),
+            None => (0, ADDRESS_MASK, 0),
+        };
+        self.has_missed = 0;
         if self.version != before {
             self.gaps = Gaps::zeroed();
         }
@@ -95,12 +102,20 @@ impl Cursor {
     ) -> Option<u64> {
         let looked_up = self.instruction.wrapping_sub((self.arrival == CALLING).into());
         if self.version == 0 {
-            self.rule = Rule::of_kind(Rule::FOLLOW);
+            self.rule = tables.rule_without_table(self.instruction, self.is_interrupted());
         } else if self.arrival != CALLING || looked_up != self.last_call {
-            self.rule = rule_at(tables, self.version, &mut self.gaps, looked_up);
+            match rule_at(tables, self.version, &mut self.gaps, looked_up) {
+                Some(rule) => self.rule = rule,
+                None => (self.rule, self.has_missed) = (Rule::of_kind(Rule::FOLLOW), 1),
+            }
         }
         self.last_call = looked_up;
+        core::hint::black_box(&mut *self);
         if self.arrival != CALLING {
+            // A return address in a gap may be garbage, but an interrupted thread was in code.
+            if self.gaps.contains(looked_up) {
+                self.has_missed |= self.has_all_code;
+            }
             self.last_call = 0;
             self.recognize_instruction(arch, memory);
         }
@@ -146,6 +161,12 @@ impl Cursor {
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
         self.arrival != CALLING
+    }
+
+    /// After the last step: whether the agent may have a rule that this walk has lacked.
+    #[inline(always)]
+    pub fn has_missed(&self) -> bool {
+        self.version == 0 || self.has_missed != 0
     }
 
     /// After the last step: whether the step had a rule to apply, rather than only a frame pointer.

@@ -6,14 +6,16 @@
 mod cursor;
 mod driver;
 mod rule;
+mod stack_copy;
 mod table;
 
 pub use self::cursor::{Cursor, Position};
 pub use self::driver::follow_frame_pointers;
 pub use self::rule::Rule;
+pub use self::stack_copy::{COPIED_PAGES, StackPage};
 pub use self::table::{
-    CachedRule, MAPPINGS_PER_PAGE, MAX_LEVELS, MAX_PAGES, MAX_RULES, Mapping, Node, NodeKey, Page,
-    PageKey, ROWS_PER_NODE, Tables,
+    CHUNK_BYTES, CachedRule, MAPPINGS_PER_PAGE, MAX_LEVELS, MAX_PAGES, MAX_RULES, Mapping, NO_RULE,
+    Node, NodeKey, Page, PageKey, ROWS_PER_NODE, Tables,
 };
 
 /// The most frames of one user stack.

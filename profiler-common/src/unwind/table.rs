@@ -1,4 +1,6 @@
 //! Finds the rule of an address: first its mapping, then its row in a tree of fixed-size nodes.
+//!
+//! A table that is loaded on demand is no tree. It has one node for each chunk of code that has been met.
 
 use core::cell::Cell;
 use core::hint::black_box;
@@ -12,6 +14,10 @@ use crate::code_object::mix;
 pub const ROWS_PER_NODE: usize = 512;
 /// Enough for 134 million rows.
 pub const MAX_LEVELS: u32 = 3;
+/// The rows of this much code nearly always fit in one node.
+pub const CHUNK_BYTES: u32 = 8 << 10;
+/// The number that a row has in place of its rule's, if the rows from there on have not fitted.
+pub const NO_RULE: u16 = u16::MAX;
 /// Keeps a page within a 4 KiB allocation.
 pub const MAPPINGS_PER_PAGE: usize = 128;
 /// The most pages of one process's mappings.
@@ -25,8 +31,10 @@ pub const MAX_RULES: u32 = 1 << 14;
 pub struct Page {
     /// Takes arm64's pointer authentication code off a return address.
     pub address_mask: u64,
-    /// A number that no other set of mappings, of any process, has had. Never zero.
-    pub version: u64,
+    /// A number that no other recent set of mappings, of any process, has had. Zero if there are no tables.
+    pub version: u32,
+    /// Non-zero if all code that the agent knows of has a mapping, so that any other is new.
+    pub has_all_code: u32,
     /// Addresses from here on are in the next page.
     pub end: u64,
     /// Where each mapping starts. Unused places hold `i64::MAX`.
@@ -46,7 +54,9 @@ pub struct Mapping {
     /// The table, which all processes share.
     pub table: u32,
     /// The level of the table's root. Rows are at level zero.
-    pub root_level: u32,
+    pub root_level: u16,
+    /// One if the table is loaded on demand, and otherwise zero.
+    pub is_chunked: u16,
 }
 
 /// Rows of a table, or above those the first address of each node of the level below.
@@ -78,6 +88,10 @@ pub trait Tables {
     fn cache(&self, _hash: u64) -> Option<&Cell<CachedRule>> {
         None
     }
+    /// The rule of a frame in a process that has no tables.
+    fn rule_without_table(&self, _instruction: u64, _is_interrupted: bool) -> Rule {
+        Rule::of_kind(Rule::FOLLOW)
+    }
 }
 
 /// The last two stretches of a process that were found to have no table, each as its start and length.
@@ -89,7 +103,7 @@ pub(super) struct Gaps([[u64; 2]; 2]);
 
 impl Gaps {
     #[inline(always)]
-    fn contains(&self, address: u64) -> bool {
+    pub(super) fn contains(&self, address: u64) -> bool {
         self.0.iter().any(|&[start, length]| address.wrapping_sub(start) < length)
     }
 
@@ -99,10 +113,17 @@ impl Gaps {
     }
 }
 
+/// None if the part of the table that has the rule is not loaded.
+///
 /// Between two ticks the CPU's caches lose the tables, and a search misses them a dozen times.
 #[inline(always)]
-pub(super) fn rule_at(tables: &impl Tables, version: u64, gaps: &mut Gaps, address: u64) -> Rule {
-    const FOLLOW: Rule = Rule::of_kind(Rule::FOLLOW);
+pub(super) fn rule_at(
+    tables: &impl Tables,
+    version: u64,
+    gaps: &mut Gaps,
+    address: u64,
+) -> Option<Rule> {
+    const FOLLOW: Option<Rule> = Some(Rule::of_kind(Rule::FOLLOW));
     if gaps.contains(address) {
         return FOLLOW;
     }
@@ -110,19 +131,24 @@ pub(super) fn rule_at(tables: &impl Tables, version: u64, gaps: &mut Gaps, addre
     if let Some([check, low, high]) = tables.cache(hash).map(Cell::get)
         && check == hash ^ low ^ high
     {
-        return bytemuck::cast([low, high]);
+        return Some(bytemuck::cast([low, high]));
     }
-    let Some(&rule) = search(tables, gaps, address) else { return FOLLOW };
+    let Some((mapping, in_table)) = find_mapping(tables, gaps, address) else { return FOLLOW };
+    let rule = *find_row(tables, mapping, in_table)?;
     let [low, high] = bytemuck::cast(rule);
     if let Some(cached) = tables.cache(hash) {
         cached.set([hash ^ low ^ high, low, high]);
     }
-    rule
+    Some(rule)
 }
 
-/// None where no table says anything.
+/// The mapping, and the address as its table has it. None for code without a table.
 #[inline(always)]
-fn search<'a>(tables: &'a impl Tables, gaps: &mut Gaps, address: u64) -> Option<&'a Rule> {
+fn find_mapping<'a>(
+    tables: &'a impl Tables,
+    gaps: &mut Gaps,
+    address: u64,
+) -> Option<(&'a Mapping, u32)> {
     let mut page = tables.page(0)?;
     for number in 1..MAX_PAGES {
         if address < page.end {
@@ -141,9 +167,14 @@ fn search<'a>(tables: &'a impl Tables, gaps: &mut Gaps, address: u64) -> Option<
         gaps.add(start.wrapping_add(mapping.length.into()), next);
         return None;
     }
-    let address = mapping.first_address.wrapping_add(within as u32).into();
-    let mut number = 0_u32;
-    for level in (1..MAX_LEVELS).rev().filter(|&level| level <= mapping.root_level) {
+    Some((mapping, mapping.first_address.wrapping_add(within as u32)))
+}
+
+#[inline(always)]
+fn find_row<'a>(tables: &'a impl Tables, mapping: &Mapping, address: u32) -> Option<&'a Rule> {
+    let mut number = (address / CHUNK_BYTES).wrapping_mul(mapping.is_chunked.into());
+    let address = u64::from(address);
+    for level in (1..MAX_LEVELS).rev().filter(|&level| level <= mapping.root_level.into()) {
         let node = tables.node([mapping.table, level, number])?;
         number = number * ROWS_PER_NODE as u32 + last_at_or_below(&node.starts, address) as u32;
     }
@@ -174,7 +205,7 @@ mod tests {
     struct Uniform(Page, Node);
 
     impl Uniform {
-        fn new(version: u64, starts: &[u64]) -> Self {
+        fn new(version: u32, starts: &[u64]) -> Self {
             let mut page =
                 Page { version, end: u64::MAX, starts: [i64::MAX as u64; _], ..Page::zeroed() };
             page.starts[..starts.len()].copy_from_slice(starts);
@@ -201,7 +232,7 @@ mod tests {
     fn a_gap_hides_no_table() {
         let (tables, mut gaps) = (Uniform::new(1, &[16, 48]), Gaps::zeroed());
         for address in (0..80).chain((0..80).rev()) {
-            let has_rule = rule_at(&tables, 1, &mut gaps, address) == Rule::AFTER_PUSH;
+            let has_rule = rule_at(&tables, 1, &mut gaps, address) == Some(Rule::AFTER_PUSH);
             assert_eq!(has_rule, matches!(address, 16..32 | 48..64), "{address}");
         }
         assert!(gaps.contains(0) && gaps.contains(64));

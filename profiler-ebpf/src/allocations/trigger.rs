@@ -2,9 +2,7 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::BPF_NOEXIST;
-use aya_ebpf::helpers::generated::{
-    bpf_get_current_cgroup_id, bpf_get_current_comm, bpf_get_smp_processor_id,
-};
+use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, ProgramArray};
 use aya_ebpf::programs::ProbeContext;
@@ -12,7 +10,7 @@ use profiler_common::allocation::{Allocation, AllocationId};
 use profiler_common::{Counter, SampleRecord, Stage, Trouble};
 
 use super::counts;
-use crate::helpers::UserMemory;
+use crate::helpers::{self, UserMemory};
 use crate::maps::{arch, count, epoch};
 use crate::scratch::{Scratch, Slot};
 use crate::stages::{self, Trigger};
@@ -43,11 +41,7 @@ pub fn sample(
     };
     let record = &mut scratch.draft.record;
     (record.time_ns, record.tid, record.epoch) = (id[0], id[1] as u32, epoch());
-    // SAFETY: the buffer is as long as stated.
-    unsafe {
-        record.cgroup_id = bpf_get_current_cgroup_id();
-        bpf_get_current_comm(record.comm.as_mut_ptr().cast(), record.comm.len() as u32);
-    }
+    helpers::add_cgroup_and_name(record);
     registers::copy(context.as_ptr() as u64, &mut record.registers);
     record.flags = SampleRecord::HAS_REGISTERS | SampleRecord::AT_PROBE;
     record.copy_user_memory(arch(), &UserMemory);

@@ -1,5 +1,6 @@
 //! The config's pids, cgroups and units as a target. A cgroup may come and go, as a unit's does.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -75,12 +76,11 @@ impl Selector {
     pub fn is_in_new_cgroup(&self, pid: u32) -> bool {
         let is_missing =
             |found: &Option<Arc<Cgroup>>| found.as_ref().is_none_or(|it| it.is_removed());
-        let Some(cgroup) = (!self.cgroups.is_empty()).then(|| cgroup_of(pid)).flatten() else {
-            return false;
-        };
-        self.cgroups
-            .iter()
-            .any(|(wanted, found)| wanted.contains(&cgroup, &self.tree) && is_missing(found))
+        // This runs at each exec, and reading a process's cgroup costs the most.
+        let cgroup = LazyCell::new(|| cgroup_of(pid));
+        self.cgroups.iter().any(|(wanted, found)| {
+            is_missing(found) && cgroup.as_ref().is_some_and(|it| wanted.contains(it, &self.tree))
+        })
     }
 
     /// A new target, if a wanted cgroup has appeared that `current` lacks.

@@ -18,8 +18,8 @@ pub fn open(bytes: &[u8]) -> Option<Binary> {
 
 pub fn run(bytes: &[u8]) {
     let Some(binary) = open(bytes) else { return };
-    let tree = repair::rows::Rows::of(&binary, |rule| rule.tag() % 4).tree();
-    drop((binary.elf.dependencies(), tree.nodes(1, &[0; 4]).count()));
+    let tree = repair::rows::Rows::of_file(&binary, |rule| rule.tag() % 4).tree();
+    drop((binary.elf.dependencies(), tree.nodes(1, 0, &[0; 4]).count()));
     let package = advice::system::noted(&binary.elf);
     drop(advice::Advice::new(package.as_ref(), Path::new("a"), &binary.elf));
     for function in audit::scan::scan(&binary).into_iter().flat_map(|scan| scan.functions).take(50)

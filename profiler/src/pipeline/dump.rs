@@ -225,7 +225,7 @@ impl Dumper {
     fn analyze(&mut self, seen: &Sightings) -> Result<()> {
         let samples = seen.values().map(|it| (counted_once(&it.sample), it.process.clone()));
         let batch = Batch { samples: samples.collect(), ..std::mem::take(&mut self.batch) };
-        self.pipeline.workers.queue.send(batch)?;
+        self.pipeline.workers.queue.send(batch, None)?;
         self.pipeline.workers.analyze_tasks_once()
     }
 

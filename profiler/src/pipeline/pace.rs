@@ -13,6 +13,8 @@ const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
 /// The kernel's buffers are sized for this.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(250);
+/// Tables that are loaded on demand are empty at first, so the first polls come soon.
+const FIRST_INTERVAL: Duration = Duration::from_millis(16);
 
 /// How often samples are collected.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,19 +25,26 @@ pub enum Polling {
 }
 
 pub struct Pace {
-    polling: Polling,
+    /// The time to the next poll, which doubles up to `longest`.
+    interval: Duration,
+    longest: Duration,
     last_poll: Time,
     last_changes: Instant,
 }
 
 impl Pace {
-    pub fn new(polling: Polling) -> Self {
-        Self { polling, last_poll: Time::now(), last_changes: Instant::now() }
+    pub fn new(polling: Polling, has_tables_on_demand: bool) -> Self {
+        let longest = match polling {
+            Polling::Slow => SLOW_INTERVAL,
+            Polling::Fast => FAST_INTERVAL,
+        };
+        let interval = if has_tables_on_demand { FIRST_INTERVAL } else { longest };
+        Self { interval, longest, last_poll: Time::now(), last_changes: Instant::now() }
     }
 
     /// A poll also applies the changes so far.
     pub fn note_poll(&mut self, time: Time) {
-        self.last_poll = time;
+        (self.last_poll, self.interval) = (time, self.longest.min(2 * self.interval));
         self.note_changes();
     }
 
@@ -48,11 +57,7 @@ impl Pace {
     }
 
     pub fn next_poll(&self) -> Instant {
-        let interval = match self.polling {
-            Polling::Slow => SLOW_INTERVAL,
-            Polling::Fast => FAST_INTERVAL,
-        };
-        (self.last_poll.as_instant() + interval).into()
+        (self.last_poll.as_instant() + self.interval).into()
     }
 
     /// Blocks on purpose: with a timer, tokio would wake for each record.

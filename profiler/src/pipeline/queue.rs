@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, anyhow};
 
 use super::analysis::{Analysis, AnalyzedWindow};
+use super::walker_sync::Rewalks;
 use crate::profile::percent;
 use crate::resolve::Batch;
 
@@ -24,7 +25,7 @@ pub struct Queue {
 }
 
 enum Job {
-    Analyze { batch: Batch, bytes: u64 },
+    Analyze { batch: Box<Batch>, rewalks: Option<Rewalks>, bytes: u64 },
     CloseWindow(mpsc::Sender<AnalyzedWindow>),
 }
 
@@ -49,9 +50,10 @@ impl Queue {
         let thread = thread::Builder::new().name("analysis".into()).spawn(move || {
             for job in receiver {
                 match job {
-                    Job::Analyze { batch, bytes } => {
+                    Job::Analyze { mut batch, rewalks, bytes } => {
+                        rewalks.into_iter().for_each(|it| it.put_in(&mut batch));
                         let samples = batch.weight();
-                        shared.whole.fetch_add(analysis.add(batch), Relaxed);
+                        shared.whole.fetch_add(analysis.add(*batch), Relaxed);
                         shared.samples.fetch_add(samples, Relaxed);
                         shared.waiting_bytes.fetch_sub(bytes, Relaxed);
                     }
@@ -62,18 +64,20 @@ impl Queue {
         Ok(Self { jobs, thread, counters, sent: 0, dropped: 0 })
     }
 
-    pub fn send(&mut self, mut batch: Batch) -> Result<()> {
+    pub fn send(&mut self, mut batch: Batch, rewalks: Option<Rewalks>) -> Result<()> {
         if self.counters.waiting_bytes.load(Relaxed) > MAX_WAITING_BYTES {
             self.dropped += batch.drop_samples();
         }
-        self.send_in_any_case(batch)
+        self.send_in_any_case(batch, rewalks)
     }
 
-    pub fn send_in_any_case(&mut self, batch: Batch) -> Result<()> {
+    pub fn send_in_any_case(&mut self, batch: Batch, rewalks: Option<Rewalks>) -> Result<()> {
         self.sent += batch.weight();
         let bytes = batch.bytes();
         self.counters.waiting_bytes.fetch_add(bytes, Relaxed);
-        self.jobs.send(Job::Analyze { batch, bytes }).map_err(|_| anyhow!(FAILED))
+        self.jobs
+            .send(Job::Analyze { batch: batch.into(), rewalks, bytes })
+            .map_err(|_| anyhow!(FAILED))
     }
 
     /// Asks for all that has been sent since the last call.

@@ -1,6 +1,7 @@
 //! A thread that keeps the BPF maps in sync with each process's runtimes and unwind tables.
 //!
-//! Syncing reads files, which the sampling thread must not wait for.
+//! Syncing reads files, which the sampling thread must not wait for. Copied stacks are walked here too,
+//! so that they do not pile up while the analysis waits for names.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,9 +13,10 @@ use foldhash::HashMap;
 
 use super::tracker::ProcessUpdate;
 use crate::memory::Probes;
-use crate::repair::{Repair, RepairReport, RepairReports, RuntimeFiles};
+use crate::repair::{Miss, Needs, Repair, RepairReport, RepairReports, Rewalk};
+use crate::resolve::Batch;
 use crate::runtime::WalkedProcesses;
-use crate::sampler::UnwindMaps;
+use crate::sampler::{Coverage, UnwindMaps};
 
 /// How often a process is updated again while it awaits its walker or its probes.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -37,8 +39,26 @@ impl Fence {
     }
 }
 
+/// The walks that some samples of a batch are yet to get.
+pub struct Rewalks {
+    places: Vec<usize>,
+    walks: mpsc::Receiver<Vec<Option<Rewalk>>>,
+}
+
+impl Rewalks {
+    /// Waits for the walks. If the thread has failed, the samples keep the kernel's.
+    pub fn put_in(self, batch: &mut Batch) {
+        for (place, walk) in self.places.into_iter().zip(self.walks.recv().unwrap_or_default()) {
+            if let Some((walk, (sample, _))) = walk.zip(batch.samples.get_mut(place)) {
+                walk.put_in(sample);
+            }
+        }
+    }
+}
+
 enum Message {
     Updates(Vec<ProcessUpdate>),
+    Misses(Vec<Miss>, mpsc::Sender<Vec<Option<Rewalk>>>),
     /// The sender is dropped once all earlier messages are dealt with.
     Fence(mpsc::Sender<()>),
 }
@@ -47,7 +67,7 @@ impl WalkerSync {
     pub fn start(
         walked: WalkedProcesses,
         unwind: Option<UnwindMaps>,
-        repairs_all: bool,
+        coverage: Coverage,
         probes: Option<Probes>,
     ) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
@@ -55,7 +75,7 @@ impl WalkerSync {
         let mut worker = Worker {
             walked,
             repair: unwind.map(Repair::new),
-            repairs_all,
+            coverage,
             probes,
             report: Arc::clone(&report),
         };
@@ -67,6 +87,17 @@ impl WalkerSync {
         if !updates.is_empty() && self.messages.send(Message::Updates(updates)).is_err() {
             log::error!("the thread that updates the BPF maps has failed");
         }
+    }
+
+    /// Takes the copies of stacks out of the batch, to be walked. None if it has none.
+    pub fn rewalk(&self, batch: &mut Batch) -> Option<Rewalks> {
+        let samples = batch.samples.iter_mut().enumerate();
+        let misses = samples
+            .filter_map(|(place, (sample, process))| Some((place, Miss::take(sample, process)?)));
+        let (places, misses): (Vec<_>, _) = misses.unzip();
+        let (reply, walks) = (!places.is_empty()).then(mpsc::channel)?;
+        self.messages.send(Message::Misses(misses, reply)).ok()?;
+        Some(Rewalks { places, walks })
     }
 
     pub fn fence(&self) -> Fence {
@@ -85,8 +116,7 @@ impl WalkerSync {
 struct Worker {
     walked: WalkedProcesses,
     repair: Option<Repair>,
-    /// Otherwise only the processes whose stacks a runtime's walker takes get tables.
-    repairs_all: bool,
+    coverage: Coverage,
     probes: Option<Probes>,
     report: Arc<Mutex<RepairReports>>,
 }
@@ -101,12 +131,13 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
-            let mut fences = Vec::new();
+            let (mut fences, mut copies) = (Vec::new(), Vec::new());
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
                     Message::Updates(updates) => {
                         latest.extend(updates.into_iter().map(|it| (it.pid, it)))
                     }
+                    Message::Misses(misses, reply) => copies.push((misses, reply)),
                     Message::Fence(fence) => fences.push(fence),
                 }
             }
@@ -114,6 +145,13 @@ impl Worker {
             // Exits come first, as they make room for the tables of the others.
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
+            if let Some(repair) = &mut self.repair {
+                // The analysis may have ended.
+                copies
+                    .into_iter()
+                    .for_each(|(misses, reply)| drop(reply.send(repair.rewalk(&misses))));
+                self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
+            }
             let awaits_probes = |pid| self.probes.as_ref().is_some_and(|it| it.are_awaited_by(pid));
             updates.retain(|it| self.walked.awaits_walker(it.pid) || awaits_probes(it.pid));
             latest.extend(updates.into_iter().map(|it| (it.pid, it)));
@@ -129,17 +167,21 @@ impl Worker {
         }
         if let Some(repair) = &mut self.repair {
             for update in updates.iter().filter(|update| update.wants_tables) {
-                let left_out = self
-                    .walked
-                    .file_without_need_of_table(update.pid)
-                    .filter(|_| !self.repairs_all);
-                let is_repaired = self.repairs_all || self.walked.has_compiler(update.pid);
-                let process = update.process.as_ref().filter(|_| is_repaired);
-                let with_generated_code = self.walked.file_saving_three_registers(update.pid);
-                repair.update(update.pid, process, RuntimeFiles { left_out, with_generated_code });
+                let pid = update.pid;
+                let (has_compiler, covers_all) =
+                    (self.walked.has_compiler(pid), self.coverage != Coverage::Runtimes);
+                let needs = Needs {
+                    whole_tables: has_compiler || self.coverage != Coverage::OnDemand,
+                    left_out: self.walked.file_without_need_of_table(pid).filter(|_| !covers_all),
+                    with_generated_code: self.walked.file_saving_three_registers(pid),
+                };
+                repair.update(
+                    pid,
+                    update.process.as_ref().filter(|_| covers_all || has_compiler),
+                    needs,
+                );
             }
             repair.reclaim();
-            self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
         }
         // Probes come last, so that the first stack is whole.
         if let Some(probes) = &mut self.probes {

@@ -50,7 +50,7 @@ impl Workers {
             memory,
             epoch: 0,
             queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
-            walker_sync: WalkerSync::start(walked, handles.tables, handles.repairs_all, probes)?,
+            walker_sync: WalkerSync::start(walked, handles.tables, handles.coverage, probes)?,
             task_sampler: spec.tasks.then(start_tasks).transpose()?,
             _code_reader: handles.new_places.map(start_reader).transpose()?,
             read_ahead,
@@ -102,14 +102,15 @@ impl Workers {
             self.walker_sync.send(unprobed.collect());
         }
         self.epoch = batch.epoch;
-        self.queue.send(batch)
+        let rewalks = self.walker_sync.rewalk(&mut batch);
+        self.queue.send(batch, rewalks)
     }
 
     /// Queues every stack of a memory recording.
     pub fn finish_memory(&mut self) -> Result<Option<MemoryReport>> {
         let Some(memory) = self.memory.take() else { return Ok(None) };
         let (batch, report) = memory.finish(Batch { epoch: self.epoch, ..Batch::default() })?;
-        self.queue.send_in_any_case(batch)?;
+        self.queue.send_in_any_case(batch, None)?;
         Ok(Some(report))
     }
 

@@ -17,6 +17,10 @@ impl<T> Default for ProcessCache<T> {
 }
 
 impl<T> ProcessCache<T> {
+    pub fn get(&self, process: &Snapshot) -> Option<&T> {
+        self.0.get(&process.key()).map(|(_, value)| value)
+    }
+
     pub fn get_or_insert_with(&mut self, process: &Snapshot, new: impl FnOnce() -> T) -> &mut T {
         let entry = self.0.entry(process.key());
         &mut entry.or_insert_with(|| (process.identity.downgrade(), new())).1

@@ -1,7 +1,9 @@
 //! From a file's unwind data to the rows of its table, and from those to the tree that holds them.
 
+use std::ops::Range;
+
 use profiler_common::Arch;
-use profiler_common::unwind::{Node, NodeKey, ROWS_PER_NODE, Rule};
+use profiler_common::unwind::{CHUNK_BYTES, NO_RULE, Node, NodeKey, ROWS_PER_NODE, Rule};
 
 use crate::address::ElfAddress;
 use crate::binary::{Binary, UnwindEntry};
@@ -18,7 +20,9 @@ const FUNCTIONS_IN_STEP: usize = 32;
 const MAX_STUB_SECTIONS: usize = 16;
 
 pub struct Rows<F> {
-    pub origin: ElfAddress,
+    origin: ElfAddress,
+    /// The rows say nothing about other code.
+    range: Range<ElfAddress>,
     /// Each rule, by its number, holds from its address up to the next one.
     rows: Vec<(u32, u16)>,
     charge: Charge,
@@ -26,19 +30,34 @@ pub struct Rows<F> {
     number_of: F,
 }
 
+/// The addresses of a file's table count from here.
+pub fn origin(binary: &Binary) -> ElfAddress {
+    let code = binary.elf.layout.segments.iter().filter(|segment| segment.executable);
+    code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0))
+}
+
 impl<F: FnMut(Rule) -> u16> Rows<F> {
-    pub fn of(binary: &Binary, number_of: F) -> Self {
-        let arch = binary.elf.arch();
-        let code = binary.elf.layout.segments.iter().filter(|segment| segment.executable);
-        let origin = code.map(|segment| segment.address).min().unwrap_or(ElfAddress(0));
-        let mut table = Self { origin, rows: vec![(0, 0)], charge: Charge::default(), number_of };
+    pub fn of_file(binary: &Binary, number_of: F) -> Self {
+        Self::of(binary, origin(binary)..ElfAddress(u64::MAX), number_of)
+    }
+
+    pub fn of_chunk(binary: &Binary, chunk: u32, number_of: F) -> Self {
+        let start = origin(binary) + u64::from(chunk) * u64::from(CHUNK_BYTES);
+        Self::of(binary, start..start + CHUNK_BYTES.into(), number_of)
+    }
+
+    fn of(binary: &Binary, range: Range<ElfAddress>, number_of: F) -> Self {
+        let (arch, origin) = (binary.elf.arch(), origin(binary));
         let mut undescribed = undescribed_code(binary).into_iter().peekable();
         let unwind = binary.unwind.table();
-        let described = (*unwind).iter().flat_map(|it| it.packed_entries());
+        let described =
+            (*unwind).as_ref().map(|it| it.packed_entries(&range)).into_iter().flatten();
         // A file has only one of the two kinds.
         let in_table = binary.runtime.table().into_iter().flat_map(|table| table.unwind_entries());
-        let derived = binary.derived.entries().chain(in_table);
-        let mut derived = derived.map(|it| it.packed(arch)).peekable();
+        let derived = binary.derived.entries(&range).map(|it| it.packed(arch));
+        let mut derived = derived.chain(in_table.map(|it| it.packed(arch))).peekable();
+        let mut table =
+            Self { origin, range, rows: vec![(0, 0)], charge: Charge::default(), number_of };
         let mut described =
             described.filter_map(|entry| derived_if_empty(binary, entry)).peekable();
         let mut next_function = || {
@@ -86,12 +105,22 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
     /// Rows that come out of order, as in a corrupt file, are skipped.
     #[inline(always)]
     fn push(&mut self, at: ElfAddress, rule: Rule) {
-        let Ok(at) = u32::try_from(at.bytes_after(self.origin)) else { return };
+        let at = Some(at.max(self.range.start)).filter(|&at| at < self.range.end);
+        let Some(Ok(at)) = at.map(|at| u32::try_from(at.bytes_after(self.origin))) else { return };
         let rule = (self.number_of)(rule);
         self.rows.pop_if(|(last, _)| *last == at);
         if self.rows.last().is_none_or(|&(last, last_rule)| last < at && last_rule != rule) {
             self.rows.push((at, rule));
         }
+    }
+
+    /// A tree of one node. The rows that do not fit in it are left to the agent.
+    pub fn first_node(mut self) -> RowTree {
+        if self.rows.len() > ROWS_PER_NODE {
+            self.rows.truncate(ROWS_PER_NODE);
+            self.rows[ROWS_PER_NODE - 1].1 = NO_RULE;
+        }
+        RowTree { levels: vec![self.rows] }
     }
 
     pub fn tree(self) -> RowTree {
@@ -115,15 +144,24 @@ impl RowTree {
         Self { levels: vec![vec![(0, rule)]] }
     }
 
+    pub fn root_level(&self) -> Option<u16> {
+        Some(self.levels.len().checked_sub(1)? as u16)
+    }
+
     pub fn node_count(&self) -> usize {
         self.levels.iter().map(|rows| rows.len().div_ceil(ROWS_PER_NODE)).sum()
     }
 
-    /// `numbers` has the kernel's number for each of the rows' own.
-    pub fn nodes(&self, table: u32, numbers: &[u16]) -> impl Iterator<Item = (NodeKey, Node)> {
+    /// Nodes are counted from `first`. `numbers` has the kernel's number for each of the rows' own.
+    pub fn nodes(
+        &self,
+        table: u32,
+        first: u32,
+        numbers: &[u16],
+    ) -> impl Iterator<Item = (NodeKey, Node)> {
         self.levels.iter().zip(0..).flat_map(move |(rows, level)| {
-            let chunks = rows.chunks(ROWS_PER_NODE).zip(0..);
-            chunks.map(move |(rows, index)| ([table, level, index], node(rows, numbers)))
+            let parts = rows.chunks(ROWS_PER_NODE).zip(first..);
+            parts.map(move |(rows, index)| ([table, level, index], node(rows, numbers)))
         })
     }
 }
@@ -139,7 +177,7 @@ fn derived_if_empty(binary: &Binary, entry: UnwindEntry<Rule>) -> Option<UnwindE
             .is_some_and(|it| binary.functions.has_empty_entry(&it))
     };
     if is_suspect && hides() {
-        Some(binary.derived.of_range(entry.range)?.packed(binary.elf.arch()))
+        Some(binary.derived.entry_at(entry.range.start)?.packed(binary.elf.arch()))
     } else {
         Some(entry)
     }
@@ -148,7 +186,8 @@ fn derived_if_empty(binary: &Binary, entry: UnwindEntry<Rule>) -> Option<UnwindE
 fn node(rows: &[(u32, u16)], numbers: &[u16]) -> Node {
     let mut node = Node { starts: [u32::MAX; _], rules: [0; _] };
     for (place, &(start, rule)) in rows.iter().enumerate() {
-        (node.starts[place], node.rules[place]) = (start, numbers[usize::from(rule)]);
+        node.starts[place] = start;
+        node.rules[place] = numbers.get(usize::from(rule)).copied().unwrap_or(NO_RULE);
     }
     node
 }

@@ -12,6 +12,7 @@ use profiler_common::{
     Arch, CodeObject, Memory, Placement, RecordHeader, RecordKind, SampleRecord, Walker,
 };
 
+use super::stack_copy::StackCopy;
 use super::wait_detail::{RawDetail, WaitObject, Waker};
 use crate::sys::clock::Time;
 use crate::sys::procfs::MappingRecord;
@@ -22,6 +23,8 @@ pub struct RawSample {
     pub record: SampleRecord,
     pub user: Walk,
     pub kernel: Walk,
+    /// None unless the walk has lacked an unwind rule, and is yet to be made again.
+    pub stack_copy: Option<StackCopy>,
     /// What the walkers of runtimes have found. See [`Self::section`].
     pub sections: Box<[u64]>,
     /// None if the thread was on a CPU.
@@ -150,6 +153,7 @@ impl RawSample {
             user,
             kernel,
             sections,
+            stack_copy: None,
             wait: None,
             waits_on: None,
             waker: None,

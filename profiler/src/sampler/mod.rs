@@ -19,6 +19,7 @@ pub mod probe;
 mod program;
 mod remote_walk;
 mod samples;
+mod stack_copy;
 mod target_maps;
 mod unwind_maps;
 mod wait_detail;
@@ -41,11 +42,9 @@ pub use self::allocations::{AllocationMaps, Uprobe, Uprobes};
 use self::clocks::Clocks;
 pub use self::counts::Counts;
 use self::cpu::Ticks;
-#[cfg(any(test, feature = "fuzz"))]
-pub use self::event::Walk;
 pub use self::event::{
     Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
-    RawWait, SiteBytes, WaitTime,
+    RawWait, SiteBytes, WaitTime, Walk,
 };
 pub use self::kernel_log::KERNEL_LOG_TARGET;
 use self::kernel_log::KernelLog;
@@ -56,8 +55,9 @@ pub use self::options::{Overrides, SamplerOptions};
 pub use self::program::MAX_DESCENDANTS;
 use self::program::Program;
 use self::samples::Samples;
+pub use self::stack_copy::StackCopy;
 use self::target_maps::TargetMaps;
-pub use self::unwind_maps::{MAX_TABLE_BYTES, NODE_BYTES, UnwindMaps};
+pub use self::unwind_maps::{MAX_TABLE_BYTES, NODE_BYTES, ProcessMappings, UnwindMaps};
 pub use self::wait_detail::{RawDetail, WaitObject, Waker};
 pub use self::wait_lister::OpenWaits;
 use self::wait_lister::WaitLister;
@@ -91,10 +91,19 @@ pub struct Handles {
     pub walkers: WalkerMaps,
     pub new_places: Option<NewPlaces>,
     pub tables: Option<UnwindMaps>,
-    /// Whether every process is repaired. Otherwise only those of a replacing walker need tables.
-    pub repairs_all: bool,
+    pub coverage: Coverage,
     pub kernel_namer: Option<KernelNamer>,
     pub allocations: Option<(Uprobes, AllocationMaps)>,
+}
+
+/// Which processes need unwind tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Coverage {
+    /// Only those of a replacing walker.
+    Runtimes,
+    All,
+    /// All, but the kernel sends a copy of the stack where it lacks a rule.
+    OnDemand,
 }
 
 impl Sampler {
@@ -163,18 +172,16 @@ impl Sampler {
             has_task_registers: settings.has_task_registers != 0,
             wants_repair: options.repair,
         };
+        let coverage = match has_repair {
+            true if options.copies_stacks() => Coverage::OnDemand,
+            true => Coverage::All,
+            false => Coverage::Runtimes,
+        };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
         let walkers = WalkerMaps::take(&sampler.ebpf, options.triggers(), preloaded)?;
         Ok((
             sampler,
-            Handles {
-                walkers,
-                new_places,
-                tables,
-                repairs_all: has_repair,
-                kernel_namer,
-                allocations: None,
-            },
+            Handles { walkers, new_places, tables, coverage, kernel_namer, allocations: None },
         ))
     }
 

@@ -35,6 +35,12 @@ pub struct SamplerOptions {
 }
 
 impl SamplerOptions {
+    /// Whether unwind tables are loaded on demand. Waits and allocations come too fast to have their
+    /// stacks copied.
+    pub(super) fn copies_stacks(&self) -> bool {
+        self.repair && self.triggers() == Triggers::Ticks && !self.overrides.whole_tables
+    }
+
     pub(super) fn triggers(&self) -> Triggers {
         match (self.allocations, self.waits) {
             (true, _) => Triggers::Probes,
@@ -51,6 +57,8 @@ pub struct Overrides {
     pub floor: bool,
     /// Walks the stacks of waits as older kernels must.
     pub walk_at_start: bool,
+    /// Loads whole unwind tables, as for waits.
+    pub whole_tables: bool,
     /// Replaces the size that follows from the CPUs and the frequency.
     pub stack_slots: Option<u32>,
     pub max_threads: Option<u32>,

@@ -63,6 +63,7 @@ impl Program {
         let ring_bytes = samples_per_second.saturating_mul(1024);
         // A CPU has one running thread, but can wake thousands in a burst.
         let least = match options.triggers() {
+            Triggers::Ticks if options.copies_stacks() => 2 << 20,
             Triggers::Ticks => 1 << 20,
             Triggers::TicksAndWaits => 8 << 20,
             Triggers::Probes => 16 << 20,
@@ -115,6 +116,7 @@ impl Program {
             interpreter_lines: options.interpreter_lines.into(),
             inlined_calls: options.new_places.into(),
             has_task_registers: has_task_registers.into(),
+            copies_stacks: options.copies_stacks().into(),
             wakeup_bytes: ring_bytes / 4,
             pid_namespace: pid_namespace.unwrap_or(0),
             waits: walk_at as u32,

@@ -15,6 +15,7 @@ use profiler_common::{EPOCH_OFF, RecordHeader, RecordKind};
 use super::event::{RawBatch, RawSample, Walk};
 use super::maps::take_map;
 use super::parse::parse_sample;
+use super::stack_copy::PendingCopies;
 use super::wait_detail::RawDetail;
 use crate::sys::fd_watcher::FdWatcher;
 
@@ -29,6 +30,7 @@ pub struct Samples {
     idle_stacks: HashMap<u32, Walk>,
     /// Samples whose stack map is still in use.
     waiting: Vec<RawSample>,
+    copies: PendingCopies,
     depth: usize,
     /// Samples that arrived after their stacks had been cleared.
     pub too_late: u64,
@@ -47,6 +49,7 @@ impl Samples {
             stack_maps: [take_map(ebpf, "STACKS_EVEN")?, take_map(ebpf, "STACKS_ODD")?],
             idle_stacks: HashMap::default(),
             waiting: Vec::new(),
+            copies: PendingCopies::default(),
             depth,
             too_late: 0,
             malformed: 0,
@@ -63,6 +66,7 @@ impl Samples {
         // A sample that was under way at the last switch still needs the idle map.
         self.collect(&mut ready);
         self.clear_idle_map()?;
+        self.copies.forget_before(self.epoch);
         self.epoch += 1;
         self.epoch_map.set(0, if keep_sampling { self.epoch } else { EPOCH_OFF }, 0)?;
         self.collect(&mut ready);
@@ -83,12 +87,16 @@ impl Samples {
                         ready.ended_waits.push(try_pod_read_unaligned(&bytes).ok()?)
                     }
                     RecordKind::WaitDetail => ready.wait_details.push(RawDetail::parse(&bytes)?),
+                    RecordKind::StackPage => self.copies.add(&bytes)?,
                     RecordKind::Sample => match parse_sample(&bytes, self.depth)? {
                         // Only a tick uses the stack maps.
                         sample if sample.wait.is_some() || sample.allocation.is_some() => {
                             ready.samples.push(sample)
                         }
-                        sample => self.waiting.push(sample),
+                        sample => {
+                            let stack_copy = self.copies.take(&sample.record);
+                            self.waiting.push(RawSample { stack_copy, ..sample })
+                        }
                     },
                 }
                 Some(())

@@ -16,13 +16,30 @@ pub const MAX_TABLE_BYTES: u64 = 64 << 20;
 /// The most pages of mappings, over all processes.
 pub const MAX_MAPPING_PAGES: u32 = 8192;
 
+/// Where a process has code with tables.
+#[derive(PartialEq)]
+pub struct ProcessMappings {
+    /// Each mapping after its start, in order of address.
+    pub list: Vec<(u64, Mapping)>,
+    /// The process has no other code.
+    pub has_all_code: bool,
+    pub address_mask: u64,
+}
+
+impl ProcessMappings {
+    /// A process without mappings has a page too, so that the kernel does not take it for a new one.
+    fn page_count(&self) -> u32 {
+        (self.list.len().div_ceil(MAPPINGS_PER_PAGE) as u32).clamp(1, MAX_PAGES)
+    }
+}
+
 pub struct UnwindMaps {
     pages: HashMap<MapData, PageKey, Plain<Page>>,
     nodes: HashMap<MapData, NodeKey, Plain<Node>>,
     rules: Array<MapData, Plain<Rule>>,
     bytes: u64,
     max_bytes: u64,
-    last_version: u64,
+    last_version: u32,
 }
 
 impl UnwindMaps {
@@ -73,27 +90,34 @@ impl UnwindMaps {
         keys.iter().for_each(|key| drop(self.nodes.remove(key)));
     }
 
-    /// `mappings` are in order of address, and take the place of `replaced` others.
+    /// Puts `new` in the place of `old`.
     pub fn set_process(
         &mut self,
         pid: u32,
-        mappings: &[(u64, Mapping)],
-        replaced: usize,
-        address_mask: u64,
+        new: Option<&ProcessMappings>,
+        old: Option<&ProcessMappings>,
     ) -> Result<()> {
-        let pages = |mappings: usize| (mappings.div_ceil(MAPPINGS_PER_PAGE) as u32).min(MAX_PAGES);
-        for number in pages(mappings.len())..pages(replaced) {
+        let [pages, old_pages] = [new, old].map(|it| it.map_or(0, ProcessMappings::page_count));
+        for number in pages..old_pages {
             // The page may have found no room when it was added.
             let _ = self.pages.remove(&[pid, number]);
         }
-        self.last_version += 1;
+        let Some(&ProcessMappings { ref list, has_all_code, address_mask }) = new else {
+            return Ok(());
+        };
+        self.last_version = self.last_version.checked_add(1).unwrap_or(1);
         // The first page comes last, as the kernel caches what it finds in any under that one's version.
-        for (chunk, number) in mappings.chunks(MAPPINGS_PER_PAGE).zip(0..MAX_PAGES).rev() {
-            let next = mappings.get((number as usize + 1) * MAPPINGS_PER_PAGE);
-            let end = next.map_or(u64::MAX, |&(start, _)| start);
-            let (version, starts) = (self.last_version, [i64::MAX as u64; _]);
-            let mut page = Page { address_mask, version, end, starts, ..Page::zeroed() };
-            for (place, &mapping) in chunk.iter().enumerate() {
+        for number in (0..pages).rev() {
+            let rest = &list[number as usize * MAPPINGS_PER_PAGE..];
+            let mut page = Page {
+                address_mask,
+                version: self.last_version,
+                has_all_code: has_all_code.into(),
+                end: rest.get(MAPPINGS_PER_PAGE).map_or(u64::MAX, |&(start, _)| start),
+                starts: [i64::MAX as u64; _],
+                ..Page::zeroed()
+            };
+            for (place, &mapping) in rest.iter().take(MAPPINGS_PER_PAGE).enumerate() {
                 (page.starts[place], page.mappings[place]) = mapping;
             }
             self.pages.insert([pid, number], Plain(page), 0)?;

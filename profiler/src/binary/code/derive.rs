@@ -53,9 +53,13 @@ impl DerivedRules {
         self.rules.clear();
     }
 
-    /// Derived entries for the functions that have a symbol and no unwind entry, in order of address.
-    pub fn entries(&self) -> impl Iterator<Item = UnwindEntry> {
-        let mut functions = Vec::from_iter(self.elf.bounds().ranges());
+    /// Derived entries for the functions around `range` that have a symbol and no unwind entry, in
+    /// order of address.
+    pub fn entries(
+        &self,
+        range: &Range<ElfAddress>,
+    ) -> impl Iterator<Item = Arc<UnwindEntry>> + use<'_> {
+        let mut functions = Vec::from_iter(self.elf.bounds().around(range));
         functions.dedup_by_key(|range| range.start);
         let mut total = 0;
         let bare =
@@ -64,7 +68,7 @@ impl DerivedRules {
             total += range.end.bytes_after(range.start);
             total <= MAX_TOTAL_BYTES
         });
-        affordable.filter_map(|range| self.of_range(range))
+        affordable.filter_map(|range| self.entry_at(range.start))
     }
 
     /// The rule that [`Self::entry_at`] has for `address`.

@@ -28,6 +28,12 @@ impl Bounds {
         self.functions.iter().map(range)
     }
 
+    /// The last function that starts at or before `wanted`, and those that start in it.
+    pub fn around(&self, wanted: &Range<ElfAddress>) -> impl Iterator<Item = Range<ElfAddress>> {
+        let up_to = |address| self.functions.partition_point(|&(start, _)| start <= address);
+        self.functions[up_to(wanted.start).saturating_sub(1)..up_to(wanted.end)].iter().map(range)
+    }
+
     /// The function that starts at `address` or covers it.
     pub fn at(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
         self.nearest_before(address).filter(|it| it.contains(&address) || it.start == address)

@@ -22,8 +22,8 @@ impl UnwindEntry {
         self.rows[..after].last().map(|(_, rule)| *rule)
     }
 
-    pub fn packed(self, arch: Arch) -> UnwindEntry<Rule> {
+    pub fn packed(&self, arch: Arch) -> UnwindEntry<Rule> {
         let rows = self.rows.iter().map(|(at, rule)| (*at, rule.packed(arch))).collect();
-        UnwindEntry { range: self.range, rows, is_signal_frame: self.is_signal_frame }
+        UnwindEntry { range: self.range.clone(), rows, is_signal_frame: self.is_signal_frame }
     }
 }

@@ -84,12 +84,17 @@ impl UnwindTable {
             .collect()
     }
 
-    /// Every entry that is not corrupt, in order of address.
-    pub fn packed_entries(&self) -> impl Iterator<Item = UnwindEntry<Rule>> {
+    /// The last entry that starts at or before `range`, and those that start in it, unless corrupt.
+    pub fn packed_entries(
+        &self,
+        range: &Range<ElfAddress>,
+    ) -> impl Iterator<Item = UnwindEntry<Rule>> + use<'_> {
+        let up_to = |address| self.index.partition_point(|&(start, _)| start <= address);
+        let (first, end) = (up_to(range.start).saturating_sub(1), up_to(range.end));
         let mut last = None;
         // A crafted index can list the same long entry again and again.
         let mut unread = self.bytes.len();
-        let bounded = self.index.iter().map_while(move |&(_, offset)| {
+        let bounded = self.index[..end].iter().skip(first).map_while(move |&(_, offset)| {
             let length = self.bytes.get(offset as usize..).and_then(<[_]>::first_chunk);
             unread = unread.checked_sub(length.map_or(0, |&it| u32::from_le_bytes(it) as usize))?;
             Some(offset)

@@ -55,6 +55,9 @@ pub struct OverrideFlags {
     /// For tests of how kernels before 6.16 walk the stacks of waits
     #[arg(long, hide = true)]
     walk_at_start: bool,
+    /// For tests and the benchmark of tables that are not loaded on demand
+    #[arg(long, hide = true)]
+    whole_tables: bool,
     /// For tests of collisions
     #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
     stack_slots: Option<u32>,
@@ -77,12 +80,22 @@ impl From<&OverrideFlags> for Overrides {
         let OverrideFlags {
             floor,
             walk_at_start,
+            whole_tables,
             stack_slots,
             max_threads,
             max_blocks,
             ring_bytes,
             table_bytes,
         } = *flags;
-        Self { floor, walk_at_start, stack_slots, max_threads, max_blocks, ring_bytes, table_bytes }
+        Self {
+            floor,
+            walk_at_start,
+            whole_tables,
+            stack_slots,
+            max_threads,
+            max_blocks,
+            ring_bytes,
+            table_bytes,
+        }
     }
 }
