@@ -11,6 +11,7 @@ pub mod allocation;
 mod assignment;
 mod code_object;
 mod draft;
+pub mod held;
 mod host;
 pub mod interpreted;
 mod memory;

@@ -14,6 +14,7 @@ mod announce;
 mod budget;
 mod explain;
 mod filter;
+mod held;
 mod helpers;
 mod host;
 mod maps;
@@ -32,8 +33,8 @@ mod title;
 mod waits;
 mod walkers;
 
-use aya_ebpf::macros::{perf_event, raw_tracepoint};
-use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use aya_ebpf::macros::{fexit, perf_event, raw_tracepoint};
+use aya_ebpf::programs::{FExitContext, PerfEventContext, RawTracePointContext};
 use profiler_common::EPOCH_OFF;
 
 /// Runs on every tick of a CPU's clock event. Returning zero stops perf from writing its own sample.
@@ -112,6 +113,19 @@ pub fn task_forked(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_process_free")]
 pub fn task_freed(context: RawTracePointContext) -> u32 {
     filter::forget(context.arg(0));
+    0
+}
+
+/// Only attached once side-band records have woken the agent often.
+#[fexit(function = "perf_event_mmap")]
+pub fn held_mapped(context: FExitContext) -> u32 {
+    held::mapped(context.arg(0));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+pub fn held_forked(_: RawTracePointContext) -> u32 {
+    held::forked();
     0
 }
 

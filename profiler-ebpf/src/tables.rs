@@ -21,6 +21,12 @@ static UNWIND_RULES: Array<Rule> = Array::with_max_entries(1, 0);
 #[map]
 static RULE_CACHE: Array<CachedRule> = Array::with_max_entries(CACHED_RULES, 0);
 
+/// Whether the agent has loaded the process's mappings.
+#[inline(always)]
+pub fn has_mappings(pid: u32) -> bool {
+    UNWIND_PAGES.get_ptr([pid, 0]).is_some()
+}
+
 impl Tables for Scratch {
     #[inline(always)]
     fn page(&self, number: u32) -> Option<&Page> {

@@ -7,6 +7,7 @@ mod chain;
 mod checks;
 mod cpus;
 mod daemon;
+mod held_files;
 mod kernel_frames;
 mod known_calls;
 mod limits;

@@ -70,6 +70,7 @@ const SOAK: &str = "service::soak::";
 const IN_GUEST: &[&str] = &[
     "cgroups::of_two_busy",
     "chain::",
+    "held_files::known",
     "memory::blocks",
     "namespaces::the_host_sees",
     "python::",

@@ -13,11 +13,17 @@ pub struct Package {
     pub(super) builder: BuiltBy,
 }
 
-/// Sorts by the prefix shared with `name`. A package is usually named after its files.
+/// Sorts by the prefix shared with `name`. A package is usually named after its files, as `libc6` is after
+/// `libc.so.6`. Failing that, a short name is more often that of a package with many files.
 pub(super) fn most_similar_first(mut paths: Vec<PathBuf>, name: &OsStr) -> Vec<PathBuf> {
+    let name = name.to_string_lossy().replace(".so.", "");
     paths.sort_by_cached_key(|path| {
-        let pairs = path.file_name().unwrap_or_default().as_bytes().iter().zip(name.as_bytes());
-        Reverse(pairs.take_while(|(one, other)| one.eq_ignore_ascii_case(other)).count())
+        let other = path.file_name().unwrap_or_default().as_bytes();
+        let shared = other
+            .iter()
+            .zip(name.as_bytes())
+            .take_while(|(one, other)| one.eq_ignore_ascii_case(other));
+        (Reverse(shared.count()), other.len())
     });
     paths
 }

@@ -18,12 +18,12 @@ const MAX_SITE_BYTES: usize = 128 << 20;
 const PAGE_BYTES: u64 = 4096;
 
 /// A stack that allocates, by its first sample.
-pub type Site = (RawSample, Arc<Snapshot>);
+pub type FirstSample = (RawSample, Arc<Snapshot>);
 type SiteKey = u64;
 
 #[derive(Default)]
 pub struct Ledger {
-    sites: HashMap<SiteKey, Site>,
+    sites: HashMap<SiteKey, FirstSample>,
     site_bytes: usize,
     owners: HashMap<AllocationId, Owner>,
     /// How many owners there were after the last [`Self::retain`].
@@ -41,7 +41,7 @@ struct Owner {
 }
 
 impl Ledger {
-    pub fn add(&mut self, (sample, process): Site) {
+    pub fn add(&mut self, (sample, process): FirstSample) {
         let Some(bytes) = sample.allocation.map(|it| it.bytes) else { return };
         let RawSample { record, user, sections, title, .. } = &sample;
         let place = (Arc::as_ptr(&process), record.pid, record.cgroup_id, record.comm, title);
@@ -117,7 +117,7 @@ impl Ledger {
     }
 
     /// Forgets the other blocks. If room is short, returns the stacks that then hold nothing.
-    pub fn retain(&mut self, may_be_live: impl Fn(&AllocationId) -> bool) -> Vec<Site> {
+    pub fn retain(&mut self, may_be_live: impl Fn(&AllocationId) -> bool) -> Vec<FirstSample> {
         self.owners.retain(|id, _| may_be_live(id));
         self.owners_kept = self.owners.len();
         if self.site_bytes <= MAX_SITE_BYTES / 2 {
@@ -135,7 +135,10 @@ impl Ledger {
     }
 
     /// Gives each live block to its stack. Also returns the bytes of those that have none.
-    pub fn close(mut self, live: impl Iterator<Item = (AllocationId, u64)>) -> (Vec<Site>, u64) {
+    pub fn close(
+        mut self,
+        live: impl Iterator<Item = (AllocationId, u64)>,
+    ) -> (Vec<FirstSample>, u64) {
         let mut without_stack = 0;
         for (id, bytes) in live {
             match self.owners.get(&id).and_then(|owner| self.sites.get_mut(&owner.site)) {
@@ -177,7 +180,7 @@ mod tests {
         let mut ledger = with(&[(7, 10), (8, 20), (7, 40), (8, u64::MAX)]);
         assert!(ledger.cancel([4, 0]));
         let (sites, without_stack) = ledger.close([([3, 0], 40), ([9, 0], 5)].into_iter());
-        let sums = |(it, _): &Site| {
+        let sums = |(it, _): &FirstSample| {
             it.site_bytes.map(|sums| [it.user.entries[0], sums.live, sums.allocated])
         };
         let mut sums = Vec::from_iter(sites.iter().filter_map(sums));

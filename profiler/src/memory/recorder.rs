@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use profiler_common::allocation::{AllocationId, BYTES_PER_SAMPLE, BlockKey, MAX_BLOCKS};
 use profiler_common::unwind::ADDRESS_MASK;
 
-use super::ledger::{Ledger, Site};
+use super::ledger::{FirstSample, Ledger};
 use super::live_chart::LiveChart;
 use super::members::{BlockState, LAST_MOMENTS, Members};
 use super::probes::Probes;
@@ -196,7 +196,7 @@ impl MemoryRecorder {
 
     /// An allocator or a runtime maps an arena for whichever call finds the last one full, and then
     /// fills it for all. To give the arena to that call would be as wrong as to count page faults.
-    fn makes_arena(&mut self, (sample, process): &Site) -> bool {
+    fn makes_arena(&mut self, (sample, process): &FirstSample) -> bool {
         if sample.allocation.is_none_or(|it| it.is_mapping == 0) {
             return false;
         }
@@ -275,7 +275,7 @@ impl MemoryRecorder {
     }
 }
 
-fn sum(sites: &[Site]) -> SiteBytes {
+fn sum(sites: &[FirstSample]) -> SiteBytes {
     let all = sites.iter().filter_map(|(sample, _)| sample.site_bytes);
     all.fold(SiteBytes::default(), |sum, it| SiteBytes {
         live: sum.live + it.live,

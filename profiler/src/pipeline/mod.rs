@@ -10,6 +10,7 @@ mod attachment;
 mod code_reader;
 mod dump;
 mod events;
+mod held_files;
 mod pace;
 mod queue;
 mod recording;
@@ -35,7 +36,7 @@ use self::queue::Queue;
 use self::recording::WindowStats;
 pub use self::recording::{PendingRecording, Recording};
 pub use self::spec::{RepairPolicy, SamplingSpec};
-use self::tracker::{Applied, Polled, Take, Tracker};
+use self::tracker::{Applied, Polled, ProcessUpdate, Take, Tracker};
 use self::workers::Workers;
 use crate::memory::MemoryRecorder;
 use crate::process::Procfs;
@@ -167,6 +168,9 @@ impl Pipeline {
                 pid = self.attachment.next_exit() => return self.attachment.remove_exited(pid),
                 // Records that were taken after the last wait still wake us, for nothing.
                 () = sampler.changes_arrive() => if self.attachment.sampler.collect_changes() {
+                    if self.pace.count_wakeup() {
+                        self.workers.walker_sync.hold_files();
+                    }
                     self.pace.wait_for_rest_of_burst();
                     if self.apply_changes().into_iter().any(&is_awaited) {
                         return Ok(());
@@ -230,8 +234,13 @@ impl Pipeline {
     fn apply_changes(&mut self) -> Vec<u32> {
         self.pace.note_changes();
         let Applied { updates, started } = self.tracker.apply_changes(&mut self.attachment);
-        self.workers.update(updates);
+        self.update(updates);
         started
+    }
+
+    fn update(&mut self, updates: Vec<ProcessUpdate>) {
+        self.workers.update(updates);
+        self.workers.walker_sync.offer(self.tracker.take_candidates());
     }
 
     fn poll(&mut self, take: Take, then: Then) -> Result<()> {
@@ -252,7 +261,7 @@ impl Pipeline {
         let Polled { updates, batch, time } =
             self.tracker.poll(take, then, &mut self.attachment)?;
         self.pace.note_poll(time);
-        self.workers.update(updates);
+        self.update(updates);
         Ok(batch)
     }
 

@@ -10,6 +10,8 @@ use crate::sys::clock::Time;
 const BURST: Duration = Duration::from_millis(1);
 /// On a busy host one burst follows another, and they are applied no more often than this.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(4);
+/// By then wake-ups have cost as much as it takes to have the kernel side tell which are needed.
+const WAKEUPS_BEFORE_HOLDING: u64 = 200;
 /// The kernel's buffers are sized for this.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,6 +32,7 @@ pub struct Pace {
     longest: Duration,
     last_poll: Time,
     last_changes: Instant,
+    wakeups: u64,
 }
 
 impl Pace {
@@ -39,7 +42,7 @@ impl Pace {
             Polling::Fast => FAST_INTERVAL,
         };
         let interval = if has_tables_on_demand { FIRST_INTERVAL } else { longest };
-        Self { interval, longest, last_poll: Time::now(), last_changes: Instant::now() }
+        Self { interval, longest, last_poll: Time::now(), last_changes: Instant::now(), wakeups: 0 }
     }
 
     /// A poll also applies the changes so far.
@@ -50,6 +53,12 @@ impl Pace {
 
     pub fn note_changes(&mut self) {
         self.last_changes = Instant::now();
+    }
+
+    /// Counts a wake-up for changes. True once, when the kernel side should begin to spare us some.
+    pub fn count_wakeup(&mut self) -> bool {
+        self.wakeups += 1;
+        self.wakeups == WAKEUPS_BEFORE_HOLDING
     }
 
     pub fn last_poll(&self) -> Time {

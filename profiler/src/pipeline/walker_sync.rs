@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use foldhash::HashMap;
 
+use super::held_files::{Candidate, HeldFiles};
 use super::tracker::ProcessUpdate;
 use crate::memory::Probes;
 use crate::repair::{Miss, Needs, Repair, RepairReport, RepairReports, Rewalk};
@@ -58,6 +59,9 @@ impl Rewalks {
 
 enum Message {
     Updates(Vec<ProcessUpdate>),
+    /// Wake-ups have become frequent.
+    HoldFiles,
+    Candidates(Vec<Candidate>),
     Misses(Vec<Miss>, mpsc::Sender<Vec<Option<Rewalk>>>),
     /// The sender is dropped once all earlier messages are dealt with.
     Fence(mpsc::Sender<()>),
@@ -68,6 +72,7 @@ impl WalkerSync {
         walked: WalkedProcesses,
         unwind: Option<UnwindMaps>,
         coverage: Coverage,
+        held: Option<HeldFiles>,
         probes: Option<Probes>,
     ) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
@@ -76,6 +81,7 @@ impl WalkerSync {
             walked,
             repair: unwind.map(Repair::new),
             coverage,
+            held,
             probes,
             report: Arc::clone(&report),
         };
@@ -84,7 +90,24 @@ impl WalkerSync {
     }
 
     pub fn send(&self, updates: Vec<ProcessUpdate>) {
-        if !updates.is_empty() && self.messages.send(Message::Updates(updates)).is_err() {
+        if !updates.is_empty() {
+            self.tell(Message::Updates(updates));
+        }
+    }
+
+    /// From now on the kernel is told which files need no wake-up, if the recording allows that.
+    pub fn hold_files(&self) {
+        self.tell(Message::HoldFiles);
+    }
+
+    pub fn offer(&self, candidates: Vec<Candidate>) {
+        if !candidates.is_empty() {
+            self.tell(Message::Candidates(candidates));
+        }
+    }
+
+    fn tell(&self, message: Message) {
+        if self.messages.send(message).is_err() {
             log::error!("the thread that updates the BPF maps has failed");
         }
     }
@@ -117,6 +140,7 @@ struct Worker {
     walked: WalkedProcesses,
     repair: Option<Repair>,
     coverage: Coverage,
+    held: Option<HeldFiles>,
     probes: Option<Probes>,
     report: Arc<Mutex<RepairReports>>,
 }
@@ -131,13 +155,15 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
-            let (mut fences, mut copies) = (Vec::new(), Vec::new());
+            let (mut fences, mut copies, mut candidates) = (Vec::new(), Vec::new(), Vec::new());
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
                     Message::Updates(updates) => {
                         latest.extend(updates.into_iter().map(|it| (it.pid, it)))
                     }
                     Message::Misses(misses, reply) => copies.push((misses, reply)),
+                    Message::HoldFiles => self.held.iter_mut().for_each(HeldFiles::begin),
+                    Message::Candidates(more) => candidates.extend(more),
                     Message::Fence(fence) => fences.push(fence),
                 }
             }
@@ -152,6 +178,8 @@ impl Worker {
                     .for_each(|(misses, reply)| drop(reply.send(repair.rewalk(&misses))));
                 self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
             }
+            let is_urgent = |file| self.repair.as_ref().is_some_and(|it| it.is_deep(file));
+            self.held.iter_mut().for_each(|held| held.update(&candidates, is_urgent));
             let awaits_probes = |pid| self.probes.as_ref().is_some_and(|it| it.are_awaited_by(pid));
             updates.retain(|it| self.walked.awaits_walker(it.pid) || awaits_probes(it.pid));
             latest.extend(updates.into_iter().map(|it| (it.pid, it)));

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::analysis::Analysis;
 use super::code_reader::CodeReader;
+use super::held_files::HeldFiles;
 use super::queue::Queue;
 use super::spec::SamplingSpec;
 use super::task_sampler::TaskSampler;
@@ -24,7 +25,7 @@ pub struct Workers {
     pub memory: Option<MemoryRecorder>,
     /// The epoch of the last batch.
     epoch: u32,
-    walker_sync: WalkerSync,
+    pub walker_sync: WalkerSync,
     task_sampler: Option<TaskSampler>,
     read_ahead: ReadAhead,
     _code_reader: Option<CodeReader>,
@@ -41,6 +42,7 @@ impl Workers {
             Resolver::new(symbolizer, RuntimeFrames::new(runtimes.clone()), spec.for_resolver());
         let read_ahead = ReadAhead::new(&runtimes);
         let walked = WalkedProcesses::new(handles.walkers, runtimes.clone(), read_ahead.clone());
+        let held = handles.held.map(|map| HeldFiles::new(map, runtimes.clone()));
         let start_reader = |places| CodeReader::start(places, read_ahead.clone());
         let start_tasks =
             || TaskSampler::start(spec.frequency_hz, TaskReaders::new(runtimes.clone()));
@@ -50,7 +52,7 @@ impl Workers {
             memory,
             epoch: 0,
             queue: Queue::start(Analysis::new(resolver, spec.keeps_log, spec.by_process))?,
-            walker_sync: WalkerSync::start(walked, handles.tables, handles.coverage, probes)?,
+            walker_sync: WalkerSync::start(walked, handles.tables, handles.coverage, held, probes)?,
             task_sampler: spec.tasks.then(start_tasks).transpose()?,
             _code_reader: handles.new_places.map(start_reader).transpose()?,
             read_ahead,

@@ -21,7 +21,7 @@ use profiler_common::unwind::{MAPPINGS_PER_PAGE, MAX_PAGES, Mapping};
 pub use self::report::{RepairReport, RepairReports};
 pub use self::rewalk::{Miss, Rewalk};
 use self::tables::Tables;
-use crate::process::{CodeMapping, FileId, ProcessCache, Snapshot};
+use crate::process::{CodeMapping, FileCache, FileId, ProcessCache, Snapshot};
 use crate::profile::Note;
 use crate::sampler::{ProcessMappings, UnwindMaps};
 
@@ -44,6 +44,8 @@ pub struct Repair {
     processes: HashMap<u32, Repaired>,
     /// Where generated code has a rule. A process's last samples come after its exit.
     generated: ProcessCache<Vec<Range<u64>>>,
+    /// The programs whose stacks have been too deep for a copy.
+    deep_programs: FileCache<()>,
     /// The processes that lack a table for want of room.
     waiting: HashSet<u32>,
     may_have_room: bool,
@@ -59,11 +61,12 @@ struct Repaired {
 
 impl Repair {
     pub fn new(maps: UnwindMaps) -> Self {
-        let (processes, generated, waiting, limited) = Default::default();
+        let (processes, generated, deep_programs, waiting, limited) = Default::default();
         Self {
             tables: Tables::new(maps),
             processes,
             generated,
+            deep_programs,
             waiting,
             may_have_room: false,
             limited,
@@ -126,10 +129,16 @@ impl Repair {
         rewalks
     }
 
+    /// Whether a process of this program needs its tables at once, as no copy would hold its stack.
+    pub fn is_deep(&self, file: FileId) -> bool {
+        self.deep_programs.get(file).is_some()
+    }
+
     /// Drops the tables of closed files, and gives any room to the processes that wait for it.
     pub fn reclaim(&mut self) {
         self.tables.remove_closed();
         self.generated.remove_ended();
+        self.deep_programs.remove_closed();
         if std::mem::take(&mut self.may_have_room) {
             self.waiting.clone().into_iter().for_each(|pid| self.refresh(pid));
         }
@@ -140,6 +149,11 @@ impl Repair {
         let is_needed = needed_by(&self.processes, process);
         process.code().for_each(|code| _ = self.tables.whole_mapping(&code, &is_needed));
         drop(is_needed);
+        // A program is mapped below its libraries.
+        process
+            .files()
+            .take(1)
+            .for_each(|file| *self.deep_programs.get_or_insert_with(file, || ()));
         self.refresh(process.key().pid);
     }
 

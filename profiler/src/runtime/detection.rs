@@ -12,7 +12,7 @@ use super::heap_profile::HeapReader;
 use super::interface::{Build, Instance, Runtime};
 use super::locks::{AwaitedLock, BlockedThread};
 use super::options::FrameOptions;
-use crate::process::{FileCache, FileId, MappedFile, ProcessCache, Snapshot};
+use crate::process::{CodeMapping, FileCache, FileId, MappedFile, ProcessCache, Snapshot};
 use crate::profile::Note;
 use crate::sampler::NoWalker;
 
@@ -121,19 +121,10 @@ impl Runtimes {
     /// The process's runtimes, in the order of the list.
     pub(super) fn in_process(&self, process: &Snapshot) -> Vec<Detected> {
         let Known { builds, instances, refused, .. } = &mut *self.lock();
-        let is_wanted = |runtime: &dyn Runtime| {
-            self.options.disabled.is_none_or(|disabled| runtime.walker() != Some(disabled))
-        };
         let (mut detected, mut last_file) = (Vec::new(), None);
         // A file's code may be in several mappings.
         for code in process.code().filter(|it| last_file.replace(it.file.id) != Some(it.file.id)) {
-            let examine = || {
-                let wanted = super::all().enumerate().filter(|&(_, runtime)| is_wanted(runtime));
-                let examined = |(rank, runtime): (_, &'static dyn Runtime)| {
-                    Some(Examined { runtime, rank, build: runtime.examine(&code)? })
-                };
-                wanted.filter_map(examined).collect()
-            };
+            let examine = || self.examine(&code);
             for Examined { runtime, rank, build } in builds.get_or_insert_with(code.file, examine) {
                 let (file, load_bias) = (code.file.id, code.load_bias);
                 let loaded = Loaded { runtime: runtime.name(), file, load_bias };
@@ -158,6 +149,22 @@ impl Runtimes {
         }
         detected.sort_by_key(|it| it.rank);
         detected
+    }
+
+    /// Whether the file holds any runtime.
+    pub fn is_in(&self, code: &CodeMapping<'_>) -> bool {
+        !self.lock().builds.get_or_insert_with(code.file, || self.examine(code)).is_empty()
+    }
+
+    fn examine(&self, code: &CodeMapping<'_>) -> Vec<Examined> {
+        let is_wanted = |runtime: &dyn Runtime| {
+            self.options.disabled.is_none_or(|disabled| runtime.walker() != Some(disabled))
+        };
+        let wanted = super::all().enumerate().filter(|&(_, runtime)| is_wanted(runtime));
+        let examined = |(rank, runtime): (_, &'static dyn Runtime)| {
+            Some(Examined { runtime, rank, build: runtime.examine(code)? })
+        };
+        wanted.filter_map(examined).collect()
     }
 
     pub fn lacks_walker(&self, walker: Walker, why: &NoWalker) {

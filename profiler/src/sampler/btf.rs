@@ -9,6 +9,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use profiler_common::PidOffsets;
+use profiler_common::held::MappingOffsets;
 use profiler_common::title::TitleOffsets;
 use profiler_common::wait::TaskOffsets;
 use profiler_common::wait_detail::DetailOffsets;
@@ -18,7 +19,7 @@ const KIND_POINTER: u32 = 2;
 const KIND_STRUCT: u32 = 4;
 const KIND_TYPEDEF: u32 = 8;
 const KIND_FUNCTION: u32 = 12;
-const TASK_ITERATOR: &str = "bpf_iter_task";
+pub const TASK_ITERATOR: &str = "bpf_iter_task";
 
 pub fn pid_offsets() -> Result<PidOffsets> {
     let bytes = fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?;
@@ -38,6 +39,22 @@ pub fn title_offsets() -> Option<TitleOffsets> {
         start: btf.offset("mm_struct", "arg_start")?,
         end: btf.offset("mm_struct", "arg_end")?,
     })
+}
+
+/// The offsets, and the id of `function`.
+pub fn mapping_offsets(function: &str) -> Option<(MappingOffsets, u32)> {
+    let bytes = fs::read(PATH).ok()?;
+    let btf = Btf::parse(&bytes)?;
+    let of_area = |member| btf.offset("vm_area_struct", member);
+    let offsets = MappingOffsets {
+        start: of_area("vm_start")?,
+        flags: of_area("vm_flags")?,
+        operations: of_area("vm_ops")?,
+        file: of_area("vm_file")?,
+        inode: btf.offset("file", "f_inode")?,
+        generation: btf.offset("inode", "i_generation")?,
+    };
+    Some((offsets, btf.id_of(KIND_FUNCTION, function)?))
 }
 
 /// What it takes to track waits.
@@ -67,13 +84,13 @@ pub fn wait_support_in(bytes: &[u8]) -> Option<WaitSupport> {
     })
 }
 
-/// BTF that has nothing but the task iterator's function, under the kernel's id for it. aya takes
+/// BTF that has nothing but one function, under the kernel's id for it. aya takes
 /// that id only from BTF that it has parsed, and the kernel's would cost it 100 ms and 25 MB.
-pub fn with_task_iterator(id: u32) -> Vec<u8> {
+pub fn with_function(name: &str, id: u32) -> Vec<u8> {
     const HEADER_BYTES: u32 = 24;
     /// The magic number and version 1, on a little-endian machine.
     const START: u32 = 0x0001_eb9f;
-    let (type_bytes, strings) = (12 * id, format!("\0{TASK_ITERATOR}\0"));
+    let (type_bytes, strings) = (12 * id, format!("\0{name}\0"));
     let header = [START, HEADER_BYTES, 0, type_bytes, type_bytes, strings.len() as u32];
     let types = (1..id).map(|_| [0, KIND_POINTER << 24, 0]).chain([[1, KIND_FUNCTION << 24, 0]]);
     header

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use super::cpu::{CpuClock, Ticks};
 use super::event::Changes;
+use super::held_files::MappingReports;
 use crate::sys::clock::Time;
 
 /// Each look interrupts every CPU.
@@ -19,6 +20,8 @@ pub struct Clocks {
     by_cpu: BTreeMap<u32, CpuClock>,
     ticks: Ticks,
     program: OwnedFd,
+    /// Once there are reports, they wake us in place of the records. None if records have been missed.
+    reports: Option<MappingReports>,
     /// Records that are read but not yet taken, or are too new to be sure of their order.
     held: Changes,
     last_check: Time,
@@ -27,11 +30,12 @@ pub struct Clocks {
 }
 
 impl Clocks {
-    pub fn open(ticks: Ticks, program: OwnedFd) -> io::Result<Self> {
+    pub fn open(ticks: Ticks, program: OwnedFd, reports: MappingReports) -> io::Result<Self> {
         let mut clocks = Self {
             by_cpu: BTreeMap::new(),
             ticks,
             program,
+            reports: Some(reports),
             held: Changes::default(),
             last_check: Time::now(),
             throttles: 0,
@@ -43,22 +47,47 @@ impl Clocks {
 
     pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
         let ready = self.by_cpu.values().filter(|clock| clock.poll_readable(context).is_ready());
-        if ready.count() > 0 || !self.held.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+        let ready = ready.count() > 0;
+        let is_urgent = self.reports.as_ref().is_some_and(|it| it.poll_urgent(context).is_ready());
+        if ready || is_urgent || !self.held.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Empties the buffers, and says whether any records are waiting.
     pub fn collect(&mut self) -> bool {
+        self.collect_reports();
+        self.collect_records();
+        !self.held.is_empty()
+    }
+
+    fn collect_reports(&mut self) {
+        if self.reports.as_mut().is_some_and(|it| it.drain(&mut self.held.reports)) {
+            self.set_waking(false);
+        }
+    }
+
+    fn collect_records(&mut self) {
         for clock in self.by_cpu.values_mut() {
             self.throttles += clock.drain(&mut self.held);
         }
-        !self.held.is_empty()
+        // Records that no report counts, such as those of renamed threads, can fill a buffer.
+        if self.held.missed_since.is_some() && self.reports.take().is_some() {
+            self.set_waking(true);
+        }
+    }
+
+    fn set_waking(&mut self, wakes: bool) {
+        if let Err(error) = self.by_cpu.values_mut().try_for_each(|it| it.set_waking(wakes)) {
+            log::warn!("cannot watch for new processes, whose files may go unnamed: {error}");
+        }
     }
 
     /// All records from before this call.
     pub fn changes(&mut self) -> Changes {
+        // Each report's record is then from before the horizon.
+        self.collect_reports();
         // A later record may be read ahead of its cause, which went to a buffer that was read first.
         let horizon = Time::now();
-        self.collect();
+        self.collect_records();
         let mut changes = std::mem::take(&mut self.held);
         let processes = &mut changes.processes;
         processes.sort_by_key(|change| change.time);

@@ -62,7 +62,8 @@ pub struct CpuClock {
     /// The faster timer, which is the first to be throttled.
     event: perf_event::Sampler,
     _slow_timer: Counter,
-    readable: FdWatcher,
+    /// None while records are not to wake us.
+    readable: Option<FdWatcher>,
     /// Up to this time no record is missing.
     complete_until: Time,
     /// The event's own time when it was last read, and ours just after that.
@@ -92,7 +93,7 @@ impl CpuClock {
             timer.set_bpf(program.as_raw_fd())?;
             timer.enable()?;
         }
-        let readable = FdWatcher::watch(&event)?;
+        let readable = Some(FdWatcher::watch(&event)?);
         let now = Time::now();
         Ok(Self {
             event,
@@ -104,7 +105,14 @@ impl CpuClock {
     }
 
     pub fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
-        self.readable.poll(context)
+        self.readable.as_ref().map_or(Poll::Pending, |it| it.poll(context))
+    }
+
+    pub fn set_waking(&mut self, wakes: bool) -> io::Result<()> {
+        if wakes != self.readable.is_some() {
+            self.readable = wakes.then(|| FdWatcher::watch(&self.event)).transpose()?;
+        }
+        Ok(())
     }
 
     /// An event dies with its CPU, and stays dead when the CPU is back. Its clock then stands still.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use profiler_common::allocation::Allocation;
+use profiler_common::held::MappingReport;
 use profiler_common::section::{SectionItem, Sections};
 use profiler_common::wait::{WaitCause, WaitRecord};
 use profiler_common::wait_detail::WokenThread;
@@ -248,6 +249,8 @@ pub struct Changes {
     /// The changes in order of time, each after all that led to it.
     pub processes: Vec<Change>,
     pub kernel_code: Vec<KernelCode>,
+    /// What the kernel side says about some of those mappings.
+    pub reports: Vec<MappingReport>,
     /// Records may have been missed from then until now.
     pub missed_since: Option<Time>,
 }

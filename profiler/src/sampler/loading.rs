@@ -5,16 +5,26 @@ use std::io;
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::ProgramArray;
-use aya::programs::{PerfEvent, Program, ProgramFd};
+use aya::programs::{PerfEvent, Program, ProgramFd, RawTracePoint};
 use profiler_common::Stage;
 use rustix::io::Errno;
 
 use crate::text;
 
+pub fn named<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {
+    ebpf.program_mut(name).with_context(|| format!("the eBPF object has no program {name}"))
+}
+
+/// Raw tracepoints need no tracefs.
+pub fn attach(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<()> {
+    load(ebpf, name)?;
+    <&mut RawTracePoint>::try_from(named(ebpf, name)?)?.attach(tracepoint)?;
+    Ok(())
+}
+
 /// Does nothing to a program that is loaded already.
 pub fn load(ebpf: &mut Ebpf, name: &str) -> Result<ProgramFd> {
-    let program =
-        ebpf.program_mut(name).with_context(|| format!("the eBPF object has no program {name}"))?;
+    let program = named(ebpf, name)?;
     if program.fd().is_err() {
         match &mut *program {
             Program::RawTracePoint(program) => program.load()?,

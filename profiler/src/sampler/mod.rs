@@ -8,6 +8,7 @@ mod counts;
 mod cpu;
 mod diagnosis;
 mod event;
+mod held_files;
 mod kernel_log;
 mod kernel_namer;
 mod loading;
@@ -46,6 +47,8 @@ pub use self::event::{
     Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
     RawWait, SiteBytes, WaitTime, Walk,
 };
+pub use self::held_files::HeldMap;
+use self::held_files::MappingReports;
 pub use self::kernel_log::KERNEL_LOG_TARGET;
 use self::kernel_log::KernelLog;
 pub use self::kernel_namer::KernelNamer;
@@ -92,6 +95,7 @@ pub struct Handles {
     pub new_places: Option<NewPlaces>,
     pub tables: Option<UnwindMaps>,
     pub coverage: Coverage,
+    pub held: Option<HeldMap>,
     pub kernel_namer: Option<KernelNamer>,
     pub allocations: Option<(Uprobes, AllocationMaps)>,
 }
@@ -157,7 +161,7 @@ impl Sampler {
             when_idle: settings.idle_interrupts != 0,
         };
         let sampler = Self {
-            clocks: Clocks::open(ticks, descriptor)?,
+            clocks: Clocks::open(ticks, descriptor, MappingReports::take(&mut ebpf)?)?,
             samples: Samples::new(&mut ebpf, settings.depth as usize)?,
             targets,
             whole_host: settings.whole_host != 0,
@@ -178,10 +182,19 @@ impl Sampler {
             false => Coverage::Runtimes,
         };
         let kernel_namer = namer.map(|finish| finish(sampler.ebpf.clone()));
+        let held = options.holds_files().then(|| HeldMap::take(&sampler.ebpf)).transpose()?;
         let walkers = WalkerMaps::take(&sampler.ebpf, options.triggers(), preloaded)?;
         Ok((
             sampler,
-            Handles { walkers, new_places, tables, coverage, kernel_namer, allocations: None },
+            Handles {
+                walkers,
+                new_places,
+                tables,
+                coverage,
+                held,
+                kernel_namer,
+                allocations: None,
+            },
         ))
     }
 

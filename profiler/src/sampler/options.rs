@@ -41,6 +41,12 @@ impl SamplerOptions {
         self.repair && self.triggers() == Triggers::Ticks && !self.overrides.whole_tables
     }
 
+    /// Whether a process of known files can go unnoticed until the next poll. Waits, allocations, titles and
+    /// whole tables each need something of every process while it lives.
+    pub(super) fn holds_files(&self) -> bool {
+        self.triggers() == Triggers::Ticks && !self.titles && !self.overrides.whole_tables
+    }
+
     pub(super) fn triggers(&self) -> Triggers {
         match (self.allocations, self.waits) {
             (true, _) => Triggers::Probes,

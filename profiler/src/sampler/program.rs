@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use aya::programs::{ProgramType, RawTracePoint};
+use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
@@ -16,6 +16,7 @@ use profiler_common::{
     Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker, unwind,
 };
 
+use super::held_files::MAX_HELD;
 use super::kernel_log::KernelLog;
 use super::loading::Triggers;
 use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
@@ -143,6 +144,7 @@ impl Program {
             .map_max_entries("FOLLOWED", followed.max(1))
             .map_max_entries("DESCENDANTS", only_if(follows_processes, MAX_DESCENDANTS))
             .map_max_entries("ASSIGNMENTS", MAX_ASSIGNMENTS)
+            .map_max_entries("HELD", only_if(options.holds_files(), MAX_HELD))
             .map_max_entries("NEW_PLACES", NEW_PLACES_BYTES)
             .map_max_entries("UNWIND_PAGES", only_if(has_tables, MAX_MAPPING_PAGES))
             .map_max_entries(
@@ -226,18 +228,12 @@ impl Program {
         )
     }
 
-    /// Raw tracepoints need no tracefs.
     fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
-        loading::load(&mut self.ebpf, name)?;
-        let program: &mut RawTracePoint = self.named(name)?.try_into()?;
-        program.attach(tracepoint)?;
-        Ok(())
+        loading::attach(&mut self.ebpf, name, tracepoint)
     }
 
     pub fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
-        self.ebpf
-            .program_mut(name)
-            .with_context(|| format!("the eBPF object has no program {name}"))
+        loading::named(&mut self.ebpf, name)
     }
 }
 

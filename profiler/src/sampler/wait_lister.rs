@@ -45,7 +45,10 @@ pub struct OpenWaits {
 
 impl WaitLister {
     pub(super) fn load(program: &mut Program, iterator_id: u32) -> Result<Self> {
-        let btf = Btf::parse(&btf::with_task_iterator(iterator_id), Endianness::default())?;
+        let btf = Btf::parse(
+            &btf::with_function(btf::TASK_ITERATOR, iterator_id),
+            Endianness::default(),
+        )?;
         <&mut Iter>::try_from(program.named(PROGRAM)?)?.load("task", &btf)?;
         Ok(Self {
             waits: take_map(&mut program.ebpf, "WAITS")?,

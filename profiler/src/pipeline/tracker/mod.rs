@@ -14,11 +14,12 @@ use std::mem;
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 pub use self::waits::WaitLosses;
 use self::waits::{WaitListing, Waits};
 use super::events::{EventSource, Then};
+use super::held_files::Candidate;
 use super::spec::SamplingSpec;
 use crate::process::{ProcessTable, Processes, Snapshot};
 use crate::resolve::Batch;
@@ -47,6 +48,7 @@ pub struct Tracker {
     has_changed_since_listing: bool,
     kernel_code: Vec<KernelCode>,
     new_cgroups: NewCgroups,
+    candidates: Vec<Candidate>,
 }
 
 /// A command that the agent has launched.
@@ -99,6 +101,7 @@ impl Tracker {
             has_changed_since_listing: false,
             kernel_code: Vec::new(),
             new_cgroups: NewCgroups::default(),
+            candidates: Vec::new(),
         }
     }
 
@@ -196,6 +199,11 @@ impl Tracker {
         self.waits.as_mut().map(Waits::take_losses).unwrap_or_default()
     }
 
+    /// The mappings since the last call whose files the kernel side has not known to be held.
+    pub fn take_candidates(&mut self) -> Vec<Candidate> {
+        mem::take(&mut self.candidates)
+    }
+
     pub fn living_pids(&self) -> impl Iterator<Item = u32> {
         self.processes.living()
     }
@@ -223,21 +231,34 @@ impl Tracker {
     fn replay_records(&mut self, source: &mut impl EventSource) -> Vec<u32> {
         let changes = source.take_changes();
         self.kernel_code.extend(changes.kernel_code);
+        // For each reported target, whether all was known. It may be gone, and `/proc` no help.
+        let mut reported = HashMap::<u32, bool>::default();
+        changes
+            .reports
+            .iter()
+            .for_each(|it| *reported.entry(it.pid).or_insert(true) &= it.is_held != 0);
         let mut started = Vec::new();
         for change in changes.processes {
             let is_exec = matches!(change.kind, ChangeKind::Executed { .. });
             started.extend(is_exec.then_some(change.pid));
             self.has_changed_since_listing |= self.processes.is_tracked(change.pid);
             let is_launch = is_exec && self.note_exec(&change);
-            self.processes.apply(change, |pid| is_launch || source.target().has_gained(pid));
+            let is_wanted =
+                |pid| is_launch || reported.contains_key(&pid) || source.target().has_gained(pid);
+            self.processes.apply(change, is_wanted);
         }
         if let Some(since) = changes.missed_since {
             self.processes.recover(since);
         }
         if source.target().has_cgroups() {
-            let tracked = started.iter().filter(|&&pid| self.processes.is_tracked(pid));
-            tracked.for_each(|&pid| self.new_cgroups.note_process(pid));
+            let is_new =
+                |pid: &&u32| self.processes.is_tracked(**pid) && reported.get(pid) != Some(&true);
+            started.iter().filter(is_new).for_each(|&pid| self.new_cgroups.note_process(pid));
         }
+        let unknown = changes.reports.into_iter().filter(|report| report.is_held == 0);
+        self.candidates.extend(unknown.filter_map(|report| {
+            Some((report, self.processes.at(report.pid, Time(report.time_ns))?.clone()))
+        }));
         let changed = Vec::from_iter(self.processes.take_changed());
         if self.reads_command_lines {
             // A short process is gone before its samples are read.
