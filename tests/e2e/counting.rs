@@ -130,3 +130,15 @@ fn each_sample_has_its_time_and_its_thread() {
         assert!((0.45..outcome.summary["duration_s"].as_f64().unwrap()).contains(&seconds));
     }
 }
+
+#[test]
+fn work_that_repeats_in_step_with_the_frequency_gets_its_share() {
+    needs!(root, "gcc", "taskset");
+    let scratch = Scratch::default();
+    scratch.build("in_step");
+    // On one CPU it meets the same timers throughout.
+    let outcome = scratch.record("-F 199 -- taskset 1 ./in_step 1 199");
+    for function in [";early", ";late"] {
+        outcome.assert_share(40, |stack| stack.contains(function));
+    }
+}

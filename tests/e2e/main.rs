@@ -17,6 +17,7 @@ mod kernel_side;
 mod limits;
 mod memory;
 mod names;
+mod on_demand;
 mod own_code;
 mod pprof;
 mod processes;

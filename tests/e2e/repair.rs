@@ -51,11 +51,12 @@ fn broken_builds_get_the_intact_stack_and_keep_their_culprit() {
 }
 
 #[test]
-fn a_new_process_is_honest_until_its_tables_are_there() {
+fn a_new_process_is_honest_until_its_whole_tables_are_there() {
     needs!(root, "gcc");
     let scratch = Scratch::default();
     scratch.build_chain(CLOBBER);
-    let outcome = scratch.record("--repair -F 999 -- sh -c './chain 0.5; ./chain 0.5'");
+    let outcome =
+        scratch.record("--repair --whole-tables -F 999 -- sh -c './chain 0.5; ./chain 0.5'");
     outcome.assert_verdict("repaired", 90);
     outcome.assert_none(|stack| {
         stack.ends_with(";callee")
@@ -132,7 +133,7 @@ fn the_service_is_whole_and_every_culprit_is_named() {
     let blamed = outcome.culprits().iter().map(|culprit| culprit["samples"].as_u64().unwrap());
     assert!(blamed.sum::<u64>() > outcome.samples(), "{outcome}");
     let tables = outcome.summary["overhead"]["repair_table_bytes"].as_u64().unwrap();
-    assert!((1..16_000_000).contains(&tables), "{tables}");
+    assert!((1..4_000_000).contains(&tables), "{tables}");
 }
 
 #[test]
@@ -142,19 +143,19 @@ fn unused_tables_make_room_and_a_file_without_room_is_named() {
     scratch.build_chain(CLOBBER);
     let needed =
         |outcome: &Outcome| outcome.summary["overhead"]["repair_table_bytes"].as_u64().unwrap();
-    let cap = needed(&scratch.record("--repair -- ./chain 0.3"));
+    let cap = needed(&scratch.record("--repair --whole-tables -- ./chain 0.3"));
 
     // Each copy is another file, which stays open while its samples wait.
     scratch.sh("for n in 1 2 3; do mkdir $n; cp chain libbridge.so $n; done");
     scratch.build("in_turn");
     let capped = scratch.record(&format!(
-        "--repair -F 999 --table-bytes {} -- ./in_turn 0.3 [123]/chain",
+        "--repair --whole-tables -F 999 --table-bytes {} -- ./in_turn 0.3 [123]/chain",
         cap + 4096
     ));
     capped.assert_verdict("repaired", 80);
     assert!(needed(&capped) <= cap + 4096);
 
-    let starved = scratch.record("--repair --table-bytes 1 -- ./chain 0.3");
+    let starved = scratch.record("--repair --whole-tables --table-bytes 1 -- ./chain 0.3");
     starved.assert_verdict("truncated", 90);
     assert!(starved.stderr.contains("its table found no room"), "{starved}");
 }
@@ -165,7 +166,9 @@ fn a_table_that_found_no_room_is_loaded_once_there_is_some() {
     let scratch = Scratch::default();
     scratch.build_chain(CLOBBER);
     scratch.sh("mkdir copy; cp chain libbridge.so copy");
-    let alone = repair(&scratch, &start(&scratch, "./chain 60", 0.05), 0.1);
+    let running = start(&scratch, "./chain 60", 0.05);
+    let alone = scratch.record(&format!("--repair --whole-tables -d 0.2 -p {}", running.pid()));
+    drop(running);
     let cap = &alone.summary["overhead"]["repair_table_bytes"];
 
     let first = start(&scratch, "./chain 60", 0.05);
@@ -174,8 +177,8 @@ fn a_table_that_found_no_room_is_loaded_once_there_is_some() {
     );
     let pids = format!("{},{}", first.pid(), second.pid());
     // The shell's table needs room too, until its exec.
-    let profiler =
-        scratch.start_recording(&format!("--repair -F 999 --table-bytes {cap} -p {pids}"));
+    let profiler = scratch
+        .start_recording(&format!("--repair --whole-tables -F 999 --table-bytes {cap} -p {pids}"));
     first.pause();
     second.0.stdin.take();
     wait_until("a table is refused", || scratch.read("stderr").contains("no unwind table for"));
@@ -199,7 +202,7 @@ fn rules_are_reclaimed_and_no_file_takes_them_all() {
             gcc -z noexecstack main.c rules.s -o many$n
         done"#);
     let profiler = scratch.start_recording(
-        "--repair -F 999 -- sh -c 'for n in many?; do ./$n $n.end; done; ./chain 1'",
+        "--repair --whole-tables -F 999 -- sh -c 'for n in many?; do ./$n $n.end; done; ./chain 1'",
     );
     for n in 0..5 {
         wait_until("the table is made", || scratch.read("stderr").contains(&format!("/many{n}: ")));

@@ -226,8 +226,8 @@ fn sinatra_on_puma_shows_its_slow_method_as_stackprof_does() {
         scratch.sh(&format!("curl -sf --unix-socket socket 'http://localhost/{path}'"))
     };
     get("cart?[1-50]");
-    // A request takes about a millisecond, so at 999 Hz the requests fall in step with the timer.
-    let profiler = scratch.start_recording(&format!("-F 733 --repair -p {}", server.pid()));
+    // A request takes about a millisecond, and would fall in step with a single timer.
+    let profiler = scratch.start_recording(&format!("-F 999 --repair -p {}", server.pid()));
     get("stackprof");
     get("cart?[1-3000]");
     let theirs: Value = serde_json::from_str(&get("stackprof")).unwrap();

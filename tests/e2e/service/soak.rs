@@ -1,4 +1,4 @@
-//! Twenty minutes of processes, binaries and code that come and go, in every runtime, with wall time.
+//! Twenty minutes of processes, binaries and code that come and go, in every runtime, with and without wall time.
 
 use fp_profile_tests::{Running, Scratch, needs};
 
@@ -15,8 +15,8 @@ done; done >/dev/null";
 /// The peaks that are compared are 15 minutes apart, so a leak of 1 MB a minute is twice this.
 const MAX_GROWTH_KIB: u64 = 7 << 10;
 
-/// The most heap in KiB, descriptors and bytes of maps, over that many windows of a second.
-fn peaks(daemon: &Daemon<'_>, windows: usize) -> [u64; 3] {
+/// The heap in KiB, the descriptors and the bytes of maps.
+fn usage(daemon: &Daemon<'_>) -> Vec<u64> {
     let agent = daemon.process.pid();
     let script = format!(
         "pids=\"{agent} $(pgrep -P {agent}) $(pgrep -P $(pgrep -P {agent}))\"
@@ -24,11 +24,16 @@ fn peaks(daemon: &Daemon<'_>, windows: usize) -> [u64; 3] {
          for pid in $pids; do ls /proc/$pid/fd; done | wc -l
          cat /proc/{agent}/fdinfo/* | awk '/^memlock/ {{ n += $2 }} END {{ print n }}'"
     );
-    let mut peaks = [0; 3];
+    daemon.scratch.sh(&script).lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// The peaks of each daemon's usage, over that many windows of a second.
+fn peaks(daemons: &[Daemon<'_>; 2], windows: usize) -> [[u64; 3]; 2] {
+    let mut peaks = [[0; 3]; 2];
     for _ in 0..windows / 10 {
-        daemon.wait_for_windows(10);
-        for (peak, now) in peaks.iter_mut().zip(daemon.scratch.sh(&script).lines()) {
-            *peak = now.parse::<u64>().unwrap().max(*peak);
+        daemons[0].wait_for_windows(10);
+        for (peak, now) in peaks.as_flattened_mut().iter_mut().zip(daemons.iter().flat_map(usage)) {
+            *peak = now.max(*peak);
         }
     }
     peaks
@@ -47,17 +52,26 @@ fn memory_descriptors_and_maps_stay_flat() {
     let staying = ["$0 $W/shares.js", "java com.example.Shares"]
         .map(|it| start(&format!("exec {it} >/dev/null")));
     let churn = start(&format!("set {} {}; {CHURN}", staying[0].pid(), staying[1].pid()));
-    let settings = "frequency = 199\nwindow = '1s'\nrepair = true\nwall = true";
-    configure(&scratch, &[&churn, &staying[0], &staying[1]], settings);
-    let daemon = Daemon::start(&scratch);
-    let quarters = [(); 4].map(|()| peaks(&daemon, 300));
-    println!("heap in KiB, descriptors and bytes of maps in each quarter: {quarters:?}");
-    let stored = daemon.stop();
+    let other = Scratch::default();
+    let daemons = [(&scratch, true), (&other, false)].map(|(scratch, wall)| {
+        let settings = format!("frequency = 199\nwindow = '1s'\nrepair = true\nwall = {wall}");
+        configure(scratch, &[&churn, &staying[0], &staying[1]], &settings);
+        Daemon::start(scratch)
+    });
+    let minutes = std::env::var("FP_PROFILE_SOAK_MINUTES").map_or(20, |it| it.parse().unwrap());
+    let quarters = [(); 4].map(|()| peaks(&daemons, 15 * minutes));
+    println!(
+        "heap in KiB, descriptors and bytes of maps in each quarter, with and without wall time: {quarters:?}"
+    );
+    let [stored, _] = daemons.map(Daemon::stop);
     for (early, late) in quarters[0].into_iter().zip(quarters[3]) {
         // A heap whose caches never expire grows by nearly a quarter.
-        assert!(late <= early + early / 6, "{quarters:?}");
+        assert!(
+            early.iter().zip(late).all(|(early, late)| late <= early + early / 6),
+            "{quarters:?}"
+        );
+        assert!(late[0] <= early[0] + MAX_GROWTH_KIB, "{quarters:?}");
     }
-    assert!(quarters[3][0] <= quarters[0][0] + MAX_GROWTH_KIB, "{quarters:?}");
     let outcome = report(&scratch, "--wall").succeeded();
     assert_eq!((outcome.samples(), &outcome.summary["lost"]), (stored, &0.into()));
     let running = report(&scratch, "").succeeded();

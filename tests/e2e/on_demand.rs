@@ -1,0 +1,68 @@
+//! Unwind tables that are loaded on demand, and the copies of stacks that make up for a missing rule.
+
+use std::fs;
+
+use fp_profile_tests::{Outcome, Scratch, needs};
+
+const WHOLE: &str = ";main;caller;bridge;callee";
+const CLOBBER: &str = "-fomit-frame-pointer -DCLOBBER";
+
+fn table_bytes(outcome: &Outcome) -> u64 {
+    outcome.summary["overhead"]["repair_table_bytes"].as_u64().unwrap()
+}
+
+#[test]
+fn the_first_stacks_of_a_process_are_whole_with_or_without_room_for_tables() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.build_chain(CLOBBER);
+    for room in ["", "--table-bytes 1"] {
+        let script = "sh -c 'for _ in $(seq 40); do ./chain 0.005; done'";
+        let outcome = scratch.record(&format!("--repair -F 999 --no-inline {room} -- {script}"));
+        assert!(outcome.count(|stack| stack.ends_with(WHOLE)) > 100, "{outcome}");
+        outcome.assert_none(|stack| stack.ends_with(";callee") && !stack.ends_with(WHOLE));
+        assert_eq!(table_bytes(&outcome) > 0, room.is_empty());
+    }
+}
+
+#[test]
+fn a_copy_crosses_untouched_pages_and_a_deeper_stack_gets_whole_tables() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    let is_whole = |stack: &str| stack.ends_with(";main;wide;leaf");
+    let record = |kibibytes: u32, room: &str| {
+        scratch.sh(&format!(
+            "gcc -O2 -fomit-frame-pointer -fno-stack-clash-protection -DFRAME_KIB={kibibytes} $W/wide_frames.c -o wide"
+        ));
+        let outcome = scratch.record(&format!("-v --repair -F 999 {room} -- ./wide 1"));
+        outcome.assert_none(|it| {
+            it.ends_with(";leaf") && !is_whole(it) && !it.starts_with("wide;[unverified];")
+        });
+        outcome
+    };
+    // Without room, every stack is the agent's.
+    record(100, "--table-bytes 1").assert_share(97, is_whole);
+    let deep = record(1000, "");
+    deep.assert_share(80, is_whole);
+    assert!(deep.stderr.contains("KiB of unwind table"), "{deep}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn code_with_more_rules_than_a_chunk_holds_is_repaired() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    // Each instruction is a byte long, and has a rule of its own.
+    let pushes =
+        "push %rbp; .cfi_adjust_cfa_offset 8; pop %rbp; .cfi_adjust_cfa_offset -8\n".repeat(5000);
+    let dense = format!(
+        ".globl dense; .type dense,@function; dense: .cfi_startproc\n{pushes}ret; .cfi_endproc; .size dense,.-dense\n"
+    );
+    let main = "#include \"spin.h\"\nvoid dense(void); int main(void) { FOR_CPU_SECONDS(0.5) for (int i = 0; i < 99; i++) dense(); }";
+    fs::write(scratch.path("dense.s"), dense).unwrap();
+    fs::write(scratch.path("main.c"), main).unwrap();
+    scratch.sh("gcc -O2 -I $W -z noexecstack main.c dense.s -o dense");
+    let outcome = scratch.record("--repair -F 999 -- ./dense");
+    outcome.assert_share(90, |stack| stack.ends_with(";main;dense"));
+    outcome.assert_none(|stack| stack.ends_with(";dense") && !stack.ends_with(";main;dense"));
+}
