@@ -15,6 +15,7 @@ mod tools;
 mod vm;
 mod web;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Measure the cost of fp-profile, beside perf, py-spy and objdump
+    /// Measure the cost of fp-profile, beside other profilers
     Bench {
         /// [default: all]
         #[arg(value_name = "PART")]
@@ -42,6 +43,9 @@ enum Task {
         /// Have `runtime-truth` measure only this runtime
         #[arg(long)]
         runtime: Option<String>,
+        /// OpenTelemetry's eBPF profiler, built elsewhere
+        #[arg(long, value_name = "PROGRAM")]
+        opentelemetry: Option<PathBuf>,
     },
     /// Fuzz the parsers, the judge and the walkers
     Fuzz {
@@ -102,7 +106,9 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { full } => test::run(full),
-        Task::Bench { parts, runtime } => bench::run(&parts, runtime.as_deref()),
+        Task::Bench { parts, runtime, opentelemetry } => {
+            bench::run(&parts, runtime.as_deref(), opentelemetry.as_deref())
+        }
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Package { arches } => {
             package::build(&if arches.is_empty() { Arch::buildable() } else { arches }).map(drop)

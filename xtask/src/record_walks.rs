@@ -53,8 +53,12 @@ fn record_in_guest(runtime: &str) -> Result<bool> {
         "mkdir -p '{0}'; cd '{0}'; record-walks {runtime} {tools} || touch failed; tar -c . | cat >&3",
         folder.display()
     );
-    let archive =
-        vm::run_on_arm64(&agent::executable(build, "record-walks")?, &script, GUEST_TIMEOUT)?;
+    let files = sh.create_temp_dir()?;
+    sh.copy_file(
+        agent::executable(build, "record-walks")?,
+        sh.create_dir(files.path().join("usr/bin"))?,
+    )?;
+    let archive = vm::run_script(vm::Guest::Arm64Runtimes, files.path(), &script, GUEST_TIMEOUT)?;
     cmd!(sh, "tar -xmf {archive} --no-same-owner -C {folder}").run()?;
     Ok(std::fs::remove_file(folder.join("failed")).is_err())
 }

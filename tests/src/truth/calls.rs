@@ -44,6 +44,26 @@ impl KnownCalls {
         cases.map(|(name, it)| Case { name: name.clone(), options: it.get_ref().clone() }).collect()
     }
 
+    /// The same calls, for a profiler that does not name native code: a function that calls such code
+    /// may seem to call what that calls.
+    pub fn without_native_code(mut self) -> Self {
+        let is_native = |name: &String| {
+            name.starts_with(['*', '[']) || name.ends_with('*') || name.starts_with("Builtins_")
+        };
+        while let Some(native) = self.calls.keys().find(|it| is_native(it)).cloned() {
+            let callees = self.calls.remove(&native).unwrap_or_default();
+            for names in self.calls.values_mut().chain([&mut self.roots]) {
+                if names.contains(&native) {
+                    names.extend(callees.clone());
+                }
+            }
+        }
+        for names in self.calls.values_mut().chain([&mut self.roots]) {
+            names.retain(|name| !is_native(name));
+        }
+        self
+    }
+
     /// `frames` are the outermost first. None if no frame is listed, and else what is wrong, if anything.
     pub(super) fn check(&self, frames: &[String]) -> Option<Result<(), String>> {
         let listed = Vec::from_iter(frames.iter().filter_map(|frame| self.listed(frame)));

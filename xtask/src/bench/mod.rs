@@ -7,16 +7,21 @@ mod figures;
 mod gate;
 mod history;
 mod memory;
+mod opentelemetry;
 mod peers;
+mod profilers;
 mod real_programs;
 mod rig;
 mod runtime_truth;
 mod runtimes;
+mod slowdown;
 mod truth;
 mod viewer;
 mod waiting;
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use self::rig::Rig;
@@ -28,6 +33,8 @@ pub enum Part {
     Wide,
     Redis,
     Storm,
+    /// How much each profiler slows its target
+    Slowdown,
     Truth,
     /// The second half of `truth`: Node, the JVM, Go, Python and Ruby
     RuntimeTruth,
@@ -36,6 +43,8 @@ pub enum Part {
     Runtimes,
     Agreement,
     Daemon,
+    /// The daemon beside OpenTelemetry's profiler, in a guest. Needs `--opentelemetry`
+    Opentelemetry,
     /// A simulated week of a busy host, which takes half an hour to make
     History,
     Viewer,
@@ -46,7 +55,16 @@ pub enum Part {
 }
 
 /// Prints the figures of `parts`, or of all if there are none.
-pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
+pub fn run(parts: &[Part], runtime: Option<&str>, opentelemetry: Option<&Path>) -> Result<()> {
+    let beside_opentelemetry =
+        || {
+            opentelemetry::run(opentelemetry.context(
+                "build OpenTelemetry's profiler, and pass its path with --opentelemetry",
+            )?)
+        };
+    if parts == [Part::Opentelemetry] {
+        return beside_opentelemetry();
+    }
     if parts == [Part::RuntimeTruth] {
         return runtime_truth::run(runtime);
     }
@@ -54,7 +72,8 @@ pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
         return gate::run();
     }
     let rig = Rig::set_up()?;
-    let parts = if parts.is_empty() { Part::value_variants() } else { parts };
+    let (is_all, all) = (parts.is_empty(), Part::value_variants());
+    let parts = if is_all { all } else { parts };
     for part in parts {
         match part {
             Part::Service => peers::on_service(&rig)?,
@@ -67,6 +86,7 @@ pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
                 let storm = rig.start("while :; do ./shapes inlined 0.01; done")?;
                 peers::on_native(&rig, "10 ms processes", &storm)?;
             }
+            Part::Slowdown => slowdown::run(&rig)?,
             Part::Truth => truth::run(&rig).and_then(|()| runtime_truth::run(runtime))?,
             Part::RuntimeTruth if parts.contains(&Part::Truth) => {}
             Part::RuntimeTruth => runtime_truth::run(runtime)?,
@@ -75,6 +95,12 @@ pub fn run(parts: &[Part], runtime: Option<&str>) -> Result<()> {
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,
             Part::Daemon => daemon::run(&rig)?,
+            Part::Opentelemetry if is_all && opentelemetry.is_none() => {
+                println!(
+                    "\nOpenTelemetry's profiler is left out, as --opentelemetry is not given."
+                );
+            }
+            Part::Opentelemetry => beside_opentelemetry()?,
             Part::History => history::run(&rig)?,
             Part::Viewer => viewer::run(&rig)?,
             Part::Bounds => bounds::run(&rig)?,

@@ -3,26 +3,15 @@
 use anyhow::Result;
 
 use super::figures::{Figures, ROUNDS};
+use super::profilers::{
+    BEE, BEE_DWARF, DEFAULT, FLOOR, NATIVE, PERF, PERF_DWARF, REPAIR, Tool, WHOLE_TABLES,
+};
 use super::rig::Rig;
-use crate::host::{self, Running};
+use crate::host::Running;
 
 const SECONDS: u32 = 10;
 /// A peer's stack counts as whole if it has one of these frames.
 const ROOTS: [&str; 4] = ["__libc_start_", "start_thread", "_dl_start", "<module>"];
-const NATIVE: Tool = Tool::Ours("--no-python");
-const PYTHON: Tool = Tool::Ours("");
-const REPAIR: Tool = Tool::Ours("--repair");
-const FLOOR: Tool = Tool::Ours("--floor");
-const PERF: Tool = Tool::Perf("-g");
-const PERF_DWARF: Tool = Tool::Perf("--call-graph dwarf,65528");
-
-#[derive(Clone, Copy, PartialEq)]
-enum Tool {
-    Ours(&'static str),
-    Perf(&'static str),
-    PySpy,
-    ProfileBee,
-}
 
 #[derive(Default)]
 struct Row {
@@ -40,9 +29,12 @@ struct Table(Vec<((Tool, u32), Row)>);
 pub fn on_service(rig: &Rig) -> Result<()> {
     let service = rig.start("exec python service.py 7200")?;
     let more = [
-        (PYTHON, 99),
+        (DEFAULT, 99),
+        (WHOLE_TABLES, 99),
+        (BEE, 99),
+        (BEE_DWARF, 99),
         (Tool::PySpy, 99),
-        (PYTHON, 999),
+        (DEFAULT, 999),
         (Tool::PySpy, 999),
         (REPAIR, 999),
         (PERF_DWARF, 999),
@@ -51,8 +43,13 @@ pub fn on_service(rig: &Rig) -> Result<()> {
     let ratio =
         table.median(REPAIR, 999, |it| &it.total) / table.median(PERF_DWARF, 999, |it| &it.total);
     println!("Repair, agent and kernel, to perf's DWARF mode at 999 Hz: {ratio:.2}");
+    for (ours, theirs) in [(DEFAULT, BEE), (REPAIR, BEE_DWARF)] {
+        let ratio =
+            table.median(ours, 99, |it| &it.agent) / table.median(theirs, 99, |it| &it.agent);
+        println!("`{}`, agent, to `{}`: {ratio:.2}", ours.name(), theirs.name());
+    }
     for hertz in [99, 999] {
-        let ratio = table.median(PYTHON, hertz, |it| &it.total)
+        let ratio = table.median(DEFAULT, hertz, |it| &it.total)
             / table.median(Tool::PySpy, hertz, |it| &it.total);
         println!("With Python, agent and kernel, to py-spy at {hertz} Hz: {ratio:.3}");
     }
@@ -64,9 +61,7 @@ pub fn on_native(rig: &Rig, name: &str, workload: &Running) -> Result<()> {
 }
 
 fn compare(rig: &Rig, name: &str, workload: &Running, more: &[(Tool, u32)]) -> Result<Table> {
-    let bee = host::which("probee").map(|_| Tool::ProfileBee);
-    let usual =
-        [NATIVE, PERF, REPAIR, PERF_DWARF, FLOOR].into_iter().chain(bee).map(|tool| (tool, 99));
+    let usual = [NATIVE, PERF, REPAIR, PERF_DWARF, FLOOR].into_iter().map(|tool| (tool, 99));
     let mut table =
         Table(usual.chain(more.iter().copied()).map(|run| (run, Row::default())).collect());
     let pid = workload.0.id();
@@ -110,48 +105,9 @@ impl Table {
     }
 }
 
-impl Tool {
-    fn name(self) -> String {
-        match self {
-            Self::Ours(flags) => format!("fp-profile {flags}"),
-            Self::Perf(flags) => format!("perf {flags}"),
-            Self::PySpy => "py-spy --native".into(),
-            Self::ProfileBee => "profile-bee".into(),
-        }
-    }
-
-    /// Leaves `g.svg`. A peer also leaves `f.folded`.
-    fn script(self, hertz: u32, pid: u32) -> String {
-        let peer = match self {
-            Self::Ours(flags) => {
-                // The floor yields no samples, which is a failure.
-                let check = if self == FLOOR { "|| [ $? = 1 ]" } else { "" };
-                return format!(
-                    "fp-profile -p {pid} -d {SECONDS} -F {hertz} --no-inline --stats {flags} \
-                     -o g.svg --summary s.json {check}"
-                );
-            }
-            Self::Perf(flags) => format!(
-                "perf record {flags} -F {hertz} -p {pid} -- sleep {SECONDS}
-                 perf script --no-inline -F -period | inferno-collapse-perf >f.folded"
-            ),
-            // It counts only the time that it is not behind, so it has to be stopped.
-            Self::PySpy => format!(
-                "timeout --preserve-status -s INT {SECONDS} py-spy record --native -r {hertz} -p {pid} -f raw -o f.folded"
-            ),
-            Self::ProfileBee => {
-                format!(
-                    "probee --pid {pid} --frequency {hertz} --time {SECONDS}000 --collapse f.folded"
-                )
-            }
-        };
-        format!("{peer}\ninferno-flamegraph f.folded >g.svg")
-    }
-}
-
 impl Row {
     fn add(&mut self, rig: &Rig, tool: Tool, hertz: u32, pid: u32) -> Result<()> {
-        let cost = rig.measure(&tool.script(hertz, pid))?;
+        let cost = rig.measure(&tool.script(hertz, pid, SECONDS))?;
         self.agent.push(cost.cpu_seconds);
         let (mut samples, mut whole) = (0.0, 0.0);
         if let Tool::Ours(_) = tool {

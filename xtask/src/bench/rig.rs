@@ -13,6 +13,7 @@ use crate::host::{self, Running};
 use crate::tools::{apt, python};
 
 const INFERNO_VERSION: &str = "0.12.8";
+const PROFILE_BEE_VERSION: &str = "0.3.13";
 const PY_SPY: &str = "py-spy==0.4.4";
 
 pub struct Rig {
@@ -51,6 +52,13 @@ impl Rig {
                 .args(["--bin", "inferno-collapse-perf", "--bin", "inferno-flamegraph"])
                 .run()?)
         })?;
+        let bee = host::cached("profile-bee", PROFILE_BEE_VERSION, |folder| {
+            let install = cmd!(
+                sh,
+                "cargo install profile-bee --version {PROFILE_BEE_VERSION} --root {folder}"
+            );
+            Ok(install.args(["--locked", "--bin", "probee"]).run()?)
+        })?;
         let workloads = host::root().join("tests/workloads");
         sh.change_dir(sh.create_dir(host::target_dir().join("bench"))?);
         sh.copy_file(workloads.join("service.py"), ".")?;
@@ -60,7 +68,12 @@ impl Rig {
                 .run()?;
         }
         let python_prefix = python.ancestors().nth(2).context("Python has no prefix")?.to_owned();
-        let folders = [&agent.with_file_name(""), &peers.join("bin"), &python_prefix.join("bin")];
+        let folders = [
+            &agent.with_file_name(""),
+            &peers.join("bin"),
+            &bee.join("bin"),
+            &python_prefix.join("bin"),
+        ];
         let preamble =
             format!("PATH='{}'; ", host::path_with(&folders.map(PathBuf::as_path))?.display());
         Ok(Self { sh, python_prefix, preamble })

@@ -24,6 +24,9 @@ pub enum Guest {
     Runtimes,
     #[value(name = "6.1-arm64-runtimes")]
     Arm64Runtimes,
+    /// For the benchmark. It has no tests of its own.
+    #[value(name = "6.12-mixed", hide = true)]
+    MixedHost,
 }
 
 impl Guest {
@@ -44,7 +47,11 @@ impl Guest {
 
     /// A guest's files take its memory, twice over while it boots.
     pub fn memory(self) -> &'static str {
-        if self == Self::Arm64Runtimes { "5G" } else { "2G" }
+        match self {
+            Self::Arm64Runtimes => "5G",
+            Self::MixedHost => "10G",
+            _ => "2G",
+        }
     }
 
     /// The kernel series, and the Debian suite that has it.
@@ -53,7 +60,7 @@ impl Guest {
             Self::Linux5_10 => ("5.10", "bullseye-security"),
             Self::Linux6_1 | Self::Systemd | Self::Runtimes => ("6.1", "bookworm"),
             Self::Arm64 | Self::Arm64Runtimes => ("6.1", "bookworm"),
-            Self::Linux6_12 => ("6.12", "trixie"),
+            Self::Linux6_12 | Self::MixedHost => ("6.12", "trixie"),
             Self::Linux6_18 => ("6.18", "trixie-backports"),
         }
     }

@@ -17,12 +17,15 @@ const PACKAGES: &[&str] =
     &["bash", "busybox-static", "dash", "libcap2-bin", "python3.11-minimal", "util-linux"];
 const SYSTEMD_PACKAGES: &[&str] =
     &["dbus", "dpkg", "init-system-helpers", "libc-bin", "perl-base", "systemd"];
+const MIXED_HOST_PACKAGES: &[&str] =
+    &["coreutils", "findutils", "gcc", "libc6-dev", "postgresql-15", "procps", "python3.11"];
 
 /// Writes the archive that the guest boots from, and returns its path.
 pub fn assemble(
     guest: Guest,
     kernel: &Kernel,
     programs: &Path,
+    more_files: Option<&Path>,
     test_args: &[String],
     work: &Path,
 ) -> Result<PathBuf> {
@@ -46,6 +49,7 @@ pub fn assemble(
     let mut archive = sh.read_binary_file(userland(guest)?)?;
     archive.extend(pack(&host::root().join("xtask/guest"))?);
     archive.extend(pack(programs)?);
+    archive.extend(more_files.map(pack).transpose()?.unwrap_or_default());
     if guest == Guest::Systemd {
         let folder = sh.create_dir(work.join("package"))?;
         package::build_deb(&folder.join("fp-profile.deb"))?;
@@ -72,6 +76,7 @@ pub fn assemble(
 pub fn userland(guest: Guest) -> Result<PathBuf> {
     let (name, packages) = match guest {
         Guest::Systemd => ("systemd", [PACKAGES, SYSTEMD_PACKAGES].concat()),
+        Guest::MixedHost => ("mixed", [PACKAGES, MIXED_HOST_PACKAGES].concat()),
         _ => (guest.arch().debian(), PACKAGES.to_vec()),
     };
     let recipe = format!("{SUITE} {}", packages.join(" "));

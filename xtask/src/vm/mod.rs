@@ -22,6 +22,7 @@ use anyhow::{Result, ensure};
 
 pub use self::guest::Guest;
 use self::kernel::Kernel;
+use crate::arch::Arch;
 use crate::host;
 use crate::tools::apt;
 
@@ -59,7 +60,7 @@ pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<
             Entry::Vacant(entry) => entry.insert(programs::build(guest.arch(), &work)?),
         };
         let kernel = Kernel::fetch(guest)?;
-        let initramfs = initramfs::assemble(guest, &kernel, programs, test_args, &work)?;
+        let initramfs = initramfs::assemble(guest, &kernel, programs, None, test_args, &work)?;
         drop(building);
         let qemu = qemu::command(guest, &kernel, &initramfs)?;
         eprintln!("Booting guest {guest}");
@@ -74,21 +75,21 @@ pub fn run(guests: &[Guest], test_args: &[String], timeout: Duration) -> Result<
     Ok(())
 }
 
-/// Runs `script` in the guest that has the runtimes for arm64, with `program` on its `PATH`.
-/// Returns the file that has what the script wrote to descriptor 3.
-pub fn run_on_arm64(program: &Path, script: &str, timeout: Duration) -> Result<PathBuf> {
-    let (sh, guest) = (host::shell()?, Guest::Arm64Runtimes);
+/// Runs `script` in a guest, with `files` laid over its root. Returns the file that has what the
+/// script wrote to descriptor 3.
+pub fn run_script(guest: Guest, files: &Path, script: &str, timeout: Duration) -> Result<PathBuf> {
+    let sh = host::shell()?;
     fetch(&[guest])?;
     let work = sh.create_dir(host::target_dir().join("vm"))?;
     let _running = host::lock(&work.join(format!("{guest}.lock")))?;
     let building = host::lock(&work.join("lock"))?;
     let (programs, kernel) = (programs::build(guest.arch(), &work)?, Kernel::fetch(guest)?);
-    sh.copy_file(program, programs.join("usr/bin"))?;
+    let port = if guest.arch() == Arch::Arm64 { "ttyAMA1" } else { "ttyS1" };
     // The script takes the place of the tests, and its descriptor is the second serial port.
     let script =
-        format!("#!/bin/sh -e\nexec 3>/dev/ttyAMA1\nstty raw <&3\n{script}\nstty sane <&3\n");
+        format!("#!/bin/sh -e\nexec 3>/dev/{port}\nstty raw <&3\n{script}\nstty sane <&3\n");
     sh.write_file(programs.join("usr/bin/guest-tests"), script)?;
-    let initramfs = initramfs::assemble(guest, &kernel, &programs, &[], &work)?;
+    let initramfs = initramfs::assemble(guest, &kernel, &programs, Some(files), &[], &work)?;
     drop(building);
     let (mut qemu, output) = (qemu::command(guest, &kernel, &initramfs)?, work.join("output"));
     qemu.arg("-serial").arg(format!("file:{}", output.display()));
