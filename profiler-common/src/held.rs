@@ -9,10 +9,13 @@ pub const REPORT_RING_BYTES: u32 = 64 << 10;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct HeldKey {
-    /// The address of the kernel's inode. Zero in a key that only says that the cgroup has been seen.
-    pub inode: u64,
-    /// Tells the inode from an earlier one at that address.
-    pub generation: u64,
+    /// The addresses of the kernel's mount and directory entry. Zeros in a key that only says that the
+    /// cgroup has been seen.
+    pub path: [u64; 2],
+    /// Tells the file from an earlier one at those addresses.
+    pub generation: u32,
+    /// The nanoseconds of the file's last change, which tell it from itself before it was overwritten.
+    pub changed_ns: u32,
     /// The cgroup v2.
     pub cgroup_id: u64,
 }
@@ -45,8 +48,12 @@ pub struct MappingOffsets {
     pub operations: u32,
     /// `vm_area_struct.vm_file`
     pub file: u32,
+    /// `file.f_path`
+    pub path: u32,
     /// `file.f_inode`
     pub inode: u32,
     /// `inode.i_generation`
     pub generation: u32,
+    /// `inode.i_ctime_nsec`
+    pub changed_ns: u32,
 }

@@ -28,7 +28,7 @@ static MAPPING_OFFSETS: Array<MappingOffsets> = Array::with_max_entries(1, 0);
 /// Runs once the side-band record of the mapping `area` has been written.
 #[inline(always)]
 pub fn mapped(area: u64) -> Option<()> {
-    let offsets = MAPPING_OFFSETS.get(0)?;
+    let offsets = offsets()?;
     field::<u64>(area, offsets.flags).filter(|flags| flags & VM_EXEC != 0)?;
     let mut report = MappingReport::default();
     // SAFETY: the helpers take no arguments.
@@ -43,8 +43,10 @@ pub fn mapped(area: u64) -> Option<()> {
         // The vDSO has operations, and generated code has none.
         return send(&report, field::<u64>(area, offsets.operations)? == 0);
     }
-    report.key.inode = field(file, offsets.inode)?;
-    report.key.generation = field::<u32>(report.key.inode, offsets.generation)?.into();
+    let inode = field(file, offsets.inode)?;
+    report.key.path = field(file, offsets.path)?;
+    (report.key.generation, report.key.changed_ns) =
+        (field(inode, offsets.generation)?, field(inode, offsets.changed_ns)?);
     (report.pid, report.start) = (pid, field(area, offsets.start)?);
     report.is_held = HELD.get_ptr(report.key).is_some().into();
     send(&report, report.is_held == 0 || has_walker(pid) || tables::has_mappings(pid))
@@ -53,7 +55,14 @@ pub fn mapped(area: u64) -> Option<()> {
 /// Runs in the parent. Its child needs the same walkers.
 #[inline(always)]
 pub fn forked() -> Option<()> {
+    offsets()?;
     send(&MappingReport::default(), filter::current_target().is_some_and(has_walker))
+}
+
+/// None until both programs are attached.
+#[inline(always)]
+fn offsets() -> Option<&'static MappingOffsets> {
+    MAPPING_OFFSETS.get(0).filter(|offsets| offsets.file != 0)
 }
 
 #[inline(always)]

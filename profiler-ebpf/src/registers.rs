@@ -28,12 +28,27 @@ pub fn capture(context: &PerfEventContext, sample: &mut SampleRecord) {
 
 #[inline(always)]
 pub fn interrupted_stack_pointer(context: &PerfEventContext) -> u64 {
-    // SAFETY: the context starts with the registers, and has room for those of its architecture.
+    word::<
+        { Registers::stack_pointer_index(Arch::X86_64) },
+        { Registers::stack_pointer_index(Arch::Aarch64) },
+    >(context)
+}
+
+/// The period of the timer that has ticked, in nanoseconds. It follows the registers.
+#[inline(always)]
+pub fn timer_period(context: &PerfEventContext) -> u64 {
+    word::<{ Arch::X86_64.register_count() }, { Arch::Aarch64.register_count() }>(context)
+}
+
+/// A word of the context, by its place on each architecture.
+#[inline(always)]
+fn word<const X86_64: usize, const AARCH64: usize>(context: &PerfEventContext) -> u64 {
+    // SAFETY: each place is within the context of its architecture.
     let word = |index| unsafe { context.as_ptr().cast::<u64>().add(index).read_volatile() };
     // Each load must keep its constant offset, so the two cannot become one.
     match arch() {
-        Arch::X86_64 => black_box(word(Registers::stack_pointer_index(Arch::X86_64))),
-        Arch::Aarch64 => word(Registers::stack_pointer_index(Arch::Aarch64)),
+        Arch::X86_64 => black_box(word(X86_64)),
+        Arch::Aarch64 => word(AARCH64),
     }
 }
 

@@ -28,14 +28,14 @@ pub fn send_quietly(record: &[u8]) -> Option<()> {
 
 /// Sends a large record that `fill` writes in place. The last quarter of the buffer is left to samples.
 #[inline(always)]
-pub fn send_if_spare<T: Pod>(fill: impl FnOnce(&mut T) -> Option<()>) -> Option<()> {
+pub fn send_if_spare<T: Pod>(wakes: bool, fill: impl FnOnce(&mut T) -> Option<()>) -> Option<()> {
     let waiting = SAMPLES.query(BPF_RB_AVAIL_DATA.into());
     (waiting < 3 * u64::from(settings().wakeup_bytes)).then_some(())?;
     let mut entry = SAMPLES.reserve::<T>(0)?;
     // SAFETY: the entry is ours until it is handed back, and any bytes are a valid `T`.
     let filled = fill(unsafe { entry.assume_init_mut() });
     match filled {
-        Some(()) => entry.submit(BPF_RB_NO_WAKEUP.into()),
+        Some(()) => entry.submit(if wakes { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()),
         None => entry.discard(BPF_RB_NO_WAKEUP.into()),
     }
     filled

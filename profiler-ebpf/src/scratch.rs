@@ -25,6 +25,8 @@ pub struct Scratch {
     pub tables_of: u64,
     /// The address that [`stack_copy`](crate::stack_copy) has come to.
     pub next_page: u64,
+    /// Non-zero if that page is to wake the agent.
+    pub wakes_agent: u64,
     /// See [`announce::prepare`](crate::announce::prepare).
     pub salt: u64,
     /// The wait whose stack the sample is.

@@ -28,8 +28,8 @@ pub fn repair<T: Trigger>(trigger: &T) -> Option<()> {
         scratch.tables_of = parent.into();
     }
     cursor.add_frames(scratch);
-    if matches!(T::SLOT, Slot::Tick) && settings().copies_stacks != 0 && cursor.has_missed() {
-        stack_copy::send(scratch);
+    if matches!(T::SLOT, Slot::Tick) && settings().copies_stacks != 0 {
+        stack_copy::send_if_needed(cursor, scratch);
     }
     stages::walk_interpreter(trigger, scratch);
     Some(())

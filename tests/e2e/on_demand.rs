@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use fp_profile_tests::{Outcome, Scratch, needs};
+use fp_profile_tests::{Outcome, Running, Scratch, needs, wait_until};
+use rustix::process::Signal;
 
 const WHOLE: &str = ";main;caller;bridge;callee";
 const CLOBBER: &str = "-fomit-frame-pointer -DCLOBBER";
@@ -62,7 +63,36 @@ fn code_with_more_rules_than_a_chunk_holds_is_repaired() {
     fs::write(scratch.path("dense.s"), dense).unwrap();
     fs::write(scratch.path("main.c"), main).unwrap();
     scratch.sh("gcc -O2 -I $W -z noexecstack main.c dense.s -o dense");
-    let outcome = scratch.record("--repair -F 999 -- ./dense");
+    let outcome = scratch.record("-v --repair -F 999 -- ./dense");
+    assert!(outcome.stderr.contains("/dense: "), "no whole table was built\n{outcome}");
     outcome.assert_share(90, |stack| stack.ends_with(";main;dense"));
     outcome.assert_none(|stack| stack.ends_with(";dense") && !stack.ends_with(";main;dense"));
+}
+
+#[test]
+fn a_handler_on_a_stack_of_its_own_is_whole_after_a_few_samples() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.sh("gcc -O2 -fomit-frame-pointer $W/other_stack.c -o other_stack");
+    let process = Running::start(scratch.command("./other_stack").arg("0.6"));
+    wait_until("it waits for its signal", || scratch.path("ready").exists());
+    let profiler = scratch.start_recording(&format!("--repair -p {}", process.pid()));
+    process.signal(Signal::USR1);
+    profiler
+        .finish()
+        .succeeded()
+        .assert_share(75, |stack| stack.contains(";main;") && stack.contains(";handler"));
+}
+
+#[test]
+fn copies_that_come_faster_than_they_are_read_end_soon() {
+    needs!(root, "gcc");
+    let scratch = Scratch::default();
+    scratch.sh("gcc -O2 -fomit-frame-pointer -fstack-clash-protection -DFRAME_KIB=100 $W/wide_frames.c -o wide");
+    let outcome = scratch.record("--repair --no-inline -F 20000 -- ./wide 1");
+    outcome.assert_share(80, |stack| stack.ends_with(";main;wide;leaf"));
+    assert!(
+        outcome.summary["overhead"]["peak_rss_bytes"].as_u64().unwrap() < 500_000_000,
+        "{outcome}"
+    );
 }

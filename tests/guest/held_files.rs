@@ -60,6 +60,19 @@ fn a_new_file_is_opened_before_it_is_deleted() {
 }
 
 #[test]
+fn a_file_that_has_been_overwritten_is_new() {
+    let machine = Machine::enter();
+    let script = "for _ in $(seq 8); do
+        cp /workloads/alpha same; inside ./same 0.01; cat /workloads/beta >same; inside ./same 0.2; rm same
+    done";
+    let Some(outcome) = after_a_storm(&machine, "", script) else { return };
+    assert!(
+        outcome.count(|it| it.starts_with("same;") && it.ends_with(";main;in_beta")) > 260,
+        "{outcome}"
+    );
+}
+
+#[test]
 fn a_runtime_and_its_forks_get_their_walker_at_once() {
     let machine = Machine::enter();
     let python = "import os, time

@@ -1,4 +1,5 @@
-/* wide_frames SECONDS: spins below a frame of FRAME_KIB, of which it touches only the ends. */
+/* wide_frames SECONDS: spins below a frame of FRAME_KIB, of which it touches only the ends,
+ * unless the compiler adds stack probes. */
 #include <stdlib.h>
 
 #include "spin.h"

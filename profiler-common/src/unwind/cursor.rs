@@ -28,8 +28,11 @@ pub struct Cursor {
     last_call: u64,
     /// The [`Page::has_all_code`](super::Page::has_all_code) of that version.
     has_all_code: u32,
-    /// Non-zero if the agent may have a rule that this walk has lacked.
+    /// Non-zero if this walk has lacked a part of a table.
     has_missed: u32,
+    /// Non-zero if this walk has met an address without a mapping, although all known code has one.
+    has_met_gap: u32,
+    _padding: u32,
     /// The rule of the last step. It is kept here, where the verifier forgets how it was found.
     rule: Rule,
 }
@@ -71,7 +74,7 @@ impl Cursor {
             Some(page) => (page.version.into(), page.address_mask, page.has_all_code),
             None => (0, ADDRESS_MASK, 0),
         };
-        self.has_missed = 0;
+        (self.has_missed, self.has_met_gap) = (0, 0);
         if self.version != before {
             self.gaps = Gaps::zeroed();
         }
@@ -111,11 +114,10 @@ impl Cursor {
         }
         self.last_call = looked_up;
         core::hint::black_box(&mut *self);
+        if self.gaps.contains(looked_up) {
+            self.has_met_gap = self.has_all_code;
+        }
         if self.arrival != CALLING {
-            // A return address in a gap may be garbage, but an interrupted thread was in code.
-            if self.gaps.contains(looked_up) {
-                self.has_missed |= self.has_all_code;
-            }
             self.last_call = 0;
             self.recognize_instruction(arch, memory);
         }
@@ -163,10 +165,17 @@ impl Cursor {
         self.arrival != CALLING
     }
 
-    /// After the last step: whether the agent may have a rule that this walk has lacked.
+    /// After the last step: whether the walk has lacked a table, or a part of one.
     #[inline(always)]
     pub fn has_missed(&self) -> bool {
         self.version == 0 || self.has_missed != 0
+    }
+
+    /// After the last step: the version of the mappings, if the walk has met code that is newer than
+    /// they are, or garbage.
+    #[inline(always)]
+    pub fn doubted_version(&self) -> Option<u32> {
+        (self.has_met_gap != 0).then_some(self.version as u32)
     }
 
     /// After the last step: whether the step had a rule to apply, rather than only a frame pointer.

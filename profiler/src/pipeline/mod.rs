@@ -42,7 +42,7 @@ use crate::memory::MemoryRecorder;
 use crate::process::Procfs;
 use crate::profile::{Mode, Note};
 use crate::resolve::Batch;
-use crate::sampler::{Counts, Coverage, Sampler};
+use crate::sampler::{Counts, Sampler};
 use crate::sys::blocking::PATIENCE_OF_MAIN_THREAD;
 use crate::sys::clock::Time;
 use crate::sys::procfs;
@@ -205,7 +205,7 @@ impl Pipeline {
     fn attach(target: Target, spec: SamplingSpec) -> Result<Self> {
         let (sampler, handles) = Sampler::attach(&target, &spec.for_sampler())?;
         let mut pipeline = Self {
-            pace: Pace::new(spec.polling, handles.coverage == Coverage::OnDemand),
+            pace: Pace::new(spec.polling),
             workers: Workers::start(&spec, handles)?,
             attachment: Attachment::new(target, sampler)?,
             tracker: Tracker::new(&spec, Box::new(Procfs)),

@@ -15,8 +15,6 @@ const WAKEUPS_BEFORE_HOLDING: u64 = 200;
 /// The kernel's buffers are sized for this.
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(250);
-/// Tables that are loaded on demand are empty at first, so the first polls come soon.
-const FIRST_INTERVAL: Duration = Duration::from_millis(16);
 
 /// How often samples are collected.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,27 +25,24 @@ pub enum Polling {
 }
 
 pub struct Pace {
-    /// The time to the next poll, which doubles up to `longest`.
     interval: Duration,
-    longest: Duration,
     last_poll: Time,
     last_changes: Instant,
     wakeups: u64,
 }
 
 impl Pace {
-    pub fn new(polling: Polling, has_tables_on_demand: bool) -> Self {
-        let longest = match polling {
+    pub fn new(polling: Polling) -> Self {
+        let interval = match polling {
             Polling::Slow => SLOW_INTERVAL,
             Polling::Fast => FAST_INTERVAL,
         };
-        let interval = if has_tables_on_demand { FIRST_INTERVAL } else { longest };
-        Self { interval, longest, last_poll: Time::now(), last_changes: Instant::now(), wakeups: 0 }
+        Self { interval, last_poll: Time::now(), last_changes: Instant::now(), wakeups: 0 }
     }
 
     /// A poll also applies the changes so far.
     pub fn note_poll(&mut self, time: Time) {
-        (self.last_poll, self.interval) = (time, self.longest.min(2 * self.interval));
+        self.last_poll = time;
         self.note_changes();
     }
 

@@ -3,6 +3,7 @@
 //! Syncing reads files, which the sampling thread must not wait for. Copied stacks are walked here too,
 //! so that they do not pile up while the analysis waits for names.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -21,9 +22,13 @@ use crate::sampler::{Coverage, UnwindMaps};
 
 /// How often a process is updated again while it awaits its walker or its probes.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// With this much waiting, more copies are dropped. Their samples keep the kernel's walks.
+const MAX_COPIED_BYTES: usize = 32 << 20;
 
 pub struct WalkerSync {
     messages: mpsc::Sender<Message>,
+    /// The size of the copies that are yet to be walked.
+    copied_bytes: Arc<AtomicUsize>,
     report: Arc<Mutex<RepairReports>>,
 }
 
@@ -76,17 +81,18 @@ impl WalkerSync {
         probes: Option<Probes>,
     ) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
-        let report = Arc::default();
+        let (report, copied_bytes) = (Arc::default(), Arc::default());
         let mut worker = Worker {
             walked,
             repair: unwind.map(Repair::new),
             coverage,
             held,
             probes,
+            copied_bytes: Arc::clone(&copied_bytes),
             report: Arc::clone(&report),
         };
         thread::Builder::new().name("walker-sync".into()).spawn(move || worker.run(&inbox))?;
-        Ok(Self { messages, report })
+        Ok(Self { messages, copied_bytes, report })
     }
 
     pub fn send(&self, updates: Vec<ProcessUpdate>) {
@@ -117,8 +123,10 @@ impl WalkerSync {
         let samples = batch.samples.iter_mut().enumerate();
         let misses = samples
             .filter_map(|(place, (sample, process))| Some((place, Miss::take(sample, process)?)));
-        let (places, misses): (Vec<_>, _) = misses.unzip();
-        let (reply, walks) = (!places.is_empty()).then(mpsc::channel)?;
+        let (places, misses): (Vec<_>, Vec<_>) = misses.unzip();
+        let has_room = self.copied_bytes.load(Relaxed) < MAX_COPIED_BYTES;
+        let (reply, walks) = (has_room && !places.is_empty()).then(mpsc::channel)?;
+        self.copied_bytes.fetch_add(misses.iter().map(Miss::bytes).sum(), Relaxed);
         self.messages.send(Message::Misses(misses, reply)).ok()?;
         Some(Rewalks { places, walks })
     }
@@ -142,6 +150,7 @@ struct Worker {
     coverage: Coverage,
     held: Option<HeldFiles>,
     probes: Option<Probes>,
+    copied_bytes: Arc<AtomicUsize>,
     report: Arc<Mutex<RepairReports>>,
 }
 
@@ -172,10 +181,11 @@ impl Worker {
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
             if let Some(repair) = &mut self.repair {
-                // The analysis may have ended.
-                copies
-                    .into_iter()
-                    .for_each(|(misses, reply)| drop(reply.send(repair.rewalk(&misses))));
+                for (misses, reply) in copies {
+                    // The analysis may have ended.
+                    let _ = reply.send(repair.rewalk(&misses));
+                    self.copied_bytes.fetch_sub(misses.iter().map(Miss::bytes).sum(), Relaxed);
+                }
                 self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
             }
             let is_urgent = |file| self.repair.as_ref().is_some_and(|it| it.is_deep(file));

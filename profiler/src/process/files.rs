@@ -64,17 +64,6 @@ impl Files {
         let file = known.unwrap_or_else(|| {
             self.refresh_root(thread.tid, root);
             let file = find(thread, root.as_deref(), record, time.on_wall_clock());
-            // A sandbox gives each process its own path to a file, and is gone with it.
-            let by_other_path = || {
-                let same =
-                    self.by_inode.iter().filter(|(other, _)| (other.0, other.1) == (key.0, key.1));
-                same.filter_map(|(_, file)| file.upgrade()).find(|file| file.has_same_version())
-            };
-            if let Some(held) =
-                matches!(file, Err(Unusable::Unreadable)).then(by_other_path).flatten()
-            {
-                return held;
-            }
             let file = Arc::new(MappedFile::new(
                 record.original_path(),
                 root.as_deref(),

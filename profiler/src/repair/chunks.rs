@@ -18,7 +18,13 @@ pub struct ChunkedTables(FileCache<ChunkedTable>);
 
 struct ChunkedTable {
     number: u32,
-    chunks: HashMap<u32, Loaded>,
+    chunks: HashMap<u32, Chunk>,
+}
+
+struct Chunk {
+    loaded: Loaded,
+    /// The rows from this address on have not fitted.
+    end: u32,
 }
 
 impl ChunkedTables {
@@ -28,35 +34,39 @@ impl ChunkedTables {
         self.0.get_or_insert_with(file, empty).number
     }
 
-    /// Loads the chunk that has `address`, if the file has such a table and the kernel has room.
+    /// Loads the chunk that has `address`, if the file has such a table and the kernel has room. Says
+    /// whether the code there is too dense for its chunk to have the rule.
     pub fn load(
         &mut self,
         file: &MappedFile,
         address: ElfAddress,
         space: &mut Space,
-    ) -> Option<()> {
+    ) -> Option<bool> {
         let (table, binary) = (self.0.get(file.id)?, file.binary().ok()?);
-        let chunk = u32::try_from(address.bytes_after(rows::origin(binary))).ok()? / CHUNK_BYTES;
-        let number = (!table.chunks.contains_key(&chunk)).then_some(table.number)?;
+        let address = u32::try_from(address.bytes_after(rows::origin(binary))).ok()?;
+        let (number, chunk) = (table.number, address / CHUNK_BYTES);
+        if let Some(known) = table.chunks.get(&chunk) {
+            return Some(address >= known.end);
+        }
         let mut rules = FileRules::new();
-        let node = Rows::of_chunk(binary, chunk, |rule| rules.number_of(rule)).first_node();
+        let (node, end) = Rows::of_chunk(binary, chunk, |rule| rules.number_of(rule)).first_node();
         if !space.has_room_for(1, &rules.rules) {
             self.unload_all(space);
             space.has_room_for(1, &rules.rules).then_some(())?;
         }
         let loaded = space.load(number, chunk, &node, &rules.rules).ok()?;
-        self.0.get_mut(file.id)?.chunks.insert(chunk, loaded);
-        Some(())
+        self.0.get_mut(file.id)?.chunks.insert(chunk, Chunk { loaded, end });
+        Some(address >= end)
     }
 
     /// Says whether there were any chunks.
     pub fn unload_all(&mut self, space: &mut Space) -> bool {
         let chunks = self.0.iter_mut().flat_map(|(_, table)| table.chunks.drain());
-        chunks.map(|(_, loaded)| space.unload(loaded)).count() > 0
+        chunks.map(|(_, chunk)| space.unload(chunk.loaded)).count() > 0
     }
 
     pub fn remove_closed(&mut self, space: &mut Space) {
         let chunks = self.0.remove_closed().into_iter().flat_map(|it| it.chunks.into_values());
-        chunks.for_each(|loaded| space.unload(loaded));
+        chunks.for_each(|chunk| space.unload(chunk.loaded));
     }
 }

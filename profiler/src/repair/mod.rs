@@ -24,6 +24,7 @@ use self::tables::Tables;
 use crate::process::{CodeMapping, FileCache, FileId, ProcessCache, Snapshot};
 use crate::profile::Note;
 use crate::sampler::{ProcessMappings, UnwindMaps};
+use crate::text::file_name;
 
 const MAX_MAPPINGS: usize = MAPPINGS_PER_PAGE * MAX_PAGES as usize;
 
@@ -116,16 +117,31 @@ impl Repair {
 
     /// Walks each stack again, and gives the kernel the rules that it has lacked.
     pub fn rewalk(&mut self, misses: &[Miss]) -> Vec<Option<Rewalk>> {
-        let (mut draft, mut deep) = (Box::new(SampleDraft::zeroed()), HashMap::default());
+        let mut draft = Box::new(SampleDraft::zeroed());
+        // The files of each process that need their whole tables.
+        let mut wanted = HashMap::<_, (Arc<Snapshot>, HashSet<_>)>::default();
         let walk = |miss: &Miss| {
-            let generated = self.generated.get(&miss.process).map_or(&[][..], Vec::as_slice);
+            let process = &miss.process;
+            let generated = self.generated.get(process).map_or(&[][..], Vec::as_slice);
             let outcome = miss.walk(generated, &mut draft);
-            outcome.visited.into_iter().for_each(|(file, at)| self.tables.load_chunk(file, at));
-            deep.extend(outcome.is_cut.then(|| (miss.process.key(), miss.process.clone())));
+            let dense =
+                outcome.visited.into_iter().filter(|&(file, at)| self.tables.load_chunk(file, at));
+            let mut files = Vec::from_iter(dense.map(|(file, _)| file.id));
+            if outcome.is_cut {
+                files.extend(process.files().map(|file| file.id));
+                let programs =
+                    process.files().filter(|file| !file_name(&file.shown_path).contains(".so"));
+                programs.for_each(|file| *self.deep_programs.get_or_insert_with(file, || ()));
+            }
+            if !files.is_empty() {
+                let (latest, all) = wanted.entry(process.key()).or_default();
+                *latest = process.clone();
+                all.extend(files);
+            }
             outcome.rewalk
         };
         let rewalks = misses.iter().map(walk).collect();
-        deep.values().for_each(|process| self.load_whole_tables(process));
+        wanted.values().for_each(|(process, files)| self.load_whole_tables(process, files));
         rewalks
     }
 
@@ -144,16 +160,12 @@ impl Repair {
         }
     }
 
-    /// For a process whose stacks are too deep for a copy. The tables serve its files' later processes too.
-    fn load_whole_tables(&mut self, process: &Snapshot) {
+    /// The tables serve the files' later processes too.
+    fn load_whole_tables(&mut self, process: &Snapshot, files: &HashSet<FileId>) {
         let is_needed = needed_by(&self.processes, process);
-        process.code().for_each(|code| _ = self.tables.whole_mapping(&code, &is_needed));
+        let code = process.code().filter(|code| files.contains(&code.file.id));
+        code.for_each(|code| _ = self.tables.whole_mapping(&code, &is_needed));
         drop(is_needed);
-        // A program is mapped below its libraries.
-        process
-            .files()
-            .take(1)
-            .for_each(|file| *self.deep_programs.get_or_insert_with(file, || ()));
         self.refresh(process.key().pid);
     }
 

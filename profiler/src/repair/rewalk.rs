@@ -55,6 +55,10 @@ impl Miss {
         })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.copy.bytes()
+    }
+
     /// Generated code in `generated` has [`Rule::AFTER_THREE_PUSHES`]. `draft` is only scratch space.
     pub fn walk<'a>(&'a self, generated: &[Range<u64>], draft: &mut SampleDraft) -> Outcome<'a> {
         draft.record = self.record;

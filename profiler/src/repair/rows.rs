@@ -114,13 +114,15 @@ impl<F: FnMut(Rule) -> u16> Rows<F> {
         }
     }
 
-    /// A tree of one node. The rows that do not fit in it are left to the agent.
-    pub fn first_node(mut self) -> RowTree {
+    /// A tree of one node, and the address from which on the rows have not fitted in it.
+    pub fn first_node(mut self) -> (RowTree, u32) {
+        let mut end = u32::MAX;
         if self.rows.len() > ROWS_PER_NODE {
             self.rows.truncate(ROWS_PER_NODE);
+            end = self.rows[ROWS_PER_NODE - 1].0;
             self.rows[ROWS_PER_NODE - 1].1 = NO_RULE;
         }
-        RowTree { levels: vec![self.rows] }
+        (RowTree { levels: vec![self.rows] }, end)
     }
 
     pub fn tree(self) -> RowTree {

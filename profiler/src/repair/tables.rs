@@ -76,8 +76,9 @@ impl Tables {
         mapping(code, number).map(|(start, it)| (start, Mapping { is_chunked: 1, ..it }))
     }
 
-    pub fn load_chunk(&mut self, file: &MappedFile, address: ElfAddress) {
-        self.chunked.load(file, address, &mut self.space);
+    /// Says whether only the file's whole table can have the rule of `address`.
+    pub fn load_chunk(&mut self, file: &MappedFile, address: ElfAddress) -> bool {
+        self.chunked.load(file, address, &mut self.space) == Some(true)
     }
 
     /// The number of the table that has [`Rule::AFTER_THREE_PUSHES`] throughout. None without room.

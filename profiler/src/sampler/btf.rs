@@ -46,13 +46,18 @@ pub fn mapping_offsets(function: &str) -> Option<(MappingOffsets, u32)> {
     let bytes = fs::read(PATH).ok()?;
     let btf = Btf::parse(&bytes)?;
     let of_area = |member| btf.offset("vm_area_struct", member);
+    // Before Linux 6.11 the time is a `timespec64`, which was renamed in 6.6.
+    let in_timespec =
+        || Some(btf.offset("inode", "__i_ctime").or_else(|| btf.offset("inode", "i_ctime"))? + 8);
     let offsets = MappingOffsets {
         start: of_area("vm_start")?,
         flags: of_area("vm_flags")?,
         operations: of_area("vm_ops")?,
         file: of_area("vm_file")?,
         inode: btf.offset("file", "f_inode")?,
+        path: btf.offset("file", "f_path")?,
         generation: btf.offset("inode", "i_generation")?,
+        changed_ns: btf.offset("inode", "i_ctime_nsec").or_else(in_timespec)?,
     };
     Some((offsets, btf.id_of(KIND_FUNCTION, function)?))
 }

@@ -1,7 +1,8 @@
 //! One CPU's clock events, which run the eBPF program, and the buffer of its side-band records.
 //!
 //! A single timer would always meet the same part of work that repeats in step with it, as a job in
-//! each second does. So two timers share the ticks, and neither has a round period.
+//! each second does. So two timers share the ticks, in a ratio that keeps both out of step with
+//! the frequency.
 
 use std::ffi::OsStr;
 use std::io;

@@ -35,15 +35,14 @@ impl HeldMap {
     pub fn attach(&mut self) -> Result<()> {
         let (offsets, id) =
             btf::mapping_offsets(HOOKED).context("the kernel's BTF lacks a part")?;
-        self.offsets.set(0, Plain(offsets), 0)?;
         let btf = Btf::parse(&btf::with_function(HOOKED, id), Endianness::default())?;
         let ebpf = &mut self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
-        // The first report ends all other wake-ups, so the program that a kernel may refuse comes first.
-        loading::load(ebpf, "held_forked")?;
         let program: &mut FExit = loading::named(ebpf, "held_mapped")?.try_into()?;
         program.load(HOOKED, &btf)?;
         program.attach()?;
-        loading::attach(ebpf, "held_forked", "sched_process_fork")
+        loading::attach(ebpf, "held_forked", "sched_process_fork")?;
+        // The first report ends all other wake-ups, so the programs do nothing before this.
+        Ok(self.offsets.set(0, Plain(offsets), 0)?)
     }
 
     pub fn insert(&mut self, key: HeldKey) -> Result<()> {

@@ -66,7 +66,7 @@ impl Samples {
         // A sample that was under way at the last switch still needs the idle map.
         self.collect(&mut ready);
         self.clear_idle_map()?;
-        self.copies.forget_before(self.epoch);
+        self.copies.end_epoch(self.epoch);
         self.epoch += 1;
         self.epoch_map.set(0, if keep_sampling { self.epoch } else { EPOCH_OFF }, 0)?;
         self.collect(&mut ready);

@@ -35,25 +35,35 @@ impl Memory for StackCopy {
     }
 }
 
-/// Each copy, by the epoch, time and thread of its sample.
+/// The kernel can copy faster than we can, and would keep one collection from ever ending.
+const MAX_PAGES_PER_EPOCH: usize = 4096;
+
 #[derive(Default)]
-pub struct PendingCopies(HashMap<(u32, u64, u32), StackCopy>);
+pub struct PendingCopies {
+    /// Each copy, by the epoch, time and thread of its sample.
+    copies: HashMap<(u32, u64, u32), StackCopy>,
+    pages_in_epoch: usize,
+}
 
 impl PendingCopies {
     /// None unless the record is as long as a page's.
     pub fn add(&mut self, record: &[u8]) -> Option<()> {
-        let page: Box<StackPage> = Box::new(bytemuck::try_pod_read_unaligned(record).ok()?);
-        self.0.entry((page.epoch, page.time_ns, page.tid)).or_default().0.push(page);
+        self.pages_in_epoch += 1;
+        if self.pages_in_epoch <= MAX_PAGES_PER_EPOCH {
+            let page: Box<StackPage> = Box::new(bytemuck::try_pod_read_unaligned(record).ok()?);
+            self.copies.entry((page.epoch, page.time_ns, page.tid)).or_default().0.push(page);
+        }
         Some(())
     }
 
     pub fn take(&mut self, sample: &SampleRecord) -> Option<StackCopy> {
-        self.0.remove(&(sample.epoch, sample.time_ns, sample.tid))
+        self.copies.remove(&(sample.epoch, sample.time_ns, sample.tid))
     }
 
-    /// Drops the copies of earlier epochs, whose samples the ring buffer had no room for.
-    pub fn forget_before(&mut self, epoch: u32) {
-        self.0.retain(|&(of, ..), _| of >= epoch);
+    /// Drops the copies from before that epoch, whose samples the ring buffer had no room for.
+    pub fn end_epoch(&mut self, epoch: u32) {
+        self.copies.retain(|&(of, ..), _| of >= epoch);
+        self.pages_in_epoch = 0;
     }
 }
 
