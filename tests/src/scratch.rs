@@ -22,12 +22,23 @@ pub struct Scratch {
     /// The workloads and a link to the binary, at a path that scripts need not quote.
     inputs: TempDir,
     /// Tests take turns, as each wants a CPU for its workload and another for the profiler.
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
+        Self::new(Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+impl Scratch {
+    /// Another folder for the same test, within its turn.
+    pub fn sibling(&self) -> Self {
+        Self::new(None)
+    }
+
+    fn new(_turn: Option<MutexGuard<'static, ()>>) -> Self {
         let directory = tempfile::tempdir().unwrap();
         // Some tests run as another user.
         fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
@@ -40,11 +51,9 @@ impl Default for Scratch {
                 fs::copy(source.path(), inputs.path().join(source.file_name())).unwrap();
             }
         }
-        Self { directory, inputs, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+        Self { directory, inputs, _turn }
     }
-}
 
-impl Scratch {
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.directory.path().join(name)
     }

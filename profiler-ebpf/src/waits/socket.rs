@@ -13,7 +13,7 @@ const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
 /// Where `sun_path` is in `sockaddr_un`, and its size.
 const UNIX_PATH: u32 = 2;
-const UNIX_PATH_BYTES: u64 = 108;
+const UNIX_PATH_BYTES: u32 = 108;
 
 /// The `struct sock` of a `struct socket`.
 #[inline(always)]
@@ -35,7 +35,8 @@ pub fn describe(detail: &mut WaitDetail, sock: u64) -> Option<()> {
     let peer = Some(offsets.unix_peer).filter(|&offset| offset != 0)?;
     let address = field(sock, peer).and_then(address_of).or_else(|| address_of(sock))?;
     let length = field::<u32>(address, offsets.unix_length)?.checked_sub(UNIX_PATH)?;
-    let length = black_box(u64::from(length)).min(UNIX_PATH_BYTES) as u32;
+    // Older verifiers lose a comparison's bound if the compiler has spilled the value, but not a mask's.
+    let length = black_box(length.min(UNIX_PATH_BYTES)) % UNIX_PATH_BYTES.next_power_of_two();
     let path = address.wrapping_add(offsets.unix_name.wrapping_add(UNIX_PATH).into());
     // SAFETY: the buffer is longer than stated, and the helper fails on a bad address.
     let status =

@@ -52,7 +52,7 @@ fn memory_descriptors_and_maps_stay_flat() {
     let staying = ["$0 $W/shares.js", "java com.example.Shares"]
         .map(|it| start(&format!("exec {it} >/dev/null")));
     let churn = start(&format!("set {} {}; {CHURN}", staying[0].pid(), staying[1].pid()));
-    let other = Scratch::default();
+    let other = scratch.sibling();
     let daemons = [(&scratch, true), (&other, false)].map(|(scratch, wall)| {
         let settings = format!("frequency = 199\nwindow = '1s'\nrepair = true\nwall = {wall}");
         configure(scratch, &[&churn, &staying[0], &staying[1]], &settings);
