@@ -4,6 +4,7 @@ use std::fs;
 
 use fp_profile_tests::{Outcome, wait_until};
 
+use crate::checks::Checks;
 use crate::machine::{Machine, is_linux_5_10};
 
 const ONE: &str = "/sys/fs/cgroup/one";
@@ -11,7 +12,7 @@ const ONE: &str = "/sys/fs/cgroup/one";
 /// Profiles a cgroup that runs `alpha` again and again, until that no longer wakes the agent. Then runs
 /// `script` outside it, where `inside` runs a command in it. `$AGENT` is the agent's pid.
 ///
-/// None on arm64, whose kernel here has no BPF trampolines.
+/// None on Debian's 6.1 for arm64, which has no BPF trampolines, and on its 5.10, whose BTF lacks a part.
 fn after_a_storm(machine: &Machine, flags: &str, script: &str) -> Option<Outcome> {
     machine.change(&format!("mkdir {ONE}"), &format!("rmdir {ONE}"));
     let inside =
@@ -25,11 +26,15 @@ fn after_a_storm(machine: &Machine, flags: &str, script: &str) -> Option<Outcome
         has_said("no longer wake the agent") || has_said("every process wakes the agent")
     });
     let is_hooked = has_said("no longer wake the agent");
-    assert!(is_hooked || cfg!(target_arch = "aarch64"), "{}", machine.read("stderr"));
+    assert!(
+        is_hooked || cfg!(target_arch = "aarch64") || is_linux_5_10(),
+        "{}",
+        machine.read("stderr")
+    );
     machine.sh(&format!("{storm}; AGENT={}; {script}", profiler.process.pid()));
     let outcome = profiler.interrupt();
     if !is_hooked {
-        println!("skipped: this kernel has no BPF trampolines");
+        println!("skipped: this kernel cannot run the hook");
     }
     is_hooked.then_some(outcome)
 }
@@ -42,13 +47,21 @@ fn known_programs_wake_nobody_and_keep_their_names() {
     // Each comes from outside the cgroup, and is gone before the agent hears of it.
     let script =
         format!("{wakeups}; for _ in $(seq 60); do inside /workloads/alpha 0.05; done; {wakeups}");
-    let Some(outcome) = after_a_storm(&machine, "--repair", &script) else { return };
+    let Some(outcome) = after_a_storm(&machine, "", &script) else { return };
     let counts =
         Vec::from_iter(machine.read("counts").lines().map(|it| it.parse::<u64>().unwrap()));
     // Each second has its poll.
     let (wakeups, seconds) = (counts[2] - counts[0], counts[3] - counts[1] + 1);
     assert!(wakeups < 30 + 3 * seconds, "{wakeups} wake-ups in {seconds} s");
     assert!(outcome.count(|stack| stack.ends_with(";main;in_alpha")) > 400, "{outcome}");
+}
+
+#[test]
+fn a_process_that_the_agent_has_not_heard_of_is_repaired() {
+    let machine = Machine::enter();
+    let script = "for _ in $(seq 40); do inside /workloads/truncates/chain 0.01; done";
+    let Some(outcome) = after_a_storm(&machine, "--repair", script) else { return };
+    outcome.assert_stack(";main;caller;bridge;callee", "repaired");
 }
 
 #[test]
@@ -84,7 +97,7 @@ os.wait() if os.fork() else work()";
     let script = "for _ in $(seq 8); do inside python3.11 -S forks.py; done";
     let Some(outcome) = after_a_storm(&machine, "", script) else { return };
     let walked = outcome.count(|stack| stack.contains(";work (forks.py)"));
-    assert!(walked > 240 || is_linux_5_10(), "{outcome}");
+    assert!(walked > 240, "{outcome}");
 }
 
 #[test]

@@ -48,11 +48,11 @@ impl Tool {
             Self::PySpy => format!(
                 "timeout --preserve-status -s INT {seconds} py-spy record --native -r {hertz} -p {pid} -f raw -o f.folded"
             ),
-            Self::ProfileBee(flags) => {
-                format!(
-                    "probee {flags} --pid {pid} --frequency {hertz} --time {seconds}000 -o f.folded"
-                )
-            }
+            // It needs tracefs, which is only mounted for it.
+            Self::ProfileBee(flags) => format!(
+                "unshare --mount sh -c 'mount -t tracefs tracefs /sys/kernel/tracing
+                 exec probee {flags} --pid {pid} --frequency {hertz} --time {seconds}000 -o f.folded'"
+            ),
         };
         format!("{peer}\ninferno-flamegraph f.folded >g.svg")
     }
