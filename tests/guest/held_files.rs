@@ -59,7 +59,7 @@ fn known_programs_wake_nobody_and_keep_their_names() {
 #[test]
 fn a_process_that_the_agent_has_not_heard_of_is_repaired() {
     let machine = Machine::enter();
-    let script = "for _ in $(seq 40); do inside /workloads/truncates/chain 0.01; done";
+    let script = "for _ in $(seq 40); do inside /workloads/truncates/chain 0.05; done";
     let Some(outcome) = after_a_storm(&machine, "--repair", script) else { return };
     outcome.assert_stack(";main;caller;bridge;callee", "repaired");
 }
