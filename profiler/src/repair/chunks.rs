@@ -1,6 +1,6 @@
 //! The tables that are loaded on demand, a chunk of code at a time.
 //!
-//! They are only a cache: where the kernel lacks a chunk, it has the agent walk the stack.
+//! The chunks are only a cache: where the kernel lacks one, the agent walks the stack.
 
 use std::sync::Arc;
 

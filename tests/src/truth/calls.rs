@@ -44,8 +44,8 @@ impl KnownCalls {
         cases.map(|(name, it)| Case { name: name.clone(), options: it.get_ref().clone() }).collect()
     }
 
-    /// The same calls, for a profiler that does not name native code: a function that calls such code
-    /// may seem to call what that calls.
+    /// The legal calls as a profiler that does not name native code sees them: a native function's
+    /// callers may seem to call its callees.
     pub fn without_native_code(mut self) -> Self {
         let is_native = |name: &String| {
             name.starts_with(['*', '[']) || name.ends_with('*') || name.starts_with("Builtins_")

@@ -17,7 +17,7 @@ const DAEMON: &str = r#"rm -rf store
 /// What one profiler costs on the mixed host.
 #[derive(Default)]
 pub struct SteadyCost {
-    /// Of the profiled CPU time, the kernel's part included.
+    /// The profiler's share of the profiled CPU time, the kernel's part included.
     pub percent: Figures,
     kernel_percent: Figures,
     /// Heaps, other resident pages and maps.
