@@ -1,6 +1,6 @@
 //! The three ways to say where code is. Mixing them up gives wrong names, so each has a type.
 
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,16 @@ impl ElfAddress {
     pub fn bytes_after(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
     }
+}
+
+/// The part of a list, in order of its starts, that may reach into `range`.
+pub fn around<'a, T>(
+    list: &'a [(ElfAddress, T)],
+    range: &Range<ElfAddress>,
+) -> &'a [(ElfAddress, T)] {
+    let up_to = |address| list.partition_point(|&(start, _)| start <= address);
+    // A corrupt file's list may be out of order.
+    list.get(up_to(range.start).saturating_sub(1)..up_to(range.end)).unwrap_or_default()
 }
 
 /// One entry of a stack.

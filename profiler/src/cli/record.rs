@@ -175,7 +175,7 @@ fn sampling(arguments: &RecordArguments, outputs: &Outputs) -> Result<SamplingSp
         keeps_log: outputs.use_log(),
         polling: if is_cpu && arguments.command.is_empty() { Polling::Slow } else { Polling::Fast },
         measure_run_time: arguments.stats,
-        overrides: (&arguments.overrides).into(),
+        overrides: arguments.overrides,
         ..arguments.sampling.spec(usual_repair)
     })
 }

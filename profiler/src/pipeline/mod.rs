@@ -95,7 +95,7 @@ impl Pipeline {
         if !matches!(self.target(), Target::Host) {
             next.adopt(self.tracker.living_pids().collect());
         }
-        next.workers.walker_fence().wait();
+        next.workers.walker_sync.fence().wait();
         self.attachment.sampler.pause()?;
         next.begin()?;
         Ok(mem::replace(self, next))
@@ -131,7 +131,7 @@ impl Pipeline {
         self.workers
             .update(self.tracker.adopt_launched(launched.pid, &mut self.attachment).updates);
         if hold.is_some() {
-            self.workers.walker_fence().wait();
+            self.workers.walker_sync.fence().wait();
         }
         Ok(launched)
     }
@@ -215,7 +215,7 @@ impl Pipeline {
         };
         // Changes are being recorded already, so none falls between this look and the first sample.
         pipeline.adopt(pipeline.target().members());
-        pipeline.workers.walker_fence().wait();
+        pipeline.workers.walker_sync.fence().wait();
         Ok(pipeline)
     }
 
@@ -253,7 +253,7 @@ impl Pipeline {
             // The stack of an open wait can only be walked once the maps have its process.
             self.adopt(self.target().members());
             // Unwind tables come from the targets' files, which may be slow, so samples go on being taken.
-            let fence = self.workers.walker_fence();
+            let fence = self.workers.walker_sync.fence();
             while !fence.is_passed_within(PATIENCE_OF_MAIN_THREAD) {
                 self.poll(Take::Samples, Then::GoOn)?;
             }

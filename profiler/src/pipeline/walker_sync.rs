@@ -62,12 +62,18 @@ impl Rewalks {
     }
 }
 
+/// The copied stacks of one batch.
+struct Copies {
+    misses: Vec<Miss>,
+    reply: mpsc::Sender<Vec<Option<Rewalk>>>,
+}
+
 enum Message {
     Updates(Vec<ProcessUpdate>),
     /// Wake-ups have become frequent.
     HoldFiles,
     Candidates(Vec<Candidate>),
-    Misses(Vec<Miss>, mpsc::Sender<Vec<Option<Rewalk>>>),
+    Copies(Copies),
     /// The sender is dropped once all earlier messages are dealt with.
     Fence(mpsc::Sender<()>),
 }
@@ -127,7 +133,7 @@ impl WalkerSync {
         let has_room = self.copied_bytes.load(Relaxed) < MAX_COPIED_BYTES;
         let (reply, walks) = (has_room && !places.is_empty()).then(mpsc::channel)?;
         self.copied_bytes.fetch_add(misses.iter().map(Miss::bytes).sum(), Relaxed);
-        self.messages.send(Message::Misses(misses, reply)).ok()?;
+        self.messages.send(Message::Copies(Copies { misses, reply })).ok()?;
         Some(Rewalks { places, walks })
     }
 
@@ -170,7 +176,7 @@ impl Worker {
                     Message::Updates(updates) => {
                         latest.extend(updates.into_iter().map(|it| (it.pid, it)))
                     }
-                    Message::Misses(misses, reply) => copies.push((misses, reply)),
+                    Message::Copies(more) => copies.push(more),
                     Message::HoldFiles => self.held.iter_mut().for_each(HeldFiles::begin),
                     Message::Candidates(more) => candidates.extend(more),
                     Message::Fence(fence) => fences.push(fence),
@@ -180,12 +186,8 @@ impl Worker {
             // Exits come first, as they make room for the tables of the others.
             updates.sort_by_key(|update| update.process.is_some());
             self.apply(&updates);
-            if let Some(repair) = &mut self.repair {
-                for (misses, reply) in copies {
-                    // The analysis may have ended.
-                    let _ = reply.send(repair.rewalk(&misses));
-                    self.copied_bytes.fetch_sub(misses.iter().map(Miss::bytes).sum(), Relaxed);
-                }
+            copies.into_iter().for_each(|copies| self.rewalk(copies));
+            if let Some(repair) = &self.repair {
                 self.report.lock().unwrap_or_else(PoisonError::into_inner).add(repair.report());
             }
             let is_urgent = |file| self.repair.as_ref().is_some_and(|it| it.is_deep(file));
@@ -194,6 +196,14 @@ impl Worker {
             updates.retain(|it| self.walked.awaits_walker(it.pid) || awaits_probes(it.pid));
             latest.extend(updates.into_iter().map(|it| (it.pid, it)));
         }
+    }
+
+    fn rewalk(&mut self, Copies { misses, reply }: Copies) {
+        if let Some(repair) = &mut self.repair {
+            // The analysis may have ended.
+            let _ = reply.send(repair.rewalk(&misses));
+        }
+        self.copied_bytes.fetch_sub(misses.iter().map(Miss::bytes).sum(), Relaxed);
     }
 
     /// Runtimes come first, as tables take far longer.

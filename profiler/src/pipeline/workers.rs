@@ -11,7 +11,7 @@ use super::queue::Queue;
 use super::spec::SamplingSpec;
 use super::task_sampler::TaskSampler;
 use super::tracker::ProcessUpdate;
-use super::walker_sync::{Fence, WalkerSync};
+use super::walker_sync::WalkerSync;
 use crate::memory::{MemoryRecorder, MemoryReport};
 use crate::repair::RepairReport;
 use crate::resolve::{Batch, Resolver};
@@ -71,11 +71,6 @@ impl Workers {
             self.task_sampler.iter().for_each(|tasks| tasks.update(*pid, process.clone()));
         }
         self.walker_sync.send(updates);
-    }
-
-    /// Tells when the kernel's maps have every update so far.
-    pub fn walker_fence(&self) -> Fence {
-        self.walker_sync.fence()
     }
 
     /// Queues the batch for analysis, with the tasks that were sampled since the last one.

@@ -47,8 +47,7 @@ pub struct Repair {
     generated: ProcessCache<Vec<Range<u64>>>,
     /// The programs whose stacks have been too deep for a copy.
     deep_programs: FileCache<()>,
-    /// The processes that lack a table for want of room.
-    waiting: HashSet<u32>,
+    /// A process has let go of a table since the last [`Self::reclaim`].
     may_have_room: bool,
     /// The processes that a limit keeps from being repaired in full.
     limited: HashMap<u32, Vec<Note>>,
@@ -62,13 +61,12 @@ struct Repaired {
 
 impl Repair {
     pub fn new(maps: UnwindMaps) -> Self {
-        let (processes, generated, deep_programs, waiting, limited) = Default::default();
+        let (processes, generated, deep_programs, limited) = Default::default();
         Self {
             tables: Tables::new(maps),
             processes,
             generated,
             deep_programs,
-            waiting,
             may_have_room: false,
             limited,
         }
@@ -91,21 +89,18 @@ impl Repair {
         let tables = |mappings: &Option<ProcessMappings>| {
             HashSet::from_iter(mappings.iter().flat_map(|it| &it.list).map(|(_, it)| it.table))
         };
-        self.may_have_room |= !self.waiting.is_empty() && !tables(&before).is_subset(&tables(&now));
+        self.may_have_room |= !self.limited.is_empty() && !tables(&before).is_subset(&tables(&now));
 
         if now.as_ref().is_some_and(|it| it.list.len() > MAX_MAPPINGS) {
             notes.push(Note::TooManyMappings { pid, limit: MAX_MAPPINGS });
         }
-        if (self.waiting.remove(&pid) || now != before)
+        if (self.waits_for_room(pid) || now != before)
             && let Err(error) =
                 self.tables.space.maps.set_process(pid, now.as_ref(), before.as_ref())
         {
             log::debug!("no unwind tables for pid {pid}: {error:#}");
             notes.push(Note::NoRoomForMappings { pid });
         }
-        let lacks_room =
-            |it: &Note| matches!(it, Note::NoRoomForTable { .. } | Note::NoRoomForMappings { .. });
-        self.waiting.extend(notes.iter().any(lacks_room).then_some(pid));
         if let Some((process, in_kernel)) = process.cloned().zip(now) {
             self.processes.insert(pid, Repaired { process, needs, in_kernel });
         }
@@ -156,8 +151,14 @@ impl Repair {
         self.generated.remove_ended();
         self.deep_programs.remove_closed();
         if std::mem::take(&mut self.may_have_room) {
-            self.waiting.clone().into_iter().for_each(|pid| self.refresh(pid));
+            let waiting = self.limited.keys().copied().filter(|&pid| self.waits_for_room(pid));
+            Vec::from_iter(waiting).into_iter().for_each(|pid| self.refresh(pid));
         }
+    }
+
+    fn waits_for_room(&self, pid: u32) -> bool {
+        let mut notes = self.limited.get(&pid).into_iter().flatten();
+        notes.any(|it| matches!(it, Note::NoRoomForTable { .. } | Note::NoRoomForMappings { .. }))
     }
 
     /// The tables serve the files' later processes too.

@@ -91,19 +91,16 @@ pub fn wait_support_in(bytes: &[u8]) -> Option<WaitSupport> {
 
 /// BTF that has nothing but one function, under the kernel's id for it. aya takes
 /// that id only from BTF that it has parsed, and the kernel's would cost it 100 ms and 25 MB.
-pub fn with_function(name: &str, id: u32) -> Vec<u8> {
+pub fn with_function(name: &str, id: u32) -> Result<aya::Btf> {
     const HEADER_BYTES: u32 = 24;
     /// The magic number and version 1, on a little-endian machine.
     const START: u32 = 0x0001_eb9f;
     let (type_bytes, strings) = (12 * id, format!("\0{name}\0"));
     let header = [START, HEADER_BYTES, 0, type_bytes, type_bytes, strings.len() as u32];
     let types = (1..id).map(|_| [0, KIND_POINTER << 24, 0]).chain([[1, KIND_FUNCTION << 24, 0]]);
-    header
-        .into_iter()
-        .chain(types.flatten())
-        .flat_map(u32::to_ne_bytes)
-        .chain(strings.bytes())
-        .collect()
+    let words = header.into_iter().chain(types.flatten());
+    let bytes = Vec::from_iter(words.flat_map(u32::to_ne_bytes).chain(strings.bytes()));
+    Ok(aya::Btf::parse(&bytes, aya::Endianness::default())?)
 }
 
 struct Btf<'a> {

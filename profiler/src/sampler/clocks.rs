@@ -23,7 +23,7 @@ pub struct Clocks {
     /// Once there are reports, they wake us in place of the records. None if records have been missed.
     reports: Option<MappingReports>,
     /// Records that are read but not yet taken, or are too new to be sure of their order.
-    held: Changes,
+    pending: Changes,
     last_check: Time,
     pub throttles: u64,
     pub cpus_added: u64,
@@ -36,7 +36,7 @@ impl Clocks {
             ticks,
             program,
             reports: Some(reports),
-            held: Changes::default(),
+            pending: Changes::default(),
             last_check: Time::now(),
             throttles: 0,
             cpus_added: 0,
@@ -49,28 +49,28 @@ impl Clocks {
         let ready = self.by_cpu.values().filter(|clock| clock.poll_readable(context).is_ready());
         let ready = ready.count() > 0;
         let is_urgent = self.reports.as_ref().is_some_and(|it| it.poll_urgent(context).is_ready());
-        if ready || is_urgent || !self.held.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+        if ready || is_urgent || !self.pending.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Empties the buffers, and says whether any records are waiting.
     pub fn collect(&mut self) -> bool {
         self.collect_reports();
         self.collect_records();
-        !self.held.is_empty()
+        !self.pending.is_empty()
     }
 
     fn collect_reports(&mut self) {
-        if self.reports.as_mut().is_some_and(|it| it.drain(&mut self.held.reports)) {
+        if self.reports.as_mut().is_some_and(|it| it.drain(&mut self.pending.reports)) {
             self.set_waking(false);
         }
     }
 
     fn collect_records(&mut self) {
         for clock in self.by_cpu.values_mut() {
-            self.throttles += clock.drain(&mut self.held);
+            self.throttles += clock.drain(&mut self.pending);
         }
         // Records that no report counts, such as those of renamed threads, can fill a buffer.
-        if self.held.missed_since.is_some() && self.reports.take().is_some() {
+        if self.pending.missed_since.is_some() && self.reports.take().is_some() {
             self.set_waking(true);
         }
     }
@@ -88,10 +88,10 @@ impl Clocks {
         // A later record may be read ahead of its cause, which went to a buffer that was read first.
         let horizon = Time::now();
         self.collect_records();
-        let mut changes = std::mem::take(&mut self.held);
+        let mut changes = std::mem::take(&mut self.pending);
         let processes = &mut changes.processes;
         processes.sort_by_key(|change| change.time);
-        self.held.processes =
+        self.pending.processes =
             processes.split_off(processes.partition_point(|change| change.time <= horizon));
         changes
     }

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context as Task, Poll};
 
 use anyhow::{Context, Result};
+use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use aya::programs::FExit;
-use aya::{Btf, Ebpf, Endianness};
 use profiler_common::held::{HeldKey, MappingOffsets, MappingReport};
 
 use super::maps::{Plain, take_map};
@@ -35,7 +35,7 @@ impl HeldMap {
     pub fn attach(&mut self) -> Result<()> {
         let (offsets, id) =
             btf::mapping_offsets(HOOKED).context("the kernel's BTF lacks a part")?;
-        let btf = Btf::parse(&btf::with_function(HOOKED, id), Endianness::default())?;
+        let btf = btf::with_function(HOOKED, id)?;
         let ebpf = &mut self.ebpf.lock().unwrap_or_else(PoisonError::into_inner);
         let program: &mut FExit = loading::named(ebpf, "held_mapped")?.try_into()?;
         program.load(HOOKED, &btf)?;

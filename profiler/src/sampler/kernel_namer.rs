@@ -9,6 +9,7 @@ use aya::maps::{Array, MapData};
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use profiler_common::KernelName;
 
+use super::loading;
 use super::maps::take_map;
 use super::program::Program;
 
@@ -24,7 +25,7 @@ impl KernelNamer {
     pub(super) fn load(
         program: &mut Program,
     ) -> Result<impl FnOnce(Arc<Mutex<Ebpf>>) -> Self + use<>> {
-        <&mut RawTracePoint>::try_from(program.named(PROGRAM)?)?.load()?;
+        <&mut RawTracePoint>::try_from(loading::named(&mut program.ebpf, PROGRAM)?)?.load()?;
         let answer = take_map(&mut program.ebpf, "KERNEL_NAME")?;
         Ok(|ebpf| Self { ebpf, answer })
     }

@@ -56,20 +56,28 @@ impl SamplerOptions {
     }
 }
 
-/// What tests and the benchmark set through hidden flags.
-#[derive(Clone, Copy, Default, PartialEq)]
+// Hidden flags, for tests and the benchmark. A doc comment here would become the command's help text.
+#[derive(Clone, Copy, Default, PartialEq, clap::Args)]
 pub struct Overrides {
     /// Loads a program that only walks stacks, and yields nothing.
+    #[arg(long, hide = true)]
     pub floor: bool,
-    /// Walks the stacks of waits as older kernels must.
+    /// Walks the stacks of waits as kernels before 6.16 must.
+    #[arg(long, hide = true)]
     pub walk_at_start: bool,
     /// Loads whole unwind tables, as for waits.
+    #[arg(long, hide = true)]
     pub whole_tables: bool,
     /// Replaces the size that follows from the CPUs and the frequency.
+    #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
     pub stack_slots: Option<u32>,
+    #[arg(long, hide = true)]
     pub max_threads: Option<u32>,
+    #[arg(long, hide = true)]
     pub max_blocks: Option<u32>,
+    #[arg(long, hide = true)]
     pub ring_bytes: Option<u32>,
     /// Replaces [`MAX_TABLE_BYTES`](super::MAX_TABLE_BYTES).
+    #[arg(long, hide = true)]
     pub table_bytes: Option<u64>,
 }

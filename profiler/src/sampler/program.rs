@@ -231,10 +231,6 @@ impl Program {
     fn attach(&mut self, name: &str, tracepoint: &str) -> Result<()> {
         loading::attach(&mut self.ebpf, name, tracepoint)
     }
-
-    pub fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
-        loading::named(&mut self.ebpf, name)
-    }
 }
 
 /// Calls `load` a few more times if it fails because the host is short of something.

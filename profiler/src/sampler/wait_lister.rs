@@ -6,20 +6,20 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
 use aya::programs::Iter;
-use aya::{Btf, Ebpf, Endianness};
 use bytemuck::Zeroable;
 use profiler_common::wait::{OpenWait, Wait, WaitRecord};
 use profiler_common::{RecordHeader, SampleRecord};
 
-use super::btf;
 use super::event::{CodeRecords, RawSample};
 use super::maps::{Plain, take_map};
 use super::parse::parse_sample;
 use super::program::Program;
 use super::remote_walk::RemoteWalker;
 use super::wait_detail::{RawDetail, WaitObject};
+use super::{btf, loading};
 
 const PROGRAM: &str = "open_waits";
 /// The kernel's own buffer for one read.
@@ -45,11 +45,8 @@ pub struct OpenWaits {
 
 impl WaitLister {
     pub(super) fn load(program: &mut Program, iterator_id: u32) -> Result<Self> {
-        let btf = Btf::parse(
-            &btf::with_function(btf::TASK_ITERATOR, iterator_id),
-            Endianness::default(),
-        )?;
-        <&mut Iter>::try_from(program.named(PROGRAM)?)?.load("task", &btf)?;
+        let btf = btf::with_function(btf::TASK_ITERATOR, iterator_id)?;
+        <&mut Iter>::try_from(loading::named(&mut program.ebpf, PROGRAM)?)?.load("task", &btf)?;
         Ok(Self {
             waits: take_map(&mut program.ebpf, "WAITS")?,
             cgroup_members: take_map(&mut program.ebpf, "CGROUP_MEMBERS")?,

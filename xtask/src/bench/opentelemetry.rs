@@ -74,13 +74,12 @@ pub fn run(profiler: &Path) -> Result<()> {
 
 /// A stack starts with its process's name or its thread's. The JVM's threads have names of their own.
 fn is_of(runtime: Runtime, stack: &str) -> bool {
-    let starts: &[&str] = match runtime {
-        Runtime::Node => &["node"],
-        Runtime::Go => &["calls;"],
-        Runtime::Python => &["python"],
-        _ => return stack.contains(";Calls"),
-    };
-    starts.iter().any(|start| stack.starts_with(start))
+    match runtime {
+        Runtime::Node => stack.starts_with("node"),
+        Runtime::Go => stack.starts_with("calls;"),
+        Runtime::Python => stack.starts_with("python"),
+        _ => stack.contains(";Calls"),
+    }
 }
 
 /// The runtimes keep their paths, which conda has written into them.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::symbol_table::SymbolTable;
-use crate::address::ElfAddress;
+use crate::address::{self, ElfAddress};
 use crate::binary::error::Error;
 use crate::sys::budget::Charge;
 
@@ -30,8 +30,7 @@ impl Bounds {
 
     /// The last function that starts at or before `wanted`, and those that start in it.
     pub fn around(&self, wanted: &Range<ElfAddress>) -> impl Iterator<Item = Range<ElfAddress>> {
-        let up_to = |address| self.functions.partition_point(|&(start, _)| start <= address);
-        self.functions[up_to(wanted.start).saturating_sub(1)..up_to(wanted.end)].iter().map(range)
+        address::around(&self.functions, wanted).iter().map(range)
     }
 
     /// The function that starts at `address` or covers it.

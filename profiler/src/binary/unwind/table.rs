@@ -13,7 +13,7 @@ use profiler_common::unwind::Rule;
 use super::cfi::{CieProgram, Reader};
 use super::entry::UnwindEntry;
 use super::rule::FrameRule;
-use crate::address::ElfAddress;
+use crate::address::{self, ElfAddress};
 use crate::binary::elf::{Elf, Extent};
 use crate::binary::error::Error;
 use crate::sys::budget::Charge;
@@ -89,12 +89,10 @@ impl UnwindTable {
         &self,
         range: &Range<ElfAddress>,
     ) -> impl Iterator<Item = UnwindEntry<Rule>> + use<'_> {
-        let up_to = |address| self.index.partition_point(|&(start, _)| start <= address);
-        let (first, end) = (up_to(range.start).saturating_sub(1), up_to(range.end));
         let mut last = None;
         // A crafted index can list the same long entry again and again.
         let mut unread = self.bytes.len();
-        let bounded = self.index[..end].iter().skip(first).map_while(move |&(_, offset)| {
+        let bounded = address::around(&self.index, range).iter().map_while(move |&(_, offset)| {
             let length = self.bytes.get(offset as usize..).and_then(<[_]>::first_chunk);
             unread = unread.checked_sub(length.map_or(0, |&it| u32::from_le_bytes(it) as usize))?;
             Some(offset)

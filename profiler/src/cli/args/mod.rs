@@ -25,7 +25,7 @@ use self::labels::LabelFilters;
 use self::memory::{MeasureFlags, MemoryFlags};
 pub use self::only::Only;
 use self::own::OwnFlags;
-use self::sampling::{OverrideFlags, SamplingFlags};
+use self::sampling::SamplingFlags;
 pub use self::targets::Targets;
 pub use self::tip::with_tip;
 use self::values::{
@@ -35,6 +35,7 @@ use super::output::ProfileOutput;
 use crate::profile::{Mode, View};
 use crate::query::TimeSpec;
 use crate::query::comparison::Basis;
+use crate::sampler::Overrides;
 use crate::symbolize::WORKER_COMMAND;
 
 pub const DEFAULT_GRAPH: &str = "flamegraph.svg";
@@ -148,7 +149,7 @@ pub struct RecordArguments {
     #[arg(long, hide = true)]
     pub sample_log: Option<PathBuf>,
     #[command(flatten)]
-    pub overrides: OverrideFlags,
+    pub overrides: Overrides,
 }
 
 impl RecordArguments {

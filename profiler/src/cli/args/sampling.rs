@@ -4,7 +4,6 @@ use clap::Args;
 
 use super::values::frequency;
 use crate::pipeline::{RepairPolicy, SamplingSpec};
-use crate::sampler::Overrides;
 
 // The flags that `record` and `top` share. A doc comment here would become their help text.
 #[derive(Args)]
@@ -43,59 +42,6 @@ impl SamplingFlags {
             tasks: self.wall && !self.no_tasks,
             debuginfod: true,
             ..SamplingSpec::at_frequency(self.frequency)
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct OverrideFlags {
-    /// For the benchmark: only call bpf_get_stackid
-    #[arg(long, hide = true)]
-    floor: bool,
-    /// For tests of how kernels before 6.16 walk the stacks of waits
-    #[arg(long, hide = true)]
-    walk_at_start: bool,
-    /// For tests and the benchmark of tables that are not loaded on demand
-    #[arg(long, hide = true)]
-    whole_tables: bool,
-    /// For tests of collisions
-    #[arg(long, hide = true, value_parser = clap::value_parser!(u32).range(1..=65_536))]
-    stack_slots: Option<u32>,
-    /// For the test of the limit on waiting threads
-    #[arg(long, hide = true)]
-    max_threads: Option<u32>,
-    /// For the test of a full table of blocks
-    #[arg(long, hide = true)]
-    max_blocks: Option<u32>,
-    /// For tests of overload
-    #[arg(long, hide = true)]
-    ring_bytes: Option<u32>,
-    /// For tests of eviction
-    #[arg(long, hide = true)]
-    table_bytes: Option<u64>,
-}
-
-impl From<&OverrideFlags> for Overrides {
-    fn from(flags: &OverrideFlags) -> Self {
-        let OverrideFlags {
-            floor,
-            walk_at_start,
-            whole_tables,
-            stack_slots,
-            max_threads,
-            max_blocks,
-            ring_bytes,
-            table_bytes,
-        } = *flags;
-        Self {
-            floor,
-            walk_at_start,
-            whole_tables,
-            stack_slots,
-            max_threads,
-            max_blocks,
-            ring_bytes,
-            table_bytes,
         }
     }
 }
