@@ -12,12 +12,12 @@ fn assert_does_the_main_job(scratch: &Scratch, program: &str) {
 
 #[test]
 #[ignore = "builds everything again; `cargo xtask test --full` runs it"]
-fn the_installed_binary_does_the_main_job() {
+fn an_install_from_a_git_url_does_the_main_job() {
     needs!(root, "gcc", "git");
     let scratch = Scratch::default();
     let checkout = env!("CARGO_MANIFEST_DIR").strip_suffix("/tests").unwrap();
     scratch.sh(&format!(
-        "git clone -q '{checkout}' clone; '{}' install --locked --root . --path clone/profiler",
+        "'{}' install --locked --root . --git 'file://{checkout}' fp-profile",
         env!("CARGO")
     ));
     assert_does_the_main_job(&scratch, "bin/fp-profile");

@@ -66,6 +66,8 @@ const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_NODE,
 
 const END_TO_END: &[&str] = &["-p", "fp-profile-tests"];
 const SOAK: &str = "service::soak::";
+/// Each of these keeps one core busy for ten minutes, so they run side by side.
+const LONG_RUNS: [&str; 2] = ["::a_forked_worker_keeps_its_samples", "::among_all_of_them"];
 /// What a default run asks of its guest: that each eBPF program loads, and one test of each kind of target.
 const IN_GUEST: &[&str] = &[
     "cgroups::of_two_busy",
@@ -80,7 +82,7 @@ const IN_GUEST: &[&str] = &[
     "whole_host::early_and_late",
 ];
 
-/// Runs the checks, and stops at the first that fails.
+/// Runs the checks. The slow tests go on after a failure, so that one run shows all.
 pub fn run(full: bool) -> Result<()> {
     apt::install(PACKAGES)?;
     if full {
@@ -95,15 +97,23 @@ pub fn run(full: bool) -> Result<()> {
     let packages = full.then(|| package::build(&Arch::buildable())).transpose()?;
     let tests = Tests { agent: agent::build()?, python, others, packages, full };
     tests.run(&["--workspace", "--exclude", "fp-profile-tests"], &[])?;
-    tests.run(END_TO_END, &["--skip", SOAK])?;
+    let skipped = LONG_RUNS.into_iter().chain([SOAK]).flat_map(|name| ["--skip", name]);
+    let mut results = vec![tests.run(END_TO_END, &Vec::from_iter(skipped))];
+    if full {
+        results.push(tests.run(END_TO_END, &[&LONG_RUNS[..], &["--test-threads=2"]].concat()));
+    }
     // The soak is mostly idle, and no guest depends on the clock.
     std::thread::scope(|scope| {
         let soak = full.then(|| scope.spawn(|| tests.run(END_TO_END, &[SOAK])));
         let (guests, filters) =
             if full { (Guest::ALL, &[][..]) } else { (&[Guest::Linux6_1][..], IN_GUEST) };
-        vm::run(guests, &Vec::from_iter(filters.iter().map(|&it| it.to_owned())), vm::TIMEOUT)?;
-        soak.map_or(Ok(()), |soak| soak.join().map_err(|_| anyhow!("the soak has panicked"))?)
-    })?;
+        let filters = Vec::from_iter(filters.iter().map(|&it| it.to_owned()));
+        results.push(vm::run(guests, &filters, vm::TIMEOUT));
+        results.extend(soak.map(|it| it.join().map_err(|_| anyhow!("the soak has panicked"))?));
+    });
+    let failures =
+        Vec::from_iter(results.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     eprintln!("All checks passed.");
     Ok(())
 }
