@@ -64,6 +64,15 @@ fn an_idle_target_fails_and_leaves_an_earlier_graph_alone() {
 }
 
 #[test]
+fn a_busy_target_is_not_called_idle_before_the_first_tick() {
+    needs!(root);
+    let scratch = Scratch::default();
+    let busy = Running::start(scratch.command("sh").args(["-c", "while :; do :; done"]));
+    let outcome = scratch.run(&format!("$BIN -F 1 -d 0.2 -p {}", busy.pid()));
+    outcome.failed(1, &["no samples", "too brief", "-F"]);
+}
+
+#[test]
 fn an_unwritable_path_is_refused_before_the_command_runs() {
     needs!(root);
     let scratch = Scratch::default();

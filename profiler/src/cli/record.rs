@@ -24,6 +24,8 @@ use crate::text::{counted, printable};
 
 /// How long a launched command may act on Ctrl-C, which reaches it too, before it gets SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
+const TOO_SHORT: &str = "no samples: the recording was too brief for its frequency; \
+    raise -F, or sample for longer";
 const IDLE_WITHOUT_DESCENDANTS: &str = "no samples: the target itself was idle, and its running \
     descendants were left out; add --subprocesses";
 
@@ -134,6 +136,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
             && !arguments.targets.subprocesses
             && arguments.targets.name.is_none();
         let why = match summary::wait_for_cpu(&profile, &run) {
+            _ if ending != Ending::TargetExited && is_too_short(&profile) => TOO_SHORT.into(),
             Some(phrase) => format!("no samples: the target {phrase}; see where with --wall"),
             None if has_left_out => IDLE_WITHOUT_DESCENDANTS.into(),
             None => why_no_samples(ending, &profile),
@@ -221,6 +224,11 @@ fn how_to_repair(arguments: &RecordArguments) -> String {
 fn orphans_note(orphans: &[u32]) -> Option<String> {
     let programs = counted(orphans.len(), "program");
     Some(format!("the command has left {programs} running, such as pid {}", orphans.iter().min()?))
+}
+
+/// A CPU's slower timer first ticks in the third period. Until then, no sample does not mean idle.
+fn is_too_short(profile: &Profile) -> bool {
+    profile.mode == Mode::Cpu && profile.duration * profile.frequency_hz < Duration::from_secs(3)
 }
 
 fn why_no_samples(ending: Ending, profile: &Profile) -> String {
