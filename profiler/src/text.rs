@@ -114,6 +114,12 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// Judges by the file's name, since a program may be a shared object too.
+pub fn is_shared_library(path: &str) -> bool {
+    let name = file_name(path);
+    name.contains(".so.") || name.ends_with(".so") || name.ends_with(".node")
+}
+
 /// Controls, line separators, changes of writing direction, and the two that XML forbids.
 fn is_unprintable(character: char) -> bool {
     character.is_control()

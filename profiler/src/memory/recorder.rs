@@ -21,7 +21,7 @@ use crate::resolve::Batch;
 use crate::runtime::{Runtimes, code_objects};
 use crate::sampler::{AllocationMaps, SiteBytes, Uprobes};
 use crate::sys::clock::Time;
-use crate::text::file_name;
+use crate::text::is_shared_library;
 
 /// A sample that is newer than this may be of a call that has yet to return.
 const CALL_NS: u64 = 2_000_000_000;
@@ -206,10 +206,8 @@ impl MemoryRecorder {
         else {
             return true;
         };
-        let is_allocator = || {
-            file_name(&file.shown_path).contains(".so")
-                && binary.elf.export_hashes().may_have("malloc")
-        };
+        let is_allocator =
+            || is_shared_library(&file.shown_path) && binary.elf.export_hashes().may_have("malloc");
         *self.allocators.get_or_insert_with(file, is_allocator)
             || self.runtimes.describe(process).iter().any(|runtime| runtime.file == file.shown_path)
     }

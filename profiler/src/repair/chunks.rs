@@ -59,10 +59,10 @@ impl ChunkedTables {
         Some(address >= end)
     }
 
-    /// Says whether there were any chunks.
-    pub fn unload_all(&mut self, space: &mut Space) -> bool {
+    pub fn unload_all(&mut self, space: &mut Space) {
+        log::debug!("evicting all rules that were loaded on demand");
         let chunks = self.0.iter_mut().flat_map(|(_, table)| table.chunks.drain());
-        chunks.map(|(_, chunk)| space.unload(chunk.loaded)).count() > 0
+        chunks.for_each(|(_, chunk)| space.unload(chunk.loaded));
     }
 
     pub fn remove_closed(&mut self, space: &mut Space) {

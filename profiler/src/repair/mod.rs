@@ -24,7 +24,7 @@ use self::tables::Tables;
 use crate::process::{CodeMapping, FileCache, FileId, ProcessCache, Snapshot};
 use crate::profile::Note;
 use crate::sampler::{ProcessMappings, UnwindMaps};
-use crate::text::file_name;
+use crate::text::is_shared_library;
 
 const MAX_MAPPINGS: usize = MAPPINGS_PER_PAGE * MAX_PAGES as usize;
 
@@ -124,8 +124,7 @@ impl Repair {
             let mut files = Vec::from_iter(dense.map(|(file, _)| file.id));
             if outcome.is_cut {
                 files.extend(process.files().map(|file| file.id));
-                let programs =
-                    process.files().filter(|file| !file_name(&file.shown_path).contains(".so"));
+                let programs = process.files().filter(|file| !is_shared_library(&file.shown_path));
                 programs.for_each(|file| *self.deep_programs.get_or_insert_with(file, || ()));
             }
             if !files.is_empty() {
@@ -187,13 +186,13 @@ impl Repair {
         let is_needed = needed_by(&self.processes, process);
         let mapping = |code: CodeMapping<'_>| {
             // Go's few rules are found by reading through all of its functions.
-            if needs.whole_tables
-                || self.tables.has_whole(code.file.id)
-                || code.binary.runtime.table().is_some()
-            {
+            let must_be_whole = needs.whole_tables || code.binary.runtime.table().is_some();
+            if must_be_whole || self.tables.has_built(code.file.id) {
                 let mapping = self.tables.whole_mapping(&code, &is_needed);
                 notes.extend(self.tables.note_on(code.file));
-                return mapping;
+                if must_be_whole || !self.tables.lacks_room(code.file.id) {
+                    return mapping;
+                }
             }
             self.tables.chunked_mapping(&code)
         };

@@ -45,8 +45,13 @@ impl Tables {
         Self { space: Space::new(maps), whole, chunked, generated: None, uses: 0 }
     }
 
-    pub fn has_whole(&self, file: FileId) -> bool {
-        self.whole.get(file).is_some_and(|table| table.loaded.is_some())
+    /// Whether the file's whole table has been built, with or without room for it.
+    pub fn has_built(&self, file: FileId) -> bool {
+        self.whole.get(file).is_some()
+    }
+
+    pub fn lacks_room(&self, file: FileId) -> bool {
+        self.whole.get(file).is_some_and(|table| table.loaded.is_none())
     }
 
     /// None if the file needs no table, or the kernel has no room for it.
@@ -143,15 +148,18 @@ impl Tables {
         rules: &[Rule],
         is_needed: IsNeeded<'_>,
     ) -> Result<Loaded> {
+        // Chunks give way only here. A table that never fits would evict them at each later try.
+        if !self.make_room(tree.node_count(), rules, is_needed) {
+            self.chunked.unload_all(&mut self.space);
+        }
         ensure!(
-            self.make_room(tree.node_count(), rules, is_needed),
+            self.space.has_room_for(tree.node_count(), rules),
             "the tables in use have reached their limit"
         );
         self.space.load(number, 0, tree, rules)
     }
 
-    /// Evicts the whole tables that no process needs, oldest first, and then all chunks. Says whether
-    /// there is room now.
+    /// Evicts the whole tables that no process needs, oldest first. Says whether there is room now.
     fn make_room(&mut self, nodes: usize, rules: &[Rule], is_needed: IsNeeded<'_>) -> bool {
         while !self.space.has_room_for(nodes, rules) {
             let unused = self.whole.iter().filter(|&(file, table)| {
@@ -160,7 +168,6 @@ impl Tables {
             let oldest = unused.min_by_key(|(_, table)| table.last_use).map(|(file, _)| file);
             match oldest.and_then(|file| self.whole.remove(file)?.loaded) {
                 Some(evicted) => self.space.unload(evicted),
-                None if self.chunked.unload_all(&mut self.space) => {}
                 None => return false,
             }
         }

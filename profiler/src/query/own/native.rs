@@ -3,7 +3,7 @@
 use crate::profile::language::{self, PackageNames};
 use crate::profile::{Frame, Origin, Profile};
 use crate::query::names::{PackagedFiles, short_native_name};
-use crate::text::{crates_of, file_name, is_standard_crate};
+use crate::text::{crates_of, file_name, is_shared_library, is_standard_crate};
 
 /// Programs that run another program, and their libraries, without `lib`, `.so` and a version.
 const INTERPRETERS: &[&str] = &[
@@ -130,7 +130,7 @@ impl<'a> NativeRule<'a> {
 
 fn is_library_file(path: &str, source: Option<&str>) -> bool {
     let name = file_name(path);
-    let is_shared = name.contains(".so.") || name.ends_with(".so") || name.ends_with(".node");
+    let is_shared = is_shared_library(name);
     let program = name.strip_prefix("lib").filter(|_| is_shared).unwrap_or(name);
     let (program, version) = program.split_at(program.find(is_in_version).unwrap_or(program.len()));
     let is_interpreter = INTERPRETERS.contains(&program.trim_end_matches('-'))
