@@ -28,8 +28,10 @@ pub struct KernelSettings {
     /// The most entries of the `CGROUPS` map, which fills from the start. Tasks in or below them
     /// are sampled.
     pub cgroups: u32,
-    /// The time between two ticks.
+    /// The mean time between two ticks.
     pub period_ns: u32,
+    /// The period of a CPU's fastest timer. A longer gap between two ticks means that one was missed.
+    pub timer_period_ns: u32,
     /// Frames per stack, the same as in the stack maps.
     pub depth: u32,
     /// Non-zero to walk kernel stacks.

@@ -23,27 +23,21 @@ static BUDGET: PerCpuArray<Budget> = PerCpuArray::with_max_entries(1, 0);
 struct Budget {
     /// The time up to which the walks so far have used their share.
     paid_until: u64,
-    /// The CPU's faster timer, and its slower one.
-    timers: [Timer; 2],
+    last_walk: u64,
+    /// The most ticks that the last walk can have delayed. A longer gap is time without a target.
+    most_missed: u64,
 }
 
-struct Timer {
-    last_tick: u64,
-    /// The longest that a walk since then can have delayed a tick. A longer gap is time without a target.
-    most_delay: u64,
-}
-
-/// Counts the ticks that the timer with this period has missed since its last. None if this tick must be skipped.
+/// Counts the ticks that were missed since the last walk. None if this tick must be skipped.
 #[inline(always)]
-pub fn admit_tick(sample: &mut SampleRecord, period: u64) -> Option<()> {
+pub fn admit_tick(sample: &mut SampleRecord) -> Option<()> {
     let budget = this_cpus(Slot::Tick)?;
-    let [fast, slow] = &mut budget.timers;
-    let timer = if period > 2 * u64::from(settings().period_ns) { slow } else { fast };
-    if timer.most_delay >= period {
-        let gap = sample.time_ns.saturating_sub(timer.last_tick).saturating_sub(period / 2);
-        count(Counter::Overrun, gap.min(timer.most_delay).checked_div(period)?);
+    if budget.most_missed != 0 {
+        let period = u64::from(settings().timer_period_ns);
+        let gap = sample.time_ns.saturating_sub(budget.last_walk).saturating_sub(period / 2);
+        count(Counter::Overrun, gap.checked_div(period)?.min(budget.most_missed));
+        budget.most_missed = 0;
     }
-    *timer = Timer { last_tick: sample.time_ns, most_delay: 0 };
     if budget.limit(sample).is_none() {
         count(Counter::Overrun, 1);
         return None;
@@ -87,7 +81,8 @@ pub fn charge(slot: Slot, draft: &SampleDraft) -> Option<()> {
     budget.paid_until =
         now.saturating_sub(BURST_NS).max(budget.paid_until).wrapping_add(spent * SHARE);
     // The rest of the interrupt, which we cannot time, may take as long again.
-    budget.timers.iter_mut().for_each(|timer| timer.most_delay = timer.most_delay.max(2 * spent));
+    budget.most_missed = (2 * spent).checked_div(settings().timer_period_ns.into())?;
+    budget.last_walk = sample.time_ns;
     if draft.has(Trouble::Shortened) {
         count(Counter::Shortened, 1);
     }

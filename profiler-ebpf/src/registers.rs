@@ -34,12 +34,6 @@ pub fn interrupted_stack_pointer(context: &PerfEventContext) -> u64 {
     >(context)
 }
 
-/// The period of the timer that has ticked, in nanoseconds. It follows the registers.
-#[inline(always)]
-pub fn timer_period(context: &PerfEventContext) -> u64 {
-    word::<{ Arch::X86_64.register_count() }, { Arch::Aarch64.register_count() }>(context)
-}
-
 /// A word of the context, by its place on each architecture.
 #[inline(always)]
 fn word<const X86_64: usize, const AARCH64: usize>(context: &PerfEventContext) -> u64 {

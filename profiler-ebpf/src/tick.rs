@@ -28,7 +28,7 @@ pub fn sample(context: &PerfEventContext) -> Option<()> {
     record.time_ns = unsafe { bpf_ktime_get_ns() };
     helpers::add_cgroup_and_name(record);
     registers::capture(context, record);
-    if budget::admit_tick(record, registers::timer_period(context)).is_none() {
+    if budget::admit_tick(record).is_none() {
         draft.mark(Trouble::OverBudget);
         stages::end(context, scratch);
         return None;

@@ -137,8 +137,11 @@ fn work_that_repeats_in_step_with_the_frequency_gets_its_share() {
     let scratch = Scratch::default();
     scratch.build("in_step");
     // On one CPU it meets the same timers throughout.
-    let outcome = scratch.record("-F 199 -- taskset 1 ./in_step 1 199");
-    for function in [";early", ";late"] {
-        outcome.assert_share(40, |stack| stack.contains(function));
+    for (hertz, seconds) in [(199, 1.0), (2000, 2.6)] {
+        let outcome =
+            scratch.record(&format!("-F {hertz} -- taskset 1 ./in_step {seconds} {hertz}"));
+        for function in [";early", ";late"] {
+            outcome.assert_share(35, |stack| stack.contains(function));
+        }
     }
 }

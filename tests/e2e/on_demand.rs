@@ -47,7 +47,7 @@ fn a_copy_crosses_untouched_pages_and_a_deeper_stack_gets_whole_tables() {
     deep.assert_share(80, is_whole);
     assert!(deep.stderr.contains("KiB of unwind table"), "{deep}");
     // The C library's table is too large for this, and the three others fit.
-    let cramped = record(1000, "--table-bytes 50000");
+    let cramped = record(1000, "--table-bytes 150000");
     assert!(cramped.stderr.contains("libc.so.6 was not repaired while"), "{cramped}");
     assert_eq!(cramped.stderr.matches("evicting all rules").count(), 1, "{cramped}");
 }

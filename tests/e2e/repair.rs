@@ -234,9 +234,9 @@ fn walks_that_would_outlast_the_period_are_cut_short_and_every_tick_is_counted()
     needs!(root, "gcc");
     let scratch = Scratch::default();
     scratch.build("deep");
-    let outcome = scratch.record("--repair -F 9999 --no-inline -- ./deep 1.5");
+    let outcome = scratch.record("--repair -F 19999 --no-inline -- ./deep 1.5");
     let ticks = outcome.samples() + outcome.summary["lost"].as_u64().unwrap();
-    assert!(ticks > 14_000, "{ticks} ticks in 1.5 s\n{}", outcome.stderr);
+    assert!(ticks > 27_000, "{ticks} ticks in 1.5 s\n{}", outcome.stderr);
     assert!(
         outcome.summary["notes"][0].as_str().unwrap().contains("cut short"),
         "{}",

@@ -35,6 +35,19 @@ const CLOCK_TOLERANCE: Duration = Duration::from_millis(10);
 
 /// The golden ratio, by which the ticks of the two timers fall together least.
 const FAST_SHARE: f64 = 0.618_033_988_75;
+/// In a shorter period, deep walks of two timers can follow each other without a pause. The kernel
+/// takes that for a hang, and holds back all of the CPU's timers for milliseconds.
+const LEAST_SHARED_PERIOD: Duration = Duration::from_millis(1);
+/// A lone timer is a little slow, so that its ticks drift through work that repeats.
+const LONE_SHARE: f64 = 0.999_618;
+
+/// The periods of a CPU's timers, the faster first, that together tick about once in `period`.
+pub fn timer_periods(period: Duration) -> (Duration, Option<Duration>) {
+    if period < LEAST_SHARED_PERIOD {
+        return (period.div_f64(LONE_SHARE), None);
+    }
+    (period.div_f64(FAST_SHARE), Some(period.div_f64(1.0 - FAST_SHARE)))
+}
 
 /// When the program runs.
 #[derive(Clone, Copy)]
@@ -45,13 +58,12 @@ pub struct Ticks {
 }
 
 impl Ticks {
-    /// A timer that gives this share of a CPU's ticks.
-    fn timer(self, cpu: u32, share: f64) -> Builder<'static> {
+    fn timer(self, cpu: u32, period: Duration) -> Builder<'static> {
         let mut timer = Builder::new(Software::CPU_CLOCK);
         timer
             .any_pid()
             .one_cpu(cpu as usize)
-            .sample_period(self.period.div_f64(share).as_nanos() as u64)
+            .sample_period(period.as_nanos() as u64)
             .exclude_kernel(false)
             .exclude_hv(false)
             .exclude_idle(!self.when_idle);
@@ -62,7 +74,7 @@ impl Ticks {
 pub struct CpuClock {
     /// The faster timer, which is the first to be throttled.
     event: perf_event::Sampler,
-    _slow_timer: Counter,
+    _slow_timer: Option<Counter>,
     /// None while records are not to wake us.
     readable: Option<FdWatcher>,
     /// Up to this time no record is missing.
@@ -73,8 +85,9 @@ pub struct CpuClock {
 
 impl CpuClock {
     pub fn open(cpu: u32, ticks: Ticks, program: BorrowedFd<'_>) -> io::Result<Self> {
+        let (fast, slow) = timer_periods(ticks.period);
         let counter = ticks
-            .timer(cpu, FAST_SHARE)
+            .timer(cpu, fast)
             .mmap(true)
             .mmap2(true)
             .comm(true)
@@ -89,8 +102,8 @@ impl CpuClock {
             .wakeup_watermark(1)
             .build()?;
         let mut event = counter.sampled(BUFFER_BYTES)?;
-        let mut _slow_timer = ticks.timer(cpu, 1.0 - FAST_SHARE).build()?;
-        for timer in [&mut *event, &mut _slow_timer] {
+        let mut _slow_timer = slow.map(|period| ticks.timer(cpu, period).build()).transpose()?;
+        for timer in [&mut *event].into_iter().chain(&mut _slow_timer) {
             timer.set_bpf(program.as_raw_fd())?;
             timer.enable()?;
         }

@@ -21,7 +21,7 @@ use super::kernel_log::KernelLog;
 use super::loading::Triggers;
 use super::unwind_maps::{MAX_MAPPING_PAGES, MAX_TABLE_BYTES, NODE_BYTES};
 use super::walker_maps::{LoadedWalkers, MAX_ASSIGNMENTS, NoWalker};
-use super::{SamplerOptions, btf, loading, wait_detail};
+use super::{SamplerOptions, btf, cpu, loading, wait_detail};
 use crate::host::namespace;
 use crate::sys::procfs::kernel_setting;
 use crate::sys::seccomp;
@@ -103,6 +103,7 @@ impl Program {
             (None, Some(_)) => (btf::pid_offsets()?, TaskOffsets::default()),
             (None, None) => (PidOffsets::default(), TaskOffsets::default()),
         };
+        let period = Duration::from_secs(1) / options.frequency_hz;
         let mut secret = [0; 4];
         getrandom::fill(bytemuck::bytes_of_mut(&mut secret))?;
         let settings = KernelSettings {
@@ -111,7 +112,8 @@ impl Program {
             follows_processes: follows_processes.into(),
             idle_interrupts: (whole_host && has_task_registers && pid_namespace.is_none()).into(),
             cgroups,
-            period_ns: 1_000_000_000 / options.frequency_hz,
+            period_ns: period.as_nanos() as u32,
+            timer_period_ns: cpu::timer_periods(period).0.as_nanos() as u32,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
             interpreter_lines: options.interpreter_lines.into(),
