@@ -13,6 +13,8 @@ const FEWEST_CHECKED: u64 = 200;
 /// A collector's threads may take most of a case's CPU time, and their stacks cannot be checked.
 const MAX_RECORDINGS: usize = 6;
 const STEADY_WHOLE_PERCENT: f64 = 98.0;
+/// PHP's program spends up to 2.5% in a built-in callback, whose native frames are marked.
+const STEADY_PHP_WHOLE_PERCENT: f64 = 96.0;
 
 /// A default run has the first steady case and the first other one, on the `usual` version. A full
 /// run has every case on that version and on one of the `others`, which take turns.
@@ -28,6 +30,8 @@ fn check(runtime: Runtime, usual: &Path, others: impl FnOnce() -> Vec<PathBuf>) 
         cases = [steady, churn].map(|cases| cases.into_iter().next().unwrap()).into();
     }
     let (mut all, mut faults) = (Tally::default(), String::new());
+    let least_whole =
+        if runtime == Runtime::Php { STEADY_PHP_WHOLE_PERCENT } else { STEADY_WHOLE_PERCENT };
     for case in &cases {
         let is_steady_jvm = runtime == Runtime::Jvm && case.is_steady();
         let seconds = if is_steady_jvm { STEADY_JVM_SECONDS } else { SECONDS };
@@ -40,7 +44,7 @@ fn check(runtime: Runtime, usual: &Path, others: impl FnOnce() -> Vec<PathBuf>) 
             }
             let line = format!("{} on {}: {tally}\n", case.name, program.tool.display());
             print!("{line}{}", tally.wrong_examples());
-            let is_broken = case.is_steady() && tally.whole_percent() < STEADY_WHOLE_PERCENT;
+            let is_broken = case.is_steady() && tally.whole_percent() < least_whole;
             if is_broken || tally.checked < FEWEST_CHECKED {
                 faults += &format!("{line}{}", tally.marked_examples());
             }
