@@ -97,10 +97,10 @@ fn a_wait_has_one_stack_whether_it_ends_or_not() {
 }
 
 #[track_caller]
-fn assert_pool(threads: u32) {
+fn assert_pool(threads: u32, seconds: u32) {
     let scratch = with_waits();
     let process = start(&scratch, &format!("./waits pool {threads}"));
-    let outcome = scratch.record(&format!("--wall -d 2 -p {}", process.pid()));
+    let outcome = scratch.record(&format!("--wall -d {seconds} -p {}", process.pid()));
     let threads = f64::from(threads);
     let waiting = outcome.waiting_in("wait_for_job", "condition");
     assert_threads(&outcome, waiting, threads, threads / 20.0);
@@ -116,14 +116,15 @@ fn assert_pool(threads: u32) {
 #[test]
 fn idle_threads_do_not_bury_the_one_that_matters() {
     needs!(root, "gcc");
-    assert_pool(300);
+    assert_pool(300, 2);
 }
 
 #[test]
 #[ignore = "takes most of the machine's pids"]
 fn twenty_thousand_threads_are_within_the_limit() {
     needs!(root, "gcc");
-    assert_pool(20_000);
+    // A listing of so many can take 0.2 s, and the last one counts no waits meanwhile.
+    assert_pool(20_000, 6);
 }
 
 #[test]
