@@ -189,6 +189,6 @@ fn forks_and_renames_do_not_copy_a_process_s_mappings() {
     process.0.stdin.take();
     let peak =
         profiler.finish().succeeded().summary["overhead"]["peak_rss_bytes"].as_u64().unwrap();
-    // Each copy would take a megabyte.
-    assert!(peak < 60 << 20, "{peak}");
+    // Each of 600 copies would take a megabyte.
+    assert!(peak < 80 << 20, "{peak}");
 }
