@@ -68,6 +68,8 @@ const END_TO_END: &[&str] = &["-p", "fp-profile-tests"];
 const SOAK: &str = "service::soak::";
 /// Each of these keeps one core busy for ten minutes, so they run side by side.
 const LONG_RUNS: [&str; 2] = ["::a_forked_worker_keeps_its_samples", "::among_all_of_them"];
+/// Not for all tests: some child leaves our pipe non-blocking, and so much output then fails the run.
+const SHOW_FIGURES: &str = "--show-output";
 /// What a default run asks of its guest: that each eBPF program loads, and one test of each kind of target.
 const IN_GUEST: &[&str] = &[
     "cgroups::of_two_busy",
@@ -100,11 +102,13 @@ pub fn run(full: bool) -> Result<()> {
     let skipped = LONG_RUNS.into_iter().chain([SOAK]).flat_map(|name| ["--skip", name]);
     let mut results = vec![tests.run(END_TO_END, &Vec::from_iter(skipped))];
     if full {
-        results.push(tests.run(END_TO_END, &[&LONG_RUNS[..], &["--test-threads=2"]].concat()));
+        results.push(
+            tests.run(END_TO_END, &[&LONG_RUNS[..], &["--test-threads=2", SHOW_FIGURES]].concat()),
+        );
     }
     // The soak is mostly idle, and no guest depends on the clock.
     std::thread::scope(|scope| {
-        let soak = full.then(|| scope.spawn(|| tests.run(END_TO_END, &[SOAK])));
+        let soak = full.then(|| scope.spawn(|| tests.run(END_TO_END, &[SOAK, SHOW_FIGURES])));
         let (guests, filters) =
             if full { (Guest::ALL, &[][..]) } else { (&[Guest::Linux6_1][..], IN_GUEST) };
         let filters = Vec::from_iter(filters.iter().map(|&it| it.to_owned()));
@@ -161,7 +165,7 @@ impl Tests {
         self.packages.iter().for_each(|folder| sh.set_var("FP_PROFILE_PACKAGES", folder));
         // They profile CPU-bound programs, which would starve each other.
         sh.set_var("RUST_TEST_THREADS", "1");
-        let full: &[&str] = if self.full { &["--include-ignored", "--show-output"] } else { &[] };
+        let full = self.full.then_some("--include-ignored");
         Ok(cmd!(
             sh,
             "cargo test {runner...} --no-fail-fast {packages...} -- {full...} {filters...}"
