@@ -65,7 +65,8 @@ fn the_package_installs_profiles_upgrades_and_goes() {
     machine.sh("grep -x 'frequency = 29' /etc/fp-profile/config.toml; systemctl stop fp-profile");
     assert_eq!([property(&machine, "Result"), property(&machine, "NRestarts")], ["success", "0"]);
     assert!(report(&machine).succeeded().samples() > outcome.samples());
-    assert_eq!(machine.sh("journalctl -q -u fp-profile -p warning"), "");
+    // The package's scripts run Perl, which gets a note if it is sampled.
+    assert_eq!(machine.sh("journalctl -q -u fp-profile -p warning | sed '/ is Perl, /d'"), "");
     print!(
         "{}",
         machine.sh("systemd-analyze security --threshold=50 fp-profile >score; tail -n1 score")
