@@ -137,11 +137,12 @@ fn work_that_repeats_in_step_with_the_frequency_gets_its_share() {
     let scratch = Scratch::default();
     scratch.build("in_step");
     // On one CPU it meets the same timers throughout.
-    for (hertz, seconds) in [(199, 1.0), (2000, 2.6)] {
+    // Above 1 kHz a lone timer drifts, and need not go round a whole number of times.
+    for (hertz, seconds, least_percent) in [(199, 1.0, 40), (2000, 2.6, 35)] {
         let outcome =
             scratch.record(&format!("-F {hertz} -- taskset 1 ./in_step {seconds} {hertz}"));
         for function in [";early", ";late"] {
-            outcome.assert_share(35, |stack| stack.contains(function));
+            outcome.assert_share(least_percent, |stack| stack.contains(function));
         }
     }
 }
