@@ -1,4 +1,4 @@
-//! Installing as the README says.
+//! Installing from a git URL and from each package.
 
 use std::env::consts::ARCH;
 
