@@ -62,7 +62,7 @@ pub trait WalkHost: Memory + Tables {
         None
     }
 
-    /// Whether some thread of the process is blocked on its main interpreter's lock right now.
+    /// Whether some thread of the process wants its main interpreter's lock right now.
     fn has_gil_waiter(&self) -> bool {
         false
     }

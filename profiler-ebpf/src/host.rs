@@ -6,7 +6,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::runtime::hotspot::FrameSize;
 use profiler_common::runtime::{Frame, FramePlace};
-use profiler_common::{KernelSettings, Memory, OwnIds, SampleDraft, WalkHost};
+use profiler_common::{KernelSettings, Memory, OwnIds, SampleDraft, SampleRecord, WalkHost};
 
 use crate::announce::{self, Announcement};
 use crate::helpers::UserMemory;
@@ -100,6 +100,8 @@ impl WalkHost for Scratch {
 
     #[inline(always)]
     fn has_gil_waiter(&self) -> bool {
-        gil::has_waiter(self.draft.record.pid)
+        let SampleRecord { pid, flags, .. } = self.draft.record;
+        let is_waiting = flags & SampleRecord::WAITING != 0;
+        gil::has_waiter(pid, if is_waiting { self.wait.wait.since } else { u64::MAX })
     }
 }

@@ -39,12 +39,13 @@ pub fn note_waiter(task: u64, pid: u32, wait: Wait) -> Option<()> {
     Some(())
 }
 
-/// Whether the process's last waiter is still in that wait.
+/// Whether the process's last waiter is still in that wait, or has begun it after `held_since`.
+/// Such a waiter cannot have got the GIL, and only runs for a moment between two of its waits.
 #[inline(always)]
-pub fn has_waiter(pid: u32) -> bool {
-    waiter(pid).copied().is_some_and(|waiter| {
-        waiter.pid == pid.into()
-            && tracking::wait_of(waiter.task).is_some_and(|wait| wait.since == waiter.since)
+pub fn has_waiter(pid: u32, held_since: u64) -> bool {
+    waiter(pid).copied().is_some_and(|Waiter { task, since, pid: its_pid }| {
+        its_pid == pid.into()
+            && (since > held_since || tracking::wait_of(task).is_some_and(|it| it.since == since))
     })
 }
 

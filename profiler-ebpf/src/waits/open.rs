@@ -7,10 +7,11 @@ use aya_ebpf::bindings::{seq_file, task_struct};
 use aya_ebpf::helpers::generated::{bpf_seq_write, bpf_task_pt_regs};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use profiler_common::SampleRecord;
 use profiler_common::wait::{OpenWait, Wait};
 
 use super::object::{self, Caller, Reader};
-use super::{task, tracking};
+use super::{gil, task, tracking};
 use crate::helpers::{as_number, field};
 use crate::maps::settings;
 use crate::scratch::{Scratch, Slot};
@@ -52,6 +53,9 @@ pub fn list(context: &Context) -> Option<()> {
     let draft = &mut Scratch::begin(Slot::Iterator, pid)?.draft;
     // SAFETY: the task is the iterator's own.
     task::describe(draft, address, &open.record, || unsafe { bpf_task_pt_regs(task) as u64 });
+    if gil::has_waiter(pid, wait.since) {
+        draft.record.flags |= SampleRecord::GIL_IS_WANTED;
+    }
     if settings().kernel_stacks != 0 {
         stacks::walk_task(task, draft);
     }

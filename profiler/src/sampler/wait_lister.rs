@@ -112,6 +112,7 @@ impl WaitLister {
             .map(walk)
             .collect::<Option<_>>()
             .context("a listed thread is cut off")?;
+        // The kernel side only knows the waiters that have blocked since we attached.
         let is_gil_wanted = samples.iter().any(|it| it.record.flags & SampleRecord::AT_GIL != 0);
         for sample in &mut samples {
             sample.wait.iter_mut().for_each(|wait| wait.is_listed = true);

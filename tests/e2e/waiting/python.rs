@@ -74,7 +74,13 @@ fn only_a_function_that_keeps_others_from_the_gil_is_named() {
         assert!(20 * samples_of("alone (waits.py)") < outcome.periods() as u64, "{outcome}");
         // A walk at the start of the sleep comes before anybody waits.
         if !options.contains("start") {
-            assert_threads(&outcome, samples_of("keeps_the_gil (waits.py)"), 0.45, 0.15);
+            let held = samples_of("keeps_the_gil (waits.py)");
+            assert_threads(&outcome, held, 0.45, 0.15);
+            // The sleep ends just as its waiter times out, and runs to block again.
+            assert!(
+                10 * held >= 9 * outcome.summary["waiting"]["GIL"].as_u64().unwrap(),
+                "{outcome}"
+            );
             assert!(table(&outcome, "Held the GIL")[0].contains("keeps_the_gil"), "{outcome}");
         }
     }
