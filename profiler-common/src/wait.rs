@@ -139,6 +139,11 @@ pub struct TaskOffsets {
     pub alarm_state: u32,
 }
 
+/// The length of a period. The kernel side and the agent must round it alike, to count the same ticks.
+pub fn period_ns(frequency_hz: u32) -> u32 {
+    1_000_000_000_u32.checked_div(frequency_hz).unwrap_or(0)
+}
+
 /// When the tick of the period with this number is.
 ///
 /// Ticks move slowly to and fro within their periods. At fixed places, they would always or never

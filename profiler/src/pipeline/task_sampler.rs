@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use profiler_common::wait::{ticks_between, ticks_until, time_of_tick};
+use profiler_common::wait::{period_ns, ticks_between, ticks_until, time_of_tick};
 
 use crate::process::Snapshot;
 use crate::runtime::{TaskReaders, TaskSample, Tasks};
@@ -70,7 +70,7 @@ impl TaskSampler {
     pub fn start(frequency_hz: u32, readers: TaskReaders) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let rounds = Arc::new(Mutex::new(Rounds {
-            period_ns: 1_000_000_000 / frequency_hz,
+            period_ns: period_ns(frequency_hz),
             ..Rounds::default()
         }));
         let shared = rounds.clone();

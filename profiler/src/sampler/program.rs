@@ -11,7 +11,7 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use profiler_common::allocation::MAX_BLOCKS;
-use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt};
+use profiler_common::wait::{GIL_WAITER_SLOTS, MAX_THREADS, TaskOffsets, WalkAt, period_ns};
 use profiler_common::{
     Arch, KernelSettings, MAX_CGROUPS, MAX_DEPTH, PidOffsets, Placement, Stage, Walker, unwind,
 };
@@ -103,7 +103,8 @@ impl Program {
             (None, Some(_)) => (btf::pid_offsets()?, TaskOffsets::default()),
             (None, None) => (PidOffsets::default(), TaskOffsets::default()),
         };
-        let period = Duration::from_secs(1) / options.frequency_hz;
+        let period_ns = period_ns(options.frequency_hz);
+        let (timer_period, _) = cpu::timer_periods(Duration::from_nanos(period_ns.into()));
         let mut secret = [0; 4];
         getrandom::fill(bytemuck::bytes_of_mut(&mut secret))?;
         let settings = KernelSettings {
@@ -112,8 +113,8 @@ impl Program {
             follows_processes: follows_processes.into(),
             idle_interrupts: (whole_host && has_task_registers && pid_namespace.is_none()).into(),
             cgroups,
-            period_ns: period.as_nanos() as u32,
-            timer_period_ns: cpu::timer_periods(period).0.as_nanos() as u32,
+            period_ns,
+            timer_period_ns: timer_period.as_nanos() as u32,
             depth: kernel_setting("perf_event_max_stack").unwrap_or(127).min(MAX_DEPTH as u32),
             kernel_stacks: options.kernel_stacks.into(),
             interpreter_lines: options.interpreter_lines.into(),

@@ -123,8 +123,7 @@ fn idle_threads_do_not_bury_the_one_that_matters() {
 #[ignore = "takes most of the machine's pids"]
 fn twenty_thousand_threads_are_within_the_limit() {
     needs!(root, "gcc");
-    // A listing of so many can take 0.2 s, and the last one counts no waits meanwhile.
-    assert_pool(20_000, 6);
+    assert_pool(20_000, 2);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use foldhash::{HashMap, HashSet};
 use profiler_common::SampleRecord;
-use profiler_common::wait::{Wait, WaitCause, WaitRecord, ticks_between};
+use profiler_common::wait::{Wait, WaitCause, WaitRecord, period_ns, ticks_between};
 
 use crate::process::Snapshot;
 use crate::sampler::{
@@ -82,7 +82,7 @@ enum WaitEvent {
 
 impl Waits {
     pub fn new(frequency_hz: u32) -> Self {
-        Self { period_ns: 1_000_000_000 / frequency_hz, start: Time(u64::MAX), ..Self::default() }
+        Self { period_ns: period_ns(frequency_hz), start: Time(u64::MAX), ..Self::default() }
     }
 
     /// Replaces the stacks of waits in `samples` with a sample for each wait that has new ticks.
@@ -96,8 +96,9 @@ impl Waits {
     ) {
         let stacks = samples.extract_if(.., |(sample, _)| sample.wait.is_some());
         let stacks = stacks.map(|stack| WaitEvent::Stack(Box::new(stack)));
-        let open = listing.iter().filter(|it| it.ends_window).flat_map(|it| &it.open.reports);
-        let open = open.map(|&report| WaitEvent::Report { report, is_over: false });
+        let last_listing = listing.iter().filter(|it| it.ends_window);
+        let open = Vec::from_iter(last_listing.flat_map(|it| self.until_end_of(it, &ended)));
+        let open = open.into_iter().map(|report| WaitEvent::Report { report, is_over: false });
         let ended = ended.into_iter().map(|report| WaitEvent::Report { report, is_over: true });
         let details = details.into_iter().map(WaitEvent::Detail);
         let events = stacks.chain(details).chain(open).chain(ended).collect();
@@ -139,6 +140,18 @@ impl Waits {
         let stacks =
             self.threads.values().flat_map(|it| it.stack.iter().chain(it.waker_stack.as_deref()));
         stacks.flat_map(|(stack, _)| stack.code_objects()).collect()
+    }
+
+    /// Listing many threads takes long, and the window only ends with it. A wait that has covered
+    /// a tick is reported when it ends, so without such a report it has lasted until then.
+    fn until_end_of(&self, listing: &WaitListing, ended: &[WaitRecord]) -> Vec<WaitRecord> {
+        let ended = HashSet::from_iter(ended.iter().map(|it| (it.tid, it.wait.since)));
+        let extend = |&report: &WaitRecord| {
+            let goes_on = ticks_between(report.wait.since, report.until, self.period_ns) != 0
+                && !ended.contains(&(report.tid, report.wait.since));
+            WaitRecord { until: if goes_on { listing.time.end.0 } else { report.until }, ..report }
+        };
+        listing.open.reports.iter().map(extend).collect()
     }
 
     fn open_window(&mut self, listed: Time) {
@@ -344,6 +357,24 @@ mod tests {
         );
         assert_eq!(count(&mut waits, vec![], vec![report(5, 75, 95)], vec![]), [(1, 2, 2, false)]);
         assert!(waits.threads.is_empty());
+    }
+
+    #[test]
+    fn a_slow_listing_counts_the_waits_that_outlast_it() {
+        let mut waits = Waits::new(1000);
+        waits.open_window(Time(0));
+        let of_thread = |tid, report| WaitRecord { tid, ..report };
+        let (long, ending, brief) = (report(5, 0, 55), report(6, 0, 56), report(56, 0, 57));
+        let reports = vec![of_thread(1, long), of_thread(2, ending), of_thread(3, brief)];
+        let open = OpenWaits { reports, ..OpenWaits::default() };
+        let listing = WaitListing { open, time: Time(at(55))..Time(at(95)), ends_window: true };
+        let (mut samples, ended) = (Vec::new(), vec![of_thread(2, report(6, 75, 75))]);
+        waits.update(&mut samples, ended, Vec::new(), Some(listing), |_, _| Arc::default());
+        let ticks_of = |tid| -> u64 {
+            let own = samples.iter().filter(|(sample, _)| sample.record.tid == tid);
+            own.map(|(sample, _)| sample.weight()).sum()
+        };
+        assert_eq!([1, 2, 3].map(ticks_of), [9, 7, 0]);
     }
 
     #[test]
