@@ -11,6 +11,7 @@ mod diff_table;
 mod doctor;
 mod dump;
 mod generate;
+mod no_samples;
 mod output;
 mod record;
 mod report;

@@ -10,11 +10,11 @@ use super::results::{self, Outputs};
 use super::session::{self, Ending, Limits, StopSignals};
 use super::status::Status;
 use super::style::{note, say};
-use super::{summary, targets, title, unused_options};
+use super::{no_samples, summary, targets, title, unused_options};
 use crate::format::summary::{CommandEnd, Run};
 use crate::host::limits;
 use crate::pipeline::{Pipeline, Polling, Recording, RepairPolicy, SamplingSpec, Stopped};
-use crate::profile::{Audience, Mode, Note, Profile};
+use crate::profile::{Audience, Mode, Note};
 use crate::query::wakers;
 use crate::sys::procfs::own_map_bytes;
 use crate::sys::usage::Usage;
@@ -24,10 +24,6 @@ use crate::text::{counted, printable};
 
 /// How long a launched command may act on Ctrl-C, which reaches it too, before it gets SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
-const TOO_SHORT: &str = "no samples: the recording was too brief for its frequency; \
-    raise -F, or sample for longer";
-const IDLE_WITHOUT_DESCENDANTS: &str = "no samples: the target itself was idle, and its running \
-    descendants were left out; add --subprocesses";
 
 pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let invoked = Instant::now();
@@ -135,12 +131,7 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
         let has_left_out = left_out.is_some()
             && !arguments.targets.subprocesses
             && arguments.targets.name.is_none();
-        let why = match summary::wait_for_cpu(&profile, &run) {
-            _ if ending != Ending::TargetExited && is_too_short(&profile) => TOO_SHORT.into(),
-            Some(phrase) => format!("no samples: the target {phrase}; see where with --wall"),
-            None if has_left_out => IDLE_WITHOUT_DESCENDANTS.into(),
-            None => why_no_samples(ending, &profile),
-        };
+        let why = no_samples::explain(&profile, &run, ending, has_left_out);
         summary::remarks(&run).iter().for_each(say);
         run.notes = [notes, vec![why.clone()]].concat();
         outputs.write_summary(&profile, &run);
@@ -224,37 +215,4 @@ fn how_to_repair(arguments: &RecordArguments) -> String {
 fn orphans_note(orphans: &[u32]) -> Option<String> {
     let programs = counted(orphans.len(), "program");
     Some(format!("the command has left {programs} running, such as pid {}", orphans.iter().min()?))
-}
-
-/// A CPU's slower timer first ticks in the third period. Until then, no sample does not mean idle.
-fn is_too_short(profile: &Profile) -> bool {
-    profile.mode == Mode::Cpu && profile.duration * profile.frequency_hz < Duration::from_secs(3)
-}
-
-fn why_no_samples(ending: Ending, profile: &Profile) -> String {
-    let (seconds, hertz) = (profile.duration.as_secs_f64(), profile.frequency_hz);
-    match (profile.mode, ending) {
-        (Mode::Cpu, Ending::TargetExited) => format!(
-            "no samples: the target exited after {seconds:.2} s, and was idle or too brief for {hertz} Hz; \
-             raise -F, give it more work, or see where it waits with --wall"
-        ),
-        (Mode::Cpu, _) => format!(
-            "no samples: the target was idle for these {seconds:.2} s, and only time on a CPU is sampled; \
-             see where it waits with --wall, or put it under load"
-        ),
-        (Mode::Memory | Mode::Allocated, Ending::TargetExited) => format!(
-            "no samples: the target exited after {seconds:.2} s, before any allocation was seen; let it run for longer"
-        ),
-        (Mode::Memory | Mode::Allocated, _) => format!(
-            "no samples: no allocation was seen in these {seconds:.2} s, and the resident set has not grown; \
-             record for longer, or put the target under load"
-        ),
-        (Mode::OffCpu, _) => format!(
-            "no samples: no thread waited at a tick of these {seconds:.2} s; see where it runs with --wall"
-        ),
-        (Mode::Wall, _) => format!(
-            "no samples: no thread of the target was seen at a tick of these {seconds:.2} s at {hertz} Hz; \
-             check the target, raise -F, or sample for longer"
-        ),
-    }
 }

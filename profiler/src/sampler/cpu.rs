@@ -41,6 +41,9 @@ const LEAST_SHARED_PERIOD: Duration = Duration::from_millis(1);
 /// A lone timer is a little slow, so that its ticks drift through work that repeats.
 const LONE_SHARE: f64 = 0.999_618;
 
+/// Within this many periods, each of a CPU's timers has ticked.
+pub const PERIODS_TO_FIRST_TICKS: u32 = (1.0 / (1.0 - FAST_SHARE)).ceil() as u32;
+
 /// The periods of a CPU's timers, the faster first, that together tick about once in `period`.
 pub fn timer_periods(period: Duration) -> (Duration, Option<Duration>) {
     if period < LEAST_SHARED_PERIOD {

@@ -42,6 +42,7 @@ use profiler_common::{Counter, Follow};
 pub use self::allocations::{AllocationMaps, Uprobe, Uprobes};
 use self::clocks::Clocks;
 pub use self::counts::Counts;
+pub use self::cpu::PERIODS_TO_FIRST_TICKS;
 use self::cpu::Ticks;
 pub use self::event::{
     Change, ChangeKind, Changes, CodeKey, CodeRecords, KernelCode, Periods, RawBatch, RawSample,
