@@ -48,7 +48,7 @@ fn a_copy_crosses_untouched_pages_and_a_deeper_stack_gets_whole_tables() {
     assert!(deep.stderr.contains("KiB of unwind table"), "{deep}");
     // The C library's table is too large for this, and the three others fit.
     let cramped = record(1000, "--table-bytes 150000");
-    assert!(cramped.stderr.contains("libc.so.6 was not repaired while"), "{cramped}");
+    assert!(cramped.stderr.contains("libc.so.6 may not be repaired in full"), "{cramped}");
     assert_eq!(cramped.stderr.matches("evicting all rules").count(), 1, "{cramped}");
 }
 

@@ -103,11 +103,42 @@ impl WindowStats {
             ),
             (counts.cpus_added > 0, Note::CpuCameOnline),
             (counts.shortened > 0, Note::WalksShortened),
-            (counts.overrun > 0, Note::TicksMissed),
+            // One slow walk can delay a tick, however cheap the others are.
+            (counts.overrun * 100 > profile.samples(), Note::TicksMissed),
             (self.wait_losses.stackless * 100 > profile.samples(), Note::WaitsWithoutStack),
             (self.oldest_tasks > Duration::from_secs(1), Note::FewTaskReadings),
             (profile.omitted_from_log() > 0, Note::SampleLogFull { limit: MAX_LOGGED_SAMPLES }),
         ];
         notes.into_iter().filter(|&(holds, _)| holds).for_each(|(_, note)| profile.add_note(note));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Audience, golden};
+
+    #[test]
+    fn a_rare_missed_tick_is_not_blamed_on_slow_walks() {
+        let has_note = |overrun| {
+            let profiles = golden::profiles().into_values();
+            let mut profile = profiles.max_by_key(Profile::samples).unwrap();
+            profile.scale_to(100 * profile.frequency_hz);
+            let stats = WindowStats {
+                counts: Counts { overrun, ..Counts::default() },
+                mode: Mode::Cpu,
+                memory: None,
+                wait_losses: WaitLosses::default(),
+                oldest_tasks: Duration::ZERO,
+                frequency_hz: profile.frequency_hz,
+                time: Time(0)..Time(1),
+                lacks_repair: false,
+                missing_features: Vec::new(),
+                tables: RepairReport::default(),
+            };
+            stats.note_losses(&mut profile);
+            profile.note_texts(Audience::Command).concat().contains("ticks were missed")
+        };
+        assert_eq!([1, 1_000_000].map(has_note), [false, true]);
     }
 }

@@ -155,8 +155,8 @@ impl Note {
             ),
 
             Self::NoRoomForTable { file, max_bytes, max_rules } => format!(
-                "{file} was not repaired while its table found no room; the limits are {} MiB \
-                 and {max_rules} rules, so profile fewer programs at once",
+                "{file} may not be repaired in full, as its table found no room; the limits are \
+                 {} MiB and {max_rules} rules, so profile fewer programs at once",
                 max_bytes >> 20
             ),
             Self::TooManyRules { file, limit } => {
