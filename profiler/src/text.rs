@@ -138,6 +138,15 @@ mod tests {
     }
 
     #[test]
+    fn a_library_is_known_by_its_suffix() {
+        let libraries = ["/lib/libc.so.6", "/app/_ssl.cpython-311.so", "/app/sharp.node"];
+        assert!(libraries.into_iter().all(is_shared_library));
+        assert!(
+            !["/bin/my.solver", "/lib.so.d/server", "/bin/node"].into_iter().any(is_shared_library)
+        );
+    }
+
+    #[test]
     fn a_surrogate_pair_of_the_jvm_is_one_character() {
         assert_eq!(printable_java(b"\xed\xa1\x82\xed\xbe\xb7\xe7\x94\xb0"), "𠮷田");
         assert_eq!(printable_java("𠮷田".as_bytes()), "𠮷田");

@@ -68,12 +68,13 @@ pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
 }
 
 pub fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let began = Instant::now();
     while !holds() {
-        if Instant::now() > deadline {
+        if began.elapsed() > Duration::from_secs(120) {
             return false;
         }
-        std::thread::sleep(POLL_INTERVAL);
+        // A long wait looks less often, as a look can be costly.
+        std::thread::sleep(POLL_INTERVAL.max(began.elapsed() / 200));
     }
     true
 }
