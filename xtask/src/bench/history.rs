@@ -29,7 +29,7 @@ type Totals = BTreeMap<String, BTreeMap<String, u64>>;
 
 pub fn run(rig: &Rig) -> Result<()> {
     println!("\n## A week of history\n");
-    // The week takes half an hour to make, so it is kept. Its totals are written last.
+    // The week takes most of an hour to make, so it is kept. Its totals are written last.
     if !rig.sh.path_exists("busy.pb.gz") {
         record(rig)?;
     }

@@ -45,7 +45,7 @@ pub enum Part {
     Daemon,
     /// The daemon beside OpenTelemetry's profiler, in a guest. Needs `--opentelemetry`
     Opentelemetry,
-    /// A simulated week of a busy host, which takes half an hour to make
+    /// A simulated week of a busy host, which takes most of an hour to make
     History,
     Viewer,
     Bounds,
