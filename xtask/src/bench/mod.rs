@@ -36,7 +36,7 @@ pub enum Part {
     /// How much each profiler slows its target
     Slowdown,
     Truth,
-    /// The second half of `truth`: Node, the JVM, Go, Python and Ruby
+    /// The second half of `truth`: Node, the JVM, Go, Python, PHP and Ruby
     RuntimeTruth,
     Waiting,
     Memory,

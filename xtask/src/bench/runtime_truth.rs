@@ -1,4 +1,4 @@
-//! How often a whole stack of Node, the JVM, Go, Python or Ruby shows a call that its program cannot make.
+//! How often a whole stack of a runtime shows a call that its program cannot make.
 
 use std::path::Path;
 
