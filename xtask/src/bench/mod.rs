@@ -3,6 +3,7 @@
 mod audit;
 mod bounds;
 mod daemon;
+mod dump;
 mod figures;
 mod gate;
 mod history;
@@ -39,6 +40,7 @@ pub enum Part {
     /// The second half of `truth`: Node, the JVM, Go, Python, PHP and Ruby
     RuntimeTruth,
     Waiting,
+    Dump,
     Memory,
     Runtimes,
     Agreement,
@@ -91,6 +93,7 @@ pub fn run(parts: &[Part], runtime: Option<&str>, opentelemetry: Option<&Path>) 
             Part::RuntimeTruth if parts.contains(&Part::Truth) => {}
             Part::RuntimeTruth => runtime_truth::run(runtime)?,
             Part::Waiting => waiting::run(&rig)?,
+            Part::Dump => dump::run(&rig)?,
             Part::Memory => memory::run(&rig)?,
             Part::Runtimes => runtimes::costs(&rig)?,
             Part::Agreement => runtimes::agreement(&rig)?,

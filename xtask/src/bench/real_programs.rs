@@ -54,7 +54,8 @@ pub fn set_up() -> Result<Programs> {
     )?;
     let preamble = format!("{path} cd '{}';", folder.display());
     let build = format!(
-        "{preamble} CGO_ENABLED=0 go build '-ldflags=-s -w' '{0}/shares.go'; javac -d . '{0}/Shares.java'",
+        "{preamble} CGO_ENABLED=0 go build '-ldflags=-s -w' '{0}/shares.go'; go build '{0}/parked.go'
+         javac -d . '{0}/Shares.java'",
         host::root().join("tests/workloads").display()
     );
     cmd!(sh, "sh -ec {build}").quiet().run()?;

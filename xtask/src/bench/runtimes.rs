@@ -1,4 +1,4 @@
-//! What Go, Node and the JVM cost, and whether their own profilers see the same hottest functions.
+//! What each runtime costs, and whether its own profiler sees the same hottest functions.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,6 +9,7 @@ use super::figures::{Figures, ROUNDS};
 use super::real_programs::{self, GOFMT, JAVAC, Programs, TSC};
 use super::rig::Rig;
 use crate::host;
+use crate::tools::apt;
 
 const SECONDS: u32 = 60;
 /// The end of a run, by which the files have been parsed and most names found.
@@ -23,7 +24,10 @@ const TSC_AGAIN: &str = "const ts = require(\"typescript\");
     const options = { allowJs: true, checkJs: true, noEmit: true, target: ts.ScriptTarget.ES2020 };
     for (;;) ts.getPreEmitDiagnostics(ts.createProgram([\"compiler.js\"], options))";
 
+const RDOC: &str = "rdoc --quiet --dry-run $(ruby -e 'print RbConfig::CONFIG[\"rubylibdir\"]')";
+
 pub fn costs(rig: &Rig) -> Result<()> {
+    apt::install(&[("php8.2-cli", None), ("ruby", None)])?;
     let Programs { preamble, folder } = real_programs::set_up()?;
     println!("\n## Runtimes\n");
     let workloads = host::root().join("tests/workloads");
@@ -35,6 +39,9 @@ pub fn costs(rig: &Rig) -> Result<()> {
         ("tsc", format!("while :; do node {TSC}; done")),
         ("tsc in one process", format!("exec node -e '{TSC_AGAIN}'")),
         ("javac", format!("while :; do javac {JAVAC}; done")),
+        ("shares.php", format!("exec php8.2 {}/shares.php", workloads.display())),
+        ("shares.rb", format!("exec ruby {}/shares.rb", workloads.display())),
+        ("rdoc", format!("while :; do {RDOC}; done")),
     ];
     let mut costs = targets.each_ref().map(|_| <[Figures; 5]>::default());
     for _ in 0..ROUNDS {
