@@ -232,7 +232,7 @@ impl Dumper {
     /// A sample that was lost has been made up for, or its thread is marked, so few notes apply.
     fn finish(mut self) -> Result<PendingRecording> {
         self.pipeline.attachment.sampler.pause()?;
-        let mut stats = self.pipeline.take_stats()?;
+        let mut stats = self.pipeline.take_stats(self.pipeline.pace.last_poll())?;
         stats.missing_features.retain(|note| *note != Note::NoSchedExit);
         let counts = Counts { dropped_tasks: stats.counts.dropped_tasks, ..Counts::default() };
         let stats = WindowStats { counts, wait_losses: WaitLosses::default(), ..stats };

@@ -189,16 +189,19 @@ impl Pipeline {
     /// Closes the current window and opens the next.
     pub fn close_window(&mut self) -> Result<PendingRecording> {
         self.poll(Take::OpenTime, Then::GoOn)?;
-        let stats = self.take_stats()?;
+        let stats = self.take_stats(self.pace.last_poll())?;
         Ok(PendingRecording { stats, analyzed: self.workers.queue.close_window()? })
     }
 
     pub fn stop(mut self) -> Result<Stopped> {
         self.poll(Take::OpenTime, Then::Stop)?;
+        // Nothing is sampled from here on, and counting the waits of many threads has taken a while.
+        let ended = self.pace.last_poll();
         self.workers.finish_tasks();
         // Picks up a sample that was under way.
         self.poll(Take::Samples, Then::Stop)?;
-        let stats = WindowStats { memory: self.workers.finish_memory()?, ..self.take_stats()? };
+        let memory = self.workers.finish_memory()?;
+        let stats = WindowStats { memory, ..self.take_stats(ended)? };
         Ok(Stopped { stats, queue: self.workers.queue, tracker: self.tracker })
     }
 
@@ -265,8 +268,8 @@ impl Pipeline {
         Ok(batch)
     }
 
-    /// Ends the window at the last poll.
-    fn take_stats(&mut self) -> Result<WindowStats> {
+    /// Ends the window at `ended`, and opens the next.
+    fn take_stats(&mut self, ended: Time) -> Result<WindowStats> {
         let sampler = &self.attachment.sampler;
         let total = Counts {
             backlog: self.workers.queue.dropped,
@@ -277,7 +280,6 @@ impl Pipeline {
         if self.spec.repair == RepairPolicy::IfAvailable {
             missing_features.retain(|note| *note != Note::NoRepair);
         }
-        let ended = self.pace.last_poll();
         Ok(WindowStats {
             time: mem::replace(&mut self.window_opened, ended)..ended,
             counts: total.since(mem::replace(&mut self.counted, total)),
