@@ -66,7 +66,7 @@ const KEPT_VARIABLES: &str = "CI,FP_PROFILE_BIN,FP_PROFILE_FULL,FP_PROFILE_NODE,
 
 const END_TO_END: &[&str] = &["-p", "fp-profile-tests"];
 const SOAK: &str = "service::soak::";
-/// Each of these keeps one core busy for ten minutes, so they run side by side.
+/// In a full run each of these takes ten minutes, and prints figures.
 const LONG_RUNS: [&str; 2] = ["::a_forked_worker_keeps_its_samples", "::among_all_of_them"];
 /// Not for all tests: some child leaves our pipe non-blocking, and so much output then fails the run.
 const SHOW_FIGURES: &str = "--show-output";
@@ -102,9 +102,7 @@ pub fn run(full: bool) -> Result<()> {
     let skipped = LONG_RUNS.into_iter().chain([SOAK]).flat_map(|name| ["--skip", name]);
     let mut results = vec![tests.run(END_TO_END, &Vec::from_iter(skipped))];
     if full {
-        results.push(
-            tests.run(END_TO_END, &[&LONG_RUNS[..], &["--test-threads=2", SHOW_FIGURES]].concat()),
-        );
+        results.push(tests.run(END_TO_END, &[&LONG_RUNS[..], &[SHOW_FIGURES]].concat()));
     }
     // The soak is mostly idle, and no guest depends on the clock.
     std::thread::scope(|scope| {
