@@ -103,7 +103,7 @@ fn assert_pool(threads: u32, seconds: u32) {
     let outcome = scratch.record(&format!("--wall -d {seconds} -p {}", process.pid()));
     let threads = f64::from(threads);
     let waiting = outcome.waiting_in("wait_for_job", "condition");
-    assert_threads(&outcome, waiting, threads, threads / 20.0);
+    assert_threads(&outcome, waiting, threads, threads / 70.0);
     let rows = table(&outcome, "Longest waits");
     assert!(rows[0].contains("poll       slow_request, in poll"), "{outcome}");
     let pool = Vec::from_iter(rows.iter().filter(|row| row.contains("wait_for_job")));
