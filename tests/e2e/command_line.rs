@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use fp_profile_tests::{Running, Scratch, Stack, needs};
+use fp_profile_tests::{Running, Scratch, Stack, needs, wait_until};
 use rustix::process::Signal;
 
 const NOBODY: u32 = 65_534;
@@ -81,6 +81,23 @@ fn an_unwritable_path_is_refused_before_the_command_runs() {
         scratch.run(&format!("$BIN {option} -- touch ran")).failed(1, &["cannot write"]);
         assert!(!scratch.path("ran").exists());
     }
+}
+
+#[test]
+fn a_command_is_not_run_after_an_interrupt_during_start_up() {
+    needs!(root);
+    let scratch = Scratch::default();
+    let profiler = scratch.spawn("profile --wall -- touch ran");
+    // SIGHUP is caught last, just before the eBPF programs are loaded, which takes far longer than a look.
+    wait_until("the signals are caught", || {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", profiler.process.pid())).unwrap();
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:\t")).unwrap();
+        u64::from_str_radix(caught, 16).unwrap() & 1 != 0
+    });
+    profiler.process.signal(Signal::INT);
+    profiler.finish().failed(1, &["the command was not run"]);
+    assert!(!scratch.path("ran").exists());
 }
 
 #[test]

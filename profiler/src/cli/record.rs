@@ -50,6 +50,9 @@ pub async fn run(arguments: &RecordArguments) -> Result<Status> {
     let mut pipeline = Pipeline::start(target, spec)?;
     let startup = invoked.elapsed();
     log::debug!("sampling started after {startup:?}");
+    if command.is_some() && signals.has_come().await {
+        bail!("interrupted while starting, so the command was not run");
+    }
     let mut launched = command.map(|command| pipeline.launch(&command)).transpose()?;
     let is_cpu = arguments.mode() == Mode::Cpu;
     let mut watch = (!arguments.targets.all).then(|| CpuWaitWatch::new(is_cpu));

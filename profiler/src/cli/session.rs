@@ -1,6 +1,6 @@
 //! Keeps the pipeline going until something ends the recording.
 
-use std::future::pending;
+use std::future::{pending, ready};
 use std::io;
 use std::time::Duration;
 
@@ -58,6 +58,17 @@ impl StopSignals {
             _ = self.interrupt.recv() => Ending::Interrupted,
             _ = self.terminate.recv() => Ending::Terminated,
             _ = self.hang_up.recv() => Ending::Terminated,
+        }
+    }
+
+    /// Takes a signal that has come already.
+    pub async fn has_come(&mut self) -> bool {
+        // The runtime only looks for signals while we yield.
+        tokio::task::yield_now().await;
+        tokio::select! {
+            biased;
+            _ = self.next() => true,
+            () = ready(()) => false,
         }
     }
 }
