@@ -1,6 +1,5 @@
 //! A file that some process has mapped. It is held open, so deleting or replacing it changes nothing.
 
-use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::version::{Change, Version};
 use crate::binary::{self, Binary, Layout, RuntimeHooks, Source, Trouble};
 use crate::sys::blocking::Subject;
 use crate::sys::budget::Charge;
@@ -62,13 +62,6 @@ impl From<io::Error> for Unusable {
     }
 }
 
-/// Size and time of last write.
-type Version = (u64, i64, i64);
-
-fn version(metadata: &Metadata) -> Version {
-    (metadata.size(), metadata.mtime(), metadata.mtime_nsec())
-}
-
 impl Contents {
     fn of(file: TargetFile) -> Result<Self, Unusable> {
         let metadata = file.metadata()?;
@@ -78,12 +71,13 @@ impl Contents {
         if magic != object::elf::ELFMAG {
             return Err(Unusable::NotElf);
         }
+        let source = Source::from(file);
         let no_room = |_| Unusable::SetAside(Trouble::NoMemory);
         Ok(Self {
             _charge: Charge::new(OPEN_FILE_BYTES).map_err(no_room)?,
-            source: file.into(),
+            version: Version::of(&source, &metadata),
+            source,
             owner: metadata.uid(),
-            version: version(&metadata),
             binary: OnceLock::new(),
         })
     }
@@ -140,7 +134,7 @@ impl MappedFile {
             return Err(Unusable::Overwritten);
         }
         let parse = || match Binary::open(contents.source.clone(), self.hooks) {
-            _ if !self.has_same_version() => {
+            _ if self.change() == Change::Contents => {
                 Err(self.why_closed().unwrap_or(Unusable::Overwritten))
             }
             Err(binary::Error::Elf32) => Err(Unusable::Elf32),
@@ -152,10 +146,10 @@ impl MappedFile {
         contents.binary.get_or_init(parse).as_ref().map_err(|reason| *reason)
     }
 
-    /// Whether nobody has written to the file since it was opened.
-    pub fn has_same_version(&self) -> bool {
-        let Ok(contents) = self.contents() else { return false };
-        contents.source.metadata().is_ok_and(|now| version(&now) == contents.version)
+    /// Whether a new mapping of the file can share what is known of it. After a change of status that
+    /// is not certain, and the file is better opened anew while it has a name.
+    pub fn is_current(&self) -> bool {
+        matches!(self.change(), Change::None | Change::Deleted)
     }
 
     /// Looks whether the file still is what was parsed. If not, it is of no more use.
@@ -168,7 +162,8 @@ impl MappedFile {
                 now.build_id.is_some() && now.build_id == binary.elf.layout.build_id
             })
         };
-        if !self.overwritten.load(Relaxed) && !self.has_same_version() && !has_same_build() {
+        if !self.overwritten.load(Relaxed) && self.change() == Change::Contents && !has_same_build()
+        {
             self.overwritten.store(true, Relaxed);
         }
     }
@@ -182,6 +177,10 @@ impl MappedFile {
                 time
             });
         }
+    }
+
+    fn change(&self) -> Change {
+        self.contents().map_or(Change::Contents, |it| it.version.change_in(&it.source))
     }
 
     fn contents(&self) -> Result<&Contents, Unusable> {

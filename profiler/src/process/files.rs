@@ -1,7 +1,7 @@
 //! Opens the file behind each mapping, once for all processes, and makes sure it is the right one.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use crate::binary::RuntimeHooks;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::procfs::{self, MappingRecord};
+use crate::sys::regular_file::last_change;
 use crate::sys::remote_memory::RemoteMemory;
 use crate::sys::target_file::{Found, TargetFile};
 
@@ -60,7 +61,7 @@ impl Files {
         let is_code_heap = |file: &MappedFile| {
             record.is_shared && file.why_closed().is_some() && file.trouble().is_none()
         };
-        let known = known.filter(|it| is_code_heap(it) || it.has_same_version() || it.is_resting());
+        let known = known.filter(|it| is_code_heap(it) || it.is_current() || it.is_resting());
         let file = known.unwrap_or_else(|| {
             self.refresh_root(thread.tid, root);
             let file = find(thread, root.as_deref(), record, time.on_wall_clock());
@@ -139,7 +140,8 @@ fn find(
         if let Some(file) = unless_hung(file)?
             && has_inode(&file, record.inode)?
         {
-            let is_intact = !was_written_after(&file.metadata()?, mapped_at);
+            // Once the process is gone its file can be rewritten, or its inode go to a new one.
+            let is_intact = last_change(&file.metadata()?) <= mapped_at;
             return is_intact.then_some(file).ok_or(Unusable::Overwritten);
         }
     }
@@ -166,16 +168,6 @@ fn has_inode(file: &TargetFile, inode: u64) -> io::Result<bool> {
     // A mapping that hangs would hold the lock of our own address space.
     let can_map = file.is_on_overlay && file.is_local();
     Ok(file.metadata()?.ino() == inode || (can_map && when_mapped() == Some(inode)))
-}
-
-/// Once the process is gone its file can be rewritten, or its inode go to a new one.
-fn was_written_after(metadata: &Metadata, time: SystemTime) -> bool {
-    // A file server can give any time, even one that `SystemTime` cannot hold.
-    let changed = SystemTime::UNIX_EPOCH
-        + Duration::new(metadata.ctime().clamp(0, 1 << 40) as u64, metadata.ctime_nsec() as u32);
-    // An archive can set any modification time, but not the other two.
-    (changed > time && metadata.modified().is_ok_and(|modified| modified > time))
-        || metadata.created().is_ok_and(|created| created > time)
 }
 
 /// Every 64-bit process has the same vDSO, so we read our own.

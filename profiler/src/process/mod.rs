@@ -14,6 +14,7 @@ mod table;
 mod thread;
 mod timeline;
 mod titles;
+mod version;
 
 use std::sync::Arc;
 use std::time::Duration;

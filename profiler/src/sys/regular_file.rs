@@ -19,7 +19,9 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 
 /// When the file or its status last changed. Unlike the time of modification, no copy keeps this.
 pub fn last_change(metadata: &Metadata) -> SystemTime {
-    UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
+    // A file server can give any time, even one that `SystemTime` cannot hold.
+    let seconds = metadata.ctime().clamp(0, 1 << 40) as u64;
+    UNIX_EPOCH + Duration::new(seconds, metadata.ctime_nsec() as u32)
 }
 
 pub(super) fn handle(path: &Path) -> io::Result<OwnedFd> {

@@ -22,7 +22,9 @@ fn an_upgrade_before_we_attach_changes_no_name() {
 fn an_upgrade_after_we_attach_changes_no_name() {
     needs!(root, "gcc");
     let scratch = twins("");
-    for upgrade in UPGRADES.into_iter().chain(["touch program"]) {
+    for upgrade in
+        UPGRADES.into_iter().chain(["touch program", "mv program old", "chmod 700 program"])
+    {
         scratch.sh("cp alpha program");
         let process = start(&scratch, "./program 60");
         let profiler = scratch.start_recording(&format!("-F 999 -p {}", process.pid()));
@@ -53,6 +55,39 @@ fn a_library_that_is_overwritten_or_cut_short_lends_no_name_and_kills_nothing() 
         });
         outcome.assert_none(|stack| stack.contains("omega"));
     }
+}
+
+/// As with builds that have a fixed timestamp, which `cp -p` keeps.
+#[test]
+fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names() {
+    needs!(root, "gcc");
+    for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let scratch = twins(flags);
+        scratch.sh("touch -d 2020-01-01 alpha omega; test $(wc -c <alpha) = $(wc -c <omega)");
+        let script = "cp -p alpha program; ./program 1.5; cp -p omega program; ./program 0.5";
+        let outcome = scratch.record(&format!("-F 999 --processes -- sh -c '{script}'"));
+        let is_second = |stack: &str| stack.contains("./program_0.5");
+        let of_second = |name: &str| {
+            let stacks = outcome.stacks.iter().map(|it| (it.frames.join(";"), it.samples));
+            stacks.filter(|(it, _)| is_second(it) && it.contains(name)).map(|it| it.1).sum::<u64>()
+        };
+        assert_eq!(of_second(";alpha"), 0, "{outcome}");
+        outcome.assert_percent(20, of_second(";main;omega"), "in omega");
+    }
+}
+
+#[test]
+fn a_program_that_is_overwritten_before_it_is_opened_lends_no_name() {
+    needs!(root, "gcc");
+    let scratch = twins("");
+    scratch.sh("touch -d 2020-01-01 alpha omega; cp -p alpha program; mkfifo go done");
+    let script = "read word <go; ./program 0.3; cp -p omega program; echo >done";
+    let profiler = scratch.start_recording(&format!("-F 999 -- sh -c '{script}'"));
+    let agent = profiler.process.pid();
+    scratch.sh(&format!("exec 3>go; kill -STOP {agent}; echo >&3; cat done; kill -CONT {agent}"));
+    let outcome = profiler.finish().succeeded();
+    outcome.assert_none(|stack| stack.contains("omega"));
+    outcome.assert_share(90, |stack| stack.contains(";[program]"));
 }
 
 #[test]
