@@ -81,6 +81,12 @@ impl Contents {
             binary: OnceLock::new(),
         })
     }
+
+    /// None unless the file has been parsed, and had a build id then.
+    fn has_same_build(&self) -> Option<bool> {
+        let parsed = self.binary.get()?.as_ref().ok()?.elf.layout.build_id.as_ref()?;
+        Some(Layout::parse(&self.source).is_ok_and(|now| now.build_id.as_ref() == Some(parsed)))
+    }
 }
 
 impl MappedFile {
@@ -146,23 +152,29 @@ impl MappedFile {
         contents.binary.get_or_init(parse).as_ref().map_err(|reason| *reason)
     }
 
-    /// Whether a new mapping of the file can share what is known of it. After a change of status that
-    /// is not certain, and the file is better opened anew while it has a name.
-    pub fn is_current(&self) -> bool {
-        matches!(self.change(), Change::None | Change::Deleted)
+    /// What has happened to the file since it was opened. A build id settles what a change of status was.
+    pub(super) fn change(&self) -> Change {
+        let Ok(contents) = self.contents() else { return Change::Contents };
+        match contents.version.change_in(&contents.source) {
+            // Even if the old contents are back, as after a rollback.
+            _ if self.overwritten.load(Relaxed) => Change::Contents,
+            Change::Status => match contents.has_same_build() {
+                Some(true) => Change::None,
+                Some(false) => Change::Contents,
+                None => Change::Status,
+            },
+            change => change,
+        }
     }
 
     /// Looks whether the file still is what was parsed. If not, it is of no more use.
     pub fn check_for_overwrite(&self) {
         let Ok(contents) = self.contents() else { return };
-        let Some(Ok(binary)) = contents.binary.get() else { return };
-        // `touch` changes the version alone.
-        let has_same_build = || {
-            Layout::parse(&contents.source).is_ok_and(|now| {
-                now.build_id.is_some() && now.build_id == binary.elf.layout.build_id
-            })
-        };
-        if !self.overwritten.load(Relaxed) && self.change() == Change::Contents && !has_same_build()
+        // `touch` changes the time of last write alone.
+        if matches!(contents.binary.get(), Some(Ok(_)))
+            && !self.overwritten.load(Relaxed)
+            && self.change() == Change::Contents
+            && contents.has_same_build() != Some(true)
         {
             self.overwritten.store(true, Relaxed);
         }
@@ -177,10 +189,6 @@ impl MappedFile {
                 time
             });
         }
-    }
-
-    fn change(&self) -> Change {
-        self.contents().map_or(Change::Contents, |it| it.version.change_in(&it.source))
     }
 
     fn contents(&self) -> Result<&Contents, Unusable> {

@@ -1,7 +1,7 @@
 //! Opens the file behind each mapping, once for all processes, and makes sure it is the right one.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::file::{MappedFile, Unusable};
 use super::thread::Thread;
+use super::version::Change;
 use crate::binary::RuntimeHooks;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
@@ -61,19 +62,26 @@ impl Files {
         let is_code_heap = |file: &MappedFile| {
             record.is_shared && file.why_closed().is_some() && file.trouble().is_none()
         };
-        let known = known.filter(|it| is_code_heap(it) || it.is_current() || it.is_resting());
-        let file = known.unwrap_or_else(|| {
-            self.refresh_root(thread.tid, root);
-            let file = find(thread, root.as_deref(), record, time.on_wall_clock());
-            let file = Arc::new(MappedFile::new(
-                record.original_path(),
-                root.as_deref(),
-                file,
-                self.hooks,
-            ));
-            self.by_inode.insert(key, Arc::downgrade(&file));
-            file
-        });
+        let change = |file: &MappedFile| {
+            if is_code_heap(file) || file.is_resting() { Change::None } else { file.change() }
+        };
+        let file = match known.map(|it| (change(&it), it)) {
+            Some((Change::None, known)) => known,
+            known => {
+                self.refresh_root(thread.tid, root);
+                match (find(thread, root.as_deref(), record, time.on_wall_clock()), known) {
+                    // A file that was renamed or deleted after its process had ended cannot be found again.
+                    (Err(_), Some((Change::Status, known))) => known,
+                    (found, _) => {
+                        let path = record.original_path();
+                        let file =
+                            Arc::new(MappedFile::new(path, root.as_deref(), found, self.hooks));
+                        self.by_inode.insert(key, Arc::downgrade(&file));
+                        file
+                    }
+                }
+            }
+        };
         self.recent.retain(|other| !Arc::ptr_eq(other, &file));
         self.recent.truncate(RECENT_FILES - 1);
         self.recent.push_front(file.clone());
@@ -140,8 +148,7 @@ fn find(
         if let Some(file) = unless_hung(file)?
             && has_inode(&file, record.inode)?
         {
-            // Once the process is gone its file can be rewritten, or its inode go to a new one.
-            let is_intact = last_change(&file.metadata()?) <= mapped_at;
+            let is_intact = !has_changed_after(&file.metadata()?, mapped_at);
             return is_intact.then_some(file).ok_or(Unusable::Overwritten);
         }
     }
@@ -168,6 +175,14 @@ fn has_inode(file: &TargetFile, inode: u64) -> io::Result<bool> {
     // A mapping that hangs would hold the lock of our own address space.
     let can_map = file.is_on_overlay && file.is_local();
     Ok(file.metadata()?.ino() == inode || (can_map && when_mapped() == Some(inode)))
+}
+
+/// Once the process is gone its file can be rewritten, or its inode go to a new one.
+fn has_changed_after(metadata: &Metadata, time: SystemTime) -> bool {
+    let changed = last_change(metadata);
+    // A change in the future is by another clock, and says nothing by itself.
+    changed > time
+        && (changed <= SystemTime::now() || metadata.modified().is_ok_and(|it| it > time))
 }
 
 /// Every 64-bit process has the same vDSO, so we read our own.

@@ -10,7 +10,7 @@ use foldhash::quality::FixedState;
 use crate::binary::Source;
 use crate::sys::regular_file::last_change;
 
-/// Linkers put the sizes of the segments and the build id within this many bytes.
+/// Linkers put the sizes of the segments, and mostly the build id, within this many bytes.
 const HEAD_BYTES: u64 = 4096;
 
 pub struct Version {
@@ -26,10 +26,8 @@ type Written = (u64, i64, i64);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     None,
-    /// The file has been renamed, linked or the like, or overwritten with one that has the same head.
+    /// The file has been renamed, deleted or the like, or overwritten with one that has the same head.
     Status,
-    /// As [`Self::Status`], and the file has no name left.
-    Deleted,
     Contents,
 }
 
@@ -47,8 +45,6 @@ impl Version {
             Change::None
         } else if head(file, &now) != self.head {
             Change::Contents
-        } else if now.nlink() == 0 {
-            Change::Deleted
         } else {
             Change::Status
         }

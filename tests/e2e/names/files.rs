@@ -1,6 +1,6 @@
 //! Binaries that are deleted, replaced or damaged while they run.
 
-use fp_profile_tests::{needs, wait_until};
+use fp_profile_tests::{Outcome, Scratch, needs, wait_until};
 
 use super::{assert_alpha, attach, start, twins};
 
@@ -76,18 +76,38 @@ fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names(
     }
 }
 
+/// Records two scripts. The agent is stopped during the second, so it learns of that one afterwards.
+fn record_late(scratch: &Scratch, seen: &str, unseen: &str) -> Outcome {
+    scratch.sh("rm -f go done; mkfifo go done");
+    let script = format!("{seen}; read word <go; {unseen}; echo >done");
+    let profiler = scratch.start_recording(&format!("-F 999 -- sh -c '{script}'"));
+    let agent = profiler.process.pid();
+    scratch.sh(&format!("exec 3>go; kill -STOP {agent}; echo >&3; cat done; kill -CONT {agent}"));
+    profiler.finish().succeeded()
+}
+
 #[test]
 fn a_program_that_is_overwritten_before_it_is_opened_lends_no_name() {
     needs!(root, "gcc");
     let scratch = twins("");
-    scratch.sh("touch -d 2020-01-01 alpha omega; cp -p alpha program; mkfifo go done");
-    let script = "read word <go; ./program 0.3; cp -p omega program; echo >done";
-    let profiler = scratch.start_recording(&format!("-F 999 -- sh -c '{script}'"));
-    let agent = profiler.process.pid();
-    scratch.sh(&format!("exec 3>go; kill -STOP {agent}; echo >&3; cat done; kill -CONT {agent}"));
-    let outcome = profiler.finish().succeeded();
+    scratch.sh("touch -d 2020-01-01 alpha omega; cp -p alpha program");
+    let outcome = record_late(&scratch, "true", "./program 0.3; cp -p omega program");
     outcome.assert_none(|stack| stack.contains("omega"));
     outcome.assert_share(90, |stack| stack.contains(";[program]"));
+}
+
+#[test]
+fn a_known_program_keeps_its_names_if_only_its_status_changes() {
+    needs!(root, "gcc");
+    for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let scratch = twins(flags);
+        for change in ["mv program old", "chmod 700 program", "rm program"] {
+            scratch.sh("cp alpha program");
+            let outcome =
+                record_late(&scratch, "./program 0.3", &format!("./program 0.3; {change}"));
+            outcome.assert_share(90, |stack| stack.contains(";main;alpha"));
+        }
+    }
 }
 
 #[test]
