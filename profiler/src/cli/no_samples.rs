@@ -10,7 +10,9 @@ use crate::sampler::PERIODS_TO_FIRST_TICKS;
 
 /// `has_left_out` is whether the target had running descendants that were not sampled.
 pub fn explain(profile: &Profile, run: &Run, ending: Ending, has_left_out: bool) -> String {
-    let cause = if ending != Ending::TargetExited && is_before_first_ticks(profile) {
+    let cause = if profile.mode == Mode::Cpu && profile.lost > 0 {
+        "the target ran, but every tick was lost; lower -F, or sample for longer".into()
+    } else if ending != Ending::TargetExited && is_before_first_ticks(profile) {
         "the recording was too brief for its frequency; raise -F, or sample for longer".into()
     } else if let Some(phrase) = summary::wait_for_cpu(profile, run) {
         format!("the target {phrase}; see where with --wall")
@@ -53,5 +55,20 @@ fn idle_or_brief(profile: &Profile, ending: Ending) -> String {
             "no thread of the target was seen at a tick of these {seconds:.2} s at {hertz} Hz; \
              check the target, raise -F, or sample for longer"
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_whose_ticks_were_all_lost_was_not_idle() {
+        let mut profile = Profile::default();
+        (profile.duration, profile.frequency_hz) = (Duration::from_secs(1), 100);
+        let run = Run::without_sampling(Vec::new());
+        assert!(explain(&profile, &run, Ending::TargetExited, false).contains("idle"));
+        profile.lost = 1;
+        assert!(explain(&profile, &run, Ending::TargetExited, false).contains("was lost"));
     }
 }
