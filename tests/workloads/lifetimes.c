@@ -92,6 +92,12 @@ int main(int argc, char **argv) {
         for (int round = 0; round < 10; round++) with_alpha(), with_omega();
     } else if (!strcmp(argv[1], "library")) {
         call("./libalpha.so", "alpha", 60);
+    } else if (!strcmp(argv[1], "reload")) {
+        call("./plugin", "alpha", 0.3);
+        system(argv[2]);
+        void (*omega)(void) = dlsym(dlopen("./plugin", RTLD_NOW), "omega");
+        system(argv[3]);
+        FOR_CPU_SECONDS(0.6) omega();
     } else if (!strcmp(argv[1], "threads")) {
         pthread_t thread;
         pthread_create(&thread, 0, relay, argv[2]);

@@ -139,7 +139,7 @@ impl Probes {
 
 /// Go moves its stacks, and would crash on the address that a return probe leaves there.
 pub(super) fn may_be_probed(process: &Snapshot) -> bool {
-    process.code().all(|it| it.binary.runtime.table().is_none())
+    process.files().filter_map(|it| it.binary_as_parsed()).all(|it| it.runtime.table().is_none())
 }
 
 /// The target is slow until its busiest functions are free, so in all processes those go first. Each

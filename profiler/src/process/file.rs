@@ -1,14 +1,14 @@
-//! A file that some process has mapped. It is held open, so deleting or replacing it changes nothing.
+//! A file that some process has mapped. It is held open, so it can still be read once it is deleted or replaced.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::version::{Change, Version};
-use crate::binary::{self, Binary, Layout, RuntimeHooks, Source, Trouble};
+use crate::binary::{self, Binary, RuntimeHooks, Source, Trouble};
 use crate::sys::blocking::Subject;
 use crate::sys::budget::Charge;
 use crate::sys::confined_dir::ConfinedDir;
@@ -31,7 +31,8 @@ pub struct MappedFile {
     pub root: Option<ConfinedDir>,
     contents: Result<Contents, Unusable>,
     hooks: RuntimeHooks,
-    overwritten: AtomicBool,
+    /// Stays set even if the old contents come back, as after a rollback.
+    change: OnceLock<Change>,
 }
 
 struct Contents {
@@ -62,13 +63,17 @@ impl From<io::Error> for Unusable {
     }
 }
 
+pub(super) fn is_elf(file: &TargetFile) -> io::Result<bool> {
+    let mut magic = [0; 4];
+    file.read_at(&mut magic, 0)?;
+    Ok(magic == object::elf::ELFMAG)
+}
+
 impl Contents {
     fn of(file: TargetFile) -> Result<Self, Unusable> {
         let metadata = file.metadata()?;
         // Decided at once, as generated code keeps changing.
-        let mut magic = [0; 4];
-        file.read_at(&mut magic, 0)?;
-        if magic != object::elf::ELFMAG {
+        if !is_elf(&file)? {
             return Err(Unusable::NotElf);
         }
         let source = Source::from(file);
@@ -80,12 +85,6 @@ impl Contents {
             owner: metadata.uid(),
             binary: OnceLock::new(),
         })
-    }
-
-    /// None unless the file has been parsed, and had a build id then.
-    fn has_same_build(&self) -> Option<bool> {
-        let parsed = self.binary.get()?.as_ref().ok()?.elf.layout.build_id.as_ref()?;
-        Some(Layout::parse(&self.source).is_ok_and(|now| now.build_id.as_ref() == Some(parsed)))
     }
 }
 
@@ -106,7 +105,7 @@ impl MappedFile {
             root: root.map(|(root, it)| root.blaming(Subject::PathsOf(id)).on_behalf_of(it.owner)),
             contents,
             hooks,
-            overwritten: AtomicBool::new(false),
+            change: OnceLock::new(),
         }
     }
 
@@ -136,48 +135,62 @@ impl MappedFile {
     /// Parsed on first use, which most mapped files never see.
     pub fn binary(&self) -> Result<&Binary, Unusable> {
         let contents = self.contents()?;
-        if self.overwritten.load(Relaxed) {
+        let parse = || {
+            let parsed = Binary::open(contents.source.clone(), self.hooks);
+            self.retire_if_changed(contents);
+            match parsed {
+                _ if self.change.get().is_some() => {
+                    Err(self.why_closed().unwrap_or(Unusable::Overwritten))
+                }
+                Err(binary::Error::Elf32) => Err(Unusable::Elf32),
+                parsed => parsed.map_err(|error| {
+                    log::debug!("{}: {error}", self.shown_path);
+                    Unusable::Unreadable
+                }),
+            }
+        };
+        if self.change.get().is_some() {
             return Err(Unusable::Overwritten);
         }
-        let parse = || match Binary::open(contents.source.clone(), self.hooks) {
-            _ if self.change() == Change::Contents => {
-                Err(self.why_closed().unwrap_or(Unusable::Overwritten))
-            }
-            Err(binary::Error::Elf32) => Err(Unusable::Elf32),
-            parsed => parsed.map_err(|error| {
-                log::debug!("{}: {error}", self.shown_path);
-                Unusable::Unreadable
-            }),
-        };
         contents.binary.get_or_init(parse).as_ref().map_err(|reason| *reason)
     }
 
-    /// What has happened to the file since it was opened. A build id settles what a change of status was.
-    pub(super) fn change(&self) -> Change {
-        let Ok(contents) = self.contents() else { return Change::Contents };
-        match contents.version.change_in(&contents.source) {
-            // Even if the old contents are back, as after a rollback.
-            _ if self.overwritten.load(Relaxed) => Change::Contents,
-            Change::Status => match contents.has_same_build() {
-                Some(true) => Change::None,
-                Some(false) => Change::Contents,
-                None => Change::Status,
-            },
-            change => change,
-        }
+    /// The binary even if the file has changed since. It tells what a process is, but gives no names.
+    pub fn binary_as_parsed(&self) -> Option<&Binary> {
+        self.binary().ok().or_else(|| self.contents.as_ref().ok()?.binary.get()?.as_ref().ok())
+    }
+
+    /// Whether a process that mapped the file at `time` has certainly run what we hold.
+    pub(super) fn was_current_at(&self, time: SystemTime) -> bool {
+        self.change.get().is_none()
+            && self.contents().is_ok_and(|it| it.version.was_current_at(time, &it.source))
     }
 
     /// Looks whether the file still is what was parsed. If not, it is of no more use.
     pub fn check_for_overwrite(&self) {
-        let Ok(contents) = self.contents() else { return };
-        // `touch` changes the time of last write alone.
-        if matches!(contents.binary.get(), Some(Ok(_)))
-            && !self.overwritten.load(Relaxed)
-            && self.change() == Change::Contents
-            && contents.has_same_build() != Some(true)
+        if let Ok(contents) = self.contents()
+            && matches!(contents.binary.get(), Some(Ok(_)))
         {
-            self.overwritten.store(true, Relaxed);
+            self.retire_if_changed(contents);
         }
+    }
+
+    fn retire_if_changed(&self, contents: &Contents) {
+        if self.change.get().is_none()
+            && let Some(change) = contents.version.change_in(&contents.source)
+        {
+            self.retire(change);
+        }
+    }
+
+    pub(super) fn retire(&self, change: Change) {
+        self.change.get_or_init(|| change);
+    }
+
+    /// Whether the file has been given up for a change that most likely left it as it was.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.change.get() == Some(&Change::Status)
+            || self.why_closed() == Some(Unusable::Overwritten)
     }
 
     /// A file that has been set aside has no more use for any table.

@@ -1,7 +1,7 @@
 //! Opens the file behind each mapping, once for all processes, and makes sure it is the right one.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,14 +12,13 @@ use foldhash::HashMap;
 use memmap2::MmapOptions;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::file::{MappedFile, Unusable};
+use super::file::{MappedFile, Unusable, is_elf};
 use super::thread::Thread;
-use super::version::Change;
+use super::version::{Change, Stamp};
 use crate::binary::RuntimeHooks;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
 use crate::sys::procfs::{self, MappingRecord};
-use crate::sys::regular_file::last_change;
 use crate::sys::remote_memory::RemoteMemory;
 use crate::sys::target_file::{Found, TargetFile};
 
@@ -30,14 +29,23 @@ const VDSO: &str = "[vdso]";
 pub struct Files {
     hooks: RuntimeHooks,
     by_inode: HashMap<((u32, u32), u64, PathBuf), Weak<MappedFile>>,
+    /// By pid and address, the files that had changed between their mapping and their opening, with
+    /// the time of that.
+    changed_early: HashMap<(u32, u64), (Weak<MappedFile>, Time)>,
     roots: HashMap<(u64, u64), Weak<ConfinedDir>>,
     recent: VecDeque<Arc<MappedFile>>,
 }
 
+/// A file, and whether it may have changed since it was mapped.
+struct Opened {
+    file: TargetFile,
+    has_changed: bool,
+}
+
 impl Files {
     pub fn new(hooks: RuntimeHooks) -> Self {
-        let (by_inode, roots, recent) = Default::default();
-        Self { hooks, by_inode, roots, recent }
+        let (by_inode, changed_early, roots, recent) = Default::default();
+        Self { hooks, by_inode, changed_early, roots, recent }
     }
 
     /// The file that `thread` had mapped at `time`. None if its code is generated.
@@ -55,37 +63,42 @@ impl Files {
         if record.is_anonymous() {
             return None;
         }
-        let key = (record.device, record.inode, record.path.clone());
-        // While we hold a file its inode cannot be reused.
-        let known = self.by_inode.get(&key).and_then(Weak::upgrade);
+        let key = (record.device, record.inode, record.original_path().to_owned());
+        let (place, mapped_at) = ((thread.pid, record.range.start), time.on_wall_clock());
+        self.retire_if_replaced(place, time);
         // A runtime maps its code heap thousands of times, shared with a view that it writes to.
         let is_code_heap = |file: &MappedFile| {
             record.is_shared && file.why_closed().is_some() && file.trouble().is_none()
         };
-        let change = |file: &MappedFile| {
-            if is_code_heap(file) || file.is_resting() { Change::None } else { file.change() }
-        };
-        let file = match known.map(|it| (change(&it), it)) {
-            Some((Change::None, known)) => known,
-            known => {
-                self.refresh_root(thread.tid, root);
-                match (find(thread, root.as_deref(), record, time.on_wall_clock()), known) {
-                    // A file that was renamed or deleted after its process had ended cannot be found again.
-                    (Err(_), Some((Change::Status, known))) => known,
-                    (found, _) => {
-                        let path = record.original_path();
-                        let file =
-                            Arc::new(MappedFile::new(path, root.as_deref(), found, self.hooks));
-                        self.by_inode.insert(key, Arc::downgrade(&file));
-                        file
-                    }
-                }
-            }
-        };
+        // While we hold a file its inode cannot be reused.
+        let known = self.by_inode.get(&key).and_then(Weak::upgrade);
+        let known =
+            known.filter(|it| is_code_heap(it) || it.is_resting() || it.was_current_at(mapped_at));
+        let file = known.unwrap_or_else(|| {
+            self.refresh_root(thread.tid, root);
+            let found = find(thread, root.as_deref(), record, mapped_at);
+            let has_changed = found.as_ref().is_ok_and(|it| it.has_changed);
+            let (path, found) = (record.original_path(), found.map(|it| it.file));
+            let file = Arc::new(MappedFile::new(path, root.as_deref(), found, self.hooks));
+            self.by_inode.insert(key, Arc::downgrade(&file));
+            self.changed_early
+                .extend(has_changed.then(|| (place, (Arc::downgrade(&file), Time::now()))));
+            file
+        });
         self.recent.retain(|other| !Arc::ptr_eq(other, &file));
         self.recent.truncate(RECENT_FILES - 1);
         self.recent.push_front(file.clone());
         (!is_code_heap(&file) && file.why_closed() != Some(Unusable::NotElf)).then_some(file)
+    }
+
+    /// A plugin may be unloaded, overwritten and loaded at the same place before we open it. What we
+    /// have found for the first mapping is then the file of the second, which was made at `time`.
+    fn retire_if_replaced(&mut self, place: (u32, u64), time: Time) {
+        if let Some((file, opened_at)) = self.changed_early.remove(&place)
+            && let Some(file) = file.upgrade().filter(|_| time < opened_at)
+        {
+            file.retire(Change::Status);
+        }
     }
 
     /// A thread that is gone keeps the root that was last seen.
@@ -106,6 +119,7 @@ impl Files {
 
     pub fn remove_closed(&mut self) {
         self.by_inode.retain(|_, file| file.strong_count() > 0);
+        self.changed_early.retain(|_, (file, _)| file.strong_count() > 0);
         self.roots.retain(|_, root| root.strong_count() > 0);
     }
 }
@@ -119,7 +133,8 @@ pub fn open_jitdump(
     let name = record.original_path().file_name()?.to_str()?;
     name.strip_prefix("jit-")?.strip_suffix(".dump")?.parse::<u32>().ok()?;
     // A jitdump file is still being written.
-    find(thread, root, record, SystemTime::now() + Duration::from_hours(1)).ok().map(Arc::new)
+    let found = find(thread, root, record, SystemTime::now() + Duration::from_hours(1));
+    found.ok().map(|it| Arc::new(it.file))
 }
 
 fn find(
@@ -127,7 +142,7 @@ fn find(
     root: Option<&ConfinedDir>,
     record: &MappingRecord,
     mapped_at: SystemTime,
-) -> Result<TargetFile, Unusable> {
+) -> Result<Opened, Unusable> {
     let (tid, range) = (thread.tid, &record.range);
     let mapping = format!("/proc/{tid}/map_files/{:x}-{:x}", range.start, range.end);
     for link in [mapping, format!("/proc/{tid}/exe")].map(PathBuf::from) {
@@ -137,7 +152,13 @@ fn find(
             unless_hung(found.and_then(|(it, path)| Ok((it.open()?, path))))?
             && ((file.is_on_overlay && path == record.path) || has_inode(&file, record.inode)?)
         {
-            return Ok(file);
+            // Libraries are often deleted as soon as they are loaded, and a JIT compiler keeps writing
+            // to its files, so only a write to a binary rules one out.
+            let stamp = Stamp::of(&file.metadata()?);
+            if stamp.was_written_after(mapped_at) && is_elf(&file)? {
+                return Err(Unusable::Overwritten);
+            }
+            return Ok(Opened { file, has_changed: stamp.may_have_changed_after(mapped_at) });
         }
     }
     let path = record.original_path().to_owned();
@@ -148,8 +169,11 @@ fn find(
         if let Some(file) = unless_hung(file)?
             && has_inode(&file, record.inode)?
         {
-            let is_intact = !has_changed_after(&file.metadata()?, mapped_at);
-            return is_intact.then_some(file).ok_or(Unusable::Overwritten);
+            // Once the process is gone its file can be rewritten, or its inode go to a new one.
+            let is_intact = !Stamp::of(&file.metadata()?).may_have_changed_after(mapped_at);
+            return is_intact
+                .then_some(Opened { file, has_changed: false })
+                .ok_or(Unusable::Overwritten);
         }
     }
     Err(Unusable::Unreadable)
@@ -175,14 +199,6 @@ fn has_inode(file: &TargetFile, inode: u64) -> io::Result<bool> {
     // A mapping that hangs would hold the lock of our own address space.
     let can_map = file.is_on_overlay && file.is_local();
     Ok(file.metadata()?.ino() == inode || (can_map && when_mapped() == Some(inode)))
-}
-
-/// Once the process is gone its file can be rewritten, or its inode go to a new one.
-fn has_changed_after(metadata: &Metadata, time: SystemTime) -> bool {
-    let changed = last_change(metadata);
-    // A change in the future is by another clock, and says nothing by itself.
-    changed > time
-        && (changed <= SystemTime::now() || metadata.modified().is_ok_and(|it| it > time))
 }
 
 /// Every 64-bit process has the same vDSO, so we read our own.

@@ -42,6 +42,7 @@ use crate::sys::procfs::MappingRecord;
 use crate::text::printable;
 
 const LONGEST_REREAD_WAIT: Duration = Duration::from_mins(10);
+const LONGEST_REOPEN_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Processes {
     tracked: HashMap<u32, Timeline>,
@@ -188,7 +189,7 @@ impl Processes {
         has_unknown_leaf.into_iter().for_each(|(pid, has)| self.reread_if_incomplete(pid, has));
     }
 
-    /// The failure to open a file may have passed, and `mremap` moves code without a record.
+    /// The failure to open a file may have passed, a file may have changed, and `mremap` moves code without a record.
     fn reread_if_incomplete(&mut self, pid: u32, has_unknown_leaf: bool) {
         let Some(known) = self.now(pid).cloned() else { return };
         let may_open = |file: &Arc<MappedFile>| {
@@ -196,9 +197,15 @@ impl Processes {
         };
         let has_gaps =
             || has_unknown_leaf || known.trouble.is_some() || known.files().any(may_open);
-        let reread = &mut self.tracked.entry(pid).or_default().reread;
-        if reread.is_due() && has_gaps() {
-            reread.fail(LONGEST_REREAD_WAIT);
+        let timeline = self.tracked.entry(pid).or_default();
+        let is_in_doubt = known.files().any(|file| file.is_in_doubt());
+        let (reread, longest_wait) = if is_in_doubt {
+            (&mut timeline.reopen, LONGEST_REOPEN_WAIT)
+        } else {
+            (&mut timeline.reread, LONGEST_REREAD_WAIT)
+        };
+        if reread.is_due() && (is_in_doubt || has_gaps()) {
+            reread.fail(longest_wait);
             let since = self.table.now();
             if let Some(fresh) = self.read(pid).filter(|fresh| fresh.files().next().is_some()) {
                 let perf_map = known.perf_map.clone().or(fresh.perf_map.clone());

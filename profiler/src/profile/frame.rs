@@ -152,7 +152,9 @@ impl Unnamed {
             Self::Unreadable => {
                 "it could not be read as an ELF file; `fp-profile doctor` checks the privileges"
             }
-            Self::Changed => "it was overwritten while in use: restart the process",
+            Self::Changed => {
+                "it changed before its names were read: restart the process if it was overwritten"
+            }
             Self::SetAside => "reading it took too long or too much memory; a note says which",
             Self::SymbolizerFailed => "its symbols are corrupt or past a limit; -v says which",
             Self::Unmapped => "the process ended or changed before its mappings could be read",

@@ -57,30 +57,43 @@ fn a_library_that_is_overwritten_or_cut_short_lends_no_name_and_kills_nothing() 
     }
 }
 
-/// As with builds that have a fixed timestamp, which `cp -p` keeps.
+/// Builds that differ in nothing that `stat` shows, as with a fixed timestamp, which `cp -p` keeps.
+fn lookalikes(flags: &str) -> Scratch {
+    let scratch = twins(flags);
+    scratch.sh("touch -d 2020-01-01 alpha omega; test $(wc -c <alpha) = $(wc -c <omega)");
+    scratch
+}
+
+/// The samples whose stacks hold all of `parts`.
+fn samples_with(outcome: &Outcome, parts: &[&str]) -> u64 {
+    let has_all = |stack: String| parts.iter().all(|part| stack.contains(part));
+    outcome.stacks.iter().filter(|it| has_all(it.frames.join(";"))).map(|it| it.samples).sum()
+}
+
+/// Makes both builds too large to be hashed.
+const ENLARGE: &str = "truncate -s 17M alpha omega; touch -d 2020-01-01 alpha omega";
+
 #[test]
 fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names() {
     needs!(root, "gcc");
-    for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
-        let scratch = twins(flags);
-        scratch.sh("touch -d 2020-01-01 alpha omega; test $(wc -c <alpha) = $(wc -c <omega)");
+    for (id, prepare) in [("sha1", "true"), ("none", "true"), ("none", ENLARGE)] {
+        let scratch = lookalikes(&format!("-Wl,--build-id={id}"));
+        scratch.sh(prepare);
         let script = "cp -p alpha program; ./program 1.5; cp -p omega program; ./program 0.5";
         let outcome = scratch.record(&format!("-F 999 --processes -- sh -c '{script}'"));
-        let is_second = |stack: &str| stack.contains("./program_0.5");
-        let of_second = |name: &str| {
-            let stacks = outcome.stacks.iter().map(|it| (it.frames.join(";"), it.samples));
-            stacks.filter(|(it, _)| is_second(it) && it.contains(name)).map(|it| it.1).sum::<u64>()
-        };
-        assert_eq!(of_second(";alpha"), 0, "{outcome}");
-        outcome.assert_percent(20, of_second(";main;omega"), "in omega");
+        assert_eq!(samples_with(&outcome, &["./program_1.5", ";omega"]), 0, "{outcome}");
+        assert_eq!(samples_with(&outcome, &["./program_0.5", ";alpha"]), 0, "{outcome}");
+        let in_omega = samples_with(&outcome, &["./program_0.5", ";main;omega"]);
+        outcome.assert_percent(20, in_omega, "in omega");
     }
 }
 
-/// Records two scripts. The agent is stopped during the second, so it learns of that one afterwards.
-fn record_late(scratch: &Scratch, seen: &str, unseen: &str) -> Outcome {
-    scratch.sh("rm -f go done; mkfifo go done");
-    let script = format!("{seen}; read word <go; {unseen}; echo >done");
-    let profiler = scratch.start_recording(&format!("-F 999 -- sh -c '{script}'"));
+/// Records `script`. The agent is stopped from its `pause` to its `resume`, and so learns late of
+/// what happens in between.
+fn record_late(scratch: &Scratch, script: &str) -> Outcome {
+    scratch.sh("mkfifo go done; echo 'read word <go' >pause; echo 'echo >done' >resume");
+    std::fs::write(scratch.path("script"), script).unwrap();
+    let profiler = scratch.start_recording("-F 999 -- sh script");
     let agent = profiler.process.pid();
     scratch.sh(&format!("exec 3>go; kill -STOP {agent}; echo >&3; cat done; kill -CONT {agent}"));
     profiler.finish().succeeded()
@@ -89,25 +102,70 @@ fn record_late(scratch: &Scratch, seen: &str, unseen: &str) -> Outcome {
 #[test]
 fn a_program_that_is_overwritten_before_it_is_opened_lends_no_name() {
     needs!(root, "gcc");
-    let scratch = twins("");
-    scratch.sh("touch -d 2020-01-01 alpha omega; cp -p alpha program");
-    let outcome = record_late(&scratch, "true", "./program 0.3; cp -p omega program");
+    let scratch = lookalikes("");
+    scratch.sh("cp -p alpha program");
+    let outcome =
+        record_late(&scratch, ". ./pause; ./program 0.3; cp -p omega program; . ./resume");
     outcome.assert_none(|stack| stack.contains("omega"));
     outcome.assert_share(90, |stack| stack.contains(";[program]"));
 }
 
 #[test]
-fn a_known_program_keeps_its_names_if_only_its_status_changes() {
+fn a_known_program_lends_no_name_to_a_build_that_came_and_went_unseen() {
     needs!(root, "gcc");
-    for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
-        let scratch = twins(flags);
-        for change in ["mv program old", "chmod 700 program", "rm program"] {
-            scratch.sh("cp alpha program");
-            let outcome =
-                record_late(&scratch, "./program 0.3", &format!("./program 0.3; {change}"));
-            outcome.assert_share(90, |stack| stack.contains(";main;alpha"));
-        }
+    for (id, then) in [("none", "rm program"), ("sha1", "cp -p alpha program")] {
+        let scratch = lookalikes(&format!("-Wl,--build-id={id}"));
+        scratch.sh("cp -p alpha program");
+        let unseen = format!("cp -p omega program; ./program 0.6; {then}");
+        let outcome =
+            record_late(&scratch, &format!("./program 0.3; . ./pause; {unseen}; . ./resume"));
+        outcome.assert_share(60, |stack| stack.contains(";[program]"));
     }
+}
+
+#[test]
+fn a_plugin_that_is_loaded_again_at_its_address_lends_no_name_to_the_one_before() {
+    needs!(root, "gcc");
+    for (overwrite, then) in
+        [("cp", "true"), ("cp -p", "true"), ("cp -p", "rm plugin"), ("rm plugin; cp -p", "true")]
+    {
+        let scratch = lookalikes("-shared -fPIC");
+        scratch.build("lifetimes");
+        scratch.sh("cp -p alpha plugin");
+        let script = format!(
+            ". ./pause; ./lifetimes reload '{overwrite} omega plugin' '{then}; . ./resume'"
+        );
+        let outcome = record_late(&scratch, &script);
+        outcome.assert_none(|stack| stack.contains(";call;omega"));
+        outcome.assert_share(55, |stack| stack.contains(";main;omega"));
+    }
+}
+
+#[test]
+fn a_new_program_without_a_build_id_keeps_its_names_if_only_its_status_changes() {
+    needs!(root, "gcc");
+    let scratch = twins("-Wl,--build-id=none");
+    for change in ["mv program old", "chmod 700 program", "rm program"] {
+        let script = format!("cp alpha program; ./program 0.3; {change}");
+        let outcome = scratch.record(&format!("-F 999 -- sh -c '{script}'"));
+        outcome.assert_share(90, |stack| stack.contains(";main;alpha"));
+    }
+}
+
+#[test]
+fn a_program_without_a_fingerprint_gets_its_names_back_after_an_upgrade() {
+    needs!(root, "gcc");
+    let scratch = twins("-Wl,--build-id=none");
+    scratch.sh(&format!("{ENLARGE}; cp alpha program"));
+    let process = start(&scratch, "./program 60");
+    let profiler = scratch.start_recording(&format!("-F 999 -p {}", process.pid()));
+    process.let_run(0.1);
+    scratch.sh("mv omega program");
+    process.let_run(4.0);
+    let outcome = profiler.interrupt();
+    outcome.assert_none(|stack| stack.contains("omega"));
+    // One batch of a second shows the change, and the next has the file opened again.
+    outcome.assert_share(40, |stack| stack.contains(";main;alpha"));
 }
 
 #[test]

@@ -36,6 +36,24 @@ fn check_shares(go: &Path, flags: &str) {
     attach(&scratch, &process, "--lines", 0.2).assert_share(10, |stack| stack.contains(&line));
 }
 
+#[test]
+fn a_program_with_only_the_build_id_of_go_loses_no_name_to_an_upgrade() {
+    needs!(root, "go");
+    let scratch = Scratch::default();
+    // An older Go knows no such flag, and writes no GNU id anyway. A smaller file would be hashed.
+    scratch.sh(&format!(
+        "build() {{ {GO_CACHE} GOPATH=$PWD/path go build $1 -o shares $W/shares.go; }}
+        build -ldflags=-B=none || build ''; truncate -s 17M shares"
+    ));
+    let process = start(&scratch, "./shares");
+    let profiler = scratch.start_recording(&format!("-F 999 -p {}", process.pid()));
+    scratch.sh("rm shares");
+    process.let_run(0.6);
+    let outcome = profiler.interrupt();
+    outcome.assert_share(50, |stack| stack.contains(";main.main;"));
+    outcome.assert_none(|stack| stack.contains("[shares]"));
+}
+
 fn check_cgo(go: &Path) {
     let scratch = Scratch::default();
     build(&scratch, go, "cgo", "");
