@@ -3,11 +3,11 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use super::version::{Change, Version};
+use super::version::{Stamp, Version};
 use crate::binary::{self, Binary, RuntimeHooks, Source, Trouble};
 use crate::sys::blocking::Subject;
 use crate::sys::budget::Charge;
@@ -32,7 +32,7 @@ pub struct MappedFile {
     contents: Result<Contents, Unusable>,
     hooks: RuntimeHooks,
     /// Stays set even if the old contents come back, as after a rollback.
-    change: OnceLock<Change>,
+    overwritten: AtomicBool,
 }
 
 struct Contents {
@@ -105,7 +105,7 @@ impl MappedFile {
             root: root.map(|(root, it)| root.blaming(Subject::PathsOf(id)).on_behalf_of(it.owner)),
             contents,
             hooks,
-            change: OnceLock::new(),
+            overwritten: AtomicBool::new(false),
         }
     }
 
@@ -139,7 +139,7 @@ impl MappedFile {
             let parsed = Binary::open(contents.source.clone(), self.hooks);
             self.retire_if_changed(contents);
             match parsed {
-                _ if self.change.get().is_some() => {
+                _ if self.overwritten.load(Relaxed) => {
                     Err(self.why_closed().unwrap_or(Unusable::Overwritten))
                 }
                 Err(binary::Error::Elf32) => Err(Unusable::Elf32),
@@ -149,7 +149,7 @@ impl MappedFile {
                 }),
             }
         };
-        if self.change.get().is_some() {
+        if self.overwritten.load(Relaxed) {
             return Err(Unusable::Overwritten);
         }
         contents.binary.get_or_init(parse).as_ref().map_err(|reason| *reason)
@@ -162,7 +162,7 @@ impl MappedFile {
 
     /// Whether a process that mapped the file at `time` has certainly run what we hold.
     pub(super) fn was_current_at(&self, time: SystemTime) -> bool {
-        self.change.get().is_none()
+        !self.overwritten.load(Relaxed)
             && self.contents().is_ok_and(|it| it.version.was_current_at(time, &it.source))
     }
 
@@ -176,21 +176,21 @@ impl MappedFile {
     }
 
     fn retire_if_changed(&self, contents: &Contents) {
-        if self.change.get().is_none()
-            && let Some(change) = contents.version.change_in(&contents.source)
-        {
-            self.retire(change);
+        if !self.overwritten.load(Relaxed) && !contents.version.is_current(&contents.source) {
+            self.retire();
         }
     }
 
-    pub(super) fn retire(&self, change: Change) {
-        self.change.get_or_init(|| change);
+    /// If the file has changed from a `stamp` that is older than its fingerprint, that may be another
+    /// build's. A deletion does not count, as it often follows the mapping at once.
+    pub(super) fn has_changed_from(&self, stamp: Stamp) -> bool {
+        let now = self.source().and_then(|it| it.metadata().ok());
+        now.is_some_and(|now| Stamp::of(&now) != stamp && now.nlink() > 0)
     }
 
-    /// Whether the file has been given up for a change that most likely left it as it was.
-    pub(super) fn is_in_doubt(&self) -> bool {
-        self.change.get() == Some(&Change::Status)
-            || self.why_closed() == Some(Unusable::Overwritten)
+    /// From now on the file counts as overwritten.
+    pub(super) fn retire(&self) {
+        self.overwritten.store(true, Relaxed);
     }
 
     /// A file that has been set aside has no more use for any table.

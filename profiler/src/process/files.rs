@@ -14,7 +14,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::file::{MappedFile, Unusable, is_elf};
 use super::thread::Thread;
-use super::version::{Change, Stamp};
+use super::version::Stamp;
 use crate::binary::RuntimeHooks;
 use crate::sys::clock::Time;
 use crate::sys::confined_dir::ConfinedDir;
@@ -36,10 +36,10 @@ pub struct Files {
     recent: VecDeque<Arc<MappedFile>>,
 }
 
-/// A file, and whether it may have changed since it was mapped.
 struct Opened {
     file: TargetFile,
-    has_changed: bool,
+    /// The stamp by which the file was taken for the mapped one.
+    stamp: Stamp,
 }
 
 impl Files {
@@ -77,12 +77,20 @@ impl Files {
         let file = known.unwrap_or_else(|| {
             self.refresh_root(thread.tid, root);
             let found = find(thread, root.as_deref(), record, mapped_at);
-            let has_changed = found.as_ref().is_ok_and(|it| it.has_changed);
-            let (path, found) = (record.original_path(), found.map(|it| it.file));
-            let file = Arc::new(MappedFile::new(path, root.as_deref(), found, self.hooks));
+            let named =
+                |found| MappedFile::new(record.original_path(), root.as_deref(), found, self.hooks);
+            let mut has_changed = false;
+            let file = found.and_then(|Opened { file, stamp }| {
+                has_changed = stamp.may_have_changed_after(mapped_at);
+                Some(named(Ok(file)))
+                    .filter(|it| !it.has_changed_from(stamp))
+                    .ok_or(Unusable::Overwritten)
+            });
+            let file = Arc::new(file.unwrap_or_else(|why| named(Err(why))));
             self.by_inode.insert(key, Arc::downgrade(&file));
-            self.changed_early
-                .extend(has_changed.then(|| (place, (Arc::downgrade(&file), Time::now()))));
+            if has_changed {
+                self.changed_early.insert(place, (Arc::downgrade(&file), Time::now()));
+            }
             file
         });
         self.recent.retain(|other| !Arc::ptr_eq(other, &file));
@@ -97,7 +105,7 @@ impl Files {
         if let Some((file, opened_at)) = self.changed_early.remove(&place)
             && let Some(file) = file.upgrade().filter(|_| time < opened_at)
         {
-            file.retire(Change::Status);
+            file.retire();
         }
     }
 
@@ -158,7 +166,7 @@ fn find(
             if stamp.was_written_after(mapped_at) && is_elf(&file)? {
                 return Err(Unusable::Overwritten);
             }
-            return Ok(Opened { file, has_changed: stamp.may_have_changed_after(mapped_at) });
+            return Ok(Opened { file, stamp });
         }
     }
     let path = record.original_path().to_owned();
@@ -170,10 +178,9 @@ fn find(
             && has_inode(&file, record.inode)?
         {
             // Once the process is gone its file can be rewritten, or its inode go to a new one.
-            let is_intact = !Stamp::of(&file.metadata()?).may_have_changed_after(mapped_at);
-            return is_intact
-                .then_some(Opened { file, has_changed: false })
-                .ok_or(Unusable::Overwritten);
+            let stamp = Stamp::of(&file.metadata()?);
+            let is_intact = !stamp.may_have_changed_after(mapped_at);
+            return is_intact.then_some(Opened { file, stamp }).ok_or(Unusable::Overwritten);
         }
     }
     Err(Unusable::Unreadable)

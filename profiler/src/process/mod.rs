@@ -4,6 +4,7 @@ pub mod command_line;
 mod file;
 mod file_cache;
 mod files;
+mod fingerprint;
 mod identity;
 mod mappings;
 mod moved;
@@ -42,7 +43,6 @@ use crate::sys::procfs::MappingRecord;
 use crate::text::printable;
 
 const LONGEST_REREAD_WAIT: Duration = Duration::from_mins(10);
-const LONGEST_REOPEN_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Processes {
     tracked: HashMap<u32, Timeline>,
@@ -189,23 +189,18 @@ impl Processes {
         has_unknown_leaf.into_iter().for_each(|(pid, has)| self.reread_if_incomplete(pid, has));
     }
 
-    /// The failure to open a file may have passed, a file may have changed, and `mremap` moves code without a record.
+    /// The failure to open a file may have passed, and `mremap` moves code without a record.
     fn reread_if_incomplete(&mut self, pid: u32, has_unknown_leaf: bool) {
         let Some(known) = self.now(pid).cloned() else { return };
         let may_open = |file: &Arc<MappedFile>| {
-            matches!(file.why_closed(), Some(Unusable::Unreadable | Unusable::SetAside(_)))
+            use Unusable::{Overwritten, SetAside, Unreadable};
+            matches!(file.why_closed(), Some(Unreadable | Overwritten | SetAside(_)))
         };
         let has_gaps =
             || has_unknown_leaf || known.trouble.is_some() || known.files().any(may_open);
-        let timeline = self.tracked.entry(pid).or_default();
-        let is_in_doubt = known.files().any(|file| file.is_in_doubt());
-        let (reread, longest_wait) = if is_in_doubt {
-            (&mut timeline.reopen, LONGEST_REOPEN_WAIT)
-        } else {
-            (&mut timeline.reread, LONGEST_REREAD_WAIT)
-        };
-        if reread.is_due() && (is_in_doubt || has_gaps()) {
-            reread.fail(longest_wait);
+        let reread = &mut self.tracked.entry(pid).or_default().reread;
+        if reread.is_due() && has_gaps() {
+            reread.fail(LONGEST_REREAD_WAIT);
             let since = self.table.now();
             if let Some(fresh) = self.read(pid).filter(|fresh| fresh.files().next().is_some()) {
                 let perf_map = known.perf_map.clone().or(fresh.perf_map.clone());

@@ -32,8 +32,6 @@ pub struct Timeline {
     pub has_inherited_root: bool,
     /// When `/proc` may be read again, if some of the process's code is unknown.
     pub reread: Backoff,
-    /// The same if a file has changed, which reading again nearly always mends.
-    pub reopen: Backoff,
     /// When the process was forked, or started its program.
     pub begun_at: Time,
     /// When the command line was last read. The line is another program's if an exec came before that.

@@ -4,24 +4,16 @@
 //! for a rename or a deletion, so a fingerprint has to tell these apart.
 
 use std::fs::Metadata;
-use std::hash::{BuildHasher, Hasher};
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use foldhash::quality::FixedState;
 use rustix::time::{ClockId, clock_getres};
 
-use crate::binary::{Layout, Source};
+use super::fingerprint::Fingerprint;
+use crate::binary::Source;
 use crate::sys::regular_file::last_change;
 
-/// A file this new is still in the page cache, and is the likeliest to be deleted or written again.
-const MAX_HASHED_AGE: Duration = Duration::from_mins(1);
-const MAX_HASHED_BYTES: u64 = 16 << 20;
-const HASHED_BYTES_PER_READ: u64 = 64 << 10;
-/// A shorter note holds a constant, such as Bazel's `redacted`.
-const GO_NOTE_BYTES: Range<u64> = 64..1024;
 /// FAT's is the longest of the file systems that keep no fractions of a second.
 const LONGEST_TICK: Duration = Duration::from_secs(2);
 
@@ -31,13 +23,6 @@ pub struct Version {
     fingerprint: Option<Fingerprint>,
     /// The last stamp under which the contents were found to be the same.
     verified: Mutex<Option<Stamp>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Change {
-    /// Most likely a rename, a deletion or the like, but nothing proves it.
-    Status,
-    Contents,
 }
 
 /// What `stat` says about a file's contents.
@@ -51,21 +36,11 @@ pub struct Stamp {
     tick: Duration,
 }
 
-enum Fingerprint {
-    BuildId(Vec<u8>),
-    Hash(u64),
-}
-
 impl Version {
     pub fn of(file: &Source, metadata: &Metadata) -> Self {
         let opened = Stamp::of(metadata);
         let verified = Mutex::new(opened.is_settled().then_some(opened));
-        let is_cheap_to_hash = opened.is_newer_than(MAX_HASHED_AGE)
-            && opened.size <= MAX_HASHED_BYTES
-            && file.file().is_local();
-        let hashed = || is_cheap_to_hash.then(|| hash(file, opened.size))?.map(Fingerprint::Hash);
-        let fingerprint = build_id(file).map(Fingerprint::BuildId).or_else(hashed);
-        Self { opened, opened_at: SystemTime::now(), fingerprint, verified }
+        Self { opened, opened_at: SystemTime::now(), fingerprint: Fingerprint::of(file), verified }
     }
 
     /// Whether a process that mapped the file at `time` has certainly run this version.
@@ -75,31 +50,27 @@ impl Version {
         let is_unchanged_since =
             (now == self.opened && self.opened_at <= time) || !now.may_have_changed_after(time);
         // A patch may leave the build id as it is.
-        is_unchanged_since
-            && now.written == self.opened.written
-            && self.change_to(now, file).is_none()
+        is_unchanged_since && now.written == self.opened.written && self.is_same(now, file)
     }
 
-    pub fn change_in(&self, file: &Source) -> Option<Change> {
-        file.metadata().map_or(Some(Change::Contents), |now| self.change_to(Stamp::of(&now), file))
+    pub fn is_current(&self, file: &Source) -> bool {
+        file.metadata().is_ok_and(|now| self.is_same(Stamp::of(&now), file))
     }
 
-    fn change_to(&self, now: Stamp, file: &Source) -> Option<Change> {
+    fn is_same(&self, now: Stamp, file: &Source) -> bool {
         let verified = || self.verified.lock().unwrap_or_else(PoisonError::into_inner);
         if *verified() == Some(now) {
-            return None;
+            return true;
         }
         let is_settled = now.is_settled();
-        let change = match &self.fingerprint {
-            _ if now.size != self.opened.size => Some(Change::Contents),
-            Some(it) => (!it.matches(file, now.size)).then_some(Change::Contents),
-            None if now.written != self.opened.written => Some(Change::Contents),
-            None => (now != self.opened).then_some(Change::Status),
+        let is_same = match self.fingerprint {
+            Some(_) => now.size == self.opened.size && Fingerprint::of(file) == self.fingerprint,
+            None => now == self.opened,
         };
-        if change.is_none() && is_settled {
+        if is_same && is_settled {
             *verified() = Some(now);
         }
-        change
+        is_same
     }
 }
 
@@ -131,40 +102,6 @@ impl Stamp {
 
     /// Until a tick has passed, a write may leave the stamp as it is.
     fn is_settled(&self) -> bool {
-        !self.is_newer_than(self.tick)
+        !self.changed.elapsed().is_ok_and(|age| age < self.tick)
     }
-
-    fn is_newer_than(&self, age: Duration) -> bool {
-        self.changed.elapsed().is_ok_and(|it| it < age)
-    }
-}
-
-impl Fingerprint {
-    fn matches(&self, file: &Source, size: u64) -> bool {
-        match self {
-            Self::BuildId(id) => build_id(file).as_ref() == Some(id),
-            Self::Hash(old) => hash(file, size) == Some(*old),
-        }
-    }
-}
-
-/// Before 1.24, Go writes only an id of its own.
-fn build_id(file: &Source) -> Option<Vec<u8>> {
-    let layout = file.timed(|| Layout::parse(file)).ok()?;
-    let of_go = || {
-        let note =
-            layout.section(".note.go.buildid").filter(|it| GO_NOTE_BYTES.contains(&it.size))?;
-        file.read(note.offset.0, note.size).ok()
-    };
-    layout.build_id.clone().map(String::into_bytes).or_else(of_go)
-}
-
-fn hash(file: &Source, size: u64) -> Option<u64> {
-    file.timed(|| {
-        let mut hasher = FixedState::default().build_hasher();
-        for offset in (0..size).step_by(HASHED_BYTES_PER_READ as usize) {
-            hasher.write(&file.read(offset, HASHED_BYTES_PER_READ.min(size - offset)).ok()?);
-        }
-        Some(hasher.finish())
-    })
 }

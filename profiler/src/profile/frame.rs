@@ -153,7 +153,7 @@ impl Unnamed {
                 "it could not be read as an ELF file; `fp-profile doctor` checks the privileges"
             }
             Self::Changed => {
-                "it changed before its names were read: restart the process if it was overwritten"
+                "it changed before its names were read: record again, after a restart if it was overwritten"
             }
             Self::SetAside => "reading it took too long or too much memory; a note says which",
             Self::SymbolizerFailed => "its symbols are corrupt or past a limit; -v says which",

@@ -70,8 +70,8 @@ fn samples_with(outcome: &Outcome, parts: &[&str]) -> u64 {
     outcome.stacks.iter().filter(|it| has_all(it.frames.join(";"))).map(|it| it.samples).sum()
 }
 
-/// Makes both builds too large to be hashed.
-const ENLARGE: &str = "truncate -s 17M alpha omega; touch -d 2020-01-01 alpha omega";
+/// Makes both builds too large to be hashed whole.
+const ENLARGE: &str = "truncate -s 2M alpha omega; touch -d 2020-01-01 alpha omega";
 
 #[test]
 fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names() {
@@ -142,30 +142,29 @@ fn a_plugin_that_is_loaded_again_at_its_address_lends_no_name_to_the_one_before(
 }
 
 #[test]
-fn a_new_program_without_a_build_id_keeps_its_names_if_only_its_status_changes() {
+fn a_program_without_a_build_id_keeps_its_names_if_only_its_status_changes() {
     needs!(root, "gcc");
     let scratch = twins("-Wl,--build-id=none");
-    for change in ["mv program old", "chmod 700 program", "rm program"] {
-        let script = format!("cp alpha program; ./program 0.3; {change}");
-        let outcome = scratch.record(&format!("-F 999 -- sh -c '{script}'"));
-        outcome.assert_share(90, |stack| stack.contains(";main;alpha"));
+    for prepare in ["true", ENLARGE] {
+        scratch.sh(prepare);
+        for change in ["mv program old", "chmod 700 program", "touch program", "rm program"] {
+            let script = format!("cp alpha program; ./program 0.2; {change}");
+            let outcome = scratch.record(&format!("-F 999 -- sh -c '{script}'"));
+            outcome.assert_share(90, |stack| stack.contains(";main;alpha"));
+        }
     }
 }
 
 #[test]
-fn a_program_without_a_fingerprint_gets_its_names_back_after_an_upgrade() {
+fn a_program_that_is_overwritten_before_its_samples_are_named_lends_no_name() {
     needs!(root, "gcc");
-    let scratch = twins("-Wl,--build-id=none");
-    scratch.sh(&format!("{ENLARGE}; cp alpha program"));
-    let process = start(&scratch, "./program 60");
-    let profiler = scratch.start_recording(&format!("-F 999 -p {}", process.pid()));
-    process.let_run(0.1);
-    scratch.sh("mv omega program");
-    process.let_run(4.0);
-    let outcome = profiler.interrupt();
-    outcome.assert_none(|stack| stack.contains("omega"));
-    // One batch of a second shows the change, and the next has the file opened again.
-    outcome.assert_share(40, |stack| stack.contains(";main;alpha"));
+    for prepare in ["true", ENLARGE] {
+        let scratch = lookalikes("-Wl,--build-id=none");
+        scratch.sh(&format!("{prepare}; cp -p alpha program"));
+        let outcome = scratch.record("-F 999 -- sh -c './program 0.2; cp -p omega program'");
+        outcome.assert_none(|stack| stack.contains("omega"));
+        outcome.assert_share(90, |it| it.contains(";[program]") || it.contains(";main;alpha"));
+    }
 }
 
 #[test]

@@ -37,13 +37,13 @@ fn check_shares(go: &Path, flags: &str) {
 }
 
 #[test]
-fn a_program_with_only_the_build_id_of_go_loses_no_name_to_an_upgrade() {
+fn a_program_without_a_gnu_build_id_loses_no_name_to_an_upgrade() {
     needs!(root, "go");
     let scratch = Scratch::default();
-    // An older Go knows no such flag, and writes no GNU id anyway. A smaller file would be hashed.
+    // An older Go knows no such flag, and writes no GNU id anyway.
     scratch.sh(&format!(
         "build() {{ {GO_CACHE} GOPATH=$PWD/path go build $1 -o shares $W/shares.go; }}
-        build -ldflags=-B=none || build ''; truncate -s 17M shares"
+        build -ldflags=-B=none || build ''"
     ));
     let process = start(&scratch, "./shares");
     let profiler = scratch.start_recording(&format!("-F 999 -p {}", process.pid()));
