@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{fs, io, mem};
 
 use anyhow::Result;
@@ -23,6 +23,8 @@ use crate::target::Target;
 
 /// The sampling period. Each action takes one.
 pub const TICK_NS: u64 = 1_000_000;
+
+const LONGEST_KERNEL_TICK: Duration = Duration::from_millis(10);
 
 /// Simulated pids must be above the kernel's limit, as files are still looked for under the real `/proc`.
 #[derive(Clone)]
@@ -84,6 +86,8 @@ impl Simulation {
         let path = self.files.path().join(file);
         if !path.exists() {
             fs::write(&path, object::elf::ELFMAG).unwrap();
+            // A file that was written within a tick of the kernel's clock may be newer than its mapping.
+            std::thread::sleep(LONGEST_KERNEL_TICK);
         }
         let (end, inode) = (address + 0x1000, path.metadata().unwrap().ino());
         let line = format!("{address:x}-{end:x} r-xp 0 0:1 {inode} {}", path.display());
