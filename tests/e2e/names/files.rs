@@ -64,12 +64,6 @@ fn lookalikes(flags: &str) -> Scratch {
     scratch
 }
 
-/// The samples whose stacks hold all of `parts`.
-fn samples_with(outcome: &Outcome, parts: &[&str]) -> u64 {
-    let has_all = |stack: String| parts.iter().all(|part| stack.contains(part));
-    outcome.stacks.iter().filter(|it| has_all(it.frames.join(";"))).map(|it| it.samples).sum()
-}
-
 /// Makes both builds too large to be hashed whole.
 const ENLARGE: &str = "truncate -s 2M alpha omega; touch -d 2020-01-01 alpha omega";
 
@@ -81,10 +75,9 @@ fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names(
         scratch.sh(prepare);
         let script = "cp -p alpha program; ./program 1.5; cp -p omega program; ./program 0.5";
         let outcome = scratch.record(&format!("-F 999 --processes -- sh -c '{script}'"));
-        assert_eq!(samples_with(&outcome, &["./program_1.5", ";omega"]), 0, "{outcome}");
-        assert_eq!(samples_with(&outcome, &["./program_0.5", ";alpha"]), 0, "{outcome}");
-        let in_omega = samples_with(&outcome, &["./program_0.5", ";main;omega"]);
-        outcome.assert_percent(20, in_omega, "in omega");
+        outcome.assert_none(|it| it.contains("./program_1.5") && it.contains(";omega"));
+        outcome.assert_none(|it| it.contains("./program_0.5") && it.contains(";alpha"));
+        outcome.assert_share(20, |it| it.contains("./program_0.5") && it.contains(";main;omega"));
     }
 }
 
