@@ -181,7 +181,7 @@ impl MappedFile {
         }
     }
 
-    /// If the file has changed from a `stamp` that is older than its fingerprint, that may be another
+    /// Whether the file has changed since `stamp`, so that a fingerprint taken in between may be another
     /// build's. A deletion does not count, as it often follows the mapping at once.
     pub(super) fn has_changed_from(&self, stamp: Stamp) -> bool {
         let now = self.source().and_then(|it| it.metadata().ok());

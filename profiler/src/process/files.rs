@@ -38,7 +38,7 @@ pub struct Files {
 
 struct Opened {
     file: TargetFile,
-    /// The stamp by which the file was taken for the mapped one.
+    /// The file's stamp when it was accepted as the mapped one.
     stamp: Stamp,
 }
 

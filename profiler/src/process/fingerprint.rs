@@ -8,7 +8,7 @@ use object::elf::{SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB};
 
 use crate::binary::{Layout, Source};
 
-/// Of a larger file only the tables are hashed, or whole libraries would be read from disk.
+/// The largest file that is hashed whole. Doing so for all would read big libraries from disk.
 const MAX_WHOLE_BYTES: u64 = 1 << 20;
 const MAX_HASHED_BYTES: u64 = 64 << 20;
 const BYTES_PER_READ: u64 = 64 << 10;

@@ -46,7 +46,7 @@ impl Version {
     /// Whether a process that mapped the file at `time` has certainly run this version.
     pub fn was_current_at(&self, time: SystemTime, file: &Source) -> bool {
         let Ok(now) = file.metadata().map(|it| Stamp::of(&it)) else { return false };
-        // The first needs no trust in the file's times, which may be by a server's clock.
+        // An unchanged stamp needs no trust in the file's times, which may be by a server's clock.
         let is_unchanged_since =
             (now == self.opened && self.opened_at <= time) || !now.may_have_changed_after(time);
         // A patch may leave the build id as it is.
