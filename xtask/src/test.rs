@@ -77,6 +77,7 @@ const IN_GUEST: &[&str] = &[
     "held_files::known",
     "memory::blocks",
     "namespaces::the_host_sees",
+    "overlay::",
     "python::",
     "repair::",
     "runtimes::the_walkers",

@@ -42,6 +42,17 @@ struct Opened {
     stamp: Stamp,
 }
 
+impl Opened {
+    /// Accepts a file that its process still maps. Libraries are often deleted as soon as they are
+    /// loaded, and a JIT compiler keeps writing to its files, so only a write to a binary rules one out.
+    fn unless_written_after(self, mapped_at: SystemTime) -> Result<Self, Unusable> {
+        if self.stamp.was_written_after(mapped_at) && is_elf(&self.file)? {
+            return Err(Unusable::Overwritten);
+        }
+        Ok(self)
+    }
+}
+
 impl Files {
     pub fn new(hooks: RuntimeHooks) -> Self {
         let (by_inode, changed_early, roots, recent) = Default::default();
@@ -160,13 +171,8 @@ fn find(
             unless_hung(found.and_then(|(it, path)| Ok((it.open()?, path))))?
             && ((file.is_on_overlay && path == record.path) || has_inode(&file, record.inode)?)
         {
-            // Libraries are often deleted as soon as they are loaded, and a JIT compiler keeps writing
-            // to its files, so only a write to a binary rules one out.
             let stamp = Stamp::of(&file.metadata()?);
-            if stamp.was_written_after(mapped_at) && is_elf(&file)? {
-                return Err(Unusable::Overwritten);
-            }
-            return Ok(Opened { file, stamp });
+            return Opened { file, stamp }.unless_written_after(mapped_at);
         }
     }
     let path = record.original_path().to_owned();
@@ -177,13 +183,25 @@ fn find(
         if let Some(file) = unless_hung(file)?
             && has_inode(&file, record.inode)?
         {
-            // Once the process is gone its file can be rewritten, or its inode go to a new one.
-            let stamp = Stamp::of(&file.metadata()?);
-            let is_intact = !stamp.may_have_changed_after(mapped_at);
-            return is_intact.then_some(Opened { file, stamp }).ok_or(Unusable::Overwritten);
+            let opened = Opened { stamp: Stamp::of(&file.metadata()?), file };
+            return if !opened.stamp.may_have_changed_after(mapped_at) {
+                Ok(opened)
+            } else if still_maps(thread, record)? {
+                opened.unless_written_after(mapped_at)
+            } else {
+                // Once the mapping is gone its file can be rewritten, or its inode go to a new one.
+                Err(Unusable::Overwritten)
+            };
         }
     }
     Err(Unusable::Unreadable)
+}
+
+/// The end is not compared, as a loader may map a whole library as code and then split that mapping.
+fn still_maps(thread: Thread, record: &MappingRecord) -> io::Result<bool> {
+    let identity = |it: &MappingRecord| (it.range.start, it.device, it.inode, it.is_executable);
+    let space = unless_hung(thread.inspect(move || procfs::address_space(thread.pid)))?;
+    Ok(space.is_some_and(|space| space.mappings.iter().any(|it| identity(it) == identity(record))))
 }
 
 /// None after any other failure, which another way to the file may get around.

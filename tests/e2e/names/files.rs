@@ -81,12 +81,17 @@ fn a_program_that_is_overwritten_with_the_same_size_and_time_gets_its_own_names(
     }
 }
 
+/// Without these capabilities, a library can only be opened by its path.
+const BY_PATH: &str = "setpriv --bounding-set=-sys_admin,-checkpoint_restore";
+
 /// Records `script`. The agent is stopped from its `pause` to its `resume`, and so learns late of
 /// what happens in between.
-fn record_late(scratch: &Scratch, script: &str) -> Outcome {
+fn record_late(scratch: &Scratch, wrapper: &str, script: &str) -> Outcome {
     scratch.sh("mkfifo go done; echo 'read word <go' >pause; echo 'echo >done' >resume");
     std::fs::write(scratch.path("script"), script).unwrap();
-    let profiler = scratch.start_recording("-F 999 -- sh script");
+    let profiler = scratch
+        .spawn(&format!("UNDER='{wrapper}'; profile -v -F 999 -- sh script"))
+        .once_sampling();
     let agent = profiler.process.pid();
     scratch.sh(&format!("exec 3>go; kill -STOP {agent}; echo >&3; cat done; kill -CONT {agent}"));
     profiler.finish().succeeded()
@@ -98,7 +103,7 @@ fn a_program_that_is_overwritten_before_it_is_opened_lends_no_name() {
     let scratch = lookalikes("");
     scratch.sh("cp -p alpha program");
     let outcome =
-        record_late(&scratch, ". ./pause; ./program 0.3; cp -p omega program; . ./resume");
+        record_late(&scratch, "", ". ./pause; ./program 0.3; cp -p omega program; . ./resume");
     outcome.assert_none(|stack| stack.contains("omega"));
     outcome.assert_share(90, |stack| stack.contains(";[program]"));
 }
@@ -111,24 +116,30 @@ fn a_known_program_lends_no_name_to_a_build_that_came_and_went_unseen() {
         scratch.sh("cp -p alpha program");
         let unseen = format!("cp -p omega program; ./program 0.6; {then}");
         let outcome =
-            record_late(&scratch, &format!("./program 0.3; . ./pause; {unseen}; . ./resume"));
+            record_late(&scratch, "", &format!("./program 0.3; . ./pause; {unseen}; . ./resume"));
         outcome.assert_share(60, |stack| stack.contains(";[program]"));
     }
 }
 
 #[test]
 fn a_plugin_that_is_loaded_again_at_its_address_lends_no_name_to_the_one_before() {
-    needs!(root, "gcc");
-    for (overwrite, then) in
-        [("cp", "true"), ("cp -p", "true"), ("cp -p", "rm plugin"), ("rm plugin; cp -p", "true")]
-    {
+    needs!(root, "gcc", "setpriv");
+    for (wrapper, overwrite, then) in [
+        ("", "cp", "true"),
+        ("", "cp -p", "true"),
+        ("", "cp -p", "rm plugin"),
+        ("", "rm plugin; cp -p", "true"),
+        (BY_PATH, "cp", "chmod 700 plugin"),
+        (BY_PATH, "cp -p", "chmod 700 plugin"),
+        (BY_PATH, "rm plugin; cp -p", "chmod 700 plugin"),
+    ] {
         let scratch = lookalikes("-shared -fPIC");
         scratch.build("lifetimes");
         scratch.sh("cp -p alpha plugin");
         let script = format!(
             ". ./pause; ./lifetimes reload '{overwrite} omega plugin' '{then}; . ./resume'"
         );
-        let outcome = record_late(&scratch, &script);
+        let outcome = record_late(&scratch, wrapper, &script);
         outcome.assert_none(|stack| stack.contains(";call;omega"));
         outcome.assert_share(55, |stack| stack.contains(";main;omega"));
     }
