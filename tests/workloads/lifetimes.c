@@ -98,6 +98,12 @@ int main(int argc, char **argv) {
         void (*omega)(void) = dlsym(dlopen("./plugin", RTLD_NOW), "omega");
         system(argv[3]);
         FOR_CPU_SECONDS(0.6) omega();
+    } else if (!strcmp(argv[1], "loaded")) {
+        void (*alpha)(void) = dlsym(dlopen("./plugin", RTLD_NOW), "alpha");
+        FOR_CPU_SECONDS(0.3) alpha();
+        system(argv[2]);
+        FOR_CPU_SECONDS(0.3) BURN(100000);
+        _exit(0); /* The plugin's destructors may be gone. */
     } else if (!strcmp(argv[1], "threads")) {
         pthread_t thread;
         pthread_create(&thread, 0, relay, argv[2]);

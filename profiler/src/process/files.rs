@@ -43,10 +43,10 @@ struct Opened {
 }
 
 impl Opened {
-    /// Accepts a file that its process still maps. Libraries are often deleted as soon as they are
-    /// loaded, and a JIT compiler keeps writing to its files, so only a write to a binary rules one out.
-    fn unless_written_after(self, mapped_at: SystemTime) -> Result<Self, Unusable> {
-        if self.stamp.was_written_after(mapped_at) && is_elf(&self.file)? {
+    /// Only for a file that its process still maps. Libraries are often written just before they are
+    /// loaded and deleted just after, and a JIT compiler keeps writing to its files, so those pass.
+    fn unless_changed_after(self, mapped_at: SystemTime) -> Result<Self, Unusable> {
+        if self.stamp.has_changed_after(mapped_at) && is_elf(&self.file)? {
             return Err(Unusable::Overwritten);
         }
         Ok(self)
@@ -172,7 +172,7 @@ fn find(
             && ((file.is_on_overlay && path == record.path) || has_inode(&file, record.inode)?)
         {
             let stamp = Stamp::of(&file.metadata()?);
-            return Opened { file, stamp }.unless_written_after(mapped_at);
+            return Opened { file, stamp }.unless_changed_after(mapped_at);
         }
     }
     let path = record.original_path().to_owned();
@@ -187,7 +187,7 @@ fn find(
             return if !opened.stamp.may_have_changed_after(mapped_at) {
                 Ok(opened)
             } else if still_maps(thread, record)? {
-                opened.unless_written_after(mapped_at)
+                opened.unless_changed_after(mapped_at)
             } else {
                 // Once the mapping is gone its file can be rewritten, or its inode go to a new one.
                 Err(Unusable::Overwritten)
@@ -198,6 +198,7 @@ fn find(
 }
 
 /// The end is not compared, as a loader may map a whole library as code and then split that mapping.
+/// If this finds a later mapping of the file, [`Files::retire_if_replaced`] will hear of that.
 fn still_maps(thread: Thread, record: &MappingRecord) -> io::Result<bool> {
     let identity = |it: &MappingRecord| (it.range.start, it.device, it.inode, it.is_executable);
     let space = unless_hung(thread.inspect(move || procfs::address_space(thread.pid)))?;

@@ -32,6 +32,7 @@ pub struct Stamp {
     written: Option<SystemTime>,
     created: Option<SystemTime>,
     changed: SystemTime,
+    is_deleted: bool,
     /// The kernel rounds the times down by up to this much.
     tick: Duration,
 }
@@ -82,6 +83,7 @@ impl Stamp {
             written: metadata.modified().ok(),
             created: metadata.created().ok(),
             changed: last_change(metadata),
+            is_deleted: metadata.nlink() == 0,
             tick: if metadata.ctime_nsec() == 0 { LONGEST_TICK } else { of_kernel() },
         }
     }
@@ -93,11 +95,13 @@ impl Stamp {
             && (self.changed <= SystemTime::now() || self.written > Some(time))
     }
 
-    /// Whether the file has been written, or its inode has gone to a new file.
-    pub fn was_written_after(&self, time: SystemTime) -> bool {
+    /// Whether the file has certainly changed, and its deletion does not explain that.
+    /// A `chmod` counts, as `cp -p` looks the same.
+    pub fn has_changed_after(&self, time: SystemTime) -> bool {
         let since = time..=SystemTime::now();
-        since.contains(&self.changed)
-            && [self.written, self.created].iter().flatten().any(|it| since.contains(it))
+        let was_written =
+            [self.written, self.created].iter().flatten().any(|it| since.contains(it));
+        since.contains(&self.changed) && (was_written || !self.is_deleted)
     }
 
     /// Until a tick has passed, a write may leave the stamp as it is.

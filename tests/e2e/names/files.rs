@@ -146,6 +146,20 @@ fn a_plugin_that_is_loaded_again_at_its_address_lends_no_name_to_the_one_before(
 }
 
 #[test]
+fn a_plugin_that_is_overwritten_while_it_is_loaded_lends_no_name() {
+    needs!(root, "gcc", "setpriv");
+    for wrapper in ["", BY_PATH] {
+        let scratch = lookalikes("-shared -fPIC");
+        scratch.build("lifetimes");
+        scratch.sh("cp -p alpha plugin");
+        let script = ". ./pause; ./lifetimes loaded 'cp -p omega plugin; . ./resume'";
+        let outcome = record_late(&scratch, wrapper, script);
+        outcome.assert_none(|stack| stack.contains("omega"));
+        outcome.assert_share(40, |stack| stack.ends_with(";[plugin]"));
+    }
+}
+
+#[test]
 fn a_program_without_a_build_id_keeps_its_names_if_only_its_status_changes() {
     needs!(root, "gcc");
     let scratch = twins("-Wl,--build-id=none");
