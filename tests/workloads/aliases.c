@@ -13,5 +13,7 @@ ALIASES(c_local, extern, strong_name)
 void weak(void) __attribute__((weak, alias("c_local")));
 
 int main(void) {
-    FOR_CPU_SECONDS(0.3) a_local(), b_local(), c_local();
+    FOR_CPU_SECONDS(0.1) a_local();
+    FOR_CPU_SECONDS(0.1) b_local();
+    FOR_CPU_SECONDS(0.1) c_local();
 }
