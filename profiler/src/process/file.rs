@@ -185,7 +185,7 @@ impl MappedFile {
     /// build's. A deletion does not count, as it often follows the mapping at once.
     pub(super) fn has_changed_from(&self, stamp: Stamp) -> bool {
         let now = self.source().and_then(|it| it.metadata().ok());
-        now.is_some_and(|now| Stamp::of(&now) != stamp && now.nlink() > 0)
+        now.map(|it| Stamp::of(&it)).is_some_and(|now| now != stamp && !now.is_deleted)
     }
 
     /// From now on the file counts as overwritten.

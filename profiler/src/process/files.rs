@@ -13,6 +13,7 @@ use memmap2::MmapOptions;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::file::{MappedFile, Unusable, is_elf};
+use super::table::{ProcessTable, Procfs};
 use super::thread::Thread;
 use super::version::Stamp;
 use crate::binary::RuntimeHooks;
@@ -201,7 +202,7 @@ fn find(
 /// If this finds a later mapping of the file, [`Files::retire_if_replaced`] will hear of that.
 fn still_maps(thread: Thread, record: &MappingRecord) -> io::Result<bool> {
     let identity = |it: &MappingRecord| (it.range.start, it.device, it.inode, it.is_executable);
-    let space = unless_hung(thread.inspect(move || procfs::address_space(thread.pid)))?;
+    let space = unless_hung(Procfs.address_space(thread.pid))?;
     Ok(space.is_some_and(|space| space.mappings.iter().any(|it| identity(it) == identity(record))))
 }
 

@@ -32,7 +32,7 @@ pub struct Stamp {
     written: Option<SystemTime>,
     created: Option<SystemTime>,
     changed: SystemTime,
-    is_deleted: bool,
+    pub is_deleted: bool,
     /// The kernel rounds the times down by up to this much.
     tick: Duration,
 }
